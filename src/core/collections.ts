@@ -1,0 +1,14 @@
+/** The value at `key`, made and stored first if there is none. */
+export function entry<K, V>(map: Map<K, V>, key: K, make: () => NoInfer<V>): V {
+  let value = map.get(key)
+  if (value === undefined) {
+    value = make()
+    map.set(key, value)
+  }
+  return value
+}
+
+export const unique = <T>(items: Iterable<T>) => [...new Set(items)]
+
+/** Orders by code unit, so that results do not depend on the locale. */
+export const compareText = (a: string, b: string) => (a < b ? -1 : a > b ? 1 : 0)

@@ -1,0 +1,67 @@
+/** Every reason for which a call is refused, with the status that each kind of wire gives it. */
+export const REASONS = {
+  unauthenticated: { http: 401, grpc: 16, message: 'A credential is missing or not valid.' },
+  unknown_caller: { http: 403, grpc: 7, message: 'The credentials do not identify exactly one agent.' },
+  not_found: { http: 404, grpc: 5, message: 'There is no such agent.' },
+  not_allowed: { http: 403, grpc: 7, message: 'The policy does not allow this call.' },
+  denied: { http: 403, grpc: 7, message: 'The policy denies this call.' },
+  missing_scope: { http: 403, grpc: 7, message: 'The caller lacks a scope.' },
+  bad_input: { http: 403, grpc: 7, message: 'An input is missing or has the wrong type.' },
+  webhook_refused: { http: 403, grpc: 7, message: 'The caller may not register this webhook.' },
+  chain_required: {
+    http: 403,
+    grpc: 7,
+    message: 'This agent may only call while it serves a call. Send the Hopward-Chain header that it received.',
+  },
+  chain_invalid: { http: 403, grpc: 7, message: 'The Hopward-Chain ticket is forged, expired or for another agent.' },
+  chain_too_deep: { http: 403, grpc: 7, message: 'The chain has made as many hops as the policy allows.' },
+  chain_loop: { http: 403, grpc: 7, message: 'The chain has already visited this agent.' },
+  chain_budget: { http: 403, grpc: 7, message: 'The chain has made as many calls as the policy allows.' },
+  not_delegable: { http: 403, grpc: 7, message: 'The skill being served may not make this call.' },
+  task_not_found: { http: 404, grpc: 5, message: 'Task not found.' },
+  bad_request: { http: 400, grpc: 3, message: 'The request is malformed.' },
+  too_large: { http: 413, grpc: 8, message: 'The request is too large.' },
+  rate_limited: { http: 429, grpc: 8, message: 'Too many requests.' },
+  upstream_failed: { http: 502, grpc: 14, message: 'The agent gave no usable answer.' },
+  unavailable: { http: 503, grpc: 14, message: 'The gateway cannot decide right now. Try again.' },
+} as const
+
+export type Reason = keyof typeof REASONS
+
+/** The kinds of `bad_request` to which the protocols give their own error codes. */
+export type Malformation = 'syntax' | 'envelope' | 'method' | 'params' | 'media_type' | 'version'
+
+export interface RefusalFields {
+  /** Told to the caller, so it names nothing that the caller may not know. */
+  readonly message?: string
+  /** For the audit log only. */
+  readonly detail?: string
+  /** For the audit log only. */
+  readonly rule?: string
+  readonly malformation?: Malformation
+  readonly scopes?: readonly string[]
+  /** The `error` of an OAuth challenge. */
+  readonly challenge?: string
+  readonly http?: number
+}
+
+/** A refusal is returned, not thrown: an exception means a broken dependency or a bug. */
+export class Refusal {
+  constructor(
+    readonly reason: Reason,
+    readonly fields: RefusalFields = {},
+  ) {}
+
+  get message(): string {
+    return this.fields.message ?? REASONS[this.reason].message
+  }
+
+  get http(): number {
+    return this.fields.http ?? REASONS[this.reason].http
+  }
+}
+
+export const malformed = (malformation: Malformation, message: string) =>
+  new Refusal('bad_request', { malformation, message })
+
+export const upstreamFailed = (detail: string) => new Refusal('upstream_failed', { detail })

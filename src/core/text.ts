@@ -1,0 +1,45 @@
+import { hash } from 'node:crypto'
+import { distance } from 'fastest-levenshtein'
+
+const strictUtf8 = new TextDecoder('utf-8', { fatal: true })
+
+/** Drops a byte order mark; undefined when the bytes are not UTF-8. */
+export function decodeUtf8(bytes: Uint8Array): string | undefined {
+  try {
+    return strictUtf8.decode(bytes)
+  } catch {
+    return undefined
+  }
+}
+
+export const sha256 = (data: string | Buffer) => hash('sha256', data, 'base64url')
+
+/** Quotes outsiders' text for a message, cut short so that it cannot fill a log. */
+export const quote = (text: string) => JSON.stringify(text.length > 120 ? `${text.slice(0, 120)}…` : text)
+
+/** Keeps control and direction characters from acting on a terminal. */
+export const printable = (text: string) =>
+  text.replace(
+    /[^\P{Cc}\n\t]|\p{Bidi_Control}/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  )
+
+export const plural = (count: number, noun: string) => `${count} ${noun}${count === 1 ? '' : 's'}`
+
+export function errorMessage(error: unknown): string {
+  if (!(error instanceof Error)) return String(error)
+  const own = error.message || ('code' in error ? String(error.code) : error.name)
+  return error.cause instanceof Error ? `${own}: ${errorMessage(error.cause)}` : own
+}
+
+/** The closest known name or, when none is close, the choices. */
+export function suggest(wrong: string, known: Iterable<string>): string | undefined {
+  const ranked = [...known]
+    .map((name) => ({ name, cost: distance(wrong.toLowerCase(), name.toLowerCase()) }))
+    .sort((a, b) => a.cost - b.cost)
+  const best = ranked[0]
+  if (!best) return undefined
+  if (best.cost <= Math.max(2, wrong.length / 3)) return `did you mean ${quote(best.name)}?`
+  const names = ranked.slice(0, 12).map(({ name }) => name)
+  return `choose from ${names.join(', ')}${ranked.length > names.length ? ', …' : ''}`
+}

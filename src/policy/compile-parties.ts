@@ -1,0 +1,107 @@
+import { entry } from '../core/collections.js'
+import { tenantOf } from '../core/names.js'
+import { credentialKeys, isImpliedBy } from './identify.js'
+import type { Merged, Written } from './merge.js'
+import type { Limits, Party, Skill } from './model.js'
+import { type Names, patternsOf } from './patterns.js'
+import type { Entry, SkillEntry } from './schema.js'
+
+export function compileParties(merged: Merged, names: Names, limits: Limits) {
+  const parties = new Map<string, Party>()
+  const byCredential = new Map<string, Party[]>()
+
+  const common = (name: string, { file, path }: Written<unknown>) => {
+    const mistake = names.tenantMistake(tenantOf(name))
+    if (mistake) file.report(path, ...mistake)
+    return { name, tenant: tenantOf(name), place: file.place(path), patterns: patternsOf(name) }
+  }
+
+  const skillsOf = (party: string, { value: entries, file, path }: Written<Record<string, Partial<SkillEntry>>>) =>
+    Object.entries(entries).map(([id, value]): [string, Skill] => [
+      id,
+      {
+        id,
+        name: `${party}/${id}`,
+        place: file.place([...path, id]),
+        patterns: [`${party}/${id}`, ...patternsOf(party)],
+        scopes: value.scopes ?? [],
+        public: value.public ?? false,
+        mayCall: new Set(names.resolve('target', { value: value.mayCall ?? [], file, path: [...path, id, 'mayCall'] })),
+        inputs: Object.entries(value.inputs ?? {}),
+        requirements: [],
+        chainLifetime: value.chainLifetime,
+      },
+    ])
+
+  for (const [name, written] of merged.agents) {
+    const { value, file, path } = written
+    checkAgent(name, written)
+    const agent: Party = {
+      ...common(name, written),
+      kind: 'agent',
+      identity: value.identity,
+      scopes: value.scopes,
+      startsChains: value.startsChains,
+      public: value.public || Object.values(value.skills).some((skill) => skill.public),
+      webhooks: value.webhooks,
+      bySkill: value.dispatch === 'by-skill',
+      maxVisits: value.maxVisits ?? limits.maxVisits,
+      skills: new Map(skillsOf(name, { value: value.skills, file, path: [...path, 'skills'] })),
+    }
+    parties.set(name, agent)
+
+    const sharers = credentialKeys(value.identity).map((key) => entry(byCredential, key, () => []))
+    const twin = sharers
+      .flat()
+      .find((other) => isImpliedBy(other.identity, agent.identity) || isImpliedBy(agent.identity, other.identity))
+    if (twin) {
+      const message = `the same credentials would identify both ${name} and ${twin.name}`
+      file.report([...path, 'identity'], message, 'give each of them a credential that the other does not list')
+    }
+    for (const agents of sharers) agents.push(agent)
+  }
+
+  for (const [name, written] of merged.mcpServers) {
+    const { value, file, path } = written
+    const skills = new Map(skillsOf(name, { value: value.tools, file, path: [...path, 'tools'] }))
+    parties.set(name, {
+      ...common(name, written),
+      kind: 'server',
+      identity: {},
+      scopes: [],
+      startsChains: false,
+      public: [...skills.values()].some((tool) => tool.public),
+      webhooks: [],
+      bySkill: true,
+      maxVisits: limits.maxVisits,
+      skills,
+    })
+  }
+  return { parties, byCredential }
+}
+
+function checkAgent(name: string, { value: agent, file, path }: Written<Entry<'agents'>>): void {
+  const skills = Object.entries(agent.skills)
+  if (agent.identity.oauth && agent.scopes.length > 0) {
+    file.report(
+      [...path, 'scopes'],
+      `${name} has an oauth identity, so its scopes come from its token`,
+      'grant them at the issuer and remove this line',
+    )
+  }
+  if (agent.startsChains && skills.length > 0 && !agent.unsafeRestart) {
+    file.report(
+      [...path, 'startsChains'],
+      `${name} has skills, so it could drop its ticket and start a chain afresh`,
+      'give the part that starts chains its own identity, or accept the risk with `unsafeRestart: true`',
+    )
+  }
+  for (const [id, skill] of skills) {
+    if (agent.dispatch === 'by-skill' || Object.keys(skill.inputs).length === 0) continue
+    file.report(
+      [...path, 'skills', id, 'inputs'],
+      `inputs cannot bind ${name}, because a free-text agent may act on the text instead`,
+      'set `dispatch: by-skill` if the agent runs only the skill that it is handed',
+    )
+  }
+}

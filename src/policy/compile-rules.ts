@@ -1,0 +1,101 @@
+import { compareText, entry, unique } from '../core/collections.js'
+import { splitName } from '../core/names.js'
+import { quote, suggest } from '../core/text.js'
+import { digestText, hasType } from './inputs.js'
+import type { Merged, Written } from './merge.js'
+import type { Party, Requirement, Rule, RuleIndex, Skill } from './model.js'
+import { type Names, someSkillOf } from './patterns.js'
+import type { Condition, Entry } from './schema.js'
+
+type RuleEntry = Partial<Entry<'allow'> & Entry<'never'>> & { from: string[] }
+
+/** Sorted by name, so that the order of files and rules never shows in a decision. */
+export function compileRules(merged: Merged, names: Names): Rule[] {
+  const kinds = ['allow', 'deny', 'never'] as const
+  const rules = kinds.flatMap((kind) =>
+    [...(merged[kind] as Map<string, Written<RuleEntry>>)].map(([name, { value, file, path }]): Rule => {
+      const targets = kind === 'never' ? 'reaches' : 'to'
+      for (const [at, tenant] of (value.for ?? []).entries()) {
+        const mistake = names.tenantMistake(tenant)
+        if (mistake) file.report([...path, 'for', at], ...mistake)
+      }
+      return {
+        kind,
+        id: `${kind}.${name}`,
+        place: file.place(path),
+        from: names.resolve('caller', { value: value.from, file, path: [...path, 'from'] }),
+        to: names.resolve('target', { value: value[targets] ?? [], file, path: [...path, targets] }),
+        crossTenant: value.crossTenant ?? false,
+        for: value.for ?? [],
+        until: value.until ?? Number.POSITIVE_INFINITY,
+        why: value.why?.trim() || undefined,
+      }
+    }),
+  )
+  return rules.sort((a, b) => compareText(a.id, b.id))
+}
+
+export function indexRules(rules: readonly Rule[], kind: Rule['kind']): RuleIndex {
+  const index = new Map<string, Map<string, Rule[]>>()
+  for (const rule of rules) {
+    if (rule.kind !== kind) continue
+    const agents = rule.to.map(splitName).filter(({ skill }) => skill !== undefined)
+    const keys = unique([...rule.to, ...agents.map(({ agent }) => someSkillOf(agent))])
+    for (const from of rule.from) {
+      const byTarget = entry(index, from, () => new Map())
+      for (const key of keys) entry(byTarget, key, () => []).push(rule)
+    }
+  }
+  return index
+}
+
+/** Hangs each `require` rule on the skills that it covers, refusing one that could never match. */
+export function compileRequirements(merged: Merged, names: Names, parties: ReadonlyMap<string, Party>): Requirement[] {
+  const byPattern = new Map<string, Skill[]>()
+  for (const party of parties.values()) {
+    for (const skill of party.skills.values()) {
+      for (const pattern of skill.patterns) entry(byPattern, pattern, () => []).push(skill)
+    }
+  }
+
+  const sorted = [...merged.require].sort(([a], [b]) => compareText(a, b))
+  return sorted.map(([name, { value, file, path }]) => {
+    const requirement: Requirement = {
+      id: `require.${name}`,
+      place: file.place(path),
+      scopes: value.scopes,
+      when: Object.entries(value.when).map(([input, condition]) => [input, withDigests(condition)]),
+    }
+    const patterns = names.resolve('target', { value: value.to, file, path: [...path, 'to'] })
+    const skills = unique(patterns.flatMap((pattern) => byPattern.get(pattern) ?? []))
+    for (const skill of skills) skill.requirements.push(requirement)
+    for (const [input, condition] of Object.entries(value.when)) {
+      const mistake = skills.map((skill) => conditionMistake(skill, input, condition)).find(Boolean)
+      if (mistake) file.report([...path, 'when', input], ...mistake)
+    }
+    return requirement
+  })
+}
+
+function withDigests(condition: Condition): Condition {
+  const digests = (values: Condition['oneOf']) =>
+    values?.map((one) => (typeof one === 'string' ? digestText(one) : one))
+  return { ...condition, oneOf: digests(condition.oneOf), notOneOf: digests(condition.notOneOf) }
+}
+
+function conditionMistake(skill: Skill, input: string, condition: Condition): [string, string?] | undefined {
+  const declared = new Map(skill.inputs)
+  const type = declared.get(input)
+  if (!type) {
+    return [`${skill.name} has no input ${quote(input)}`, suggest(input, declared.keys()) ?? 'declare it in `inputs`']
+  }
+  const { above, below, oneOf = [], notOneOf = [] } = condition
+  if ((above !== undefined || below !== undefined) && type !== 'number' && type !== 'integer') {
+    return [`${input} is a ${type}, so it cannot be above or below a number`]
+  }
+  if (above !== undefined && below !== undefined && above >= below) {
+    return [`no number is above ${above} and below ${below}`, 'write one rule for each end']
+  }
+  const stray = [...oneOf, ...notOneOf].find((value) => !hasType(value, type))
+  return stray === undefined ? undefined : [`${input} is of type ${type}, so it is never ${JSON.stringify(stray)}`]
+}

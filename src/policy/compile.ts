@@ -1,0 +1,74 @@
+import { compareText } from '../core/collections.js'
+import { splitName } from '../core/names.js'
+import type { Problem } from '../core/problem.js'
+import { quote, sha256 } from '../core/text.js'
+import { type SourceFile, YamlFile } from '../files/yaml-file.js'
+import { compileParties } from './compile-parties.js'
+import { compileRequirements, compileRules, indexRules } from './compile-rules.js'
+import { type Merged, mergeFiles } from './merge.js'
+import type { Limits, Policy, PolicyTest } from './model.js'
+import { Names } from './patterns.js'
+
+const DEFAULT_LIMITS: Limits = { maxHops: 3, maxVisits: 1, maxCallsPerChain: 100, chainLifetime: 15 * 60_000 }
+
+export interface Compiled {
+  /** Present when there are no `problems`. */
+  readonly policy: Policy | undefined
+  readonly problems: readonly Problem[]
+  /** Tests that name what is not there. They fail `check`, but must not hold up an emergency change. */
+  readonly testProblems: readonly Problem[]
+}
+
+export function compilePolicy(sources: readonly SourceFile[]): Compiled {
+  const files = sources.map((source) => new YamlFile(source))
+  // Names in a file that cannot be parsed are unknown, and every use of them would be reported.
+  if (files.some((file) => file.data === undefined)) {
+    return { policy: undefined, problems: takeProblems(files), testProblems: [] }
+  }
+
+  const merged = mergeFiles(files)
+  const names = new Names(merged)
+  const limits = { ...DEFAULT_LIMITS, ...merged.limits }
+  const { parties, byCredential } = compileParties(merged, names, limits)
+  const rules = compileRules(merged, names)
+  const requirements = compileRequirements(merged, names, parties)
+  const problems = takeProblems(files)
+  const tests = compileTests(merged, names)
+  const testProblems = takeProblems(files)
+  if (problems.length > 0) return { policy: undefined, problems, testProblems }
+
+  const policy: Policy = {
+    // Of the content, not the bytes: comments and line endings do not make a new policy.
+    hash: Buffer.from(sha256(JSON.stringify(files.map((file) => file.data))), 'base64url').toString('hex', 0, 8),
+    tenants: [...merged.tenants],
+    limits,
+    parties,
+    byCredential,
+    rules,
+    allow: indexRules(rules, 'allow'),
+    deny: indexRules(rules, 'deny'),
+    never: indexRules(rules, 'never'),
+    requirements,
+    tests,
+  }
+  return { policy, problems, testProblems }
+}
+
+const takeProblems = (files: readonly YamlFile[]) =>
+  files.flatMap((file) => file.problems.splice(0)).sort((a, b) => compareText(a.file, b.file) || a.line - b.line)
+
+function compileTests(merged: Merged, names: Names): PolicyTest[] {
+  return merged.tests.flatMap(({ value, file, path }) => {
+    const before = file.problems.length
+    for (const [at, step] of value.path.entries()) {
+      const mistake = names.mistakeIn(at === 0 ? 'caller' : 'target', step)
+      const report = (message: string, fix?: string) => file.report([...path, 'path', at], message, fix)
+      if (step.includes('*')) report(`a test names one call, and ${quote(step)} is a pattern`)
+      else if (mistake) report(...mistake)
+      else if (at < value.path.length - 1 && merged.mcpServers.has(splitName(step).agent)) {
+        report('a tool makes no calls, so it can only end a path')
+      }
+    }
+    return file.problems.length > before ? [] : [{ ...value, place: file.place(path) }]
+  })
+}

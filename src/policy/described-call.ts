@@ -1,0 +1,64 @@
+import { splitName } from '../core/names.js'
+import { Refusal } from '../core/refusal.js'
+import { decide, type Permit } from './decide.js'
+import type { ChainFacts, Facts } from './facts.js'
+import { pickInputs } from './inputs.js'
+import { skillsNeeded } from './lookup.js'
+import type { Policy, PolicyTest } from './model.js'
+
+/** A call as a person writes it down: the first caller, then each call. The last one is judged. */
+export interface DescribedCall {
+  readonly path: readonly string[]
+  readonly scopes: readonly string[]
+  readonly inputs?: Readonly<Record<string, unknown>>
+  readonly webhook?: string | undefined
+}
+
+/** The facts that the gateway would gather for the last call of the path. */
+export function factsOf(policy: Policy, { path, scopes, inputs, webhook }: DescribedCall, now: number): Facts {
+  const steps = path.map((step) => {
+    const { agent, skill } = splitName(step)
+    const party = policy.parties.get(agent)
+    return { agent, skill, needed: party ? skillsNeeded(party, skill) : [] }
+  })
+  const target = steps.pop()
+  const caller = steps.pop()
+  if (!target || !caller) throw new Error('a path needs the first caller and at least one call')
+
+  const chain: ChainFacts =
+    steps.length === 0
+      ? { ticket: 'none', hops: 0 }
+      : {
+          ticket: 'live',
+          hops: steps.length,
+          upstream: steps.map(({ agent }) => agent),
+          serving: caller.needed.map(({ id }) => id),
+          calls: steps.length - 1,
+        }
+  return {
+    now,
+    intent: 'work',
+    caller: caller.agent,
+    scopes,
+    chain,
+    target: target.agent,
+    skill: target.skill,
+    inputs: pickInputs(target.needed, inputs),
+    webhook,
+  }
+}
+
+export const outcomeOf = (decision: Permit | Refusal) => (decision instanceof Refusal ? decision.reason : 'allow')
+
+export interface TestResult {
+  readonly test: PolicyTest
+  readonly decision: Permit | Refusal
+  readonly passed: boolean
+}
+
+export function runTests(policy: Policy, now: number): TestResult[] {
+  return policy.tests.map((test) => {
+    const decision = decide(policy, factsOf(policy, test, now))
+    return { test, decision, passed: outcomeOf(decision) === test.expect }
+  })
+}

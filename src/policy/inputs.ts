@@ -1,0 +1,53 @@
+import { foldKey, isObject, LiteralNumber } from '../core/json.js'
+import { sha256 } from '../core/text.js'
+import type { Skill } from './model.js'
+import type { Condition, InputType } from './schema.js'
+
+/**
+ * An input as it is judged, stored and audited. Text is held as a digest, because it may be a customer's
+ * data; `near` is a number with more digits than a double keeps.
+ */
+export type InputValue = number | boolean | string | { readonly near: number }
+export type Inputs = Readonly<Record<string, InputValue>>
+
+export const digestText = (text: string) => `sha256:${sha256(text).slice(0, 22)}`
+
+/** The declared inputs in `data`. One that is not a plain value, or is spelt in two ways, is left out. */
+export function pickInputs(skills: Iterable<Skill>, data: unknown): Inputs | undefined {
+  const names = [...skills].flatMap((skill) => skill.inputs.map(([name]) => name))
+  if (names.length === 0) return undefined
+  const picked: Record<string, InputValue> = {}
+  if (!isObject(data)) return picked
+  const spellings = Object.keys(data).map(foldKey)
+  for (const name of names) {
+    const folded = foldKey(name)
+    const value = spellings.indexOf(folded) === spellings.lastIndexOf(folded) ? inputValue(data[name]) : undefined
+    if (value !== undefined) picked[name] = value
+  }
+  return picked
+}
+
+function inputValue(value: unknown): InputValue | undefined {
+  if (typeof value === 'string') return digestText(value)
+  if (typeof value === 'number' || typeof value === 'boolean') return value
+  if (!(value instanceof LiteralNumber)) return undefined
+  const number = Number(value.literal)
+  if (!Number.isFinite(number)) return undefined
+  const digits = /[1-9](?:\d*[1-9])?/.exec(value.literal.replace(/[eE].*|\./g, ''))?.[0].length ?? 0
+  return digits <= 15 && (number !== 0 || digits === 0) ? number : { near: number }
+}
+
+export function hasType(value: InputValue | undefined, type: InputType): boolean {
+  const plain = typeof value === 'object' ? value.near : value
+  return type === 'integer' ? Number.isInteger(plain) : typeof plain === type
+}
+
+/** Doubt counts as a match, since a match only ever asks for more scopes. */
+export function matches(value: InputValue, { above, below, oneOf, notOneOf }: Condition): boolean {
+  const rounded = typeof value === 'object'
+  const plain = rounded ? value.near : value
+  if (above !== undefined && !(Number(plain) > above || (rounded && plain === above))) return false
+  if (below !== undefined && !(Number(plain) < below || (rounded && plain === below))) return false
+  if (oneOf && !oneOf.includes(plain)) return false
+  return !notOneOf || rounded || !notOneOf.includes(plain)
+}

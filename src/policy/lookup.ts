@@ -1,0 +1,60 @@
+import type { Party, Policy, Rule, RuleIndex, Skill } from './model.js'
+import { patternsOf, someSkillOf } from './patterns.js'
+
+/** The first rule, in a fixed order, that matches one pattern on each side and that `holds`. */
+export function findRule(
+  index: RuleIndex,
+  from: readonly string[],
+  to: readonly string[],
+  holds: (rule: Rule) => boolean,
+): Rule | undefined {
+  for (const caller of from) {
+    const byTarget = index.get(caller)
+    if (!byTarget) continue
+    for (const target of to) {
+      const rule = byTarget.get(target)?.find(holds)
+      if (rule) return rule
+    }
+  }
+  return undefined
+}
+
+/** A `deny` or `never` rule against anyone in the chain, even an agent that has since left the policy. */
+export function findBan(
+  policy: Policy,
+  kind: 'deny' | 'never',
+  callers: readonly string[],
+  to: readonly string[],
+  now: number,
+): Rule | undefined {
+  const index = policy[kind]
+  if (index.size === 0) return undefined
+  for (const name of callers) {
+    const rule = findRule(index, policy.parties.get(name)?.patterns ?? patternsOf(name), to, ({ until }) => now < until)
+    if (rule) return rule
+  }
+  return undefined
+}
+
+/** Whether an `allow` rule holds between these two, whatever the chain. */
+export const connects = (rule: Rule, caller: Party, target: Party, now: number) =>
+  now < rule.until && (rule.crossTenant || caller.tenant === target.tenant)
+
+/** Whether the target exists, as far as this caller can tell. */
+export function isVisible(policy: Policy, caller: Party, target: Party, now: number): boolean {
+  if (target.public) return true
+  if (target.skills.size === 0) return false
+  const holds = (rule: Rule) => connects(rule, caller, target, now)
+  return Boolean(
+    findRule(policy.allow, caller.patterns, target.patterns, holds) ??
+      findRule(policy.allow, caller.patterns, [someSkillOf(target.name)], holds),
+  )
+}
+
+/** The skills that a call needs, and that the agent then serves. Empty when the named one is unknown. */
+export function skillsNeeded(target: Party, named: string | undefined): readonly Skill[] {
+  if (named === undefined) return [...target.skills.values()]
+  const skill = target.skills.get(named)
+  if (!skill) return []
+  return target.bySkill ? [skill] : [...target.skills.values()]
+}

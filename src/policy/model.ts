@@ -1,0 +1,86 @@
+import type { Place } from '../core/problem.js'
+import type { Condition, Identity, InputType, TestEntry } from './schema.js'
+
+/** A compiled policy: plain data, never changed after it is built. */
+export interface Policy {
+  readonly hash: string
+  readonly tenants: readonly string[]
+  readonly limits: Limits
+  /** Agents and MCP servers, by name. */
+  readonly parties: ReadonlyMap<string, Party>
+  /** Agents by each credential that they list; see `credentialKeys`. */
+  readonly byCredential: ReadonlyMap<string, readonly Party[]>
+  readonly rules: readonly Rule[]
+  readonly allow: RuleIndex
+  readonly deny: RuleIndex
+  readonly never: RuleIndex
+  readonly requirements: readonly Requirement[]
+  readonly tests: readonly PolicyTest[]
+}
+
+export interface Limits {
+  readonly maxHops: number
+  readonly maxVisits: number
+  readonly maxCallsPerChain: number
+  readonly chainLifetime: number
+}
+
+export interface Party {
+  readonly kind: 'agent' | 'server'
+  readonly name: string
+  readonly tenant: string
+  readonly place: Place
+  /** Every pattern that matches this party. */
+  readonly patterns: readonly string[]
+  readonly identity: Identity
+  readonly scopes: readonly string[]
+  readonly startsChains: boolean
+  readonly public: boolean
+  readonly webhooks: readonly string[]
+  readonly bySkill: boolean
+  readonly maxVisits: number
+  readonly skills: ReadonlyMap<string, Skill>
+}
+
+/** A skill of an agent, or a tool of an MCP server. */
+export interface Skill {
+  readonly id: string
+  /** `tenant/agent/id` */
+  readonly name: string
+  readonly place: Place
+  /** Every pattern that matches this skill. */
+  readonly patterns: readonly string[]
+  readonly scopes: readonly string[]
+  readonly public: boolean
+  readonly mayCall: ReadonlySet<string>
+  readonly inputs: readonly (readonly [name: string, type: InputType])[]
+  readonly requirements: Requirement[]
+  readonly chainLifetime: number | undefined
+}
+
+export interface Rule {
+  readonly kind: 'allow' | 'deny' | 'never'
+  /** `allow.NAME`, `deny.NAME` or `never.NAME` */
+  readonly id: string
+  readonly place: Place
+  readonly from: readonly string[]
+  readonly to: readonly string[]
+  readonly crossTenant: boolean
+  readonly for: readonly string[]
+  readonly until: number
+  readonly why: string | undefined
+}
+
+/** Rules by `from` pattern, then by `to` pattern, so that a look-up never meets an unrelated rule. */
+export type RuleIndex = ReadonlyMap<string, ReadonlyMap<string, readonly Rule[]>>
+
+export interface Requirement {
+  readonly id: string
+  readonly place: Place
+  readonly when: readonly (readonly [input: string, condition: Condition])[]
+  readonly scopes: readonly string[]
+}
+
+export interface PolicyTest extends TestEntry {
+  readonly place: Place
+}

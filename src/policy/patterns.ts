@@ -1,0 +1,76 @@
+import { unique } from '../core/collections.js'
+import { splitName, tenantOf } from '../core/names.js'
+import { quote, suggest } from '../core/text.js'
+import type { Merged, Written } from './merge.js'
+
+/** Every pattern that matches an agent or server. Matching is a look-up of these, never a search. */
+export const patternsOf = (name: string) => [name, `${tenantOf(name)}/*`, '*']
+
+/** The index key under which rules that name one skill are found again by its agent. */
+export const someSkillOf = (agent: string) => `${agent}/*`
+
+type Role = 'caller' | 'target'
+type Mistake = readonly [message: string, fix?: string]
+
+/** Checks the names that a policy uses against those that it defines. */
+export class Names {
+  readonly #merged: Merged
+  readonly #skills = new Map<string, Set<string>>()
+  readonly #inhabited: Record<Role, Set<string>>
+
+  constructor(merged: Merged) {
+    this.#merged = merged
+    for (const [name, { value }] of merged.agents) this.#skills.set(name, new Set(Object.keys(value.skills)))
+    for (const [name, { value }] of merged.mcpServers) this.#skills.set(name, new Set(Object.keys(value.tools)))
+    this.#inhabited = {
+      caller: new Set([...merged.agents.keys(), ...merged.broken].map(tenantOf)),
+      target: new Set([...this.#skills.keys(), ...merged.broken].map(tenantOf)),
+    }
+  }
+
+  /** The patterns in their one spelling. Those that match nothing are reported and left out. */
+  resolve(role: Role, { value: patterns, file, path }: Written<readonly string[]>): string[] {
+    return unique(
+      patterns.flatMap((written, at) => {
+        const pattern = written.replace(/^([^/]+\/[^/]+)\/\*$/, '$1')
+        const mistake = this.mistakeIn(role, pattern)
+        if (mistake) file.report([...path, at], ...mistake)
+        return mistake ? [] : [pattern]
+      }),
+    )
+  }
+
+  tenantMistake(tenant: string): Mistake | undefined {
+    const { tenants } = this.#merged
+    if (tenants.has(tenant)) return undefined
+    return [`unknown tenant ${quote(tenant)}`, suggest(tenant, tenants) ?? 'list it under `tenants`']
+  }
+
+  mistakeIn(role: Role, pattern: string): Mistake | undefined {
+    if (pattern === '*') return undefined
+    const { agent, skill } = splitName(pattern)
+    if (this.#merged.broken.has(agent)) return undefined
+    if (/^[^/*]+\/\*$/.test(pattern)) {
+      const tenant = tenantOf(pattern)
+      const empty: Mistake = [`${quote(pattern)} matches nothing`, 'define an agent in that tenant, or remove this']
+      return this.tenantMistake(tenant) ?? (this.#inhabited[role].has(tenant) ? undefined : empty)
+    }
+    if (pattern.includes('*')) {
+      return [`${quote(pattern)} is not a pattern`, 'a * stands alone and last: "*", tenant/* or tenant/agent/*']
+    }
+    const skills = this.#skills.get(agent)
+    if (!skills) return [`unknown agent ${quote(agent)}`, this.#agentFix(pattern, agent)]
+    if (role === 'caller') {
+      if (skill !== undefined) return [`a caller is an agent, and ${quote(pattern)} is a skill`, `write ${agent}`]
+      return this.#merged.agents.has(agent) ? undefined : [`${agent} is an MCP server, which cannot be a caller`]
+    }
+    if (skill === undefined || skills.has(skill)) return undefined
+    const noun = this.#merged.agents.has(agent) ? 'skill' : 'tool'
+    return [`${agent} has no ${noun} ${quote(skill)}`, suggest(skill, skills)]
+  }
+
+  #agentFix(pattern: string, agent: string): string | undefined {
+    if (/,|\s\S+\//.test(pattern)) return 'write several names as a list: [a/b, a/c]'
+    return this.#merged.tenants.has(agent) ? `write ${agent}/* for a whole tenant` : suggest(agent, this.#skills.keys())
+  }
+}

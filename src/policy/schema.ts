@@ -1,0 +1,130 @@
+import { z } from 'zod'
+import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
+import { REASONS, type Reason } from '../core/refusal.js'
+import { parseSpiffeId } from '../core/spiffe-id.js'
+import { deadline } from '../files/date.js'
+import { closed, list, nonEmptyList, orEmpty, positiveDuration, section, text } from '../files/fields.js'
+import { parseWebhook } from './webhooks.js'
+
+const NAME_RULE = 'letters, digits, dots, dashes and underscores'
+export const tenantName = z.string().regex(SIMPLE_NAME, `a tenant's name is made of ${NAME_RULE}`)
+export const agentName = z.string().regex(AGENT_NAME, `expected tenant/name, each made of ${NAME_RULE}`)
+const skillId = z.string().regex(/^(?! )[^*\p{Cc}]{1,200}(?<! )$/u, 'a name has 1 to 200 characters and no *')
+const inputName = z.string().regex(/^\D.*$/, "an input's name cannot start with a digit")
+// RFC 6749 scope-token, less the comma, which here always means a list without its brackets.
+const scope = z.string().regex(/^[!#-+\--[\]-~]+$/, 'a scope has no spaces, commas or quotes; write several as [a, b]')
+const count = z.int().min(1, 'must be at least 1')
+const scalar = z.union([z.boolean(), z.number(), z.string()])
+const flag = z.boolean().default(false)
+
+const identity = closed({
+  spiffe: text
+    .refine((id) => parseSpiffeId(id) !== undefined, 'expected spiffe://trust-domain/path, with no wildcard')
+    .optional()
+    .describe('The SPIFFE ID that the caller proves.'),
+  oauth: closed({
+    issuer: text.describe('A name under `issuers` in gateway.yaml.'),
+    client: text.describe("The token's client id."),
+    claims: section(text, scalar).describe('Top-level claims that the token must hold.'),
+  }).optional(),
+}).describe('Every credential listed here must be presented.')
+
+const tool = {
+  scopes: list(scope).describe('The caller needs all of these.'),
+  inputs: section(inputName, z.enum(['number', 'integer', 'string', 'boolean'])).describe(
+    'Typed top-level fields that every call must carry.',
+  ),
+  public: flag.describe('Shown to anyone. Calling it still takes a rule.'),
+}
+
+const skill = closed({
+  ...tool,
+  mayCall: list(text).describe('What the agent may call while it serves this skill.'),
+  chainLifetime: positiveDuration.optional(),
+})
+
+const agent = closed({
+  identity: orEmpty(identity),
+  scopes: list(scope).describe('Held without a token; only for an agent with no oauth identity.'),
+  startsChains: flag.describe('May call without having been called.'),
+  unsafeRestart: flag.describe('Accepts that this agent can leave a chain by dropping its ticket.'),
+  public: flag.describe('Has a public card.'),
+  webhooks: list(
+    text.refine(
+      (url) => parseWebhook(url) !== undefined && !/[?*]/.test(url),
+      'expected an http or https URL with no query, password, wildcard or dot segment',
+    ),
+  ).describe('Push-notification targets that this caller may register.'),
+  dispatch: z.enum(['by-skill', 'free-text']).default('free-text'),
+  maxVisits: count.optional(),
+  skills: section(skillId, orEmpty(skill)),
+})
+
+const mcpServer = closed({ tools: section(skillId, orEmpty(closed(tool))) })
+
+const from = nonEmptyList(text).describe('Callers: tenant/agent, tenant/* or "*".')
+const to = nonEmptyList(text).describe('Targets: tenant/agent/skill, tenant/agent, tenant/* or "*".')
+const why = z.string().nullish().describe('The reason, for reviewers and auditors.')
+const until = deadline.optional().describe('The last day, or the moment, at which the rule holds.')
+
+const condition = closed({
+  above: z.number().optional(),
+  below: z.number().optional(),
+  oneOf: nonEmptyList(scalar).optional(),
+  notOneOf: nonEmptyList(scalar).optional(),
+}).refine((tests) => Object.keys(tests).length > 0, 'needs one of above, below, oneOf and notOneOf')
+
+/** The sections whose entries have names, and so merge across files. */
+export const SECTIONS = {
+  agents: { key: agentName, entry: orEmpty(agent) },
+  mcpServers: { key: agentName, entry: orEmpty(mcpServer) },
+  allow: {
+    key: text,
+    entry: closed({
+      from,
+      to,
+      crossTenant: flag.describe("Also holds when the caller's and the target's tenants differ."),
+      for: list(text).describe('Other tenants on whose behalf the call may be made.'),
+      until,
+      why,
+    }),
+  },
+  require: {
+    key: text,
+    entry: closed({
+      to,
+      when: z.record(inputName, condition).refine((inputs) => Object.keys(inputs).length > 0, 'needs an input'),
+      scopes: nonEmptyList(scope),
+      why,
+    }),
+  },
+  deny: { key: text, entry: closed({ from, to, until, why }) },
+  never: { key: text, entry: closed({ from, reaches: to, why }) },
+}
+
+export const limits = closed({
+  maxHops: count.max(32, 'must be at most 32').optional().describe('Default 3.'),
+  maxVisits: count.optional().describe('Appearances of one agent on one path. Default 1.'),
+  maxCallsPerChain: count.optional().describe('Delegated sends and tool calls. Default 100.'),
+  chainLifetime: positiveDuration.optional().describe('Default 15m.'),
+})
+
+export const policyTest = closed({
+  name: text.optional(),
+  path: z.array(text).min(2, 'needs the first caller and at least one call'),
+  scopes: list(scope),
+  inputs: section(text, z.unknown()),
+  webhook: text.optional(),
+  expect: z.enum(['allow', ...(Object.keys(REASONS) as Reason[])]),
+})
+
+export const version = z.literal([1, '1'])
+
+export type SectionName = keyof typeof SECTIONS
+export type Entry<Name extends SectionName> = z.output<(typeof SECTIONS)[Name]['entry']>
+export type SkillEntry = z.output<typeof skill>
+export type Identity = z.output<typeof identity>
+export type Condition = z.output<typeof condition>
+export type LimitsEntry = z.output<typeof limits>
+export type TestEntry = z.output<typeof policyTest>
+export type InputType = SkillEntry['inputs'][string]
