@@ -1,0 +1,95 @@
+import {
+  createCipheriv,
+  createDecipheriv,
+  createHmac,
+  createPrivateKey,
+  type KeyObject,
+  randomBytes,
+} from 'node:crypto'
+import type { JWK } from 'jose'
+import type { StoredKey } from './key-file.js'
+
+const SALT_BYTES = 16
+const NONCE_BYTES = 12
+const TAG_BYTES = 16
+const CIPHER = 'aes-256-gcm'
+
+class Key {
+  readonly kid: string
+  readonly activeFrom: number
+  readonly privateKey: KeyObject
+  readonly publicJwk: JWK
+  readonly #secret: Buffer
+  // Random nonces would wear a shared AES-GCM key out within days, so each process derives its own and counts.
+  readonly #salt = randomBytes(SALT_BYTES)
+  readonly #ownKey: Buffer
+  #sealed = 0
+
+  constructor({ kid, activeFrom, signing, secret }: StoredKey) {
+    const { d: _, ...publicPart } = signing
+    this.kid = kid
+    this.activeFrom = Date.parse(activeFrom)
+    this.privateKey = createPrivateKey({ key: signing, format: 'jwk' })
+    this.publicJwk = { ...publicPart, kid, alg: 'ES256', use: 'sig' }
+    this.#secret = Buffer.from(secret, 'base64url')
+    this.#ownKey = this.#derive(this.#salt)
+  }
+
+  seal(binding: string, plain: string): Buffer {
+    const nonce = Buffer.alloc(NONCE_BYTES)
+    nonce.writeUIntBE(this.#sealed++, 0, 6)
+    const cipher = createCipheriv(CIPHER, this.#ownKey, nonce).setAAD(Buffer.from(binding))
+    return Buffer.concat([this.#salt, nonce, cipher.update(plain), cipher.final(), cipher.getAuthTag()])
+  }
+
+  /** Throws unless `sealed` is authentic and has this binding. */
+  open(binding: string, sealed: Buffer): string {
+    const start = SALT_BYTES + NONCE_BYTES
+    const key = this.#derive(sealed.subarray(0, SALT_BYTES))
+    const decipher = createDecipheriv(CIPHER, key, sealed.subarray(SALT_BYTES, start), { authTagLength: TAG_BYTES })
+    decipher.setAAD(Buffer.from(binding)).setAuthTag(sealed.subarray(-TAG_BYTES))
+    return Buffer.concat([decipher.update(sealed.subarray(start, -TAG_BYTES)), decipher.final()]).toString()
+  }
+
+  #derive(salt: Buffer): Buffer {
+    return createHmac('sha256', this.#secret).update(salt).digest()
+  }
+}
+
+/** The gateway's own keys, which sign identities and cards and seal tickets and page tokens. */
+export class KeySet {
+  readonly jwks: { keys: JWK[] }
+  readonly #newestFirst: Key[]
+
+  constructor(stored: readonly StoredKey[]) {
+    this.#newestFirst = stored.map((key) => new Key(key)).sort((a, b) => b.activeFrom - a.activeFrom)
+    this.jwks = { keys: this.#newestFirst.map((key) => key.publicJwk) }
+  }
+
+  active(now: number): Key {
+    const key = this.#newestFirst.find(({ activeFrom }) => activeFrom <= now) ?? this.#newestFirst.at(-1)
+    if (!key) throw new Error('the key set is empty')
+    return key
+  }
+
+  /** `binding` says what the value is and whose; it opens under no other. */
+  seal(binding: string, value: unknown, now: number): string {
+    const key = this.active(now)
+    return `${key.kid}.${key.seal(binding, JSON.stringify(value)).toString('base64url')}`
+  }
+
+  open<T>(binding: string, text: string): T | undefined {
+    const kid = text.split('.', 1)[0]
+    const key = this.#newestFirst.find((candidate) => candidate.kid === kid)
+    if (!key) return undefined
+    const body = text.slice(key.kid.length + 1)
+    const sealed = Buffer.from(body, 'base64url')
+    // The decoder skips stray characters, which would give one ticket many spellings.
+    if (sealed.toString('base64url') !== body) return undefined
+    try {
+      return JSON.parse(key.open(binding, sealed))
+    } catch {
+      return undefined
+    }
+  }
+}

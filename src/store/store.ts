@@ -1,0 +1,46 @@
+import type { Inputs } from '../policy/inputs.js'
+
+/** Raised with every change to the records or their keys, together with a migration. */
+export const STORE_FORMAT = 1
+
+export type HandleKind = 'task' | 'context'
+
+/** An id that an agent gave out. Ids of different agents never meet. */
+export interface Handle {
+  readonly kind: HandleKind
+  readonly agent: string
+  readonly id: string
+}
+
+export interface Holding {
+  /** A digest of the caller, its token's subject and the chain's first caller. */
+  readonly owner: string
+  readonly createdAt: number
+  /** The skill that a task is pinned to; absent when it needs all. */
+  readonly skill?: string | undefined
+  /** A task's latest inputs. */
+  readonly inputs?: Inputs | undefined
+  /** The owner's own name for a context. */
+  readonly alias?: string | undefined
+}
+
+/** A count that is forgotten at `expiresAt`, which must be the same on every use of `name`. */
+export interface Counter {
+  readonly name: string
+  readonly expiresAt: number
+}
+
+/** What the gateway must remember. Every method rejects when the store cannot answer. */
+export interface Store {
+  get(handle: Handle): Promise<Holding | undefined>
+  /** Stores durably unless the handle already has an owner, and returns the record that stands. */
+  claim(handle: Handle, holding: Holding): Promise<Holding>
+  /** Replaces the record of a handle that is already this owner's. */
+  amend(handle: Handle, holding: Holding): Promise<void>
+  /** Up to `limit` ids of the owner's tasks. */
+  tasksOf(agent: string, owner: string, limit: number): Promise<string[]>
+  /** Adds one unless the count has reached `limit`. Exact under parallel calls. */
+  spend(counter: Counter, limit: number): Promise<boolean>
+  spent(counter: Counter): Promise<number>
+  close(): Promise<void>
+}
