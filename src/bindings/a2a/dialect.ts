@@ -1,0 +1,27 @@
+import type { JsonObject } from '../../core/json.js'
+import type { Shape } from '../shape.js'
+import type { Operation } from './operations.js'
+
+export type A2aVersion = '1.0'
+
+/** A task, message or update in a reply. */
+export interface Subject {
+  readonly kind: 'task' | 'message' | 'update'
+  readonly object: JsonObject
+}
+
+/** Where one JSON form of A2A keeps the fields that the gateway reads. */
+export interface Dialect {
+  readonly version: A2aVersion
+  readonly shapes: Partial<Record<Operation, Shape>>
+  /** The field that names the task, in every operation on one. */
+  taskField(operation: Operation): string
+  /** The push configuration in a send or in a request to create one. */
+  pushConfig(operation: Operation, params: JsonObject): unknown
+  parts(message: JsonObject): unknown
+  /** The kinds of content in a part, which must be one. */
+  contents(part: JsonObject): string[]
+  data(part: JsonObject): unknown
+  /** What a send's result or a stream's event is about; undefined when that is not exactly one thing. */
+  subject(result: JsonObject): Subject | undefined
+}

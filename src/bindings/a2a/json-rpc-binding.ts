@@ -1,0 +1,79 @@
+import { isObject, type JsonObject, writeJson } from '../../core/json.js'
+import { malformed, Refusal } from '../../core/refusal.js'
+import { quote } from '../../core/text.js'
+import type { Headers } from '../../upstream/http-call.js'
+import type { Upstream } from '../../upstream/upstream.js'
+import { readJsonBody } from '../hygiene.js'
+import { type RpcId, readEnvelope, rpcId } from '../json-rpc.js'
+import type { Wire } from '../wire.js'
+import type { A2aBinding, Answer } from './binding.js'
+import type { A2aRequest } from './call.js'
+import { V1 } from './dialect-v1.js'
+import { a2aCode, errorInfo, TASK_NOT_FOUND } from './errors.js'
+import { type HttpAnswer, HttpBinding } from './http-binding.js'
+import { isOperation, isStreaming } from './operations.js'
+import { requestedVersion } from './version.js'
+
+export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
+  readonly transport = 'JSONRPC'
+  readonly dialect = V1
+  readonly label = 'JSONRPC 1.0'
+  protected readonly contentType = 'application/json'
+  readonly #version
+  #id: RpcId | null = null
+
+  constructor(wire: Wire) {
+    super(wire)
+    this.#version = requestedVersion(wire)
+  }
+
+  decode(body: Buffer): A2aRequest | Refusal {
+    if (this.wire.method !== 'POST') return malformed('envelope', 'JSON-RPC calls use POST.')
+    const json = readJsonBody(this.wire, body)
+    const envelope = json instanceof Refusal ? json : readEnvelope(json.value)
+    if (envelope instanceof Refusal) return envelope
+    this.#id = rpcId(envelope) ?? null
+
+    const { jsonrpc, method, params } = envelope
+    if (jsonrpc !== '2.0' || typeof method !== 'string' || this.#id === null) {
+      return malformed('envelope', 'A call needs "jsonrpc": "2.0", a method and an id.')
+    }
+    if (this.#version instanceof Refusal) return this.#version
+    if (!isOperation(method)) return malformed('method', `A2A ${this.#version} has no method ${quote(method)}.`)
+    if (params === undefined || params === null) return { operation: method, params: {} }
+    return isObject(params) ? { operation: method, params } : malformed('params', 'params must be an object.')
+  }
+
+  async forward(upstream: Upstream, { operation, params }: A2aRequest, headers: Headers) {
+    const { origin, pathname, search } = upstream.url
+    headers['content-type'] = 'application/json'
+    headers.accept = isStreaming(operation) ? 'text/event-stream' : 'application/json'
+    headers['a2a-version'] = this.dialect.version
+    const body = writeJson({ jsonrpc: '2.0', id: this.#id, method: operation, params })
+    return this.readReply(
+      await upstream.call(origin, { method: 'POST', path: pathname + search, headers, body }, this.wire),
+    )
+  }
+
+  answer(result: JsonObject): HttpAnswer {
+    return { failed: false, result, status: 200, body: { jsonrpc: '2.0', id: this.#id, result } }
+  }
+
+  protected classify(body: unknown): Answer | undefined {
+    if (!isObject(body)) return undefined
+    if (!isObject(body.error)) return 'result' in body ? { failed: false, result: body.result } : undefined
+    // A result beside an error would pass unchecked.
+    if (body.result !== undefined && body.result !== null) return undefined
+    return { failed: true, taskNotFound: body.error.code === TASK_NOT_FOUND, result: body.error }
+  }
+
+  protected errorBody(refusal: Refusal) {
+    const error = { code: a2aCode(refusal), message: refusal.message, data: [errorInfo(refusal)] }
+    return { jsonrpc: '2.0', id: this.#id, error }
+  }
+
+  protected errorStatus(refusal: Refusal): number {
+    // The Python client recognises TaskNotFound only under 200.
+    return refusal.reason === 'task_not_found' ? 200 : refusal.http
+  }
+}

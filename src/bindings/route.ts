@@ -1,0 +1,38 @@
+import type { UpstreamConfig } from '../config/schema.js'
+import { AGENT_NAME } from '../core/names.js'
+
+export interface Route {
+  /** Undefined when the path leads nowhere. A name here need not exist. */
+  readonly target: string | undefined
+  /** The path below the target's own. */
+  readonly rest: string
+}
+
+const NAMED = /^\/agents\/([^/]+\/[^/]+)(.*)$/
+
+/** Maps paths to targets and back. */
+export class Routes {
+  readonly #moved: ReadonlyMap<string, string>
+  readonly #longestFirst: readonly (readonly [target: string, path: string])[]
+
+  constructor(upstreams: Readonly<Record<string, UpstreamConfig>>) {
+    this.#longestFirst = Object.entries(upstreams)
+      .flatMap(([name, { path }]) => (path === undefined ? [] : [[name, path] as const]))
+      .sort(([, a], [, b]) => b.length - a.length)
+    this.#moved = new Map(this.#longestFirst)
+  }
+
+  find(path: string): Route {
+    const [, name, below = ''] = NAMED.exec(path) ?? []
+    if (name) return { target: AGENT_NAME.test(name) && !this.#moved.has(name) ? name : undefined, rest: below }
+    for (const [target, base] of this.#longestFirst) {
+      if (path === base || path.startsWith(`${base}/`)) return { target, rest: path.slice(base.length) }
+    }
+    return { target: undefined, rest: path }
+  }
+
+  /** Without a trailing slash. */
+  pathOf(target: string): string {
+    return this.#moved.get(target) ?? `/agents/${target}`
+  }
+}

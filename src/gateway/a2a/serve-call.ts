@@ -1,0 +1,94 @@
+import type { A2aBinding, Answer } from '../../bindings/a2a/binding.js'
+import { type A2aCall, readCall, stampCall } from '../../bindings/a2a/call.js'
+import type { Dialect, Subject } from '../../bindings/a2a/dialect.js'
+import { isStreaming, OPERATIONS } from '../../bindings/a2a/operations.js'
+import { arrayOr, isObject, objectOr } from '../../core/json.js'
+import { Refusal, upstreamFailed } from '../../core/refusal.js'
+import { admit, findDestination } from '../admit.js'
+import { receive } from '../asker.js'
+import type { Exchange } from '../exchange.js'
+import { onwardHeaders } from '../onward-headers.js'
+import { relayStream } from '../relay-stream.js'
+import { judgeCall } from './judge-call.js'
+import { listTasks } from './list-tasks.js'
+import { Ownership } from './ownership.js'
+import { callerCard } from './serve-card.js'
+
+/** authenticate → decode → gather facts → decide → audit → forward → relay */
+export async function serveCall(exchange: Exchange, binding: A2aBinding): Promise<Refusal | undefined> {
+  const { parts, wire, notes } = exchange
+  const received = await receive(exchange)
+  if (received instanceof Refusal) return received
+  const { asker } = received
+
+  const request = binding.decode(received.body)
+  if (request instanceof Refusal) return request
+  notes.operation = request.operation
+  const call = readCall(binding.dialect, request, wire.header('hopward-skill'))
+  if (call instanceof Refusal) return call
+  notes.task = call.task
+
+  const destination = findDestination(exchange, 'agent')
+  if (destination instanceof Refusal) return destination
+  const { party, upstream } = destination
+  const ownership = new Ownership(parts.store, party.name, asker.owner)
+  const { decision, holding } = await judgeCall(exchange, asker, party, call, ownership)
+  const admission = await admit(exchange, asker, decision)
+  if (admission instanceof Refusal) return admission
+  const { permit, ticket } = admission
+
+  if (call.operation === 'GetExtendedAgentCard') {
+    const card = await callerCard(exchange, admission)
+    return card instanceof Refusal ? card : void binding.reply(binding.answer(card), exchange.headers())
+  }
+
+  const { skill, inputs, intent } = permit.facts
+  stampCall(binding.dialect, call, {
+    tenant: upstream.config.tenant,
+    context: call.context === undefined ? undefined : await ownership.context(call.context),
+    skill: skill ?? call.skill,
+    hopward: { chainId: ticket.chainId, traceId: ticket.traceId, parentTaskId: notes.parentTask },
+  })
+  const headers = await onwardHeaders(exchange, admission, upstream)
+  if (call.operation === 'ListTasks') return listTasks({ exchange, binding, upstream, headers, asker, ownership }, call)
+
+  // Stored first: if the reply is lost, the agent may be working on the new inputs all the same.
+  if (call.task && holding && intent === 'work' && inputs !== holding.inputs) {
+    await ownership.amendTask(call.task, { ...holding, inputs })
+  }
+  const reply = await binding.forward(upstream, call, headers)
+  if (reply instanceof Refusal) return reply
+
+  const pin = intent === 'work' ? { skill, inputs } : undefined
+  const vet = async (answer: Answer) => {
+    if (answer.failed) return undefined
+    if (intent === 'manage') return vetPushConfigs(answer.result, call.task)
+    const subject = subjectOf(binding.dialect, call, answer.result)
+    if (!subject) return upstreamFailed('the reply is not one task, message or update')
+    const refusal = await ownership.release(subject, pin)
+    answer.edited = ownership.edited
+    return refusal
+  }
+
+  const { content } = reply
+  if (!('events' in content))
+    return (await vet(content)) ?? void binding.reply(content, exchange.headers(reply.headers))
+  if (!isStreaming(call.operation)) {
+    content.close()
+    return upstreamFailed('the agent answered a plain call with a stream')
+  }
+  relayStream(exchange, admission, { source: content, sink: binding.openStream(exchange.headers(reply.headers)), vet })
+  return undefined
+}
+
+function vetPushConfigs(result: unknown, task: string | undefined): Refusal | undefined {
+  const configs = [result, ...arrayOr(result), ...arrayOr(objectOr(result).configs)].filter(isObject)
+  const stray = configs.some(({ taskId }) => taskId && taskId !== task)
+  return stray ? upstreamFailed("the reply holds another task's push configuration") : undefined
+}
+
+function subjectOf(dialect: Dialect, { operation }: A2aCall, result: unknown): Subject | undefined {
+  if (!isObject(result)) return undefined
+  const isBareTask = OPERATIONS[operation] === 'observe' && !isStreaming(operation)
+  return isBareTask ? { kind: 'task', object: result } : dialect.subject(result)
+}

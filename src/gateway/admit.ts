@@ -1,0 +1,72 @@
+import { Refusal } from '../core/refusal.js'
+import { nextTicket, type Ticket } from '../delegation/ticket.js'
+import { decide, type Permit } from '../policy/decide.js'
+import type { Facts } from '../policy/facts.js'
+import type { Party } from '../policy/model.js'
+import type { Upstream } from '../upstream/upstream.js'
+import type { Asker } from './asker.js'
+import type { Exchange } from './exchange.js'
+
+/** What a call asks for. */
+export type Ask = Omit<Facts, 'now' | 'caller' | 'scopes' | 'chain'>
+
+/** A call that was allowed and audited. */
+export interface Admission {
+  readonly asker: Asker
+  readonly permit: Permit
+  /** The ticket for the target. */
+  readonly ticket: Ticket
+}
+
+export interface Destination {
+  readonly party: Party
+  readonly upstream: Upstream
+}
+
+export function findDestination({ parts, policy, notes }: Exchange, kind: Party['kind']): Destination | Refusal {
+  const upstream = parts.upstreams.get(notes.target ?? '')
+  if (!upstream) return new Refusal('not_found', { detail: 'no upstream is served at this address' })
+  const party = policy.parties.get(upstream.name)
+  if (party?.kind !== kind) return new Refusal('not_found', { detail: `the policy has no ${kind} of this name` })
+  return { party, upstream }
+}
+
+export const factsFor = ({ now, agent, token, chain }: Asker, ask: Ask): Facts => ({
+  now,
+  intent: ask.intent,
+  caller: agent.name,
+  scopes: token?.scopes ?? [],
+  chain,
+  target: ask.target,
+  skill: ask.skill,
+  inputs: ask.inputs,
+  webhook: ask.webhook,
+  foreignTask: ask.foreignTask,
+})
+
+export function judge(exchange: Exchange, asker: Asker, ask: Ask): Permit | Refusal {
+  exchange.notes.facts = factsFor(asker, ask)
+  return decide(exchange.policy, exchange.notes.facts)
+}
+
+/** Charges the chain's budget for a judged call, and audits the allow. */
+export async function admit(exchange: Exchange, asker: Asker, judged: Permit | Refusal): Promise<Admission | Refusal> {
+  const permit = asker.ticket ? await applyBudget(exchange, asker.ticket, judged) : judged
+  if (permit instanceof Refusal) return permit
+  const ticket = nextTicket(exchange.policy, permit, asker.ticket, exchange.trace.traceId)
+  exchange.notes.chainId = ticket.chainId
+  return (await exchange.allow(permit)) ?? { asker, permit, ticket }
+}
+
+/** Calls are judged as if the budget were whole, so that only allowed ones spend it, each in one atomic step. */
+async function applyBudget({ parts, policy, notes }: Exchange, ticket: Ticket, judged: Permit | Refusal) {
+  const { facts } = notes
+  if (facts?.intent !== 'work' || facts.chain.ticket !== 'live') return judged
+  const counter = { name: `chain ${ticket.chainId}`, expiresAt: ticket.chainEndsAt }
+  const limit = policy.limits.maxCallsPerChain
+  const exhausted =
+    judged instanceof Refusal ? (await parts.store.spent(counter)) >= limit : !(await parts.store.spend(counter, limit))
+  if (!exhausted) return judged
+  notes.facts = { ...facts, chain: { ...facts.chain, calls: limit } }
+  return decide(policy, notes.facts)
+}

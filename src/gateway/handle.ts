@@ -1,0 +1,53 @@
+import { JsonRpcBinding } from '../bindings/a2a/json-rpc-binding.js'
+import { checkHead } from '../bindings/hygiene.js'
+import type { Wire } from '../bindings/wire.js'
+import { Refusal } from '../core/refusal.js'
+import { errorMessage } from '../core/text.js'
+import { serveCall } from './a2a/serve-call.js'
+import { serveCard } from './a2a/serve-card.js'
+import { askerOf, authenticate } from './asker.js'
+import { Exchange } from './exchange.js'
+import type { Parts } from './parts.js'
+
+const CARD_PATH = /^\/\.well-known\/agent(?:-card)?\.json$/
+
+/** Takes one request from its first byte to its answer. Whatever goes wrong ends in a refusal. */
+export async function handle(parts: Parts, wire: Wire): Promise<void> {
+  const started = performance.now()
+  const { target, rest } = parts.routes.find(wire.path)
+  const binding = new JsonRpcBinding(wire)
+  const exchange = new Exchange(parts, wire, binding)
+  exchange.notes.target = target
+
+  const serve = () => {
+    if (CARD_PATH.test(rest)) return serveCard(exchange)
+    if (target === undefined || (rest !== '' && rest !== '/')) return serveNothing(exchange)
+    return foreignOrigin(exchange) ?? serveCall(exchange, binding)
+  }
+
+  let refusal: Refusal | undefined
+  try {
+    refusal = checkHead(wire) ?? (await serve())
+  } catch (error) {
+    parts.log('error', 'a call could not be completed', { decision: exchange.id, error: errorMessage(error) })
+    refusal = new Refusal('unavailable', { detail: errorMessage(error) })
+  }
+  if (refusal && wire.response.headersSent) wire.response.destroy()
+  else if (refusal) await exchange.refuse(refusal)
+  const seconds = (performance.now() - started) / 1000
+  parts.metrics.duration.observe({ operation: exchange.notes.operation ?? 'unknown' }, seconds)
+}
+
+/** A stranger gets the same answer here as at a private agent's address. */
+async function serveNothing(exchange: Exchange): Promise<Refusal> {
+  const credentials = await authenticate(exchange)
+  const asker = credentials instanceof Refusal ? credentials : askerOf(exchange, credentials)
+  return asker instanceof Refusal ? asker : new Refusal('not_found', { detail: 'nothing is served at this path' })
+}
+
+/** A browser sends client certificates by itself, so another site's page could otherwise call with them. */
+function foreignOrigin({ wire, parts: { config } }: Exchange): Refusal | undefined {
+  const origin = wire.header('origin')
+  if (origin === undefined || origin === config.publicUrl || config.allowedOrigins.includes(origin)) return undefined
+  return new Refusal('not_allowed', { message: 'Calls from this web origin are not accepted.' })
+}

@@ -1,0 +1,31 @@
+import type { Routes } from '../bindings/route.js'
+import type { CardSource } from '../cards/card-source.js'
+import type { Config } from '../config/schema.js'
+import type { Log } from '../core/log.js'
+import type { IdentityTokens } from '../delegation/identity-token.js'
+import type { KeySet } from '../delegation/key-set.js'
+import type { Current } from '../files/reloading.js'
+import type { Authenticator } from '../identity/authenticator.js'
+import type { Policy } from '../policy/model.js'
+import type { Store } from '../store/store.js'
+import type { AuditLog } from '../telemetry/audit-log.js'
+import type { Metrics } from '../telemetry/metrics.js'
+import type { Upstream } from '../upstream/upstream.js'
+import type { OpenStreams } from './open-streams.js'
+
+/** The long-lived things that a request works with. */
+export interface Parts {
+  readonly config: Config
+  readonly policy: Current<Policy>
+  readonly keys: Current<KeySet>
+  readonly routes: Routes
+  readonly authenticator: Authenticator
+  readonly identityTokens: IdentityTokens
+  readonly store: Store
+  readonly upstreams: ReadonlyMap<string, Upstream>
+  readonly cards: CardSource
+  readonly streams: OpenStreams
+  readonly audit: AuditLog
+  readonly metrics: Metrics
+  readonly log: Log
+}

@@ -1,0 +1,64 @@
+import type { EventSink, EventSource } from '../bindings/binding.js'
+import { Refusal, upstreamFailed } from '../core/refusal.js'
+import { errorMessage } from '../core/text.js'
+import type { Admission } from './admit.js'
+import type { Exchange } from './exchange.js'
+import type { OpenStream } from './open-streams.js'
+import { watchStanding } from './standing.js'
+
+export interface Relay<Event> {
+  readonly source: EventSource<Event>
+  readonly sink: EventSink<Event>
+  /** Clears an event for the caller, changing it if need be. */
+  vet(event: Event): Promise<Refusal | undefined> | Refusal | undefined
+}
+
+/** Passes events on one at a time, for as long as the call that opened the stream would still be allowed. */
+export function relayStream<Event>(
+  exchange: Exchange,
+  admission: Admission,
+  { source, sink, vet }: Relay<Event>,
+): void {
+  const { parts, wire } = exchange
+  const lapsed = watchStanding(exchange, admission)
+  let wroteAt = Date.now()
+  let over = false
+
+  const finish = (refusal?: Refusal) => {
+    if (over) return
+    over = true
+    parts.streams.all.delete(stream)
+    source.close()
+    if (refusal) void exchange.recordRefusal(refusal).then((id) => sink.fail(refusal, id))
+    else sink.end()
+  }
+
+  const stream: OpenStream = {
+    tick(now) {
+      const refusal = lapsed(now)
+      if (refusal) return finish(refusal)
+      if (now - wroteAt < wire.limits.keepAliveInterval) return
+      wroteAt = now
+      sink.keepAlive()
+    },
+    stop: () => finish(new Refusal('unavailable', { message: 'The gateway is stopping. Subscribe again.' })),
+  }
+  parts.streams.all.add(stream)
+  wire.onGone(finish)
+
+  const pass = async (event: Event) => {
+    const refusal = (await vet(event)) ?? lapsed(Date.now())
+    if (refusal || over) return refusal
+    wroteAt = Date.now()
+    await sink.write(event)
+    return undefined
+  }
+  const pump = async () => {
+    for await (const event of source.events) {
+      const refusal = await pass(event).catch((error) => new Refusal('unavailable', { detail: errorMessage(error) }))
+      if (refusal || over) return refusal
+    }
+    return undefined
+  }
+  pump().then(finish, (error) => finish(upstreamFailed(errorMessage(error))))
+}

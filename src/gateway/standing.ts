@@ -1,0 +1,30 @@
+import { Refusal } from '../core/refusal.js'
+import { decide } from '../policy/decide.js'
+import { identify } from '../policy/identify.js'
+import type { Admission } from './admit.js'
+import { credentialLapsed } from './asker.js'
+import type { Exchange } from './exchange.js'
+
+/**
+ * Returns a check of whether an admitted call may still go on. Its ticket is not looked at again, since a
+ * stream may outlast its chain.
+ */
+export function watchStanding(exchange: Exchange, { asker, permit }: Admission): (now: number) => Refusal | undefined {
+  let granted = permit
+  return (now) => {
+    if (!asker.proofs.every((proof) => proof.holds(now))) return credentialLapsed()
+    const policy = exchange.parts.policy.current
+    if (policy === exchange.policy && granted.rules.every(({ until }) => now < until)) return undefined
+
+    exchange.policy = policy
+    const caller = identify(policy, asker.credentials)
+    if (caller instanceof Refusal) return caller
+    if (caller.agent.name !== asker.agent.name) {
+      return new Refusal('unknown_caller', { detail: `the credentials now identify ${caller.agent.name}` })
+    }
+    const decision = decide(policy, { ...permit.facts, now, scopes: caller.token?.scopes ?? [] })
+    if (decision instanceof Refusal) return decision
+    granted = decision
+    return undefined
+  }
+}

@@ -1,0 +1,14 @@
+#!/usr/bin/env node
+import { CommanderError } from 'commander'
+import { createProgram } from './cli/program.js'
+import { errorMessage, printable } from './core/text.js'
+
+const COULD_NOT_RUN = 2
+
+try {
+  await createProgram().parseAsync()
+} catch (error) {
+  // Commander has printed its own message, and also ends --help and --version this way.
+  if (!(error instanceof CommanderError)) console.error(printable(errorMessage(error)))
+  process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : COULD_NOT_RUN
+}

@@ -1,0 +1,22 @@
+import type { Log } from '../core/log.js'
+import type { ReloadWatcher } from '../files/reloading.js'
+import type { Metrics } from '../telemetry/metrics.js'
+
+/** Tells the log and the metrics how each reload went. */
+export class Reloads implements ReloadWatcher {
+  /** Why the latest reload of each thing failed; undefined when it did not. */
+  readonly errors = new Map<string, string | undefined>([['policy', undefined]])
+
+  constructor(
+    readonly signal: AbortSignal,
+    private readonly log: Log,
+    private readonly metrics: Metrics,
+  ) {}
+
+  report(what: string, error?: string): void {
+    this.errors.set(what, error)
+    this.metrics.reloads.inc({ what, outcome: error ? 'failure' : 'success' })
+    if (error) this.log('error', 'reload failed', { what, error, inForce: 'the last good version' })
+    else this.log('info', 'reloaded', { what })
+  }
+}

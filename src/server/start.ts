@@ -1,0 +1,108 @@
+import { once, setMaxListeners } from 'node:events'
+import type { Server } from 'node:http'
+import { Routes } from '../bindings/route.js'
+import { CardSource } from '../cards/card-source.js'
+import { loadConfig } from '../config/load.js'
+import type { Config } from '../config/schema.js'
+import { createLog, type Log } from '../core/log.js'
+import { IdentityTokens } from '../delegation/identity-token.js'
+import { OpenStreams } from '../gateway/open-streams.js'
+import type { Parts } from '../gateway/parts.js'
+import { AccessTokens } from '../identity/access-tokens.js'
+import { Authenticator } from '../identity/authenticator.js'
+import { openIssuerKeys } from '../identity/issuer-keys.js'
+import { EmbeddedStore } from '../store/embedded.js'
+import { AuditLog } from '../telemetry/audit-log.js'
+import { Metrics } from '../telemetry/metrics.js'
+import { openUpstreams } from '../upstream/upstream.js'
+import { createAdmin } from './admin.js'
+import { createListener, listen } from './listener.js'
+import { liveBundles, liveKeyPair, liveKeys, livePolicy } from './live-files.js'
+import { reportMismatches } from './mismatches.js'
+import { Reloads } from './reloads.js'
+
+const DRAIN_MS = 5000
+
+export interface RunningGateway {
+  readonly port: number
+  readonly adminPort: number | undefined
+  close(): Promise<void>
+}
+
+export async function startGateway(configFile: string, options: { quiet?: boolean } = {}): Promise<RunningGateway> {
+  const config = await loadConfig(configFile)
+  const lifetime = new AbortController()
+  setMaxListeners(0, lifetime.signal)
+  try {
+    return await start(config, createLog(options.quiet), lifetime)
+  } catch (error) {
+    lifetime.abort()
+    throw error
+  }
+}
+
+async function start(config: Config, log: Log, lifetime: AbortController): Promise<RunningGateway> {
+  const { signal } = lifetime
+  const metrics = new Metrics()
+  const reloads = new Reloads(signal, log, metrics)
+  let onPolicy = () => {}
+  let onTls = () => {}
+
+  const policy = await livePolicy(config.policies, reloads, () => onPolicy())
+  const bundles = await liveBundles(config, reloads, () => onTls())
+  const pair = config.tls && (await liveKeyPair(config.tls, reloads, () => onTls()))
+  const issuers = await Promise.all(
+    Object.entries(config.issuers).map(async ([name, issuer]) => ({
+      name,
+      config: issuer,
+      keys: await openIssuerKeys(name, issuer, reloads, log),
+    })),
+  )
+  const upstreams = await openUpstreams(config, reloads)
+  const parts: Parts = {
+    config,
+    policy,
+    upstreams,
+    metrics,
+    log,
+    keys: await liveKeys(config, reloads),
+    routes: new Routes(config.upstreams),
+    authenticator: new Authenticator(bundles, new AccessTokens(issuers)),
+    identityTokens: new IdentityTokens(config.publicUrl),
+    store: new EmbeddedStore(config.dataDir),
+    cards: new CardSource(upstreams.values(), policy, log, signal),
+    streams: new OpenStreams(config.limits.keepAliveInterval, signal),
+    audit: new AuditLog(config.audit.file, log),
+  }
+  reportMismatches(config, policy.current, log)
+  onPolicy = () => {
+    reportMismatches(config, policy.current, log)
+    void parts.cards.refreshAll()
+  }
+
+  const { server, retls } = createListener(parts, pair && { pair, bundles })
+  onTls = retls
+  const admin = createAdmin(parts, reloads, () => server.listening)
+  signal.addEventListener('abort', () => {
+    for (const listener of [server, admin]) listener.close().closeAllConnections()
+  })
+  const port = await listen(server, config.listen)
+  const adminPort = config.admin && (await listen(admin, config.admin))
+  log('info', 'listening', { port, adminPort, publicUrl: config.publicUrl, policy: policy.current.hash })
+
+  let closing: Promise<void> | undefined
+  const close = async () => {
+    parts.streams.stopAll()
+    await drain(server)
+    lifetime.abort()
+    await parts.audit.close()
+    await parts.store.close()
+  }
+  return { port, adminPort, close: () => (closing ??= close()) }
+}
+
+async function drain(server: Server): Promise<void> {
+  const idleCloser = setInterval(() => server.closeIdleConnections(), 50)
+  await once(server.close(), 'close', { signal: AbortSignal.timeout(DRAIN_MS) }).catch(() => {})
+  clearInterval(idleCloser)
+}

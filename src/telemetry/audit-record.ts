@@ -1,0 +1,31 @@
+import type { Reason } from '../core/refusal.js'
+import type { Facts } from '../policy/facts.js'
+
+/** One line of the audit log. It never holds a credential or a message's text. */
+export interface AuditRecord {
+  readonly time: string
+  readonly id: string
+  readonly decision: 'allow' | 'deny'
+  readonly reason: Reason | null
+  readonly rule: string | null
+  readonly detail?: string | undefined
+  readonly caller: string | null
+  /** Callers, first to last. */
+  readonly chain: readonly string[]
+  readonly target: string | null
+  readonly skill?: string | undefined
+  readonly operation: string | null
+  readonly binding: string
+  readonly task?: string | undefined
+  readonly parentTask?: string | undefined
+  readonly chainId?: string | undefined
+  readonly traceId: string
+  readonly policy: string
+  readonly peer?: string | undefined
+  /** The subject of the caller's token. */
+  readonly subject?: string | undefined
+  /** The allow that this failure followed. */
+  readonly after?: string | undefined
+  /** The rest of what `decide` was given; absent when the call was refused before it. */
+  readonly facts?: Omit<Facts, 'now' | 'caller' | 'target' | 'skill'> | undefined
+}

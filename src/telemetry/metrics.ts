@@ -1,0 +1,44 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client'
+
+type Sample = readonly [labels: Record<string, string>, value: number]
+
+/** Every label value comes from the configuration or a fixed list, never from a caller. */
+export class Metrics {
+  readonly registry = new Registry()
+
+  readonly decisions = new Counter({
+    name: 'hopward_decisions_total',
+    help: 'Calls allowed and refused.',
+    labelNames: ['target', 'operation', 'decision', 'reason'],
+    registers: [this.registry],
+  })
+
+  readonly duration = new Histogram({
+    name: 'hopward_request_duration_seconds',
+    help: "Time until the reply or the start of its stream, the agent's time included.",
+    labelNames: ['operation'],
+    buckets: [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60],
+    registers: [this.registry],
+  })
+
+  readonly reloads = new Counter({
+    name: 'hopward_reloads_total',
+    help: 'Attempts to load changed files.',
+    labelNames: ['what', 'outcome'],
+    registers: [this.registry],
+  })
+
+  /** A gauge that is read when it is scraped. */
+  gauge(name: string, help: string, labelNames: string[], read: () => Iterable<Sample>): void {
+    new Gauge({
+      name,
+      help,
+      labelNames,
+      registers: [this.registry],
+      collect() {
+        this.reset()
+        for (const [labels, value] of read()) this.set(labels, value)
+      },
+    })
+  }
+}
