@@ -1,0 +1,71 @@
+// Who takes part in the demo. policies/demo.yaml says what each may do.
+
+export const TRUST_DOMAIN = 'corp.example'
+
+export interface OAuthClient {
+  id: string
+  /** The most that the token endpoint grants this client. */
+  scopes: string[]
+}
+
+/** The callers that start work, by their names in the policy. */
+export const OAUTH_CLIENTS: Record<string, OAuthClient> = {
+  'retail/storefront': { id: 'storefront', scopes: ['orders:write', 'inventory:read', 'inventory:write'] },
+  // The write scope is on purpose: the tour shows that a scope alone crosses no tenant boundary.
+  'acme/buyer': { id: 'acme-buyer', scopes: ['inventory:read', 'inventory:write'] },
+}
+
+export interface Work {
+  /** The message's data part. */
+  input: Record<string, unknown>
+  /** Calls `tenant/agent/skill` through the gateway, with the ticket of the call being served. */
+  delegate(target: string, input: Record<string, unknown>): Promise<string>
+}
+
+export interface Skill {
+  description: string
+  run(work: Work): Promise<string>
+}
+
+const STOCK = new Map<unknown, number>([['kettle', 12]])
+
+/** The agents behind the gateway, and their skills. */
+export const AGENTS: Record<string, Record<string, Skill>> = {
+  'retail/orders': {
+    'place-order': {
+      description: 'Reserves an item and charges for it.',
+      async run({ input: { item, amount }, delegate }) {
+        const reserved = await delegate('retail/inventory/reserve', { item })
+        const charged = await delegate('finance/payments/charge', { amount })
+        return `order placed: ${reserved}, ${charged}`
+      },
+    },
+  },
+  'retail/inventory': {
+    'check-stock': {
+      description: 'Says how many of an item are in stock.',
+      run: async ({ input: { item } }) => `${item}: ${STOCK.get(item) ?? 0} in stock`,
+    },
+    reserve: {
+      description: 'Sets an item aside, and has it restocked if there is none.',
+      async run({ input: { item }, delegate }) {
+        if (!STOCK.has(item)) await delegate('retail/purchasing/restock', { item })
+        return `${item} reserved`
+      },
+    },
+  },
+  'retail/purchasing': {
+    restock: {
+      description: 'Buys an item from its supplier.',
+      run: async ({ input: { item }, delegate }) =>
+        `${item} ordered, ${await delegate('finance/payments/pay-supplier', { amount: 500 })}`,
+    },
+  },
+  'finance/payments': {
+    charge: { description: 'Charges a customer.', run: async ({ input }) => `$${input.amount} charged` },
+    'pay-supplier': { description: 'Pays a supplier.', run: async ({ input }) => `$${input.amount} paid` },
+  },
+}
+
+/** Everyone who holds a certificate. */
+export const WORKLOADS = [...Object.keys(OAUTH_CLIENTS), ...Object.keys(AGENTS)]
