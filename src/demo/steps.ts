@@ -1,0 +1,104 @@
+// The tour, as data.
+
+export type Action =
+  | { kind: 'send'; target: string; input: Record<string, unknown> }
+  /** Asks for the task that the step's last send created. */
+  | { kind: 'getTask'; agent: string }
+  | { kind: 'card'; agent: string }
+
+export interface Call {
+  as: string
+  /** What its token is asked for. Default: all that the client may have. */
+  scopes?: string[]
+  does: Action
+  /** The gateway's decisions, in order: `allow` or a reason. The caller must see the last one. */
+  expect: string[]
+  /** What the caller must be told, when the call is allowed. */
+  answer?: string
+}
+
+export interface Step {
+  title: string
+  story: string
+  calls: Call[]
+}
+
+const STOREFRONT = 'retail/storefront'
+const PARTNER = 'acme/buyer'
+const INVENTORY = 'retail/inventory'
+
+const send = (target: string, input: Record<string, unknown>): Action => ({ kind: 'send', target, input })
+const order = (item: string, amount: number): Action => send('retail/orders/place-order', { item, amount })
+const checkStock = send('retail/inventory/check-stock', { item: 'kettle' })
+const charge = send('finance/payments/charge', { amount: 40 })
+
+export const STEPS: Step[] = [
+  {
+    title: 'An order that delegates',
+    story:
+      'The storefront shows its certificate and its token, and orders a kettle. ' +
+      'The orders agent calls two others, and the gateway judges each hop.',
+    calls: [
+      {
+        as: STOREFRONT,
+        does: order('kettle', 40),
+        expect: ['allow', 'allow', 'allow'],
+        answer: 'order placed: kettle reserved, $40 charged',
+      },
+    ],
+  },
+  {
+    title: 'A missing scope',
+    story:
+      'The same order with a read-only token. Then one for $25,000 with the usual token: ' +
+      'above $10,000 the policy asks for one scope more.',
+    calls: [
+      { as: STOREFRONT, scopes: ['inventory:read'], does: order('kettle', 40), expect: ['missing_scope'] },
+      { as: STOREFRONT, does: order('kettle', 25_000), expect: ['missing_scope'] },
+    ],
+  },
+  {
+    title: 'A tenant boundary',
+    story:
+      'A rule lets the partner Acme check stock. Its token has the scope to reserve too, but no rule ' +
+      'takes that across tenants. As far as Acme can tell, the payments agent does not exist.',
+    calls: [
+      { as: PARTNER, does: checkStock, expect: ['allow'], answer: 'kettle: 12 in stock' },
+      { as: PARTNER, does: send('retail/inventory/reserve', { item: 'kettle' }), expect: ['not_allowed'] },
+      { as: PARTNER, does: charge, expect: ['not_found'] },
+    ],
+  },
+  {
+    title: 'Someone else’s task',
+    story:
+      'The storefront starts a task and reads it back. Acme may use the same skill and has the task’s id, ' +
+      'yet gets the answer for a task that never was.',
+    calls: [
+      { as: STOREFRONT, does: checkStock, expect: ['allow'], answer: 'kettle: 12 in stock' },
+      { as: STOREFRONT, does: { kind: 'getTask', agent: INVENTORY }, expect: ['allow'], answer: 'kettle: 12 in stock' },
+      { as: PARTNER, does: { kind: 'getTask', agent: INVENTORY }, expect: ['task_not_found'] },
+    ],
+  },
+  {
+    title: 'A chain that goes too deep',
+    story:
+      'Pianos are out of stock, so one order sets off agent after agent until one tries to pay a supplier. ' +
+      'Each link has a rule, but the policy stops at three hops.',
+    calls: [{ as: STOREFRONT, does: order('piano', 4000), expect: ['allow', 'allow', 'allow', 'chain_too_deep'] }],
+  },
+  {
+    title: 'A dropped ticket',
+    story:
+      'Could an agent reset the count by leaving out its Hopward-Chain header? The orders agent repeats ' +
+      'the charge from step 1, with its own valid certificate and no ticket.',
+    calls: [{ as: 'retail/orders', does: charge, expect: ['chain_required'] }],
+  },
+  {
+    title: 'One agent, two cards',
+    story: 'Each caller’s extended card lists exactly the skills that it could use now.',
+    calls: [
+      { as: STOREFRONT, does: { kind: 'card', agent: INVENTORY }, expect: ['allow'], answer: 'check-stock, reserve' },
+      { as: PARTNER, does: { kind: 'card', agent: INVENTORY }, expect: ['allow'], answer: 'check-stock' },
+    ],
+  },
+]
