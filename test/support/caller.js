@@ -1,0 +1,55 @@
+import { Agent as HttpsAgent, request as httpsRequest } from 'node:https'
+import { text as readText } from 'node:stream/consumers'
+import { Agent, fetch } from 'undici'
+
+export const envelope = (method, params, id = 1) => JSON.stringify({ jsonrpc: '2.0', id, method, params })
+
+/** Someone who holds credentials. `tls` is `{ca, cert?, key?}`; `token` may be a promise. */
+export function createCaller({ url, tls, token, headers: ownHeaders = {} }) {
+  const dispatcher = new Agent({ connect: tls })
+  const agent = new HttpsAgent({ ...tls, keepAlive: true })
+  const headers = async () => ({ ...(token && { authorization: `Bearer ${await token}` }), ...ownHeaders })
+
+  /** Sends the path and headers as written. A list repeats a header, and `undefined` leaves it out. */
+  async function open(path, { method, headers: extra, body, signal } = {}) {
+    const usual = { 'a2a-version': '1.0', ...(body !== undefined && { 'content-type': 'application/json' }) }
+    const all = Object.entries({ ...usual, ...(await headers()), ...extra }).filter(([, value]) => value !== undefined)
+    method ??= body === undefined ? 'GET' : 'POST'
+    return new Promise((resolve, reject) => {
+      httpsRequest(url, { path, method, headers: Object.fromEntries(all), agent, signal }, resolve)
+        .on('error', reject)
+        .end(body)
+    })
+  }
+
+  async function request(path, options) {
+    const response = await open(path, options)
+    const text = await readText(response)
+    return {
+      status: response.statusCode,
+      headers: response.headers,
+      reason: response.headers['hopward-reason'],
+      decision: response.headers['hopward-decision'],
+      text,
+      get json() {
+        return JSON.parse(text)
+      },
+    }
+  }
+
+  return {
+    tls,
+    token,
+    headers,
+    open,
+    request,
+    rpc: (target, method, params, options) =>
+      request(`/agents/${target}/`, { body: envelope(method, params), ...options }),
+    send: (target, message, options) =>
+      request(`/agents/${target}/`, { body: envelope('SendMessage', { message }), ...options }),
+    card: (target, options) => request(`/agents/${target}/.well-known/agent-card.json`, options),
+    /** For official clients. */
+    fetch: async (address, init) =>
+      fetch(address, { ...init, dispatcher, headers: { ...init?.headers, ...(await headers()) } }),
+  }
+}

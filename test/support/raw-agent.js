@@ -1,0 +1,54 @@
+import { randomUUID } from 'node:crypto'
+import { createServer } from 'node:http'
+import { text as readText } from 'node:stream/consumers'
+import { agentCard } from './agent-card.js'
+import { listen } from './loopback.js'
+
+export const task = (fields) => ({
+  id: randomUUID(),
+  contextId: randomUUID(),
+  status: { state: 'TASK_STATE_WORKING' },
+  ...fields,
+})
+
+/** The ways to answer one JSON-RPC call. `response` is Node's own, for everything else. */
+function exchange(body, response) {
+  const envelope = (fields) => JSON.stringify({ jsonrpc: '2.0', id: body.id, ...fields })
+  const json = (text) => response.writeHead(200, { 'content-type': 'application/json' }).end(text)
+  return {
+    body,
+    response,
+    json,
+    result: (result) => json(envelope({ result })),
+    error: (error) => json(envelope({ error })),
+    /** Returns false when the connection is full, as `write` does. */
+    event(result, end = '\n\n') {
+      if (!response.headersSent) response.writeHead(200, { 'content-type': 'text/event-stream' })
+      return response.write(`data: ${envelope({ result })}${end}`)
+    },
+  }
+}
+
+/** An agent with no SDK and no manners. `answerNext(script)` scripts one reply; otherwise it makes a new task. */
+export async function startRawAgent({ name, skills, port, card, cardPath = '/.well-known/agent-card.json' }) {
+  const requests = []
+  const scripts = []
+  const server = createServer(async (request, response) => {
+    if (request.url === cardPath) {
+      response.writeHead(200, { 'content-type': 'application/json' })
+      return response.end(JSON.stringify(agentCard({ name, url, skills, ...card })))
+    }
+    if (request.url.startsWith('/.well-known/')) return response.writeHead(404).end()
+
+    const { method, headers, socket } = request
+    const record = { method, url: request.url, headers, remotePort: socket.remotePort, closed: false }
+    requests.push(record)
+    response.on('close', () => Object.assign(record, { closed: true }))
+    record.text = await readText(request)
+    const script = scripts.shift() ?? ((reply) => reply.result({ task: task() }))
+    await script(exchange(JSON.parse(record.text || '{}'), response))
+  })
+  const { origin, stop } = await listen(server, port)
+  const url = `${origin}/rpc`
+  return { origin, upstream: { url }, requests, answerNext: (script) => scripts.push(script), stop }
+}

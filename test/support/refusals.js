@@ -1,0 +1,27 @@
+import { expect } from 'vitest'
+
+const statuses = {
+  bad_request: [400],
+  unauthenticated: [401],
+  not_found: [404],
+  too_large: [413],
+  upstream_failed: [502, 504],
+  unavailable: [503],
+  task_not_found: [200, 404],
+}
+
+/**
+ * Runs a call from an official client or a raw caller, and proves that it was refused for this reason,
+ * that the audit log says so, and that nothing reached any agent. Gives the refusal, with its audit `record`.
+ */
+export async function expectRefusal(world, reason, call) {
+  const before = world.requestCount()
+  const refusal = await call().catch((error) => error)
+
+  expect(refusal?.reason, refusal?.text ?? refusal?.message ?? 'the call went through').toBe(reason)
+  if (refusal.status !== undefined) expect(statuses[reason] ?? [403]).toContain(refusal.status)
+  refusal.record = await world.audit.find(refusal.decision)
+  expect(refusal.record).toMatchObject({ decision: 'deny', reason })
+  expect(world.requestCount(), 'requests that reached an agent').toBe(before)
+  return refusal
+}

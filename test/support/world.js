@@ -1,0 +1,166 @@
+import { mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { dirname, join } from 'node:path'
+import { afterAll, beforeAll, expect } from 'vitest'
+import { stringify } from 'yaml'
+import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { auditLog } from './audit-log.js'
+import { jsonRpc } from './bindings/json-rpc.js'
+import { createCaller } from './caller.js'
+import { companyPolicy, scopes, usualScopes } from './company.js'
+import { startGateway } from './gateway.js'
+import { startIssuer } from './issuer.js'
+import { reservePort } from './loopback.js'
+import { startOAuthServer } from './oauth-server.js'
+import { startRawAgent } from './raw-agent.js'
+import { expectRefusal } from './refusals.js'
+
+export const toYaml = (value) => stringify(value, { aliasDuplicateObjects: false })
+
+/**
+ * A whole deployment: a gateway process, two issuers, and a running agent for each one in the policy that has skills.
+ *
+ *   binding                how `client` and the agents speak
+ *   policy(policy)         edits the company's policy
+ *   agents                 by name, options for that agent; `start` replaces the function that starts it
+ *   config(config, world)  edits gateway.yaml, and may write files and start servers first
+ *   env                    the gateway's extra environment
+ */
+export class World {
+  agents = {}
+  issuers = {}
+  #options
+
+  constructor(options = {}) {
+    this.#options = options
+    this.binding = options.binding ?? jsonRpc
+  }
+
+  async start() {
+    this.dir = mkdtempSync(join(tmpdir(), 'hopward-test-'))
+    const port = await reservePort()
+    this.url = `https://127.0.0.1:${port}`
+    this.audit = auditLog(this.path('audit.jsonl'))
+    this.policy = this.editedPolicy()
+    this.write('policies/company.yaml', toYaml(this.policy))
+
+    this.authority = createAuthority({ name: 'corp.test' })
+    const server = issue(this.authority, { ips: ['127.0.0.1'] })
+    this.write('certs/corp.test.pem', this.authority.cert)
+    this.write('certs/gateway.pem', server.cert)
+    this.write('certs/gateway.key', server.key)
+
+    const audience = this.url
+    this.issuers.corp = await startOAuthServer({ audience, scopes, clients: ['storefront', 'acme-buyer', 'stranger'] })
+    this.issuers.lab = await startIssuer({ audience })
+    await this.#startAgents()
+
+    const each = (things, entry) => Object.fromEntries(Object.entries(things).map(([name, it]) => [name, entry(it)]))
+    this.config = {
+      publicUrl: this.url,
+      listen: { port },
+      admin: { port: 0 },
+      tls: { cert: 'certs/gateway.pem', key: 'certs/gateway.key' },
+      trustDomains: { 'corp.test': { bundle: 'certs/corp.test.pem' } },
+      issuers: each(this.issuers, ({ url }) => ({ issuer: url, audience })),
+      upstreams: each(this.agents, ({ upstream }) => ({ ...upstream })),
+      policies: 'policies',
+      dataDir: 'data',
+      audit: { file: 'audit.jsonl' },
+    }
+    await this.#options.config?.(this.config, this)
+    await this.restart()
+  }
+
+  async #startAgents() {
+    for (const [name, { skills }] of Object.entries(this.policy.agents)) {
+      if (!skills) continue
+      const usual = name === 'retail/raw' ? startRawAgent : this.binding.startAgent
+      const { start = usual, ...options } = this.#options.agents?.[name] ?? {}
+      this.agents[name] = await start({ name, skills: Object.keys(skills), ...options })
+    }
+  }
+
+  /** Kills the gateway without warning, and starts it from `config` with the same data. */
+  async restart() {
+    await this.gateway?.stop()
+    this.gateway = await startGateway(this.write('gateway.yaml', toYaml(this.config)), this.#options.env)
+  }
+
+  async stop() {
+    await this.gateway?.stop()
+    await Promise.all([...Object.values(this.agents), ...Object.values(this.issuers)].map((server) => server.stop()))
+    rmSync(this.dir, { recursive: true, force: true })
+  }
+
+  path(file) {
+    return join(this.dir, file)
+  }
+
+  /** Replaces a file in one step, so that the gateway never reads half of it. */
+  write(file, text) {
+    mkdirSync(dirname(this.path(file)), { recursive: true })
+    writeFileSync(this.path('next.tmp'), text)
+    renameSync(this.path('next.tmp'), this.path(file))
+    return this.path(file)
+  }
+
+  /** A fresh copy of the policy that this world started with, after `edit`. */
+  editedPolicy(edit) {
+    const policy = companyPolicy()
+    this.#options.policy?.(policy)
+    edit?.(policy)
+    return policy
+  }
+
+  /** Puts `editedPolicy(edit)` in force. With no edit, that is the first policy again. */
+  async changePolicy(edit) {
+    const reloads = () => this.gateway.metric('hopward_reloads_total', { what: 'policy' })
+    const before = await reloads()
+    this.policy = this.editedPolicy(edit)
+    this.write('policies/company.yaml', toYaml(this.policy))
+    await expect.poll(reloads).toBeGreaterThan(before)
+  }
+
+  /**
+   * A raw caller with the credentials that the policy lists for this name, or none without a name.
+   * `certificate` and `token` replace them (null leaves one out); `scopes` and `claims` shape the token.
+   */
+  caller(name, { scopes = usualScopes, claims, certificate, token, ticket, headers } = {}) {
+    const { spiffe, oauth } = name ? this.policy.agents[name].identity : {}
+    if (certificate === undefined && spiffe) certificate = issue(this.authority, { uris: [spiffe] })
+    if (token === undefined && oauth) token = this.issuers[oauth.issuer].token(oauth.client, scopes, claims)
+    return createCaller({
+      url: this.url,
+      tls: { ca: this.authority.cert, ...certificate },
+      token,
+      headers: { ...(ticket !== undefined && { 'hopward-chain': ticket }), ...headers },
+    })
+  }
+
+  /** The official client of this world's binding. Takes the options of `caller`, and `discover`. */
+  client(name, target, options) {
+    return this.binding.connect(this.caller(name, options), `${this.url}/agents/${target}/`, options)
+  }
+
+  /** The last message that this agent ran, with its `headers` and `ticket`. */
+  received(name) {
+    return this.agents[name].received.at(-1)
+  }
+
+  requestCount() {
+    return Object.values(this.agents).reduce((sum, agent) => sum + agent.requests.length, 0)
+  }
+
+  expectRefusal(reason, call) {
+    return expectRefusal(this, reason, call)
+  }
+}
+
+/** One world for all the tests of the enclosing file or `describe`. */
+export function useWorld(options) {
+  const world = new World(options)
+  beforeAll(() => world.start())
+  afterAll(() => world.stop())
+  return world
+}
