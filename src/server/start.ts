@@ -4,7 +4,7 @@ import { Routes } from '../bindings/route.js'
 import { CardSource } from '../cards/card-source.js'
 import { loadConfig } from '../config/load.js'
 import type { Config } from '../config/schema.js'
-import { createLog, type Log } from '../core/log.js'
+import { type Log, logToStderr } from '../core/log.js'
 import { IdentityTokens } from '../delegation/identity-token.js'
 import { OpenStreams } from '../gateway/open-streams.js'
 import type { Parts } from '../gateway/parts.js'
@@ -29,12 +29,12 @@ export interface RunningGateway {
   close(): Promise<void>
 }
 
-export async function startGateway(configFile: string, options: { quiet?: boolean } = {}): Promise<RunningGateway> {
+export async function startGateway(configFile: string, { log = logToStderr }: { log?: Log } = {}): Promise<RunningGateway> {
   const config = await loadConfig(configFile)
   const lifetime = new AbortController()
   setMaxListeners(0, lifetime.signal)
   try {
-    return await start(config, createLog(options.quiet), lifetime)
+    return await start(config, log, lifetime)
   } catch (error) {
     lifetime.abort()
     throw error
