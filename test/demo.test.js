@@ -133,9 +133,16 @@ describe('while it serves', () => {
     expect(response.status).toBe(401)
   })
 
+  test('a broken edit is reported with its place, and the last good policy stays', async () => {
+    writeFileSync(policy, POLICY.replace('maxHops', 'maxHop'))
+    await expect.poll(sinceTheTour).toMatch(/policy reload failed[\s\S]*demo\.yaml:\d+/)
+    expect(await paste(commands.order)).toContain('order placed')
+  })
+
   test('uncommenting the deny rule locks the storefront out', async () => {
     writeFileSync(policy, POLICY.replace('# deny:\n# ', 'deny:\n'))
-    await expect.poll(() => paste(`${commands.order.trimEnd()} -i`)).toMatch(/hopward-reason: denied/i)
+    await expect.poll(sinceTheTour).toContain('policy reloaded')
+    expect(await paste(`${commands.order.trimEnd()} -i`)).toMatch(/hopward-reason: denied/i)
     await expect.poll(sinceTheTour).toMatch(/✗ .*denied\s+deny\.leaked-credential/)
   })
 

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Agent, fetch as undiciFetch } from 'undici'
 import { stringify } from 'yaml'
+import type { Log } from '../core/log.js'
 import { ensurePki } from '../pki/folder.js'
 import { startGateway } from '../server/start.js'
 import { startAgent } from './agent-server.js'
@@ -26,20 +27,20 @@ export interface Deployment {
 type OnClose = (undo: () => unknown) => void
 
 /** `policies` is an absolute path, and is read in place. Ports and files are new each time, so several can run. */
-export async function startDeployment(policies: string): Promise<Deployment> {
+export async function startDeployment(policies: string, log: Log): Promise<Deployment> {
   const undos: (() => unknown)[] = []
   async function close(): Promise<void> {
     for (const undo of undos.splice(0).reverse()) await undo()
   }
   try {
-    return { ...(await assemble(policies, (undo) => undos.push(undo))), close }
+    return { ...(await assemble(policies, log, (undo) => undos.push(undo))), close }
   } catch (error) {
     await close()
     throw error
   }
 }
 
-async function assemble(policies: string, onClose: OnClose): Promise<Omit<Deployment, 'close'>> {
+async function assemble(policies: string, log: Log, onClose: OnClose): Promise<Omit<Deployment, 'close'>> {
   const dir = mkdtempSync(join(tmpdir(), 'hopward-demo-'))
   onClose(() => rmSync(dir, { recursive: true, force: true }))
   const files = {
@@ -86,7 +87,7 @@ async function assemble(policies: string, onClose: OnClose): Promise<Omit<Deploy
   }
   writeFileSync(files.config, stringify(config))
   await reserved.close()
-  const gateway = await startGateway(files.config, { quiet: true })
+  const gateway = await startGateway(files.config, { log })
   onClose(() => gateway.close())
 
   async function callerFor(name: string, scopes?: string[]): Promise<Caller> {

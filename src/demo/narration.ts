@@ -1,5 +1,6 @@
 // What the demo prints about the deployment, the tour and each decision.
 
+import type { Log } from '../core/log.js'
 import { printable } from '../core/text.js'
 import type { AuditRecord } from '../telemetry/audit-record.js'
 import { AGENTS, OAUTH_CLIENTS } from './cast.js'
@@ -52,6 +53,18 @@ export function decisionReport(record: AuditRecord): string {
   const refusal = `${INDENT}${paint('red', '✗')} ${route}  ${paint('red', reason)}`
   const why = oneLine([rule, detail].filter(Boolean).join(': '))
   return why ? `${refusal}\n${paint('dim', wrap(why, `${INDENT}  ${' '.repeat(branch.length)}`))}` : refusal
+}
+
+/** The gateway's own log, such as a policy reload or why one failed, as plain text. */
+export const printGatewayLog: Log = (level, message, fields = {}) => {
+  // The introduction gives the addresses.
+  if (message === 'listening') return
+  const { what, ...details } = fields
+  const lines = Object.entries(details).map(
+    ([name, value]) => `${name}: ${typeof value === 'string' ? value : JSON.stringify(value)}`,
+  )
+  const text = printable([what ? `${what} ${message}` : message, ...lines].join('\n'))
+  console.log(paint(level === 'info' ? 'bold' : 'yellow', `${INDENT}• ${text.replaceAll('\n', `\n${INDENT}  `)}`))
 }
 
 /** A caller chooses some of this text, and must not be able to add a line of its own. */

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { followAudit } from './audit-trail.js'
 import { type Deployment, startDeployment } from './deployment.js'
-import { decisionReport, introduction, stepReport, verdict } from './narration.js'
+import { decisionReport, introduction, printGatewayLog, stepReport, verdict } from './narration.js'
 import { STEPS } from './steps.js'
 import { runStep } from './tour.js'
 import { tryIt } from './try-it.js'
@@ -18,7 +18,7 @@ export interface DemoOptions {
 
 /** Resolves, once everything has stopped, to whether the whole tour went as expected. */
 export async function runDemo({ policies, once, stop }: DemoOptions): Promise<boolean> {
-  const deployment = await startDeployment(policies)
+  const deployment = await startDeployment(policies, printGatewayLog)
   try {
     console.log(introduction(deployment))
     const asExpected = await tour(deployment, stop)
