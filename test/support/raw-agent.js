@@ -29,10 +29,13 @@ function exchange(body, response) {
   }
 }
 
-/** An agent with no SDK and no manners. `answerNext(script)` scripts one reply; otherwise it makes a new task. */
+const newTask = ({ result }) => result({ task: task() })
+
+/** An agent with no SDK and no manners. It answers with a new task, unless a script says otherwise. */
 export async function startRawAgent({ name, skills, port, card, cardPath = '/.well-known/agent-card.json' }) {
   const requests = []
   const scripts = []
+  let usual = newTask
   const server = createServer(async (request, response) => {
     if (request.url === cardPath) {
       response.writeHead(200, { 'content-type': 'application/json' })
@@ -45,10 +48,19 @@ export async function startRawAgent({ name, skills, port, card, cardPath = '/.we
     requests.push(record)
     response.on('close', () => Object.assign(record, { closed: true }))
     record.text = await readText(request)
-    const script = scripts.shift() ?? ((reply) => reply.result({ task: task() }))
+    const script = scripts.shift() ?? usual
     await script(exchange(JSON.parse(record.text || '{}'), response))
   })
   const { origin, stop } = await listen(server, port)
   const url = `${origin}/rpc`
-  return { origin, upstream: { url }, requests, answerNext: (script) => scripts.push(script), stop }
+  return {
+    origin,
+    upstream: { url },
+    requests,
+    answerNext: (script) => scripts.push(script),
+    answerAlways(script = newTask) {
+      usual = script
+    },
+    stop,
+  }
 }

@@ -1,0 +1,104 @@
+import { describe, expect, test } from 'vitest'
+import { issue } from '../../dist/pki/authority.js'
+import { bindings } from '../support/bindings/index.js'
+import { spiffeId } from '../support/company.js'
+import { now } from '../support/issuer.js'
+import { collect, message, stateOf } from '../support/messages.js'
+import { useWorld } from '../support/world.js'
+
+describe.each(bindings)('streams over $name', (binding) => {
+  const world = useWorld({ binding })
+  const inventory = (name, options) => world.client(name, 'retail/inventory', options)
+  const agent = () => world.agents['retail/inventory']
+
+  /** Opens a stream on a task that keeps working, and reads its first event. */
+  async function hold(client, skill = 'check-stock') {
+    const events = client.stream(message(skill, { text: 'hold' }))
+    const { task } = (await events.next()).value
+    return { events, id: task.id }
+  }
+
+  test('events arrive in order while the agent is still working', async () => {
+    const { events, id } = await hold(inventory('retail/storefront'))
+    agent().release(id)
+    expect((await collect(events)).map((event) => Object.keys(event)[0])).toEqual(['artifactUpdate', 'statusUpdate'])
+  })
+
+  test('a stream may be one message and no task', async () => {
+    const events = await collect(inventory('acme/buyer').stream(message('check-stock', { text: 'chat' })))
+    expect(events).toMatchObject([{ message: { parts: [{ text: 'hi' }] } }])
+  })
+
+  test('a stream is judged like a send', async () => {
+    await world.expectRefusal('not_allowed', () => collect(inventory('acme/buyer').stream(message('reserve'))))
+    await world.expectRefusal('unauthenticated', () => collect(inventory().stream(message('check-stock'))))
+  })
+
+  test('a task has its owner from the first event on', async () => {
+    const { events, id } = await hold(inventory('retail/storefront'))
+    await world.expectRefusal('task_not_found', () => collect(inventory('acme/buyer').subscribe(id)))
+    await world.expectRefusal('task_not_found', () => inventory('acme/buyer').cancelTask(id))
+
+    const second = inventory('retail/storefront').subscribe(id)
+    expect(stateOf((await second.next()).value)).toBe('WORKING')
+    agent().release(id)
+    expect(stateOf((await collect(second)).at(-1))).toBe('COMPLETED')
+    expect(stateOf((await collect(events)).at(-1))).toBe('COMPLETED')
+  })
+
+  test("the agent's error before a first event reaches the caller", async () => {
+    const client = inventory('retail/storefront')
+    const { id } = await client.send(message('check-stock'))
+    await expect(collect(client.subscribe(id))).rejects.toMatchObject({ kind: 'UnsupportedOperationError' })
+  })
+
+  test('a caller that leaves closes the call to the agent, and its task goes on', async () => {
+    const client = inventory('retail/storefront')
+    const { events, id } = await hold(client)
+    const upstreamCall = agent().requests.at(-1)
+    expect(upstreamCall.closed).toBe(false)
+    await events.return()
+    await expect.poll(() => upstreamCall.closed).toBe(true)
+    expect(stateOf(await client.getTask(id))).toBe('WORKING')
+  })
+
+  test('a stream ends when its token or its certificate expires', async () => {
+    const exp = now() + 4
+    const certificate = issue(world.authority, { uris: [spiffeId('retail/kiosk')], notAfter: new Date(exp * 1000) })
+    const expiring = [inventory('retail/batch', { claims: { exp } }), inventory('retail/kiosk', { certificate })]
+    const streams = await Promise.all(expiring.map((client) => hold(client)))
+    const upstreamCalls = agent().requests.slice(-2)
+
+    for (const { events } of streams) {
+      await expect(collect(events)).rejects.toMatchObject({ reason: 'unauthenticated' })
+      expect(Date.now()).toBeGreaterThan(exp * 1000 - 100)
+    }
+    await expect.poll(() => upstreamCalls.map((call) => call.closed)).toEqual([true, true])
+  })
+
+  test('a stream ends when the rule that allowed it runs out', async () => {
+    await world.changePolicy(({ allow }) => {
+      allow['acme-checks-stock'].until = new Date(Date.now() + 4000).toISOString()
+    })
+    const { events } = await hold(inventory('acme/buyer'))
+    await expect(collect(events)).rejects.toMatchObject({ reason: 'not_allowed' })
+  })
+
+  test('a stream ends when the policy no longer allows it, and other streams go on', async () => {
+    const revoked = await hold(inventory('retail/storefront'), 'reserve')
+    const upstreamCall = agent().requests.at(-1)
+    const subscription = inventory('retail/storefront').subscribe(revoked.id)
+    await subscription.next()
+    const untouched = await hold(inventory('retail/storefront'), 'check-stock')
+
+    await world.changePolicy(({ deny }) => {
+      deny.incident = { from: ['retail/storefront'], to: ['retail/inventory/reserve'] }
+    })
+
+    await expect(collect(revoked.events)).rejects.toMatchObject({ reason: 'denied' })
+    await expect(collect(subscription)).rejects.toMatchObject({ reason: 'denied' })
+    await expect.poll(() => upstreamCall.closed).toBe(true)
+    agent().release(untouched.id)
+    expect(stateOf((await collect(untouched.events)).at(-1))).toBe('COMPLETED')
+  })
+})
