@@ -58,6 +58,14 @@ describe.each(bindings)('task lists over $name', (binding) => {
     expect(await inventory('retail/kiosk').listTasks()).toMatchObject({ tasks: [], totalSize: 0, nextPageToken: '' })
   })
 
+  test("a caller's only task is found among many, and filters apply to it", async () => {
+    const client = inventory('retail/batch')
+    const { id } = await client.send(message('check-stock', { contextId: 'session-1' }))
+    expect(await client.listTasks()).toMatchObject({ tasks: [{ id, contextId: 'session-1' }], totalSize: 1 })
+    expect((await client.listTasks({ status: 'TASK_STATE_COMPLETED' })).totalSize).toBe(1)
+    expect((await client.listTasks({ status: 'TASK_STATE_INPUT_REQUIRED' })).totalSize).toBe(0)
+  })
+
   test('a page token shows no task id', async () => {
     const { nextPageToken } = await inventory('retail/storefront').listTasks({ pageSize: 2 })
     const decode = (text) => text.split('.').map((part) => Buffer.from(part, 'base64url').toString('latin1'))
