@@ -11,5 +11,6 @@ export default defineConfig({
     hookTimeout: 60_000,
     expect: { poll: { timeout: 20_000, interval: 25 } },
     maxWorkers: 3,
+    silent: 'passed-only',
   },
 })
