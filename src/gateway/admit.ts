@@ -14,6 +14,7 @@ export type Ask = Omit<Facts, 'now' | 'caller' | 'scopes' | 'chain'>
 export interface Admission {
   readonly asker: Asker
   readonly permit: Permit
+  readonly permits: Permits
   /** The ticket for the target. */
   readonly ticket: Ticket
 }
@@ -44,29 +45,47 @@ export const factsFor = ({ now, agent, token, chain }: Asker, ask: Ask): Facts =
   foreignTask: ask.foreignTask,
 })
 
-export function judge(exchange: Exchange, asker: Asker, ask: Ask): Permit | Refusal {
-  exchange.notes.facts = factsFor(asker, ask)
-  return decide(exchange.policy, exchange.notes.facts)
+/** The permit for what a call does, then one for each further thing that it names. */
+export type Permits = readonly [Permit, ...Permit[]]
+
+/** Allows the call only if every ask is allowed. The facts that decided it go on the record. */
+export function judge(exchange: Exchange, asker: Asker, ask: Ask, further: readonly Ask[] = []): Permits | Refusal {
+  const judgeOne = (one: Ask) => {
+    exchange.notes.facts = factsFor(asker, one)
+    return decide(exchange.policy, exchange.notes.facts)
+  }
+  const first = judgeOne(ask)
+  if (first instanceof Refusal) return first
+  const permits: [Permit, ...Permit[]] = [first]
+  for (const one of further) {
+    const decision = judgeOne(one)
+    if (decision instanceof Refusal) return decision
+    permits.push(decision)
+  }
+  exchange.notes.facts = first.facts
+  return permits
 }
 
 /** Charges the chain's budget for a judged call, and audits the allow. */
-export async function admit(exchange: Exchange, asker: Asker, judged: Permit | Refusal): Promise<Admission | Refusal> {
-  const permit = asker.ticket ? await applyBudget(exchange, asker.ticket, judged) : judged
-  if (permit instanceof Refusal) return permit
+export async function admit(exchange: Exchange, asker: Asker, judged: Permits | Refusal): Promise<Admission | Refusal> {
+  const permits = (asker.ticket && (await overBudget(exchange, asker.ticket, judged))) ?? judged
+  if (permits instanceof Refusal) return permits
+  const [permit] = permits
   const ticket = nextTicket(exchange.policy, permit, asker.ticket, exchange.trace.traceId)
   exchange.notes.chainId = ticket.chainId
-  return (await exchange.allow(permit)) ?? { asker, permit, ticket }
+  return (await exchange.allow(permit)) ?? { asker, permit, permits, ticket }
 }
 
 /** Calls are judged as if the budget were whole, so that only allowed ones spend it, each in one atomic step. */
-async function applyBudget({ parts, policy, notes }: Exchange, ticket: Ticket, judged: Permit | Refusal) {
+async function overBudget({ parts, policy, notes }: Exchange, ticket: Ticket, judged: Permits | Refusal) {
   const { facts } = notes
-  if (facts?.intent !== 'work' || facts.chain.ticket !== 'live') return judged
+  if (facts?.intent !== 'work' || facts.chain.ticket !== 'live') return undefined
   const counter = { name: `chain ${ticket.chainId}`, expiresAt: ticket.chainEndsAt }
   const limit = policy.limits.maxCallsPerChain
   const exhausted =
     judged instanceof Refusal ? (await parts.store.spent(counter)) >= limit : !(await parts.store.spend(counter, limit))
-  if (!exhausted) return judged
+  if (!exhausted) return undefined
   notes.facts = { ...facts, chain: { ...facts.chain, calls: limit } }
-  return decide(policy, notes.facts)
+  const decision = decide(policy, notes.facts)
+  return decision instanceof Refusal ? decision : new Refusal('chain_budget')
 }

@@ -21,7 +21,8 @@ export function pickInputs(skills: Iterable<Skill>, data: unknown): Inputs | und
   const spellings = Object.keys(data).map(foldKey)
   for (const name of names) {
     const folded = foldKey(name)
-    const value = spellings.indexOf(folded) === spellings.lastIndexOf(folded) ? inputValue(data[name]) : undefined
+    const once = Object.hasOwn(data, name) && spellings.indexOf(folded) === spellings.lastIndexOf(folded)
+    const value = once ? inputValue(data[name]) : undefined
     if (value !== undefined) picked[name] = value
   }
   return picked

@@ -18,8 +18,10 @@ export interface Holding {
   readonly createdAt: number
   /** The skill that a task is pinned to; absent when it needs all. */
   readonly skill?: string | undefined
-  /** A task's latest inputs. */
-  readonly inputs?: Inputs | undefined
+  /** Every set of inputs that a task has been sent, since the gateway cannot know which the agent took up. */
+  readonly inputs?: readonly Inputs[] | undefined
+  /** A task's context, by the agent's name for it. */
+  readonly context?: string | undefined
   /** The owner's own name for a context. */
   readonly alias?: string | undefined
 }

@@ -1,9 +1,13 @@
 import { hash } from 'node:crypto'
+import { isDeepStrictEqual } from 'node:util'
 import type { Subject } from '../../bindings/a2a/dialect.js'
 import { isId } from '../../bindings/shape.js'
-import { arrayOr, isObject, type JsonObject, objectOr } from '../../core/json.js'
+import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core/json.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
+import type { Inputs } from '../../policy/inputs.js'
 import type { Holding, Store } from '../../store/store.js'
+
+const MAX_INPUT_SETS = 64
 
 /** What a new task is pinned to. */
 export type Pin = Pick<Holding, 'skill' | 'inputs'>
@@ -35,8 +39,12 @@ export class Ownership {
     return this.store.tasksOf(this.agent, this.owner, limit)
   }
 
-  amendTask(id: string, holding: Holding): Promise<void> {
-    return this.store.amend({ kind: 'task', agent: this.agent, id }, holding)
+  async addInputs(id: string, holding: Holding, added: Inputs): Promise<void> {
+    const known = holding.inputs ?? []
+    if (known.some((inputs) => isDeepStrictEqual(inputs, added))) return
+    // An empty set passes no check, so a task with too many to remember needs its inputs on every follow-up.
+    const inputs = known.length < MAX_INPUT_SETS ? [...known, added] : [{}]
+    await this.store.amend({ kind: 'task', agent: this.agent, id }, { ...holding, inputs })
   }
 
   /** The id under which the agent knows the context that the caller named. */
@@ -67,7 +75,7 @@ export class Ownership {
       if (holding && holding.owner !== this.owner) return upstreamFailed("the reply names someone else's task")
     }
     const [ownTask, ownContext] = await Promise.all([
-      !isId(task) || this.#tasks.has(task) || this.#holdTask(task, pin),
+      !isId(task) || this.#tasks.has(task) || this.#holdTask(task, textOr(context), pin),
       !isId(context) || this.#contexts.has(context) || this.#holdContext(context, pin !== undefined),
     ])
     if (!ownTask) return upstreamFailed("the reply names someone else's task")
@@ -83,9 +91,9 @@ export class Ownership {
     return undefined
   }
 
-  async #holdTask(id: string, pin: Pin | undefined): Promise<boolean> {
+  async #holdTask(id: string, context: string | undefined, pin: Pin | undefined): Promise<boolean> {
     if (!pin) return (await this.task(id)) !== undefined
-    const holding = { owner: this.owner, createdAt: Date.now(), skill: pin.skill, inputs: pin.inputs }
+    const holding = { owner: this.owner, createdAt: Date.now(), skill: pin.skill, inputs: pin.inputs, context }
     const { owner } = await this.store.claim({ kind: 'task', agent: this.agent, id }, holding)
     if (owner === this.owner) this.#tasks.add(id)
     return owner === this.owner

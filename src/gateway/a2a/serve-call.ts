@@ -32,7 +32,7 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
   if (destination instanceof Refusal) return destination
   const { party, upstream } = destination
   const ownership = new Ownership(parts.store, party.name, asker.owner)
-  const { decision, holding } = await judgeCall(exchange, asker, party, call, ownership)
+  const { decision, holding, context } = await judgeCall(exchange, asker, party, call, ownership)
   const admission = await admit(exchange, asker, decision)
   if (admission instanceof Refusal) return admission
   const { permit, ticket } = admission
@@ -45,7 +45,7 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
   const { skill, inputs, intent } = permit.facts
   stampCall(binding.dialect, call, {
     tenant: upstream.config.tenant,
-    context: call.context === undefined ? undefined : await ownership.context(call.context),
+    context,
     skill: skill ?? call.skill,
     hopward: { chainId: ticket.chainId, traceId: ticket.traceId, parentTaskId: notes.parentTask },
   })
@@ -53,13 +53,11 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
   if (call.operation === 'ListTasks') return listTasks({ exchange, binding, upstream, headers, asker, ownership }, call)
 
   // Stored first: if the reply is lost, the agent may be working on the new inputs all the same.
-  if (call.task && holding && intent === 'work' && inputs !== holding.inputs) {
-    await ownership.amendTask(call.task, { ...holding, inputs })
-  }
+  if (call.task && holding && inputs) await ownership.addInputs(call.task, holding, inputs)
   const reply = await binding.forward(upstream, call, headers)
   if (reply instanceof Refusal) return reply
 
-  const pin = intent === 'work' ? { skill, inputs } : undefined
+  const pin = intent === 'work' ? { skill, inputs: inputs && [inputs] } : undefined
   const vet = async (answer: Answer) => {
     if (answer.failed) return undefined
     if (intent === 'manage') return vetPushConfigs(answer.result, call.task)
