@@ -1,5 +1,5 @@
 // Verifies the `Hopward-Identity` header.
-import { createLocalJWKSet, createRemoteJWKSet, customFetch, type JSONWebKeySet, jwtVerify } from 'jose'
+import { createLocalJWKSet, createRemoteJWKSet, customFetch, errors, type JSONWebKeySet, jwtVerify } from 'jose'
 
 const TYPE = 'hopward-identity+jwt'
 const CLOCK_TOLERANCE_SECONDS = 5
@@ -62,5 +62,10 @@ const isNames = (value: unknown): value is string[] =>
   Array.isArray(value) && value.every((item) => typeof item === 'string')
 
 /** Fetch says only "fetch failed"; the reason, such as an unknown CA, is its cause. */
-const explain = ({ message, cause }: Error): string =>
-  cause instanceof Error ? `${message} (${cause.message})` : message
+function explain(error: Error): string {
+  if (error instanceof errors.JWTClaimValidationFailed && (error.claim === 'aud' || error.claim === 'iss')) {
+    const option = error.claim === 'aud' ? 'agent' : 'publicUrl'
+    return `${error.message}: it is ${JSON.stringify(error.payload[error.claim])}, and the ${option} option differs`
+  }
+  return error.cause instanceof Error ? `${error.message} (${error.cause.message})` : error.message
+}

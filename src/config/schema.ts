@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { z } from 'zod'
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
@@ -36,7 +37,8 @@ const headerName = z
 
 /** The format of gateway.yaml, whose paths are relative to `folder`. */
 export function configSchema(folder: string) {
-  const path = text.transform((written) => resolve(folder, written))
+  const created = text.transform((written) => resolve(folder, written))
+  const path = created.refine(existsSync, { error: ({ input }) => `there is nothing at ${input}` })
 
   const issuer = closed({
     issuer: text.describe("The tokens' exact `iss`."),
@@ -90,9 +92,9 @@ export function configSchema(folder: string) {
     issuers: section(z.string().regex(SIMPLE_NAME, 'expected letters, digits, dots, dashes and underscores'), issuer),
     upstreams: section(z.string().regex(AGENT_NAME, 'expected tenant/name, as in the policy'), upstream),
     policies: path.prefault('policies'),
-    dataDir: path.prefault('data'),
+    dataDir: created.prefault('data'),
     keys: path.optional(),
-    audit: orEmpty(closed({ file: path.optional() })),
+    audit: orEmpty(closed({ file: created.optional() })),
     allowedOrigins: list(origin).describe('Web origins, besides publicUrl, whose pages may call.'),
     limits: orEmpty(
       closed({

@@ -22,7 +22,7 @@ export const REASONS = {
   bad_request: { http: 400, grpc: 3, message: 'The request is malformed.' },
   too_large: { http: 413, grpc: 8, message: 'The request is too large.' },
   rate_limited: { http: 429, grpc: 8, message: 'Too many requests.' },
-  upstream_failed: { http: 502, grpc: 14, message: 'The agent gave no usable answer.' },
+  upstream_failed: { http: 502, grpc: 14, message: 'The agent could not be reached, or gave no usable answer.' },
   unavailable: { http: 503, grpc: 14, message: 'The gateway cannot decide right now. Try again.' },
 } as const
 

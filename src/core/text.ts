@@ -28,7 +28,10 @@ export const plural = (count: number, noun: string) => `${count} ${noun}${count 
 
 export function errorMessage(error: unknown): string {
   if (!(error instanceof Error)) return String(error)
-  const own = error.message || ('code' in error ? String(error.code) : error.name)
+  const { code, path, address, port } = error as NodeJS.ErrnoException & { address?: string; port?: number }
+  if (code === 'ENOENT' && path) return `there is nothing at ${path}`
+  if (code === 'EADDRINUSE') return `port ${port} of ${address} is already in use: choose another`
+  const own = error.message || code || error.name
   return error.cause instanceof Error ? `${own}: ${errorMessage(error.cause)}` : own
 }
 

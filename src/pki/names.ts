@@ -30,7 +30,9 @@ export function workloadFor(name: string, trustDomain: string): Workload {
   const prefix = `spiffe://${trustDomain}/`
   if (AGENT_NAME.test(name)) return { id: `${prefix}ns/${name.replace('/', '/sa/')}`, stem: name }
   if (!parseSpiffeId(name)) {
-    throw new Error(`${quote(name)} is neither tenant/agent nor a SPIFFE ID; each part takes letters, digits and . _ -`)
+    throw new Error(
+      `${quote(name)} is neither tenant/agent nor a SPIFFE ID, such as retail/storefront; each part takes letters, digits and . _ -`,
+    )
   }
   if (!name.startsWith(prefix)) {
     throw new Error(`${quote(name)} must start with ${prefix}; --trust-domain chooses another domain`)

@@ -64,6 +64,11 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
     }
 
     const top = file.read(anyMapping, file.data) ?? {}
+    if ('publicUrl' in top) {
+      file.report(['publicUrl'], "this is a gateway's configuration, not a policy", 'keep it out of the policy folder')
+      versioned = true
+      continue
+    }
     file.read(knownKeys, top)
     if (top.version !== undefined) {
       versioned = true

@@ -1,10 +1,15 @@
 import type { Config } from '../config/schema.js'
 import type { Log } from '../core/log.js'
 import { suggest } from '../core/text.js'
+import { isLoopback } from '../net/address.js'
 import type { Policy } from '../policy/model.js'
 
 /** Warnings only: one policy may serve many gateways, and what is unmatched is simply never allowed. */
 export function reportMismatches(config: Config, policy: Policy, log: Log): void {
+  const { hostname, port } = new URL(config.publicUrl)
+  if (isLoopback(hostname) && port !== '' && Number(port) !== config.listen.port) {
+    log('warn', 'publicUrl names another port than listen, and cards will send callers there')
+  }
   for (const target of Object.keys(config.upstreams)) {
     if (policy.parties.has(target)) continue
     const hint = suggest(target, policy.parties.keys())

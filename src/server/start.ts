@@ -29,7 +29,10 @@ export interface RunningGateway {
   close(): Promise<void>
 }
 
-export async function startGateway(configFile: string, { log = logToStderr }: { log?: Log } = {}): Promise<RunningGateway> {
+export async function startGateway(
+  configFile: string,
+  { log = logToStderr }: { log?: Log } = {},
+): Promise<RunningGateway> {
   const config = await loadConfig(configFile)
   const lifetime = new AbortController()
   setMaxListeners(0, lifetime.signal)
