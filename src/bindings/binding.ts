@@ -8,9 +8,9 @@ export interface Binding {
   refuse(refusal: Refusal, decisionId: string, headers: OutgoingHttpHeaders): void
 }
 
-/** Events from an agent. Iterating throws when the stream breaks. */
+/** Events from an agent. A refusal among them ends the stream, and so does an exception. */
 export interface EventSource<Event> {
-  readonly events: AsyncIterable<Event>
+  readonly events: AsyncIterable<Event | Refusal>
   close(): void
 }
 

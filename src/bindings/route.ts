@@ -31,6 +31,11 @@ export class Routes {
     return { target: undefined, rest: path }
   }
 
+  /** The agent that a gRPC call names or, when it names none, the one at the root. */
+  addressed(name: string): string | undefined {
+    return AGENT_NAME.test(name) ? name : this.find('/').target
+  }
+
   /** Without a trailing slash. */
   pathOf(target: string): string {
     return this.#moved.get(target) ?? `/agents/${target}`

@@ -1,9 +1,10 @@
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http'
+import { Http2ServerRequest } from 'node:http2'
 import type { Socket } from 'node:net'
 import type { Limits } from '../config/schema.js'
 import { malformed, Refusal } from '../core/refusal.js'
 
-/** One request and its response, on Node's own objects. */
+/** One request and its response, on Node's own objects. Those of HTTP/2 mimic the ones named here. */
 export class Wire {
   readonly method: string
   /** As it was sent: nothing has decoded or normalised it. */
@@ -11,6 +12,7 @@ export class Wire {
   readonly query: string
   readonly headers: IncomingHttpHeaders
   readonly socket: Socket
+  readonly peer: string | undefined
   #gone = false
   #listeners: (() => void)[] = []
 
@@ -25,7 +27,9 @@ export class Wire {
     this.path = cut === -1 ? target : target.slice(0, cut)
     this.query = cut === -1 ? '' : target.slice(cut + 1)
     this.headers = request.headers
-    this.socket = request.socket
+    // Each HTTP/2 request has its own stand-in for the socket; the session's is the same for all of them.
+    this.socket = (request instanceof Http2ServerRequest && request.stream.session?.socket) || request.socket
+    this.peer = this.socket.remoteAddress
     response.once('close', () => {
       this.#gone = true
       for (const listener of this.#listeners) listener()

@@ -1,7 +1,9 @@
+import type { JsonForm } from '../core/a2a.js'
 import { unique } from '../core/collections.js'
 import type { JsonObject } from '../core/json.js'
 import { skillsNeeded } from '../policy/lookup.js'
 import type { Party, Skill } from '../policy/model.js'
+import type { CardInterface } from './interfaces.js'
 import type { Scheme } from './security.js'
 import { describeSkill, type UpstreamCard } from './upstream-card.js'
 
@@ -16,31 +18,29 @@ export interface CardPlan {
   readonly mayPush: boolean
 }
 
-export interface CardInterface {
-  readonly url: string
-  readonly protocolBinding: string
-  readonly protocolVersion: string
-}
-
-// Signature checks skip empty values, so a scheme without a description would go unsigned.
-const MTLS = { description: 'An X.509-SVID as the client certificate.' }
-const BEARER = { scheme: 'Bearer', bearerFormat: 'JWT' }
-
-export function buildCard({ upstream, target, skills, interfaces, ways, mayPush }: CardPlan): JsonObject {
+/** The older forms also carry the 1.0 fields, since some 1.0 clients ask for a card without naming a version. */
+export function buildCard(
+  { upstream, target, skills, interfaces, ways, mayPush }: CardPlan,
+  form: JsonForm,
+): JsonObject {
   const scopesOf = (skill: Skill) => unique(skillsNeeded(target, skill.id).flatMap(({ scopes }) => scopes))
   const allScopes = Object.fromEntries(skills.flatMap(scopesOf).map((scope) => [scope, scope]))
-  const requirements = (scopes: readonly string[]) =>
-    ways.map((way) => ({
-      schemes: Object.fromEntries(way.map(({ name, kind }) => [name, { list: kind === 'mtls' ? [] : scopes }])),
-    }))
+
+  const requirements = (scopes: readonly string[]) => {
+    const each = <T>(wrap: (list: readonly string[]) => T) =>
+      ways.map((way) => Object.fromEntries(way.map(({ name, scoped }) => [name, wrap(scoped ? scopes : [])])))
+    const securityRequirements = each((list) => ({ list })).map((schemes) => ({ schemes }))
+    if (form === '1.0') return { securityRequirements }
+    return { securityRequirements, security: form === '0.3' ? each((list) => list) : securityRequirements }
+  }
   const describe = (scheme: Scheme) => {
-    if (scheme.kind === 'mtls') return { mtlsSecurityScheme: MTLS }
-    if (scheme.kind === 'bearer') return { httpAuthSecurityScheme: BEARER }
-    return { oauth2SecurityScheme: { flows: { clientCredentials: { tokenUrl: scheme.tokenUrl, scopes: allScopes } } } }
+    const { field, type, content, legacy } = scheme.describe(allScopes)
+    return { [field]: content, ...(form === '0.3' && { type, ...(legacy ?? content) }) }
   }
 
   return {
     ...upstream.about,
+    ...(form !== '1.0' && legacyEndpoints(interfaces)),
     supportedInterfaces: interfaces,
     capabilities: {
       streaming: upstream.streaming,
@@ -49,10 +49,23 @@ export function buildCard({ upstream, target, skills, interfaces, ways, mayPush 
       extendedAgentCard: true,
     },
     securitySchemes: Object.fromEntries(ways.flat().map((scheme) => [scheme.name, describe(scheme)])),
-    securityRequirements: requirements([]),
+    ...requirements([]),
     skills: skills.map((skill) => ({
       ...(upstream.skills.get(skill.id) ?? describeSkill(skill.id)),
-      securityRequirements: requirements(scopesOf(skill)),
+      ...requirements(scopesOf(skill)),
     })),
+  }
+}
+
+function legacyEndpoints(interfaces: readonly CardInterface[]) {
+  const legacy = interfaces.filter(({ protocolVersion }) => protocolVersion === '0.3')
+  // Where the agent has no 0.3, an old client can still read that from the card.
+  const listed = legacy.length > 0 ? legacy : interfaces.slice(0, 1)
+  return {
+    protocolVersion: legacy.length > 0 ? '0.3.0' : '1.0',
+    url: listed[0]?.url,
+    preferredTransport: listed[0]?.protocolBinding,
+    additionalInterfaces: listed.map(({ url, protocolBinding }) => ({ url, transport: protocolBinding })),
+    supportsAuthenticatedExtendedCard: true,
   }
 }

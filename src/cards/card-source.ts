@@ -1,10 +1,15 @@
+import { readFile } from 'node:fs/promises'
+import type { JSONWebKeySet } from 'jose'
+import { objectOr } from '../core/json.js'
 import type { Log } from '../core/log.js'
 import { mapInParallel } from '../core/parallel.js'
 import type { Current } from '../files/reloading.js'
+import { parseJwksFile } from '../identity/signing-keys.js'
 import { HttpStatusError } from '../net/fetch-json.js'
 import { Refresher, repeat } from '../net/refresher.js'
 import type { Party, Policy } from '../policy/model.js'
 import type { Upstream } from '../upstream/upstream.js'
+import { verifyCard } from './signatures.js'
 import { readUpstreamCard, type UpstreamCard } from './upstream-card.js'
 
 const REFRESH_MS = 60_000
@@ -40,8 +45,12 @@ export class CardSource {
   /** The card, or why there is none. */
   async get(target: string): Promise<UpstreamCard | string> {
     const card = this.#cards.get(target)
-    if (card && !card.value) await this.#refresh(target)
+    if (card && !card.value) await this.refresh(target)
     return card?.value ?? card?.error ?? 'the card has not been read'
+  }
+
+  peek(target: string): UpstreamCard | undefined {
+    return this.#cards.get(target)?.value
   }
 
   drift(): Map<string, Drift> {
@@ -54,10 +63,10 @@ export class CardSource {
   }
 
   async refreshAll(): Promise<void> {
-    await mapInParallel(this.#agents(), 8, ({ name }) => this.#refresh(name))
+    await mapInParallel(this.#agents(), 8, ({ name }) => this.refresh(name))
   }
 
-  async #refresh(target: string): Promise<void> {
+  async refresh(target: string): Promise<void> {
     await this.#cards.get(target)?.refresh()
     const agent = this.policy.current.parties.get(target)
     const drift = agent && this.#drift(agent)
@@ -86,12 +95,19 @@ export class CardSource {
 }
 
 async function fetchCard(upstream: Upstream): Promise<UpstreamCard> {
-  const { cardUrl } = upstream.config
+  const { cardUrl, cardKeys, restUrl, grpcUrl } = upstream.config
   const read = (url: URL) => upstream.fetchJson(url, { 'a2a-version': '1.0' })
   const url = new URL(cardUrl ?? '/.well-known/agent-card.json', upstream.url)
   const card = await read(url).catch((error) => {
     if (cardUrl || !(error instanceof HttpStatusError && error.status === 404)) throw error
     return read(new URL('/.well-known/agent.json', upstream.url))
   })
-  return readUpstreamCard(card, [upstream.url.hostname, url.hostname])
+  if (cardKeys) await verifyCard(objectOr(card), await readPinnedKeys(cardKeys))
+  const ownHosts = [upstream.url, url, restUrl, grpcUrl].flatMap((own) => (own ? [new URL(own).hostname] : []))
+  return readUpstreamCard(card, ownHosts)
+}
+
+async function readPinnedKeys(path: string): Promise<JSONWebKeySet> {
+  const keys = parseJwksFile({ name: path, bytes: await readFile(path) })
+  return { keys: [...keys.values()].map(({ jwk }) => jwk) }
 }

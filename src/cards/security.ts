@@ -1,12 +1,40 @@
 import { unique } from '../core/collections.js'
+import type { JsonObject } from '../core/json.js'
 import { connects, findRule } from '../policy/lookup.js'
 import type { Party, Policy, Skill } from '../policy/model.js'
 import type { Identity } from '../policy/schema.js'
 
-export type Scheme =
-  | { readonly name: string; readonly kind: 'mtls' }
-  | { readonly name: string; readonly kind: 'bearer' }
-  | { readonly name: string; readonly kind: 'oauth'; readonly tokenUrl: string }
+export interface Scheme {
+  readonly name: string
+  /** Whether a requirement lists scopes under it. */
+  readonly scoped: boolean
+  /** `field` is its 1.0 wrapper; `type` is its 0.3 tag, with `legacy` where the 0.3 content differs. */
+  describe(scopes: Record<string, string>): { field: string; type: string; content: JsonObject; legacy?: JsonObject }
+}
+
+const MTLS: Scheme = {
+  name: 'mtls',
+  scoped: false,
+  describe: () => ({
+    field: 'mtlsSecurityScheme',
+    type: 'mutualTLS',
+    // Signature checks skip empty values, so without a description the scheme would go unsigned.
+    content: { description: 'An X.509-SVID as the client certificate.' },
+  }),
+}
+
+const tokenScheme = (issuer: string, tokenUrl: string | undefined): Scheme => ({
+  name: `oauth-${issuer}`,
+  scoped: true,
+  describe: (scopes) =>
+    tokenUrl
+      ? {
+          field: 'oauth2SecurityScheme',
+          type: 'oauth2',
+          content: { flows: { clientCredentials: { tokenUrl, scopes } } },
+        }
+      : { field: 'httpAuthSecurityScheme', type: 'http', content: { scheme: 'Bearer', bearerFormat: 'JWT' } },
+})
 
 /** What this gateway can check. */
 export interface Enforced {
@@ -20,13 +48,11 @@ function schemesOf({ spiffe, oauth }: Identity, enforced: Enforced): Scheme[] | 
   const schemes: Scheme[] = []
   if (spiffe) {
     if (!enforced.certificates) return undefined
-    schemes.push({ name: 'mtls', kind: 'mtls' })
+    schemes.push(MTLS)
   }
   if (oauth) {
     if (!enforced.issuers.has(oauth.issuer)) return undefined
-    const name = `oauth-${oauth.issuer}`
-    const tokenUrl = enforced.issuers.get(oauth.issuer)
-    schemes.push(tokenUrl ? { name, kind: 'oauth', tokenUrl } : { name, kind: 'bearer' })
+    schemes.push(tokenScheme(oauth.issuer, enforced.issuers.get(oauth.issuer)))
   }
   return schemes.length > 0 ? schemes : undefined
 }

@@ -1,5 +1,7 @@
+import type { A2aInterface } from '../core/a2a.js'
 import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../core/json.js'
 import { isInternalHost } from '../net/address.js'
+import { servedInterfaces } from './interfaces.js'
 
 /** What the gateway takes from an agent's own card. Addresses, schemes and signatures are never among it. */
 export interface UpstreamCard {
@@ -13,6 +15,7 @@ export interface UpstreamCard {
     readonly defaultInputModes: readonly string[]
     readonly defaultOutputModes: readonly string[]
   }
+  readonly interfaces: readonly A2aInterface[]
   readonly streaming: boolean
   readonly pushNotifications: boolean
   readonly extensions: readonly JsonObject[]
@@ -78,6 +81,7 @@ export function readUpstreamCard(card: unknown, ownHosts: readonly string[]): Up
       defaultInputModes: texts(card.defaultInputModes) ?? ['text/plain'],
       defaultOutputModes: texts(card.defaultOutputModes) ?? ['text/plain'],
     },
+    interfaces: servedInterfaces(card),
     streaming: capabilities.streaming === true,
     pushNotifications: capabilities.pushNotifications === true,
     extensions: arrayOr(capabilities.extensions)

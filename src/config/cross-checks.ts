@@ -46,12 +46,13 @@ export function crossCheck(config: Config, file: YamlFile): void {
   const mounts = new Set<string>()
   for (const [name, upstream] of Object.entries(config.upstreams)) {
     const path = ['upstreams', name]
-    for (const key of ['url', 'cardUrl'] as const) guard(upstream[key], [...path, key], upstream.unsafePlaintext)
+    for (const key of ['url', 'restUrl', 'grpcUrl', 'cardUrl'] as const)
+      guard(upstream[key], [...path, key], upstream.unsafePlaintext)
     if (Boolean(upstream.tls?.cert) !== Boolean(upstream.tls?.key)) {
       file.report([...path, 'tls'], 'cert and key go together')
     }
-    if (upstream.tls && !upstream.url.startsWith('https:')) {
-      file.report([...path, 'tls'], 'tls is set, but the URL is plain HTTP', 'start the URL with https://')
+    if (upstream.tls && [upstream.url, upstream.restUrl, upstream.grpcUrl].some((url) => /^http:/i.test(url ?? ''))) {
+      file.report([...path, 'tls'], 'tls is set, but a URL is plain HTTP', 'start the URL with https://')
     }
     if (upstream.path === undefined) continue
     if (mounts.has(upstream.path)) file.report([...path, 'path'], 'another upstream has the same path')

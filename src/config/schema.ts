@@ -56,7 +56,10 @@ export function configSchema(folder: string) {
 
   const upstream = closed({
     url: url.describe('The JSON-RPC or MCP endpoint.'),
+    restUrl: url.optional(),
+    grpcUrl: origin.optional(),
     cardUrl: url.optional(),
+    cardKeys: path.optional().describe("A JWKS file, one of whose keys must have signed the agent's card."),
     path: z
       .string()
       .regex(/^(?:\/[\w-][\w.-]*)*\/?$/, 'expected a plain path, such as /')

@@ -62,6 +62,17 @@ export async function keepLoaded<T>(
   return holder
 }
 
+export function keepFileLoaded<T>(
+  what: string,
+  path: string,
+  parse: (file: SourceFile) => T,
+  watcher: ReloadWatcher,
+  onChange?: (value: T) => void,
+): Promise<Current<T>> {
+  const build = ([file]: SourceFile[]) => parse(file as SourceFile)
+  return keepLoaded({ what, read: () => readFiles([path]), build }, watcher, onChange)
+}
+
 function fingerprint(files: readonly SourceFile[]): string {
   const digest = createHash('sha256')
   for (const { name, bytes } of files) digest.update(`${name}\0${bytes.length}\0`).update(bytes)

@@ -97,7 +97,7 @@ export class Exchange {
       chainId: notes.chainId,
       traceId: this.trace.traceId,
       policy: this.policy.hash,
-      peer: this.wire.socket.remoteAddress,
+      peer: this.wire.peer,
       subject: notes.subject,
       after,
       facts: facts && !after ? this.#auditedFacts(facts) : undefined,

@@ -1,4 +1,9 @@
+import type { A2aBinding } from '../bindings/a2a/binding.js'
 import { JsonRpcBinding } from '../bindings/a2a/json-rpc-binding.js'
+import { RestBinding } from '../bindings/a2a/rest-binding.js'
+import { isRestPath } from '../bindings/a2a/rest-routes.js'
+import type { Binding } from '../bindings/binding.js'
+import { GrpcBinding, isGrpc } from '../bindings/grpc/grpc-binding.js'
 import { checkHead } from '../bindings/hygiene.js'
 import type { Wire } from '../bindings/wire.js'
 import { Refusal } from '../core/refusal.js'
@@ -14,20 +19,13 @@ const CARD_PATH = /^\/\.well-known\/agent(?:-card)?\.json$/
 /** Takes one request from its first byte to its answer. Whatever goes wrong ends in a refusal. */
 export async function handle(parts: Parts, wire: Wire): Promise<void> {
   const started = performance.now()
-  const { target, rest } = parts.routes.find(wire.path)
-  const binding = new JsonRpcBinding(wire)
+  const { target, binding, serve } = select(parts, wire)
   const exchange = new Exchange(parts, wire, binding)
   exchange.notes.target = target
 
-  const serve = () => {
-    if (CARD_PATH.test(rest)) return serveCard(exchange)
-    if (target === undefined || (rest !== '' && rest !== '/')) return serveNothing(exchange)
-    return foreignOrigin(exchange) ?? serveCall(exchange, binding)
-  }
-
   let refusal: Refusal | undefined
   try {
-    refusal = checkHead(wire) ?? (await serve())
+    refusal = checkHead(wire) ?? (await serve(exchange))
   } catch (error) {
     parts.log('error', 'a call could not be completed', { decision: exchange.id, error: errorMessage(error) })
     refusal = new Refusal('unavailable', { detail: errorMessage(error) })
@@ -36,6 +34,25 @@ export async function handle(parts: Parts, wire: Wire): Promise<void> {
   else if (refusal) await exchange.refuse(refusal)
   const seconds = (performance.now() - started) / 1000
   parts.metrics.duration.observe({ operation: exchange.notes.operation ?? 'unknown' }, seconds)
+}
+
+interface Selection {
+  readonly target: string | undefined
+  readonly binding: Binding
+  serve(exchange: Exchange): Promise<Refusal | undefined> | Refusal
+}
+
+function select({ routes }: Parts, wire: Wire): Selection {
+  const a2a = (target: string | undefined, binding: A2aBinding): Selection => ({
+    target,
+    binding,
+    serve: (exchange) => foreignOrigin(exchange) ?? serveCall(exchange, binding),
+  })
+  if (isGrpc(wire)) return a2a(undefined, new GrpcBinding(wire))
+  const { target, rest } = routes.find(wire.path)
+  if (target !== undefined && (rest === '' || rest === '/')) return a2a(target, new JsonRpcBinding(wire))
+  if (target !== undefined && isRestPath(rest)) return a2a(target, new RestBinding(wire, rest))
+  return { target, binding: new JsonRpcBinding(wire), serve: CARD_PATH.test(rest) ? serveCard : serveNothing }
 }
 
 /** A stranger gets the same answer here as at a private agent's address. */

@@ -1,5 +1,6 @@
 import type { Routes } from '../bindings/route.js'
 import type { CardSource } from '../cards/card-source.js'
+import type { CardSigner } from '../cards/signatures.js'
 import type { Config } from '../config/schema.js'
 import type { Log } from '../core/log.js'
 import type { IdentityTokens } from '../delegation/identity-token.js'
@@ -24,6 +25,7 @@ export interface Parts {
   readonly store: Store
   readonly upstreams: ReadonlyMap<string, Upstream>
   readonly cards: CardSource
+  readonly cardSigner: CardSigner
   readonly streams: OpenStreams
   readonly audit: AuditLog
   readonly metrics: Metrics

@@ -55,6 +55,7 @@ export function relayStream<Event>(
   }
   const pump = async () => {
     for await (const event of source.events) {
+      if (event instanceof Refusal) return event
       const refusal = await pass(event).catch((error) => new Refusal('unavailable', { detail: errorMessage(error) }))
       if (refusal || over) return refusal
     }

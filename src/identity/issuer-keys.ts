@@ -3,12 +3,12 @@ import { Agent } from 'undici'
 import type { IssuerConfig } from '../config/schema.js'
 import { objectOr, textOr } from '../core/json.js'
 import type { Log } from '../core/log.js'
-import { errorMessage, quote } from '../core/text.js'
-import { keepLoaded, type ReloadWatcher, readFiles } from '../files/reloading.js'
+import { quote } from '../core/text.js'
+import { keepFileLoaded, type ReloadWatcher } from '../files/reloading.js'
 import { isProtected } from '../net/address.js'
 import { fetchJson, HttpStatusError } from '../net/fetch-json.js'
 import { Refresher, repeat } from '../net/refresher.js'
-import { parseJwks, type SigningKeys } from './signing-keys.js'
+import { parseJwks, parseJwksFile, type SigningKeys } from './signing-keys.js'
 
 /** Unknown key ids cause at most one fetch in this time. */
 const COOLDOWN_MS = 5000
@@ -53,20 +53,7 @@ export async function openIssuerKeys(
 }
 
 async function keysFromFile(name: string, path: string, config: IssuerConfig, watcher: ReloadWatcher) {
-  const keys = await keepLoaded(
-    {
-      what: `issuer ${name}`,
-      read: () => readFiles([path]),
-      build([file]) {
-        try {
-          return parseJwks(JSON.parse(new TextDecoder().decode(file?.bytes)))
-        } catch (error) {
-          throw new Error(`${path}: ${errorMessage(error)}`)
-        }
-      },
-    },
-    watcher,
-  )
+  const keys = await keepFileLoaded(`issuer ${name}`, path, parseJwksFile, watcher)
   return {
     current: () => keys.current,
     refresh: () => Promise.resolve(),

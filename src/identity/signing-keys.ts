@@ -1,5 +1,7 @@
 import { createLocalJWKSet, errors, type JWK, type JWTPayload, type JWTVerifyOptions, jwtVerify } from 'jose'
 import { isObject } from '../core/json.js'
+import { errorMessage } from '../core/text.js'
+import type { SourceFile } from '../files/yaml-file.js'
 
 export const ASYMMETRIC_ALGORITHMS = ['RS', 'PS', 'ES']
   .flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`))
@@ -22,6 +24,14 @@ export function parseJwks(jwks: unknown): SigningKeys {
     return [fingerprint, { jwk, fingerprint, resolve: createLocalJWKSet({ keys: [jwk] }) }]
   })
   return new Map(keys)
+}
+
+export function parseJwksFile({ name, bytes }: SourceFile): SigningKeys {
+  try {
+    return parseJwks(JSON.parse(new TextDecoder().decode(bytes)))
+  } catch (error) {
+    throw new Error(`${name}: ${errorMessage(error)}`)
+  }
 }
 
 /** Undefined when none of the keys made the signature; throws when one did and a claim is wrong. */

@@ -1,6 +1,7 @@
 import { constants } from 'node:crypto'
 import { once } from 'node:events'
 import { createServer as createHttpServer, type Server, type ServerOptions } from 'node:http'
+import type { ServerHttp2Session } from 'node:http2'
 import { createServer as createHttpsServer } from 'node:https'
 import type { AddressInfo } from 'node:net'
 import type { SecureContextOptions } from 'node:tls'
@@ -12,6 +13,7 @@ import type { Current } from '../files/reloading.js'
 import { handle } from '../gateway/handle.js'
 import type { Parts } from '../gateway/parts.js'
 import type { TrustBundles } from '../identity/trust-bundle.js'
+import { acceptHttp2 } from './http2.js'
 import type { KeyPair } from './live-files.js'
 
 export const MAX_HEADER_BYTES = 64 * 1024
@@ -23,8 +25,15 @@ export interface TlsMaterial {
   readonly bundles: Current<TrustBundles>
 }
 
-/** The listener that callers reach. `retls` applies changed certificates to new connections. */
-export function createListener(parts: Parts, tls: TlsMaterial | undefined): { server: Server; retls(): void } {
+export interface Listener {
+  readonly server: Server
+  readonly sessions: ReadonlySet<ServerHttp2Session>
+  /** Applies changed certificates to new connections. */
+  retls(): void
+}
+
+/** The listener that callers reach. */
+export function createListener(parts: Parts, tls: TlsMaterial | undefined): Listener {
   const { limits, trustDomains } = parts.config
   const app = new Hono<{ Bindings: HttpBindings }>()
   app.get('/.well-known/jwks.json', (c) => c.json(parts.keys.current.jwks, 200, { 'cache-control': 'max-age=60' }))
@@ -46,7 +55,17 @@ export function createListener(parts: Parts, tls: TlsMaterial | undefined): { se
     keepAliveTimeout: IDLE_CONNECTION_MS,
     connectionsCheckingInterval: Math.min(1000, limits.headersTimeout),
   }
-  if (!tls) return { server: createHttpServer(options, edge), retls() {} }
+  const withHttp2 = (server: Server, retls = () => {}): Listener => ({
+    server,
+    retls,
+    sessions: acceptHttp2(server, edge, {
+      maxHeaderBytes: MAX_HEADER_BYTES,
+      firstByteTimeout: limits.headersTimeout,
+      idleTimeout: IDLE_CONNECTION_MS,
+      pingInterval: limits.keepAliveInterval,
+    }),
+  })
+  if (!tls) return withHttp2(createHttpServer(options, edge))
 
   const server = createHttpsServer(
     {
@@ -56,11 +75,13 @@ export function createListener(parts: Parts, tls: TlsMaterial | undefined): { se
       // Certificates are judged per request, so that a refusal can say why and public cards need none.
       requestCert: Object.keys(trustDomains).length > 0,
       rejectUnauthorized: false,
+      // HTTP/1.1 is the faster one here, so only clients that need HTTP/2 get it.
+      ALPNProtocols: ['http/1.1', 'h2'],
     },
     edge,
   )
   server.on('secureConnection', (socket) => socket.disableRenegotiation())
-  return { server, retls: () => server.setSecureContext(secureContext(tls)) }
+  return withHttp2(server, () => server.setSecureContext(secureContext(tls)))
 }
 
 const secureContext = ({ pair, bundles }: TlsMaterial): SecureContextOptions => ({
@@ -75,4 +96,13 @@ const secureContext = ({ pair, bundles }: TlsMaterial): SecureContextOptions => 
 export async function listen(server: Server, { host, port }: { host: string; port: number }): Promise<number> {
   await once(server.listen({ host, port, backlog: 4096 }), 'listening')
   return (server.address() as AddressInfo).port
+}
+
+/** Stops listening and waits for calls to finish, but not longer than `timeout`. */
+export async function drain({ server, sessions }: Listener, timeout: number): Promise<void> {
+  const idleCloser = setInterval(() => server.closeIdleConnections(), 50)
+  for (const session of sessions) session.close()
+  await once(server.close(), 'close', { signal: AbortSignal.timeout(timeout) }).catch(() => {})
+  clearInterval(idleCloser)
+  for (const session of sessions) session.destroy()
 }

@@ -7,7 +7,7 @@ import { ProblemsError } from '../core/problem.js'
 import { errorMessage } from '../core/text.js'
 import { createKeyFile, parseKeyFile } from '../delegation/key-file.js'
 import { KeySet } from '../delegation/key-set.js'
-import { type Current, keepLoaded, type ReloadWatcher, readFiles } from '../files/reloading.js'
+import { type Current, keepFileLoaded, keepLoaded, type ReloadWatcher, readFiles } from '../files/reloading.js'
 import { parseBundle, type TrustBundle, type TrustBundles } from '../identity/trust-bundle.js'
 import { compilePolicy } from '../policy/compile.js'
 import type { Policy } from '../policy/model.js'
@@ -30,10 +30,7 @@ export function livePolicy(path: string, watcher: ReloadWatcher, onChange: (poli
 export async function liveKeys({ keys, dataDir }: Config, watcher: ReloadWatcher): Promise<Current<KeySet>> {
   const path = keys ?? join(dataDir, 'keys.json')
   if (!keys && !existsSync(path)) await createKeyFile(path)
-  return keepLoaded(
-    { what: 'keys', read: () => readFiles([path]), build: (files) => new KeySet(files.flatMap(parseKeyFile)) },
-    watcher,
-  )
+  return keepFileLoaded('keys', path, (file) => new KeySet(parseKeyFile(file)), watcher)
 }
 
 export function liveKeyPair(paths: { cert: string; key: string }, watcher: ReloadWatcher, onChange: () => void) {
@@ -59,10 +56,7 @@ export async function liveBundles({ trustDomains }: Config, watcher: ReloadWatch
       bundles.current = new Map(bundles.current).set(domain, bundle)
       onChange()
     }
-    const read = () => readFiles([path])
-    const build = ([file]: Awaited<ReturnType<typeof read>>) =>
-      parseBundle(file ?? { name: path, bytes: Buffer.alloc(0) })
-    install((await keepLoaded({ what: `bundle ${domain}`, read, build }, watcher, install)).current)
+    install((await keepFileLoaded(`bundle ${domain}`, path, parseBundle, watcher, install)).current)
   }
   return bundles
 }

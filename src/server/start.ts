@@ -1,7 +1,7 @@
-import { once, setMaxListeners } from 'node:events'
-import type { Server } from 'node:http'
+import { setMaxListeners } from 'node:events'
 import { Routes } from '../bindings/route.js'
 import { CardSource } from '../cards/card-source.js'
+import { CardSigner } from '../cards/signatures.js'
 import { loadConfig } from '../config/load.js'
 import type { Config } from '../config/schema.js'
 import { type Log, logToStderr } from '../core/log.js'
@@ -16,7 +16,7 @@ import { AuditLog } from '../telemetry/audit-log.js'
 import { Metrics } from '../telemetry/metrics.js'
 import { openUpstreams } from '../upstream/upstream.js'
 import { createAdmin } from './admin.js'
-import { createListener, listen } from './listener.js'
+import { createListener, drain, listen } from './listener.js'
 import { liveBundles, liveKeyPair, liveKeys, livePolicy } from './live-files.js'
 import { reportMismatches } from './mismatches.js'
 import { Reloads } from './reloads.js'
@@ -74,6 +74,7 @@ async function start(config: Config, log: Log, lifetime: AbortController): Promi
     identityTokens: new IdentityTokens(config.publicUrl),
     store: new EmbeddedStore(config.dataDir),
     cards: new CardSource(upstreams.values(), policy, log, signal),
+    cardSigner: new CardSigner(`${config.publicUrl}/.well-known/jwks.json`),
     streams: new OpenStreams(config.limits.keepAliveInterval, signal),
     audit: new AuditLog(config.audit.file, log),
   }
@@ -83,11 +84,12 @@ async function start(config: Config, log: Log, lifetime: AbortController): Promi
     void parts.cards.refreshAll()
   }
 
-  const { server, retls } = createListener(parts, pair && { pair, bundles })
-  onTls = retls
+  const listener = createListener(parts, pair && { pair, bundles })
+  const { server } = listener
+  onTls = listener.retls
   const admin = createAdmin(parts, reloads, () => server.listening)
   signal.addEventListener('abort', () => {
-    for (const listener of [server, admin]) listener.close().closeAllConnections()
+    for (const each of [server, admin]) each.close().closeAllConnections()
   })
   const port = await listen(server, config.listen)
   const adminPort = config.admin && (await listen(admin, config.admin))
@@ -96,16 +98,10 @@ async function start(config: Config, log: Log, lifetime: AbortController): Promi
   let closing: Promise<void> | undefined
   const close = async () => {
     parts.streams.stopAll()
-    await drain(server)
+    await drain(listener, DRAIN_MS)
     lifetime.abort()
     await parts.audit.close()
     await parts.store.close()
   }
   return { port, adminPort, close: () => (closing ??= close()) }
-}
-
-async function drain(server: Server): Promise<void> {
-  const idleCloser = setInterval(() => server.closeIdleConnections(), 50)
-  await once(server.close(), 'close', { signal: AbortSignal.timeout(DRAIN_MS) }).catch(() => {})
-  clearInterval(idleCloser)
 }

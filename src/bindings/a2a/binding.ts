@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http'
+import type { Transport } from '../../core/a2a.js'
 import type { JsonObject } from '../../core/json.js'
 import type { Refusal } from '../../core/refusal.js'
 import type { Headers } from '../../upstream/http-call.js'
@@ -6,8 +7,6 @@ import type { Upstream } from '../../upstream/upstream.js'
 import type { Binding, EventSink, EventSource } from '../binding.js'
 import type { A2aRequest } from './call.js'
 import type { Dialect } from './dialect.js'
-
-export type Transport = 'JSONRPC'
 
 /** One reply or event from an agent: a result, or the agent's own error. */
 export interface Answer {

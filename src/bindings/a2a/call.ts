@@ -9,6 +9,8 @@ export interface A2aRequest {
   readonly operation: Operation
   /** In the binding's dialect. */
   readonly params: JsonObject
+  /** The agent's name, where the path cannot carry it. */
+  readonly addressee?: string
 }
 
 /** A request with everything in it that a decision rests on, whichever wire it came by. */
@@ -28,7 +30,7 @@ export function readCall(dialect: Dialect, request: A2aRequest, skillHeader: str
   const { operation, params } = request
   const shape = dialect.shapes[operation]
   if (!shape) return malformed('method', `A2A ${dialect.version} has no ${operation}.`)
-  const misshapen = shape.conform(params, 'params')
+  const misshapen = shape.conform(params, 'params') ?? dialect.check?.(params)
   if (misshapen) return misshapen
   dropReservedMetadata(params)
 

@@ -1,8 +1,8 @@
+import type { A2aVersion, JsonForm } from '../../core/a2a.js'
 import type { JsonObject } from '../../core/json.js'
+import type { Refusal } from '../../core/refusal.js'
 import type { Shape } from '../shape.js'
 import type { Operation } from './operations.js'
-
-export type A2aVersion = '1.0'
 
 /** A task, message or update in a reply. */
 export interface Subject {
@@ -13,7 +13,10 @@ export interface Subject {
 /** Where one JSON form of A2A keeps the fields that the gateway reads. */
 export interface Dialect {
   readonly version: A2aVersion
+  readonly form: JsonForm
   readonly shapes: Partial<Record<Operation, Shape>>
+  /** What a shape cannot say. */
+  check?(params: JsonObject): Refusal | undefined
   /** The field that names the task, in every operation on one. */
   taskField(operation: Operation): string
   /** The push configuration in a send or in a request to create one. */

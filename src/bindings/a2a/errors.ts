@@ -1,4 +1,5 @@
-import type { Refusal } from '../../core/refusal.js'
+import { status } from '@grpc/grpc-js'
+import { REASONS, type Refusal } from '../../core/refusal.js'
 import { rpcCode } from '../json-rpc.js'
 
 export const TASK_NOT_FOUND = -32001
@@ -23,4 +24,13 @@ export function errorInfo(refusal: Refusal) {
     domain: own ? 'a2a-protocol.org' : 'hopward',
     metadata: scopes && { scopes: scopes.join(' ') },
   }
+}
+
+/** The canonical status, which gRPC sends by number and REST by name. */
+export function grpcStatus({ reason, fields, http }: Refusal): { code: number; name: string | undefined } {
+  let code: number = REASONS[reason].grpc
+  if (fields.malformation === 'version') code = status.FAILED_PRECONDITION
+  if (fields.malformation === 'method') code = status.UNIMPLEMENTED
+  if (http === 504 || http === 408) code = status.DEADLINE_EXCEEDED
+  return { code, name: status[code] }
 }

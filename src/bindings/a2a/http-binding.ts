@@ -28,9 +28,12 @@ export abstract class HttpBinding {
 
   protected abstract readonly contentType: string
   protected abstract errorBody(refusal: Refusal): unknown
-  protected abstract errorStatus(refusal: Refusal): number
   /** Undefined when `body` is neither a result nor an error of this binding. */
   protected abstract classify(body: unknown, status: number, event?: string): Answer | undefined
+
+  protected errorStatus(refusal: Refusal): number {
+    return refusal.http
+  }
 
   refuse(refusal: Refusal, _decisionId: string, headers: OutgoingHttpHeaders): void {
     headers['content-type'] = this.contentType
@@ -60,13 +63,10 @@ export abstract class HttpBinding {
     return content instanceof Refusal ? content : { headers, content }
   }
 
-  async *#answers(events: AsyncIterable<SseEvent>): AsyncGenerator<HttpAnswer> {
+  async *#answers(events: AsyncIterable<SseEvent>): AsyncGenerator<HttpAnswer | Refusal> {
     for await (const event of events) {
       // Some servers keep a stream alive with empty events.
-      if (event.data === '') continue
-      const answer = this.#parse(event.data, 200, event)
-      if (answer instanceof Refusal) throw new Error(answer.fields.detail)
-      yield answer
+      if (event.data !== '') yield this.#parse(event.data, 200, event)
     }
   }
 

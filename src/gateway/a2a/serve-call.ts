@@ -1,6 +1,7 @@
 import type { A2aBinding, Answer } from '../../bindings/a2a/binding.js'
 import { type A2aCall, readCall, stampCall } from '../../bindings/a2a/call.js'
 import type { Dialect, Subject } from '../../bindings/a2a/dialect.js'
+import { taskOfName } from '../../bindings/a2a/dialect-0.3-proto.js'
 import { isStreaming, OPERATIONS } from '../../bindings/a2a/operations.js'
 import { arrayOr, isObject, objectOr } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
@@ -11,8 +12,9 @@ import { onwardHeaders } from '../onward-headers.js'
 import { relayStream } from '../relay-stream.js'
 import { judgeCall } from './judge-call.js'
 import { listTasks } from './list-tasks.js'
+import { checkOffered } from './offer.js'
 import { Ownership } from './ownership.js'
-import { callerCard } from './serve-card.js'
+import { callerAudience, cardFor } from './serve-card.js'
 
 /** authenticate → decode → gather facts → decide → audit → forward → relay */
 export async function serveCall(exchange: Exchange, binding: A2aBinding): Promise<Refusal | undefined> {
@@ -24,6 +26,7 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
   const request = binding.decode(received.body)
   if (request instanceof Refusal) return request
   notes.operation = request.operation
+  if (request.addressee !== undefined) notes.target = parts.routes.addressed(request.addressee)
   const call = readCall(binding.dialect, request, wire.header('hopward-skill'))
   if (call instanceof Refusal) return call
   notes.task = call.task
@@ -33,13 +36,16 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
   const { party, upstream } = destination
   const ownership = new Ownership(parts.store, party.name, asker.owner)
   const { decision, holding, context } = await judgeCall(exchange, asker, party, call, ownership)
+  // Only a caller that is allowed learns what the agent speaks.
+  const unoffered = decision instanceof Refusal ? undefined : await checkOffered(parts.cards, upstream, binding)
+  if (unoffered) return unoffered
   const admission = await admit(exchange, asker, decision)
   if (admission instanceof Refusal) return admission
   const { permit, ticket } = admission
 
   if (call.operation === 'GetExtendedAgentCard') {
-    const card = await callerCard(exchange, admission)
-    return card instanceof Refusal ? card : void binding.reply(binding.answer(card), exchange.headers())
+    const signed = await cardFor(parts, destination, callerAudience(admission), binding.dialect.form)
+    return signed instanceof Refusal ? signed : void binding.reply(binding.answer(signed.card), exchange.headers())
   }
 
   const { skill, inputs, intent } = permit.facts
@@ -81,7 +87,7 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
 
 function vetPushConfigs(result: unknown, task: string | undefined): Refusal | undefined {
   const configs = [result, ...arrayOr(result), ...arrayOr(objectOr(result).configs)].filter(isObject)
-  const stray = configs.some(({ taskId }) => taskId && taskId !== task)
+  const stray = configs.some(({ taskId, name }) => (taskId || taskOfName(name) || task) !== task)
   return stray ? upstreamFailed("the reply holds another task's push configuration") : undefined
 }
 

@@ -1,12 +1,15 @@
+import { requestedVersion } from '../../bindings/a2a/version.js'
 import { buildCard } from '../../cards/build.js'
+import { addressOf, isGuarded } from '../../cards/interfaces.js'
 import { publicCallers, waysIn } from '../../cards/security.js'
-import type { JsonObject } from '../../core/json.js'
+import type { SignedCard } from '../../cards/signatures.js'
+import type { JsonForm } from '../../core/a2a.js'
 import { malformed, Refusal, upstreamFailed } from '../../core/refusal.js'
-import { sha256 } from '../../core/text.js'
-import type { Party, Skill } from '../../policy/model.js'
-import { type Admission, admit, findDestination, judge } from '../admit.js'
+import type { Party, Policy, Skill } from '../../policy/model.js'
+import { type Admission, admit, type Destination, findDestination, judge } from '../admit.js'
 import { askerOf, authenticate } from '../asker.js'
 import type { Exchange } from '../exchange.js'
+import type { Parts } from '../parts.js'
 
 const PUBLIC_CACHING = 'public, max-age=60'
 
@@ -30,41 +33,55 @@ export async function serveCard(exchange: Exchange): Promise<Refusal | undefined
       ? await exchange.allow()
       : await admit(exchange, asker, judge(exchange, asker, { intent: 'card', target: party.name }))
   if (admission instanceof Refusal) return admission
-  const card = admission && !isPublic ? await callerCard(exchange, admission) : await publicCard(exchange, party)
-  if (card instanceof Refusal) return card
+  const form = requestedVersion(wire) === '0.3' ? '0.3' : '1.0'
+  const audience = admission && !isPublic ? callerAudience(admission) : publicAudience(exchange.policy, party)
+  const signed = await cardFor(exchange.parts, destination, audience, form)
+  if (signed instanceof Refusal) return signed
 
-  const body = JSON.stringify(card)
-  const etag = `"${sha256(body).slice(0, 22)}"`
+  const { card, etag } = signed
   const headers = exchange.headers({ etag, vary: 'A2A-Version', ...(isPublic && { 'cache-control': PUBLIC_CACHING }) })
-  if (wire.header('if-none-match')?.includes(etag)) wire.send(304, headers)
-  else wire.send(200, { ...headers, 'content-type': 'application/json' }, body)
+  if (wire.header('if-none-match')?.includes(etag.slice(2))) wire.send(304, headers)
+  else wire.send(200, { ...headers, 'content-type': 'application/json' }, JSON.stringify(card))
   return undefined
 }
 
-export function callerCard(exchange: Exchange, { asker, permit }: Admission): Promise<JsonObject | Refusal> {
-  return cardFor(exchange, permit.target, permit.skills, [asker.agent], asker.agent.webhooks.length > 0)
+/** Whom a card is for. */
+interface Audience {
+  readonly skills: readonly Skill[]
+  readonly callers: readonly Party[]
+  readonly mayPush: boolean
 }
 
-function publicCard(exchange: Exchange, target: Party): Promise<JsonObject | Refusal> {
-  const skills = [...target.skills.values()].filter((skill) => skill.public)
-  return cardFor(exchange, target, skills, publicCallers(exchange.policy, target, Date.now()), true)
-}
+export const callerAudience = ({ asker: { agent }, permit }: Admission): Audience => ({
+  skills: permit.skills,
+  callers: [agent],
+  mayPush: agent.webhooks.length > 0,
+})
 
-async function cardFor(
-  { parts }: Exchange,
-  target: Party,
-  skills: readonly Skill[],
-  callers: readonly Party[],
-  mayPush: boolean,
-): Promise<JsonObject | Refusal> {
+const publicAudience = (policy: Policy, target: Party): Audience => ({
+  skills: [...target.skills.values()].filter((skill) => skill.public),
+  callers: publicCallers(policy, target, Date.now()),
+  mayPush: true,
+})
+
+export async function cardFor(
+  parts: Parts,
+  { party: target, upstream: { config } }: Destination,
+  { skills, callers, mayPush }: Audience,
+  form: JsonForm,
+): Promise<SignedCard | Refusal> {
   const upstream = await parts.cards.get(target.name)
   if (typeof upstream === 'string') return upstreamFailed(upstream)
+  const interfaces = upstream.interfaces
+    .filter((served) => isGuarded(served, config))
+    .map((served) => addressOf(served, parts.config.publicUrl, target.name, parts.routes.pathOf(target.name)))
+  if (interfaces.length === 0) return upstreamFailed('the card lists no interface for which a URL is configured')
   const ways = waysIn(callers, {
     certificates: Object.keys(parts.config.trustDomains).length > 0,
     issuers: new Map(parts.authenticator.tokens.issuers.map(({ name, keys }) => [name, keys.tokenUrl()])),
   })
-  // With the slash, clients keep the last segment when they resolve paths against it.
-  const url = `${parts.config.publicUrl}${parts.routes.pathOf(target.name)}/`
-  const interfaces = [{ url, protocolBinding: 'JSONRPC', protocolVersion: '1.0' }]
-  return buildCard({ upstream, target, skills, interfaces, ways, mayPush })
+  return parts.cardSigner.sign(
+    buildCard({ upstream, target, skills, interfaces, ways, mayPush }, form),
+    parts.keys.current,
+  )
 }

@@ -66,6 +66,7 @@ export const presentFields = (object: JsonObject, fields: readonly string[]) =>
 
 export const V1: Dialect = {
   version: '1.0',
+  form: '1.0',
   shapes: {
     SendMessage: send,
     SendStreamingMessage: send,

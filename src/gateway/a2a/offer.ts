@@ -1,0 +1,28 @@
+import type { A2aBinding } from '../../bindings/a2a/binding.js'
+import { unsupportedVersion } from '../../bindings/a2a/version.js'
+import type { CardSource } from '../../cards/card-source.js'
+import { isGuarded } from '../../cards/interfaces.js'
+import { malformed, type Refusal } from '../../core/refusal.js'
+import type { Upstream } from '../../upstream/upstream.js'
+
+/** The gateway does not translate, so a call goes on only in a binding and version that its agent speaks. */
+export async function checkOffered(
+  cards: CardSource,
+  upstream: Upstream,
+  binding: A2aBinding,
+): Promise<Refusal | undefined> {
+  const { transport } = binding
+  const { version } = binding.dialect
+  if (!isGuarded({ transport, version }, upstream.config)) {
+    return malformed('method', `This agent is not offered over ${transport}.`)
+  }
+  // Without a card, or with one that names no interface, the agent answers for itself.
+  const speaks = () => {
+    const served = cards.peek(upstream.name)?.interfaces ?? []
+    return served.length === 0 || served.some((one) => one.transport === transport && one.version === version)
+  }
+  if (speaks()) return undefined
+  // The agent may have been upgraded since its card was read.
+  await cards.refresh(upstream.name)
+  return speaks() ? undefined : unsupportedVersion(`This agent does not speak A2A ${version} over ${transport}.`)
+}

@@ -1,0 +1,74 @@
+import type { Server } from 'node:http'
+import { createServer, type Http2ServerRequest, type Http2ServerResponse, type ServerHttp2Session } from 'node:http2'
+import type { Socket } from 'node:net'
+import { type TLSSocket, Server as TlsServer } from 'node:tls'
+
+const PREFACE = 'PRI'
+const MAX_CONCURRENT_STREAMS = 1000
+const MAX_SESSION_MEGABYTES = 256
+
+export interface Http2Options {
+  readonly maxHeaderBytes: number
+  readonly firstByteTimeout: number
+  readonly idleTimeout: number
+  readonly pingInterval: number
+}
+
+/**
+ * Adds HTTP/2, which gRPC needs, to an HTTP/1 server's port: by ALPN under TLS, and by its preface without.
+ * Returns the open sessions.
+ */
+export function acceptHttp2(
+  server: Server,
+  listener: (request: Http2ServerRequest, response: Http2ServerResponse) => unknown,
+  { maxHeaderBytes, firstByteTimeout, idleTimeout, pingInterval }: Http2Options,
+): ReadonlySet<ServerHttp2Session> {
+  const settings = { maxConcurrentStreams: MAX_CONCURRENT_STREAMS, maxHeaderListSize: maxHeaderBytes }
+  const http2 = createServer({ settings, maxSessionMemory: MAX_SESSION_MEGABYTES }, listener)
+  const sessions = new Set<ServerHttp2Session>()
+  http2.on('session', (session) => {
+    let open = 0
+    let usedAt = Date.now()
+    // A ping keeps quiet streams alive through load balancers, as a comment does for server-sent events.
+    const timer = setInterval(() => {
+      if (session.destroyed) return
+      if (open > 0) session.ping(() => {})
+      else if (Date.now() - usedAt > idleTimeout) session.close()
+    }, pingInterval).unref()
+    sessions.add(session)
+    session.on('close', () => {
+      clearInterval(timer)
+      sessions.delete(session)
+    })
+    session.on('stream', (stream) => {
+      open++
+      stream.once('close', () => {
+        open--
+        usedAt = Date.now()
+      })
+    })
+  })
+
+  const secure = server instanceof TlsServer
+  const event = secure ? 'secureConnection' : 'connection'
+  const http1 = server.listeners(event)
+  const route = (socket: Socket, isHttp2: boolean) => {
+    if (isHttp2) http2.emit('connection', socket)
+    else for (const handler of http1) handler.call(server, socket)
+  }
+  server.removeAllListeners(event)
+  server.on(event, (socket: TLSSocket) => {
+    if (secure) return route(socket, socket.alpnProtocol === 'h2')
+    const drop = () => socket.destroy()
+    const timer = setTimeout(drop, firstByteTimeout).unref()
+    socket.on('error', drop).on('end', drop)
+    socket.once('data', (first: Buffer) => {
+      clearTimeout(timer)
+      socket.off('end', drop).pause().unshift(first)
+      const isHttp2 = first.toString('latin1', 0, PREFACE.length) === PREFACE
+      route(socket, isHttp2)
+      if (!isHttp2) socket.resume()
+    })
+  })
+  return sessions
+}

@@ -1,0 +1,88 @@
+import { type Client, Metadata, type StatusObject, status } from '@grpc/grpc-js'
+import { Refusal, upstreamFailed } from '../core/refusal.js'
+import { callerLeft, type Headers, timedOut, type Waiter } from './http-call.js'
+
+export interface GrpcStatus {
+  readonly code: number
+  readonly message: string
+  readonly details?: Uint8Array | undefined
+}
+
+export interface GrpcRequest {
+  readonly path: string
+  readonly headers: Headers
+  readonly message: Buffer
+  readonly streaming: boolean
+  /** The caller's own, or infinity. */
+  readonly deadline: number
+}
+
+export interface GrpcReply {
+  readonly headers: Record<string, string>
+  /** Messages, then a status if it is not OK. A refusal stands for a status that the caller must not see. */
+  readonly items: AsyncIterable<Buffer | GrpcStatus | Refusal>
+  cancel(): void
+}
+
+const same = (bytes: Buffer) => bytes
+
+/** Resolves once the agent has begun to answer. On the wire, a unary reply is a stream of one. */
+export function grpcCall(client: Client, request: GrpcRequest, timeout: number, waiter: Waiter) {
+  const metadata = new Metadata()
+  for (const [name, value] of Object.entries(request.headers)) if (/^[ -~]*$/.test(value)) metadata.set(name, value)
+  const deadline = request.streaming ? request.deadline : Math.min(request.deadline, Date.now() + timeout)
+  const call = client.makeServerStreamRequest(request.path, same, same, request.message, metadata, { deadline })
+  // Failures are read from the status. Reading the stream with `for await` would drop messages that precede one.
+  call.on('error', () => {})
+  const ended = new Promise<StatusObject>((resolve) => call.once('status', resolve))
+  const stopListening = waiter.onGone(() => call.cancel())
+  void ended.then(stopListening)
+
+  async function* items() {
+    let final: StatusObject | undefined
+    let wake = () => {}
+    call.on('readable', () => wake())
+    void ended.then((found) => {
+      final = found
+      wake()
+    })
+    for (;;) {
+      const message: Buffer | null = call.read()
+      if (message) yield message
+      else if (final) break
+      else {
+        await new Promise<void>((resolve) => {
+          wake = resolve
+        })
+      }
+    }
+    if (final.code !== status.OK) yield failure(final, timeout)
+  }
+
+  return new Promise<GrpcReply | Refusal>((resolve) => {
+    const timer = setTimeout(() => {
+      resolve(timedOut(timeout))
+      call.cancel()
+    }, timeout)
+    const begin = (head?: Metadata) => {
+      clearTimeout(timer)
+      const headers = Object.fromEntries(
+        Object.entries(head?.getMap() ?? {}).map(([name, value]) => [name, `${value}`]),
+      )
+      resolve({ headers, items: items(), cancel: () => call.cancel() })
+    }
+    call.once('metadata', begin)
+    void ended.then(() => begin())
+  })
+}
+
+/** The client library makes up some statuses, and their text names the agent's address. */
+function failure({ code, details, metadata }: StatusObject, timeout: number): GrpcStatus | Refusal {
+  if (code === status.CANCELLED && details === 'Cancelled on client') return callerLeft
+  if (code === status.DEADLINE_EXCEEDED)
+    return new Refusal('upstream_failed', { ...timedOut(timeout).fields, detail: details })
+  if (code === status.UNAVAILABLE || code === status.UNAUTHENTICATED)
+    return upstreamFailed(`${status[code]}: ${details}`)
+  const [encoded] = metadata.get('grpc-status-details-bin')
+  return { code, message: details, details: Buffer.isBuffer(encoded) ? encoded : undefined }
+}
