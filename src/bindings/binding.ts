@@ -5,6 +5,8 @@ import type { Refusal } from '../core/refusal.js'
 export interface Binding {
   /** For the audit log, such as `JSONRPC 1.0`. */
   readonly label: string
+  /** The OAuth resource that the request is for, where the protocol has one. */
+  readonly resource?: URL
   refuse(refusal: Refusal, decisionId: string, headers: OutgoingHttpHeaders): void
 }
 

@@ -6,9 +6,11 @@ export interface Route {
   readonly target: string | undefined
   /** The path below the target's own. */
   readonly rest: string
+  /** Absent for a moved upstream, where only the policy knows which it is. */
+  readonly protocol?: 'a2a' | 'mcp'
 }
 
-const NAMED = /^\/agents\/([^/]+\/[^/]+)(.*)$/
+const NAMED = /^\/(agents|mcp)\/([^/]+\/[^/]+)(.*)$/
 
 /** Maps paths to targets and back. */
 export class Routes {
@@ -23,8 +25,11 @@ export class Routes {
   }
 
   find(path: string): Route {
-    const [, name, below = ''] = NAMED.exec(path) ?? []
-    if (name) return { target: AGENT_NAME.test(name) && !this.#moved.has(name) ? name : undefined, rest: below }
+    const [, prefix, name, below = ''] = NAMED.exec(path) ?? []
+    if (name) {
+      const target = AGENT_NAME.test(name) && !this.#moved.has(name) ? name : undefined
+      return { target, rest: below, protocol: prefix === 'mcp' ? 'mcp' : 'a2a' }
+    }
     for (const [target, base] of this.#longestFirst) {
       if (path === base || path.startsWith(`${base}/`)) return { target, rest: path.slice(base.length) }
     }

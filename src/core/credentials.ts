@@ -23,5 +23,7 @@ export interface AccessToken extends Proof {
   readonly scopes: readonly string[]
   /** How many `act` claims are nested in it. */
   readonly actors: number
+  /** When its audience is not the whole gateway: the MCP servers, by URI, at which it counts. */
+  readonly onlyFor?: readonly string[] | undefined
   readonly claims: Readonly<Record<string, unknown>>
 }

@@ -17,7 +17,8 @@ export interface Asker extends Caller {
   readonly owner: string
 }
 
-export const authenticate = ({ parts, wire }: Exchange) => parts.authenticator.authenticate(wire, Date.now())
+export const authenticate = ({ parts, wire, binding }: Exchange) =>
+  parts.authenticator.authenticate(wire, binding.resource, Date.now())
 
 /** Maps credentials to an agent under the policy of this moment, and opens its ticket. */
 export function askerOf(exchange: Exchange, credentials: Credentials): Asker | Refusal {
@@ -65,5 +66,5 @@ export const credentialLapsed = () =>
   new Refusal('unauthenticated', { challenge: 'invalid_token', detail: 'a credential expired or lost its trust' })
 
 /** Stored with every task, so its make-up is part of the store's format. */
-const ownerKey = ({ agent, token }: Caller, firstCaller: string) =>
+export const ownerKey = ({ agent, token }: Caller, firstCaller: string) =>
   sha256(JSON.stringify([agent.name, token?.issuerUrl, token?.subject, firstCaller])).slice(0, 22)

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import type { OutgoingHttpHeaders } from 'node:http'
 import type { Binding } from '../bindings/binding.js'
+import { metadataUrl } from '../bindings/mcp/resource-metadata.js'
 import type { Wire } from '../bindings/wire.js'
 import { unique } from '../core/collections.js'
 import { Refusal } from '../core/refusal.js'
@@ -36,7 +37,7 @@ export class Exchange {
   constructor(
     readonly parts: Parts,
     readonly wire: Wire,
-    private readonly binding: Binding,
+    readonly binding: Binding,
   ) {
     this.policy = parts.policy.current
     this.trace = traceOf(wire.header('traceparent'))
@@ -64,7 +65,9 @@ export class Exchange {
     const id = await this.recordRefusal(refusal)
     const headers = this.headers({ 'hopward-reason': refusal.reason }, id)
     const challenge = challengeFor(refusal)
-    if (challenge) headers['www-authenticate'] = challenge
+    const { resource } = this.binding
+    if (challenge)
+      headers['www-authenticate'] = challenge + (resource ? `, resource_metadata="${metadataUrl(resource)}"` : '')
     this.binding.refuse(refusal, id, headers)
   }
 

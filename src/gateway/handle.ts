@@ -5,6 +5,7 @@ import { isRestPath } from '../bindings/a2a/rest-routes.js'
 import type { Binding } from '../bindings/binding.js'
 import { GrpcBinding, isGrpc } from '../bindings/grpc/grpc-binding.js'
 import { checkHead } from '../bindings/hygiene.js'
+import { McpBinding } from '../bindings/mcp/mcp-binding.js'
 import type { Wire } from '../bindings/wire.js'
 import { Refusal } from '../core/refusal.js'
 import { errorMessage } from '../core/text.js'
@@ -12,6 +13,7 @@ import { serveCall } from './a2a/serve-call.js'
 import { serveCard } from './a2a/serve-card.js'
 import { askerOf, authenticate } from './asker.js'
 import { Exchange } from './exchange.js'
+import { serveMcp } from './mcp/serve-mcp.js'
 import type { Parts } from './parts.js'
 
 const CARD_PATH = /^\/\.well-known\/agent(?:-card)?\.json$/
@@ -42,15 +44,21 @@ interface Selection {
   serve(exchange: Exchange): Promise<Refusal | undefined> | Refusal
 }
 
-function select({ routes }: Parts, wire: Wire): Selection {
+function select({ routes, config, policy }: Parts, wire: Wire): Selection {
   const a2a = (target: string | undefined, binding: A2aBinding): Selection => ({
     target,
     binding,
     serve: (exchange) => foreignOrigin(exchange) ?? serveCall(exchange, binding),
   })
   if (isGrpc(wire)) return a2a(undefined, new GrpcBinding(wire))
-  const { target, rest } = routes.find(wire.path)
-  if (target !== undefined && (rest === '' || rest === '/')) return a2a(target, new JsonRpcBinding(wire))
+  const { target, rest, protocol } = routes.find(wire.path)
+  const atEndpoint = target !== undefined && (rest === '' || rest === '/')
+  if (protocol ? protocol === 'mcp' : policy.current.parties.get(target ?? '')?.kind === 'server') {
+    if (!atEndpoint) return { target, binding: new JsonRpcBinding(wire), serve: serveNothing }
+    const binding = new McpBinding(wire, new URL(config.publicUrl + wire.path.replace(/\/$/, '')))
+    return { target, binding, serve: (exchange) => foreignOrigin(exchange) ?? serveMcp(exchange, binding) }
+  }
+  if (atEndpoint) return a2a(target, new JsonRpcBinding(wire))
   if (target !== undefined && isRestPath(rest)) return a2a(target, new RestBinding(wire, rest))
   return { target, binding: new JsonRpcBinding(wire), serve: CARD_PATH.test(rest) ? serveCard : serveNothing }
 }

@@ -27,7 +27,10 @@ export class AccessTokens {
     sizeCalculation: (_, text) => text.length,
   })
 
-  constructor(readonly issuers: readonly Issuer[]) {}
+  constructor(
+    readonly issuers: readonly Issuer[],
+    private readonly publicUrl: string,
+  ) {}
 
   async verify(text: string, now: number): Promise<AccessToken | Refusal> {
     const cached = this.#verified.get(text)
@@ -46,7 +49,12 @@ export class AccessTokens {
     const named = this.issuers.filter(({ config }) => config.issuer === iss)
     if (named.length === 0) return invalidToken(`the issuer ${quote(String(iss))} is not under issuers`)
     const audiences = [aud].flat()
-    const issuer = named.find(({ config }) => config.audience.some((audience) => audiences.includes(audience)))
+    const whole = named.find(({ config }) => config.audience.some((audience) => audiences.includes(audience)))
+    // MCP clients ask for a token whose audience is the server's own URI (RFC 8707).
+    const resources = audiences
+      .filter((uri) => `${uri}/`.startsWith(`${this.publicUrl}/`))
+      .map((uri) => uri.replace(/\/$/, ''))
+    const issuer = whole ?? (named.length === 1 && resources.length > 0 ? named[0] : undefined)
     if (!issuer) return invalidToken(`the audience is ${quote(audiences.join(' '))}, which is not this gateway's`)
 
     const { name, config, keys } = issuer
@@ -68,6 +76,10 @@ export class AccessTokens {
     const facts = readClaims(name, config, signed.claims, now)
     if (typeof facts === 'string') return invalidToken(facts)
     const { fingerprint } = signed.key
-    return { ...facts, holds: (later) => later < facts.expiresAt && keys.current(later)?.has(fingerprint) === true }
+    return {
+      ...facts,
+      onlyFor: whole ? undefined : resources,
+      holds: (later) => later < facts.expiresAt && keys.current(later)?.has(fingerprint) === true,
+    }
   }
 }

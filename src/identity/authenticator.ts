@@ -3,6 +3,7 @@ import type { Socket } from 'node:net'
 import { TLSSocket } from 'node:tls'
 import type { Credentials } from '../core/credentials.js'
 import { Refusal } from '../core/refusal.js'
+import { quote } from '../core/text.js'
 import type { Current } from '../files/reloading.js'
 import { type AccessTokens, invalidToken } from './access-tokens.js'
 import { TlsPeer } from './tls-peer.js'
@@ -22,7 +23,11 @@ export class Authenticator {
     readonly tokens: AccessTokens,
   ) {}
 
-  async authenticate({ socket, headers }: Presentation, now: number): Promise<Credentials | Refusal> {
+  async authenticate(
+    { socket, headers }: Presentation,
+    resource: URL | undefined,
+    now: number,
+  ): Promise<Credentials | Refusal> {
     const workload = this.#peer(socket)?.workload(now)
     if (typeof workload === 'string') return new Refusal('unauthenticated', { detail: workload })
     if (headers.authorization === undefined) return { workload }
@@ -30,7 +35,11 @@ export class Authenticator {
     const text = /^bearer +(\S+)$/i.exec(headers.authorization)?.[1]
     if (!text) return invalidToken('the Authorization header is not `Bearer TOKEN`')
     const token = await this.tokens.verify(text, now)
-    return token instanceof Refusal ? token : { workload, token }
+    if (token instanceof Refusal) return token
+    if (token.onlyFor && !token.onlyFor.includes(resource?.href.replace(/\/$/, '') ?? '')) {
+      return invalidToken(`the audience is ${quote(token.onlyFor.join(' '))}, and this call is for something else`)
+    }
+    return { workload, token }
   }
 
   #peer(socket: Socket): TlsPeer | undefined {

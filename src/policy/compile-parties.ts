@@ -3,8 +3,11 @@ import { tenantOf } from '../core/names.js'
 import { credentialKeys, isImpliedBy } from './identify.js'
 import type { Merged, Written } from './merge.js'
 import type { Limits, Party, Skill } from './model.js'
-import { type Names, patternsOf } from './patterns.js'
+import { type Names, patternsOf, SERVER_SECTIONS } from './patterns.js'
+import { covers, RESOURCE } from './resources.js'
 import type { Entry, SkillEntry } from './schema.js'
+
+type AnySkill = Partial<SkillEntry & { uri: string; under: string }>
 
 export function compileParties(merged: Merged, names: Names, limits: Limits) {
   const parties = new Map<string, Party>()
@@ -16,22 +19,26 @@ export function compileParties(merged: Merged, names: Names, limits: Limits) {
     return { name, tenant: tenantOf(name), place: file.place(path), patterns: patternsOf(name) }
   }
 
-  const skillsOf = (party: string, { value: entries, file, path }: Written<Record<string, Partial<SkillEntry>>>) =>
-    Object.entries(entries).map(([id, value]): [string, Skill] => [
-      id,
-      {
+  const skillsOf = (party: string, { value: entries, file, path }: Written<Record<string, AnySkill>>, prefix = '') =>
+    Object.entries(entries).map(([key, value]): [string, Skill] => {
+      const id = prefix + key
+      const uri = value.uri ?? value.under
+      const mayCall = names.resolve('target', { value: value.mayCall ?? [], file, path: [...path, key, 'mayCall'] })
+      const skill = {
         id,
         name: `${party}/${id}`,
-        place: file.place([...path, id]),
+        place: file.place([...path, key]),
         patterns: [`${party}/${id}`, ...patternsOf(party)],
         scopes: value.scopes ?? [],
         public: value.public ?? false,
-        mayCall: new Set(names.resolve('target', { value: value.mayCall ?? [], file, path: [...path, id, 'mayCall'] })),
+        mayCall: new Set(mayCall),
         inputs: Object.entries(value.inputs ?? {}),
         requirements: [],
         chainLifetime: value.chainLifetime,
-      },
-    ])
+        range: uri === undefined ? undefined : { uri, subtree: value.under !== undefined },
+      }
+      return [id, skill]
+    })
 
   for (const [name, written] of merged.agents) {
     const { value, file, path } = written
@@ -63,7 +70,12 @@ export function compileParties(merged: Merged, names: Names, limits: Limits) {
 
   for (const [name, written] of merged.mcpServers) {
     const { value, file, path } = written
-    const skills = new Map(skillsOf(name, { value: value.tools, file, path: [...path, 'tools'] }))
+    const skills = new Map(
+      SERVER_SECTIONS.flatMap(([section, prefix]) =>
+        skillsOf(name, { value: value[section], file, path: [...path, section] }, prefix),
+      ),
+    )
+    checkRanges([...skills.values()], written)
     parties.set(name, {
       ...common(name, written),
       kind: 'server',
@@ -103,5 +115,18 @@ function checkAgent(name: string, { value: agent, file, path }: Written<Entry<'a
       `inputs cannot bind ${name}, because a free-text agent may act on the text instead`,
       'set `dispatch: by-skill` if the agent runs only the skill that it is handed',
     )
+  }
+}
+
+/** A URI has many spellings, so an exception inside a wider entry could be got round. */
+function checkRanges(skills: readonly Skill[], { file, path }: Written<unknown>): void {
+  const resources = skills.filter(({ range }) => range)
+  for (const inner of resources) {
+    const outer = resources.find(
+      (other) => other !== inner && other.range && covers(other.range, inner.range?.uri ?? ''),
+    )
+    if (!outer) continue
+    const where = [...path, 'resources', inner.id.slice(RESOURCE.length)]
+    file.report(where, `${inner.id} lies within ${outer.id}`, 'narrow one of them, so that each URI has one entry')
   }
 }

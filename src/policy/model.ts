@@ -42,7 +42,7 @@ export interface Party {
   readonly skills: ReadonlyMap<string, Skill>
 }
 
-/** A skill of an agent, or a tool of an MCP server. */
+/** A skill of an agent, or a tool, `prompt:NAME` or `resource:NAME` of an MCP server. */
 export interface Skill {
   readonly id: string
   /** `tenant/agent/id` */
@@ -56,6 +56,15 @@ export interface Skill {
   readonly inputs: readonly (readonly [name: string, type: InputType])[]
   readonly requirements: Requirement[]
   readonly chainLifetime: number | undefined
+  /** On a resource only. */
+  readonly range: UriRange | undefined
+}
+
+/** The URIs of one resource entry. */
+export interface UriRange {
+  readonly uri: string
+  /** Also everything below it, by whole segments. */
+  readonly subtree: boolean
 }
 
 export interface Rule {

@@ -2,12 +2,20 @@ import { unique } from '../core/collections.js'
 import { splitName, tenantOf } from '../core/names.js'
 import { quote, suggest } from '../core/text.js'
 import type { Merged, Written } from './merge.js'
+import { PROMPT, RESOURCE } from './resources.js'
 
 /** Every pattern that matches an agent or server. Matching is a look-up of these, never a search. */
 export const patternsOf = (name: string) => [name, `${tenantOf(name)}/*`, '*']
 
 /** The index key under which rules that name one skill are found again by its agent. */
 export const someSkillOf = (agent: string) => `${agent}/*`
+
+/** An MCP server's sections, and what goes before the names in each. */
+export const SERVER_SECTIONS = [
+  ['tools', ''],
+  ['prompts', PROMPT],
+  ['resources', RESOURCE],
+] as const
 
 type Role = 'caller' | 'target'
 type Mistake = readonly [message: string, fix?: string]
@@ -21,7 +29,10 @@ export class Names {
   constructor(merged: Merged) {
     this.#merged = merged
     for (const [name, { value }] of merged.agents) this.#skills.set(name, new Set(Object.keys(value.skills)))
-    for (const [name, { value }] of merged.mcpServers) this.#skills.set(name, new Set(Object.keys(value.tools)))
+    for (const [name, { value }] of merged.mcpServers) {
+      const ids = SERVER_SECTIONS.flatMap(([section, prefix]) => Object.keys(value[section]).map((id) => prefix + id))
+      this.#skills.set(name, new Set(ids))
+    }
     this.#inhabited = {
       caller: new Set([...merged.agents.keys(), ...merged.broken].map(tenantOf)),
       target: new Set([...this.#skills.keys(), ...merged.broken].map(tenantOf)),
@@ -65,7 +76,7 @@ export class Names {
       return this.#merged.agents.has(agent) ? undefined : [`${agent} is an MCP server, which cannot be a caller`]
     }
     if (skill === undefined || skills.has(skill)) return undefined
-    const noun = this.#merged.agents.has(agent) ? 'skill' : 'tool'
+    const noun = this.#merged.agents.has(agent) ? 'skill' : 'tool, prompt or resource'
     return [`${agent} has no ${noun} ${quote(skill)}`, suggest(skill, skills)]
   }
 

@@ -4,6 +4,7 @@ import { REASONS, type Reason } from '../core/refusal.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
 import { deadline } from '../files/date.js'
 import { closed, list, nonEmptyList, orEmpty, positiveDuration, section, text } from '../files/fields.js'
+import { normaliseUri, toolId } from './resources.js'
 import { parseWebhook } from './webhooks.js'
 
 const NAME_RULE = 'letters, digits, dots, dashes and underscores'
@@ -60,7 +61,27 @@ const agent = closed({
   skills: section(skillId, orEmpty(skill)),
 })
 
-const mcpServer = closed({ tools: section(skillId, orEmpty(closed(tool))) })
+const resourceUri = text
+  .refine(
+    (uri) => normaliseUri(uri) !== undefined && !/[*{]/.test(uri),
+    'expected an absolute URI, with no wildcard or template',
+  )
+  .transform((uri) => normaliseUri(uri) ?? uri)
+
+const resource = closed({
+  uri: resourceUri.optional().describe('Exactly this URI.'),
+  under: resourceUri.optional().describe('This URI and everything below it.'),
+  scopes: tool.scopes,
+}).refine(({ uri, under }) => (uri === undefined) !== (under === undefined), 'needs either uri or under')
+
+const mcpServer = closed({
+  tools: section(
+    skillId.refine((name) => toolId(name) === name, "a tool's name cannot start with prompt: or resource:"),
+    orEmpty(closed(tool)),
+  ),
+  prompts: section(skillId, orEmpty(closed({ scopes: tool.scopes }))),
+  resources: section(skillId, resource),
+})
 
 const from = nonEmptyList(text).describe('Callers: tenant/agent, tenant/* or "*".')
 const to = nonEmptyList(text).describe('Targets: tenant/agent/skill, tenant/agent, tenant/* or "*".')

@@ -8,6 +8,7 @@ import type { SecureContextOptions } from 'node:tls'
 import { getRequestListener, type HttpBindings } from '@hono/node-server'
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response'
 import { Hono } from 'hono'
+import { METADATA_PATH, resourceMetadata } from '../bindings/mcp/resource-metadata.js'
 import { Wire } from '../bindings/wire.js'
 import type { Current } from '../files/reloading.js'
 import { handle } from '../gateway/handle.js'
@@ -37,6 +38,10 @@ export function createListener(parts: Parts, tls: TlsMaterial | undefined): List
   const { limits, trustDomains } = parts.config
   const app = new Hono<{ Bindings: HttpBindings }>()
   app.get('/.well-known/jwks.json', (c) => c.json(parts.keys.current.jwks, 200, { 'cache-control': 'max-age=60' }))
+  app.get(`${METADATA_PATH}/*`, (c) => {
+    const metadata = resourceMetadata(parts.config, parts.routes, c.req.path.slice(METADATA_PATH.length))
+    return metadata ? c.json(metadata, 200, { 'cache-control': 'max-age=60' }) : c.body(null, 404)
+  })
   // Hono normalises paths and joins headers, so the pipeline reads Node's own request.
   app.notFound(async ({ env }) => {
     await handle(parts, new Wire(env.incoming, env.outgoing, limits))

@@ -70,7 +70,7 @@ async function start(config: Config, log: Log, lifetime: AbortController): Promi
     log,
     keys: await liveKeys(config, reloads),
     routes: new Routes(config.upstreams),
-    authenticator: new Authenticator(bundles, new AccessTokens(issuers)),
+    authenticator: new Authenticator(bundles, new AccessTokens(issuers, config.publicUrl)),
     identityTokens: new IdentityTokens(config.publicUrl),
     store: new EmbeddedStore(config.dataDir),
     cards: new CardSource(upstreams.values(), policy, log, signal),

@@ -3,7 +3,8 @@ import type { Inputs } from '../policy/inputs.js'
 /** Raised with every change to the records or their keys, together with a migration. */
 export const STORE_FORMAT = 1
 
-export type HandleKind = 'task' | 'context'
+/** An MCP session has two records: who opened it, and for which first caller it is used. */
+export type HandleKind = 'task' | 'context' | 'session' | 'session-use'
 
 /** An id that an agent gave out. Ids of different agents never meet. */
 export interface Handle {
