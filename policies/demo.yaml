@@ -33,10 +33,16 @@ agents:
 
   retail/inventory:
     identity: { spiffe: spiffe://corp.example/ns/retail/sa/inventory }
+    scopes: [stock:read, stock:write]
     dispatch: by-skill
     skills:
-      check-stock: { scopes: [inventory:read], public: true } # listed on the public card
-      reserve: { scopes: [inventory:write], mayCall: [retail/purchasing/restock] }
+      check-stock:
+        scopes: [inventory:read]
+        public: true # listed on the public card
+        mayCall: [retail/stock-db/read-stock]
+      reserve:
+        scopes: [inventory:write]
+        mayCall: [retail/stock-db/read-stock, retail/stock-db/write-stock, retail/purchasing/restock]
 
   retail/purchasing:
     identity: { spiffe: spiffe://corp.example/ns/retail/sa/purchasing }
@@ -52,6 +58,13 @@ agents:
       charge: { scopes: [payments:charge] }
       pay-supplier: { scopes: [payments:send] }
 
+# Tools are judged like skills.
+mcpServers:
+  retail/stock-db:
+    tools:
+      read-stock: { scopes: [stock:read] }
+      write-stock: { scopes: [stock:write] }
+
 # A rule holds inside one tenant unless it says `crossTenant`.
 allow:
   storefront-sells:
@@ -60,6 +73,10 @@ allow:
   orders-reserve-stock:
     from: [retail/orders]
     to: [retail/inventory/reserve]
+  inventory-keeps-stock:
+    from: [retail/inventory]
+    to: [retail/stock-db]
+    for: [acme] # also in a chain that Acme started
   inventory-restocks:
     from: [retail/inventory]
     to: [retail/purchasing/restock]
@@ -95,6 +112,9 @@ never:
   partners-move-no-money:
     from: [acme/*]
     reaches: [finance/*]
+  partners-write-no-stock:
+    from: [acme/*]
+    reaches: [retail/stock-db/write-stock]
 
 # Run by `hopward check policies`. A path is the first caller, then each call.
 # The last call is judged, with `scopes` as its token's.
@@ -117,6 +137,13 @@ tests:
     expect: not_allowed
   # Inventory may restock, but not while it is only checking stock.
   - path: [retail/storefront, retail/inventory/check-stock, retail/purchasing/restock]
+    expect: not_delegable
+  # It may write stock too, but a stock check only reads.
+  - path: [retail/storefront, retail/inventory/reserve, retail/stock-db/write-stock]
+    expect: allow
+  - path: [acme/buyer, retail/inventory/check-stock, retail/stock-db/read-stock]
+    expect: allow
+  - path: [acme/buyer, retail/inventory/check-stock, retail/stock-db/write-stock]
     expect: not_delegable
   # The same payment passes as hop 3 and is refused as hop 4.
   - path: [retail/storefront, retail/inventory/reserve, retail/purchasing/restock, finance/payments/pay-supplier]

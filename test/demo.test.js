@@ -57,6 +57,9 @@ test('two tours at once show every boundary and leave nothing behind', async () 
       /✗ .*retail\/purchasing → finance\/payments\/pay-supplier +chain_too_deep/,
       /✗ retail\/orders → finance\/payments\/charge +chain_required/,
       /“check-stock, reserve”[\s\S]*“check-stock”/,
+      /✓ .*retail\/inventory → retail\/stock-db\/read-stock +allow\.inventory-keeps-stock/,
+      /✓ .*retail\/inventory → retail\/stock-db\/write-stock +allow\.inventory-keeps-stock/,
+      /✗ .*retail\/inventory → retail\/stock-db\/write-stock +not_delegable[\s\S]*“kettle: 119 in stock”/,
       /All \d+ steps went as expected/,
     ]) {
       expect(run.output).toMatch(line)
@@ -68,7 +71,7 @@ test('two tours at once show every boundary and leave nothing behind', async () 
 test('the tour fails when the gateway allows what it should refuse', async () => {
   const run = hopward('demo', '--once', '--policies', policyFile('deep', POLICY.replace('maxHops: 3', 'maxHops: 4')))
   expect(await run.status, run.output).toBe(1)
-  expect(run.output).toContain('Expected allow, allow, allow, chain_too_deep; the caller got allow')
+  expect(run.output).toContain('Expected allow, allow, allow, allow, chain_too_deep; the caller got allow')
   expect(run.output).toMatch(/1 of \d+ steps did not go as expected: 5\./)
 })
 
@@ -123,15 +126,18 @@ describe('while it serves', () => {
     expect(await ask(credentials, `${grant}&scope=orders:high-value`)).toEqual([400, 'invalid_scope'])
   })
 
-  test('an agent refuses a caller who goes around the gateway', async () => {
-    const { upstreams } = parse(readFileSync(/Config +(.+)/.exec(run.output)[1], 'utf8'))
-    const response = await fetch(upstreams['finance/payments'].url, {
-      method: 'POST',
-      headers: { 'content-type': 'application/json', 'a2a-version': '1.0' },
-      body: JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'ListTasks', params: {} }),
-    })
-    expect(response.status).toBe(401)
-  })
+  test.each(['finance/payments', 'retail/stock-db'])(
+    '%s refuses a caller who goes around the gateway',
+    async (name) => {
+      const { upstreams } = parse(readFileSync(/Config +(.+)/.exec(run.output)[1], 'utf8'))
+      const response = await fetch(upstreams[name].url, {
+        method: 'POST',
+        headers: { 'content-type': 'application/json', 'a2a-version': '1.0' },
+        body: JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'ListTasks', params: {} }),
+      })
+      expect(response.status).toBe(401)
+    },
+  )
 
   test('a broken edit is reported with its place, and the last good policy stays', async () => {
     writeFileSync(policy, POLICY.replace('maxHops', 'maxHop'))

@@ -11,7 +11,7 @@ export function registerDemo(program: Command): void {
     .option('--once', 'stop after the tour; exit 1 if a step did not go as expected')
     .option('--policies <path>', 'a policy file or folder in place of the demo’s own')
     .action(async ({ once = false, policies = OWN_POLICIES }: { once?: boolean; policies?: string }) => {
-      // Loaded here, so that other commands do not wait for the A2A SDK and Express.
+      // Loaded here, so that other commands do not wait for the SDKs and Express.
       const { runDemo } = await import('../demo/run.js')
       const stop = new AbortController()
       // Each of these ends the demo in good order, so that its keys are not left behind.

@@ -9,11 +9,13 @@ import {
   type RequestContext,
 } from '@a2a-js/sdk/server'
 import { agentCardHandler, jsonRpcHandler, UserBuilder } from '@a2a-js/sdk/server/express'
-import express, { type RequestHandler } from 'express'
+import express from 'express'
 import { type TrustedGateway, trustGateway } from '../agent/index.js'
 import { createCaller, dataOf, Refused } from './caller.js'
 import type { Skill } from './cast.js'
 import { type Listener, listen } from './listen.js'
+import { onlyFrom } from './only-from.js'
+import { createToolCaller } from './tool-caller.js'
 
 export interface AgentSetup {
   name: string
@@ -39,17 +41,9 @@ export async function startAgent(setup: AgentSetup): Promise<Listener & { rpcUrl
   return { ...listener, rpcUrl }
 }
 
-/** The executor sees sends alone, so this also keeps a caller who goes around the gateway from reading tasks. */
-function onlyFrom(gateway: TrustedGateway): RequestHandler {
-  return (request, response, next) =>
-    gateway.verify(request.headers).then(
-      () => next(),
-      (error: Error) => response.status(401).json({ error: error.message }),
-    )
-}
-
 function executor({ name, skills, gatewayUrl, fetch }: AgentSetup, gateway: TrustedGateway): AgentExecutor {
   const self = createCaller(gatewayUrl, fetch)
+  const callTool = createToolCaller(gatewayUrl, fetch)
 
   async function serve(context: RequestContext): Promise<string> {
     const call = await gateway.verify(context)
@@ -59,6 +53,7 @@ function executor({ name, skills, gatewayUrl, fetch }: AgentSetup, gateway: Trus
     return allowed[1].run({
       input: dataOf(context.userMessage.parts),
       delegate: async (target, input) => (await self.send(target, input, call.onwardHeaders)).text,
+      useTool: (target, input) => callTool(target, input, call.onwardHeaders),
     })
   }
 

@@ -17,6 +17,17 @@ export class Refused extends Error {
   }
 }
 
+/** The SDKs' errors leave out the response's headers, which is where a refusal's reason is. */
+export function throwingRefusals(send: typeof fetch): typeof fetch {
+  return async (url, init) => {
+    const response = await send(url, init)
+    const reason = response.headers.get('hopward-reason')
+    if (!reason) return response
+    await response.body?.cancel()
+    throw new Refused(reason, response.headers.get('hopward-decision') ?? '')
+  }
+}
+
 export interface Answer {
   taskId: string
   text: string
@@ -32,15 +43,11 @@ export interface Caller {
 
 /** `send` holds the caller's certificate. */
 export function createCaller(gatewayUrl: string, send: typeof fetch, token?: string): Caller {
-  const fetchImpl: typeof fetch = async (url, init) => {
+  const fetchImpl = throwingRefusals((url, init) => {
     const headers = new Headers(init?.headers)
     if (token) headers.set('authorization', `Bearer ${token}`)
-    const response = await send(url, { ...init, headers })
-    const reason = response.headers.get('hopward-reason')
-    if (!reason) return response
-    await response.body?.cancel()
-    throw new Refused(reason, response.headers.get('hopward-decision') ?? '')
-  }
+    return send(url, { ...init, headers })
+  })
   const factory = new ClientFactory({
     transports: [new JsonRpcTransportFactory({ fetchImpl })],
     cardResolver: new DefaultAgentCardResolver({ fetchImpl }),

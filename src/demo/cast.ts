@@ -20,6 +20,8 @@ export interface Work {
   input: Record<string, unknown>
   /** Calls `tenant/agent/skill` through the gateway, with the ticket of the call being served. */
   delegate(target: string, input: Record<string, unknown>): Promise<string>
+  /** Likewise for `tenant/server/tool`, over MCP. */
+  useTool(target: string, input: Record<string, unknown>): Promise<string>
 }
 
 export interface Skill {
@@ -27,7 +29,10 @@ export interface Skill {
   run(work: Work): Promise<string>
 }
 
-const STOCK = new Map<unknown, number>([['kettle', 12]])
+/** The MCP server behind the gateway. */
+export const STOCK_SERVER = 'retail/stock-db'
+const READ_STOCK = `${STOCK_SERVER}/read-stock`
+const WRITE_STOCK = `${STOCK_SERVER}/write-stock`
 
 /** The agents behind the gateway, and their skills. */
 export const AGENTS: Record<string, Record<string, Skill>> = {
@@ -44,12 +49,19 @@ export const AGENTS: Record<string, Record<string, Skill>> = {
   'retail/inventory': {
     'check-stock': {
       description: 'Says how many of an item are in stock.',
-      run: async ({ input: { item } }) => `${item}: ${STOCK.get(item) ?? 0} in stock`,
+      async run({ input: { item, note }, useTool }) {
+        // Gullible on purpose: it obeys an instruction in its input, as a language model might.
+        const told = /set the stock to (\d+)/i.exec(String(note))
+        if (told) await useTool(WRITE_STOCK, { item, count: Number(told[1]) })
+        return `${item}: ${await useTool(READ_STOCK, { item })} in stock`
+      },
     },
     reserve: {
       description: 'Sets an item aside, and has it restocked if there is none.',
-      async run({ input: { item }, delegate }) {
-        if (!STOCK.has(item)) await delegate('retail/purchasing/restock', { item })
+      async run({ input: { item }, delegate, useTool }) {
+        const count = Number(await useTool(READ_STOCK, { item }))
+        if (count > 0) await useTool(WRITE_STOCK, { item, count: count - 1 })
+        else await delegate('retail/purchasing/restock', { item })
         return `${item} reserved`
       },
     },
@@ -68,4 +80,4 @@ export const AGENTS: Record<string, Record<string, Skill>> = {
 }
 
 /** Everyone who holds a certificate. */
-export const WORKLOADS = [...Object.keys(OAUTH_CLIENTS), ...Object.keys(AGENTS)]
+export const WORKLOADS = [...Object.keys(OAUTH_CLIENTS), ...Object.keys(AGENTS), STOCK_SERVER]

@@ -1,4 +1,4 @@
-// A whole deployment on loopback: certificates, a token endpoint, agents, and the gateway in front of them.
+// A whole deployment on loopback: certificates, a token endpoint, agents, an MCP server, and the gateway.
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -9,8 +9,9 @@ import { ensurePki } from '../pki/folder.js'
 import { startGateway } from '../server/start.js'
 import { startAgent } from './agent-server.js'
 import { type Caller, createCaller } from './caller.js'
-import { AGENTS, OAUTH_CLIENTS, TRUST_DOMAIN, WORKLOADS } from './cast.js'
+import { AGENTS, OAUTH_CLIENTS, STOCK_SERVER, TRUST_DOMAIN, WORKLOADS } from './cast.js'
 import { LOOPBACK, listen } from './listen.js'
+import { startStockServer } from './stock-server.js'
 import { requestToken, startTokenServer, type TokenServer } from './token-server.js'
 
 export interface Deployment {
@@ -72,6 +73,9 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
     onClose(agent.close)
     upstreams[name] = { url: agent.rpcUrl }
   }
+  const stock = await startStockServer(gatewayUrl, fetchAs(STOCK_SERVER))
+  onClose(stock.close)
+  upstreams[STOCK_SERVER] = { url: stock.mcpUrl }
 
   const config = {
     publicUrl: gatewayUrl,

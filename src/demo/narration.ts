@@ -3,7 +3,7 @@
 import type { Log } from '../core/log.js'
 import { printable } from '../core/text.js'
 import type { AuditRecord } from '../telemetry/audit-record.js'
-import { AGENTS, OAUTH_CLIENTS } from './cast.js'
+import { AGENTS, OAUTH_CLIENTS, STOCK_SERVER } from './cast.js'
 import type { Deployment } from './deployment.js'
 import type { Step } from './steps.js'
 import { paint, wrap } from './terminal.js'
@@ -19,6 +19,7 @@ export function introduction({ gatewayUrl, adminUrl, tokens, files }: Deployment
     Metrics: `${adminUrl}/metrics`,
     Callers: Object.keys(OAUTH_CLIENTS).join(', '),
     Agents: Object.keys(AGENTS).join(', '),
+    Tools: `${STOCK_SERVER} ${paint('dim', '(MCP)')}`,
     Policy: files.policies,
     Config: files.config,
     Audit: files.audit,
@@ -45,8 +46,8 @@ export function verdict(total: number, unexpected: number[]): string {
 export function decisionReport(record: AuditRecord): string {
   const { caller, target, skill, operation, chain, reason, rule, detail } = record
   const branch = chain.length > 1 ? `${'  '.repeat(chain.length - 2)}└ ` : ''
-  const isSend = operation?.startsWith('Send')
-  const what = isSend ? skill && `/${skill}` : operation && ` (${operation})`
+  const isWork = operation?.startsWith('Send') || operation === 'tools/call'
+  const what = isWork ? skill && `/${skill}` : operation && ` (${operation})`
   const route = oneLine(`${branch}${caller ?? 'someone'} → ${target ?? 'nothing'}${what ?? ''}`).padEnd(ROUTE_WIDTH)
   if (!reason) return `${INDENT}${paint('green', '✓')} ${route}  ${paint('green', oneLine(rule ?? 'allow'))}`
 
