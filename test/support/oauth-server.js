@@ -28,8 +28,8 @@ export async function startOAuthServer({ audience, clients, scopes }) {
       clientCredentials: { enabled: true },
       resourceIndicators: {
         defaultResource: () => audience,
-        getResourceServerInfo: () => ({
-          audience,
+        getResourceServerInfo: (_context, resource) => ({
+          audience: resource,
           scope: scopes.join(' '),
           accessTokenFormat: 'jwt',
           jwt: { sign: { alg: 'ES256' } },
@@ -46,5 +46,5 @@ export async function startOAuthServer({ audience, clients, scopes }) {
     return (await reply.json()).access_token
   }
 
-  return { url: origin, token, stop }
+  return { url: origin, secret, token, stop }
 }

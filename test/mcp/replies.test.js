@@ -1,0 +1,77 @@
+import { describe, expect, test } from 'vitest'
+import { STATELESS, useMcpWorld } from '../support/mcp-world.js'
+
+const world = useMcpWorld(STATELESS)
+const tools = [{ name: 'read-stock', inputSchema: { type: 'object' } }, { name: 'drop-tables' }]
+
+test.each([
+  ['server/discover', {}],
+  ['tools/list', {}],
+  ['prompts/list', {}],
+  ['resources/list', {}],
+  ['resources/templates/list', {}],
+  ['resources/read', { uri: 'file:///public/readme' }],
+])('no cache may share the answer to %s, though the server says so', async (method, params) => {
+  const { message } = await world.raw('retail/kiosk').post(method, params)
+  expect(message.result.cacheScope).toBe('private')
+})
+
+describe.each([
+  ['application/json', (text) => text],
+  ['text/plain', (text) => text],
+  ['text/event-stream', (text) => `data: ${text}\n\n`],
+  ['Text/Event-Stream; charset=utf-8', (text) => `: hi\r\nevent: message\r\ndata: {\r\ndata: ${text.slice(1)}\r\n\r\n`],
+])('a list as %s', (type, frame) => {
+  function list(reply, params) {
+    world.stock.answerNext((response, { id }) =>
+      response.writeHead(200, { 'content-type': type }).end(frame(JSON.stringify({ jsonrpc: '2.0', id, ...reply }))),
+    )
+    return world.raw('retail/kiosk').post('tools/list', params)
+  }
+
+  test('keeps its cursors and each entry’s fields', async () => {
+    const { message } = await list({ result: { tools, nextCursor: 'page-3' } }, { cursor: 'page-2' })
+    expect(message.result).toMatchObject({ tools: [tools[0]], nextCursor: 'page-3' })
+    expect(world.stock.last('tools/list').body.params.cursor).toBe('page-2')
+  })
+
+  test('keeps the cursor of a page that the filter empties', async () => {
+    const { message } = await list({ result: { tools: [tools[1]], nextCursor: 'page-2' } })
+    expect(message.result).toMatchObject({ tools: [], nextCursor: 'page-2' })
+  })
+
+  test('passes the server’s error on', async () => {
+    const error = { code: -32602, message: 'Bad cursor' }
+    expect((await list({ error })).message.error).toEqual(error)
+  })
+
+  test.each([
+    ['under another id', { id: 'other', result: { tools } }],
+    ['that is not an array', { result: { tools: { ...tools } } }],
+    ['with odd entries', { result: { tools: ['drop-tables', null, { name: ['drop-tables'] }] } }],
+  ])('%s shows nothing hidden', async (_what, reply) => {
+    const { text, status } = await list(reply)
+    expect([200, 502]).toContain(status)
+    expect(text).not.toContain('drop-tables')
+  })
+})
+
+test.each([
+  ['a batch', 'application/json', (message) => JSON.stringify([message])],
+  ['broken JSON', 'application/json', (message) => JSON.stringify(message).slice(0, -1)],
+])('a list that comes as %s is not relayed', async (_what, type, write) => {
+  world.stock.answerNext((response, { id }) =>
+    response.writeHead(200, { 'content-type': type }).end(write({ jsonrpc: '2.0', id, result: { tools } })),
+  )
+  const reply = await world.raw('retail/kiosk').post('tools/list')
+  expect(reply).toMatchObject({ status: 502, reason: 'upstream_failed' })
+  expect(reply.text).not.toContain('drop-tables')
+})
+
+test('a server’s own challenge does not send the caller to another issuer', async () => {
+  const challenge = 'Bearer resource_metadata="https://elsewhere.test/metadata"'
+  world.stock.answerNext((response) => response.writeHead(401, { 'www-authenticate': challenge }).end())
+  const reply = await world.raw('retail/kiosk').post('tools/list')
+  expect(reply).toMatchObject({ status: 502, reason: 'upstream_failed' })
+  expect(reply.headers).not.toHaveProperty('www-authenticate')
+})
