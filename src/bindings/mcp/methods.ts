@@ -45,7 +45,7 @@ export const METHODS = new Map<string, Method>([
   ],
   [
     'subscriptions/listen',
-    method('manage', 'subscriptions', {
+    method('work', 'subscriptions', {
       notifications: new Shape({
         toolsListChanged: 'any',
         promptsListChanged: 'any',
