@@ -7,6 +7,7 @@ export const TASK_NOT_FOUND = -32001
 /** The refusals that A2A has its own error for. */
 function protocolError({ reason, fields }: Refusal): { code: number; reason: string } | undefined {
   if (reason === 'task_not_found') return { code: TASK_NOT_FOUND, reason: 'TASK_NOT_FOUND' }
+  if (fields.malformation === 'params') return { code: -32602, reason: 'INVALID_PARAMS' }
   if (fields.malformation === 'media_type') return { code: -32005, reason: 'CONTENT_TYPE_NOT_SUPPORTED' }
   if (fields.malformation === 'version') return { code: -32009, reason: 'VERSION_NOT_SUPPORTED' }
   return undefined
