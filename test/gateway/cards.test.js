@@ -37,6 +37,8 @@ const world = useWorld({
 
 describe('the public card', () => {
   const fetchCard = (options) => world.caller().card('retail/inventory', options)
+  // Two signatures of one card need not be the same bytes.
+  const content = ({ json }) => ({ ...json, signatures: json.signatures.length })
 
   test("keeps the agent's description of itself, and lists only public skills", async () => {
     const { json: card, headers } = await fetchCard()
@@ -50,7 +52,9 @@ describe('the public card', () => {
   })
 
   test('is the same for a caller that may do more', async () => {
-    expect((await world.caller('retail/storefront').card('retail/inventory')).text).toBe((await fetchCard()).text)
+    expect(content(await world.caller('retail/storefront').card('retail/inventory'))).toEqual(
+      content(await fetchCard()),
+    )
   })
 
   test('offers only the guarded address, whatever the request or the agent claims', async () => {
@@ -88,7 +92,7 @@ describe('the public card', () => {
 
   test('is also at the older address', async () => {
     const older = await world.caller().request('/agents/retail/inventory/.well-known/agent.json')
-    expect(older.text).toBe((await fetchCard()).text)
+    expect(content(older)).toEqual(content(await fetchCard()))
   })
 })
 

@@ -28,7 +28,7 @@ describe.each(bindings)('the extended card over $name', (binding) => {
     for (const skill of ['check-stock', 'debug', 'reserve']) {
       await client.send(message(skill)).then(
         () => accepted.push(skill),
-        (error) => expect(error.status).toBe(403),
+        (error) => expect(['not_allowed', 'missing_scope', 'denied']).toContain(error.reason),
       )
     }
     expect(accepted).toEqual(expected)
@@ -62,7 +62,8 @@ describe.each(bindings)('the extended card over $name', (binding) => {
 
   test("names the gateway's address and not the agent's", async () => {
     const card = JSON.stringify(await world.client('acme/buyer', 'retail/inventory').extendedCard())
-    expect(card).toContain(`${world.url}/agents/retail/inventory/`)
-    expect(card).not.toContain(world.agents['retail/inventory'].origin)
+    expect(card).toContain(binding.address(`${world.url}/agents/retail/inventory/`))
+    for (const url of Object.values(world.agents['retail/inventory'].upstream))
+      expect(card).not.toContain(new URL(url).host)
   })
 })

@@ -1,11 +1,11 @@
 import { beforeAll, describe, expect, test } from 'vitest'
-import { bindings } from '../support/bindings/index.js'
+import { bindingsWith } from '../support/bindings/index.js'
 import { message } from '../support/messages.js'
 import { useWorld } from '../support/world.js'
 
 const ids = (tasks) => tasks.map((task) => task.id)
 
-describe.each(bindings)('task lists over $name', (binding) => {
+describe.each(bindingsWith('listTasks'))('task lists over $name', (binding) => {
   const world = useWorld({ binding })
   const inventory = (name, options) => world.client(name, 'retail/inventory', options)
   const own = []

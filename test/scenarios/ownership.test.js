@@ -24,7 +24,10 @@ describe.each(bindings)('ownership over $name', (binding) => {
   const checkStock = (fields) => message('check-stock', fields)
   const contextAtAgent = () => world.received('retail/inventory').contextId
 
-  test.each(Object.keys(operationsOnATask))("to %s someone else's task is like a missing task", async (name) => {
+  const canRefer = binding.features.includes('referenceTaskIds')
+  const operations = Object.keys(operationsOnATask).filter((name) => canRefer || name !== 'refer to')
+
+  test.each(operations)("to %s someone else's task is like a missing task", async (name) => {
     const owner = inventory('retail/storefront')
     const { id } = await owner.send(checkStock({ text: 'need input' }))
     await owner.createWebhook(id, { id: 'hook', url: 'https://hooks.retail.test/a2a/' })
@@ -51,17 +54,19 @@ describe.each(bindings)('ownership over $name', (binding) => {
     await expect(client.cancelTask(id)).rejects.toMatchObject({ kind: 'TaskNotCancelableError' })
   })
 
-  test('a task may refer to its owner’s tasks, and one foreign task among them spoils the send', async () => {
-    const client = inventory('acme/buyer')
-    const own = await client.send(checkStock())
-    const foreign = await inventory('retail/storefront').send(checkStock())
+  if (canRefer) {
+    test('a task may refer to its owner’s tasks, and one foreign task among them spoils the send', async () => {
+      const client = inventory('acme/buyer')
+      const own = await client.send(checkStock())
+      const foreign = await inventory('retail/storefront').send(checkStock())
 
-    await client.send(checkStock({ referenceTaskIds: [own.id] }))
-    expect(world.received('retail/inventory').references).toEqual([own.id])
-    await world.expectRefusal('task_not_found', () =>
-      client.send(checkStock({ referenceTaskIds: [own.id, foreign.id] })),
-    )
-  })
+      await client.send(checkStock({ referenceTaskIds: [own.id] }))
+      expect(world.received('retail/inventory').references).toEqual([own.id])
+      await world.expectRefusal('task_not_found', () =>
+        client.send(checkStock({ referenceTaskIds: [own.id, foreign.id] })),
+      )
+    })
+  }
 
   test('a neighbour in the same tenant does not own the task', async () => {
     const { id } = await inventory('retail/storefront').send(checkStock())
@@ -96,7 +101,7 @@ describe.each(bindings)('ownership over $name', (binding) => {
     await world.expectRefusal('missing_scope', () => reader.getTask(id))
     await world.expectRefusal('missing_scope', () => reader.cancelTask(id))
     await world.expectRefusal('missing_scope', () => reader.send(message(undefined, { taskId: id })))
-    await world.expectRefusal('missing_scope', () => reader.send(checkStock({ referenceTaskIds: [id] })))
+    if (canRefer) await world.expectRefusal('missing_scope', () => reader.send(checkStock({ referenceTaskIds: [id] })))
   })
 
   test.each([
@@ -154,12 +159,13 @@ describe.each(bindings)('ownership over $name', (binding) => {
     },
   )
 
-  test("an agent's error shows no private name of a context", async () => {
+  test('a follow-up in another context is refused, and shows no private name', async () => {
     const client = inventory('acme/buyer')
     const { id } = await client.send(checkStock({ contextId: 'session-4', text: 'need input' }))
     const privateName = contextAtAgent()
-    const error = await client.send(checkStock({ taskId: id, contextId: 'session-5' })).catch((error) => error)
-    expect(error.kind).toBe('RequestMalformedError')
+    const error = await world.expectRefusal('bad_request', () =>
+      client.send(checkStock({ taskId: id, contextId: 'session-5' })),
+    )
     expect(error.message).not.toContain(privateName)
   })
 

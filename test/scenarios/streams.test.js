@@ -46,11 +46,13 @@ describe.each(bindings)('streams over $name', (binding) => {
     expect(stateOf((await collect(events)).at(-1))).toBe('COMPLETED')
   })
 
-  test("the agent's error before a first event reaches the caller", async () => {
-    const client = inventory('retail/storefront')
-    const { id } = await client.send(message('check-stock'))
-    await expect(collect(client.subscribe(id))).rejects.toMatchObject({ kind: 'UnsupportedOperationError' })
-  })
+  if (binding.features.includes('subscribeError')) {
+    test("the agent's error before a first event reaches the caller", async () => {
+      const client = inventory('retail/storefront')
+      const { id } = await client.send(message('check-stock'))
+      await expect(collect(client.subscribe(id))).rejects.toMatchObject({ kind: 'UnsupportedOperationError' })
+    })
+  }
 
   test('a caller that leaves closes the call to the agent, and its task goes on', async () => {
     const client = inventory('retail/storefront')
@@ -62,26 +64,27 @@ describe.each(bindings)('streams over $name', (binding) => {
     expect(stateOf(await client.getTask(id))).toBe('WORKING')
   })
 
-  test('a stream ends when its token or its certificate expires', async () => {
-    const exp = now() + 4
-    const certificate = issue(world.authority, { uris: [spiffeId('retail/kiosk')], notAfter: new Date(exp * 1000) })
-    const expiring = [inventory('retail/batch', { claims: { exp } }), inventory('retail/kiosk', { certificate })]
-    const streams = await Promise.all(expiring.map((client) => hold(client)))
-    const upstreamCalls = agent().requests.slice(-2)
-
-    for (const { events } of streams) {
-      await expect(collect(events)).rejects.toMatchObject({ reason: 'unauthenticated' })
-      expect(Date.now()).toBeGreaterThan(exp * 1000 - 100)
-    }
-    await expect.poll(() => upstreamCalls.map((call) => call.closed)).toEqual([true, true])
-  })
-
-  test('a stream ends when the rule that allowed it runs out', async () => {
+  test('a stream ends when its token, its certificate or the rule that allowed it runs out', async () => {
+    const exp = now() + 5
+    const notAfter = new Date(exp * 1000)
     await world.changePolicy(({ allow }) => {
-      allow['acme-checks-stock'].until = new Date(Date.now() + 4000).toISOString()
+      allow['acme-checks-stock'].until = notAfter.toISOString()
     })
-    const { events } = await hold(inventory('acme/buyer'))
-    await expect(collect(events)).rejects.toMatchObject({ reason: 'not_allowed' })
+    const certificate = issue(world.authority, { uris: [spiffeId('retail/kiosk')], notAfter })
+    const expiring = [
+      inventory('retail/batch', { claims: { exp } }),
+      inventory('retail/kiosk', { certificate }),
+      inventory('acme/buyer'),
+    ]
+    const streams = await Promise.all(expiring.map((client) => hold(client)))
+    const upstreamCalls = agent().requests.slice(-3)
+
+    const ending = ({ events }) =>
+      collect(events).catch(({ reason }) => ({ reason, early: Date.now() < notAfter - 100 }))
+    expect(await Promise.all(streams.map(ending))).toEqual(
+      ['unauthenticated', 'unauthenticated', 'not_allowed'].map((reason) => ({ reason, early: false })),
+    )
+    await expect.poll(() => upstreamCalls.map((call) => call.closed)).toEqual([true, true, true])
   })
 
   test('a stream ends when the policy no longer allows it, and other streams go on', async () => {

@@ -48,7 +48,7 @@ describe.each(bindings)('tenants over $name', (binding) => {
   test('a private agent stays hidden whatever the operation', async () => {
     const client = acme('finance/payments')
     await world.expectRefusal('not_found', () => client.getTask('some-task'))
-    await world.expectRefusal('not_found', () => client.listTasks())
+    if (binding.features.includes('listTasks')) await world.expectRefusal('not_found', () => client.listTasks())
     await world.expectRefusal('not_found', () => client.extendedCard())
   })
 

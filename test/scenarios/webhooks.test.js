@@ -62,9 +62,11 @@ describe.each(bindings)('webhooks over $name', (binding) => {
     await world.expectRefusal('webhook_refused', () => inventory('retail/kiosk').send(waiting(), inline(allowed)))
   })
 
-  test("an inline webhook cannot name someone else's task", async () => {
-    const { id } = await inventory('retail/storefront').send(waiting())
-    const configuration = inline('https://hooks.acme.test/', { taskId: id })
-    await world.expectRefusal('task_not_found', () => inventory('acme/buyer').send(waiting(), configuration))
-  })
+  if (binding.features.includes('inlineWebhookTask')) {
+    test("an inline webhook cannot name someone else's task", async () => {
+      const { id } = await inventory('retail/storefront').send(waiting())
+      const configuration = inline('https://hooks.acme.test/', { taskId: id })
+      await world.expectRefusal('task_not_found', () => inventory('acme/buyer').send(waiting(), configuration))
+    })
+  }
 })

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 
-/** A caller's message in A2A 1.0 JSON. The text tells a test agent what to do: see executor.js. */
+/** A caller's message in A2A 1.0 JSON. The text tells a test agent what to do: see script.js. */
 export function message(skill, { text = 'hello', data, metadata, ...fields } = {}) {
   return {
     messageId: randomUUID(),

@@ -31,15 +31,25 @@ function exchange(body, response) {
 
 const newTask = ({ result }) => result({ task: task() })
 
-/** An agent with no SDK and no manners. It answers with a new task, unless a script says otherwise. */
-export async function startRawAgent({ name, skills, port, card, cardPath = '/.well-known/agent-card.json' }) {
+/**
+ * An agent with no SDK and no manners. It answers with a new task, unless a script says otherwise.
+ * `card` adds fields to the usual card, and `wholeCard(url)` replaces it.
+ */
+export async function startRawAgent({
+  name,
+  skills,
+  port,
+  card,
+  wholeCard,
+  cardPath = '/.well-known/agent-card.json',
+}) {
   const requests = []
   const scripts = []
   let usual = newTask
   const server = createServer(async (request, response) => {
     if (request.url === cardPath) {
       response.writeHead(200, { 'content-type': 'application/json' })
-      return response.end(JSON.stringify(agentCard({ name, url, skills, ...card })))
+      return response.end(JSON.stringify(wholeCard ? await wholeCard(url) : agentCard({ name, url, skills, ...card })))
     }
     if (request.url.startsWith('/.well-known/')) return response.writeHead(404).end()
 

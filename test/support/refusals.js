@@ -1,3 +1,4 @@
+import { status } from '@grpc/grpc-js'
 import { expect } from 'vitest'
 
 const statuses = {
@@ -10,6 +11,16 @@ const statuses = {
   task_not_found: [200, 404],
 }
 
+const grpcCodes = {
+  bad_request: [status.INVALID_ARGUMENT, status.FAILED_PRECONDITION, status.UNIMPLEMENTED],
+  unauthenticated: [status.UNAUTHENTICATED],
+  not_found: [status.NOT_FOUND],
+  too_large: [status.RESOURCE_EXHAUSTED],
+  upstream_failed: [status.UNAVAILABLE, status.DEADLINE_EXCEEDED],
+  unavailable: [status.UNAVAILABLE],
+  task_not_found: [status.NOT_FOUND],
+}
+
 /**
  * Runs a call from an official client or a raw caller, and proves that it was refused for this reason,
  * that the audit log says so, and that nothing reached any agent. Gives the refusal, with its audit `record`.
@@ -20,6 +31,8 @@ export async function expectRefusal(world, reason, call) {
 
   expect(refusal?.reason, refusal?.text ?? refusal?.message ?? 'the call went through').toBe(reason)
   if (refusal.status !== undefined) expect(statuses[reason] ?? [403]).toContain(refusal.status)
+  if (refusal.grpcCode !== undefined)
+    expect(grpcCodes[reason] ?? [status.PERMISSION_DENIED]).toContain(refusal.grpcCode)
   refusal.record = await world.audit.find(refusal.decision)
   expect(refusal.record).toMatchObject({ decision: 'deny', reason })
   expect(world.requestCount(), 'requests that reached an agent').toBe(before)

@@ -1,9 +1,20 @@
-import { jsonRpc } from './json-rpc.js'
+import { grpc, jsonRpc, rest } from './v1.js'
+import { jsonRpcV03, restV03 } from './v03.js'
 
 /**
  * Every way to reach an agent. Each scenario runs over all of them, and knows nothing of the wire.
  *
  * A binding has a `name`, `startAgent(options)`, and `connect(caller, agentUrl, {discover})`. The client that it gives
- * takes and returns A2A 1.0 JSON, and fails with an error that has `reason`, `decision`, `status` and `kind`.
+ * takes and returns A2A 1.0 JSON, and fails with an error that has `reason`, `decision`, `details`, `kind` (the SDK's
+ * class), and `status` or `grpcCode`. `address(agentUrl)` is what a card gives for it. `features` may hold:
+ *
+ *   listTasks          the operation exists
+ *   referenceTaskIds   a message can refer to other tasks
+ *   inlineWebhookTask  a webhook inside a send has a task id of its own
+ *   subscribeError     the SDK's server refuses a subscription to a finished task
  */
-export const bindings = [jsonRpc]
+export const bindings = [jsonRpc, rest, grpc, jsonRpcV03, restV03]
+
+export const bindingsWith = (feature) => bindings.filter(({ features }) => features.includes(feature))
+
+export { grpc, jsonRpc, jsonRpcV03, rest, restV03 }

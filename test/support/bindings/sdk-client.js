@@ -1,34 +1,17 @@
 import * as a2a from '@a2a-js/sdk'
+import { sessions } from './sessions.js'
 
-/**
- * Puts plain A2A JSON in front of an official 1.x client, whatever its transport.
- * `connect` gives that client; `explain` adds to its errors what only the transport knows.
- */
-export function adaptSdkClient(connect, explain) {
-  let connecting
-  const client = () => {
-    connecting ??= connect()
-    return connecting
-  }
+/** Puts plain A2A JSON in front of an official 1.x client, whatever its transport. `open` is as for `sessions`. */
+export function adaptSdkClient(open) {
+  const session = sessions(open)
 
   async function call(method, Request, params, Reply) {
-    try {
-      const reply = await (await client())[method](Request.fromJSON(params))
-      return Reply ? Reply.toJSON(reply) : reply
-    } catch (error) {
-      throw explain(error)
-    }
+    const reply = await session.call((client) => client[method](Request.fromJSON(params)))
+    return Reply ? Reply.toJSON(reply) : reply
   }
 
-  async function* events(method, Request, params) {
-    try {
-      for await (const event of (await client())[method](Request.fromJSON(params))) {
-        yield a2a.StreamResponse.toJSON(event)
-      }
-    } catch (error) {
-      throw explain(error)
-    }
-  }
+  const events = (method, Request, params) =>
+    session.events((client, options) => client[method](Request.fromJSON(params), options), a2a.StreamResponse.toJSON)
 
   const Config = a2a.TaskPushNotificationConfig
   const TaskOrMessage = { toJSON: (reply) => ('messageId' in reply ? a2a.Message : a2a.Task).toJSON(reply) }
