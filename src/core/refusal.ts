@@ -2,7 +2,7 @@
 export const REASONS = {
   unauthenticated: { http: 401, grpc: 16, message: 'A credential is missing or not valid.' },
   unknown_caller: { http: 403, grpc: 7, message: 'The credentials do not identify exactly one agent.' },
-  not_found: { http: 404, grpc: 5, message: 'There is no such agent.' },
+  not_found: { http: 404, grpc: 5, message: 'There is no agent or MCP server at this address.' },
   not_allowed: { http: 403, grpc: 7, message: 'The policy does not allow this call.' },
   denied: { http: 403, grpc: 7, message: 'The policy denies this call.' },
   missing_scope: { http: 403, grpc: 7, message: 'The caller lacks a scope.' },

@@ -64,7 +64,7 @@ function judge(call: Call, skills: readonly Skill[]): Permit | Refusal {
 }
 
 /** Of several skills' refusals, the one that came closest to an allow says most. */
-const CLOSEST_FIRST: readonly Reason[] = ['missing_scope', 'not_delegable', 'denied']
+const CLOSEST_FIRST: readonly Reason[] = ['missing_scope', 'not_delegable', 'chain_required', 'denied']
 
 function judgeEach(call: Call): Permit | Refusal {
   const { facts, target } = call
@@ -91,11 +91,12 @@ function banned({ policy, facts, target, callers }: Call, kind: 'deny' | 'never'
   return undefined
 }
 
+const chainRequired = ({ name }: Party) =>
+  new Refusal('chain_required', { detail: `${name} sent no ticket and does not have startsChains` })
+
 function badTicket({ facts: { chain, intent }, caller }: Call): Refusal | undefined {
   const needed = INTENTS[intent].ticket
-  if (chain.ticket === 'none' && !caller.startsChains && needed !== 'optional') {
-    return new Refusal('chain_required', { detail: `${caller.name} sent no ticket and does not have startsChains` })
-  }
+  if (chain.ticket === 'none' && !caller.startsChains && needed !== 'optional') return chainRequired(caller)
   if (chain.ticket === 'invalid') return new Refusal('chain_invalid', { detail: "the ticket is forged or another's" })
   if (chain.ticket === 'expired' && needed !== 'authentic') {
     return new Refusal('chain_invalid', { detail: 'the ticket has expired' })
@@ -153,6 +154,7 @@ function grants({ policy, facts, caller, target, callers }: Call, skills: readon
 
 function undelegable({ facts: { chain }, caller }: Call, skills: readonly Skill[]): Refusal | undefined {
   if (chain.ticket === 'none' && caller.startsChains) return undefined
+  if (chain.ticket === 'none' && caller.skills.size === 0) return chainRequired(caller)
   // Only previews get here without a ticket, and they show what any of the caller's skills may call.
   const serving = 'serving' in chain ? chain.serving : [...caller.skills.keys()]
   const stray = skills.find(

@@ -24,5 +24,8 @@ export async function checkOffered(
   if (speaks()) return undefined
   // The agent may have been upgraded since its card was read.
   await cards.refresh(upstream.name)
-  return speaks() ? undefined : unsupportedVersion(`This agent does not speak A2A ${version} over ${transport}.`)
+  if (speaks()) return undefined
+  const offered = (cards.peek(upstream.name)?.interfaces ?? []).filter((one) => isGuarded(one, upstream.config))
+  const names = offered.map((one) => `${one.version} over ${one.transport}`).join(', ')
+  return unsupportedVersion(`This agent does not speak A2A ${version} over ${transport}. It offers: ${names}.`)
 }

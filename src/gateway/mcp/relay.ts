@@ -46,7 +46,8 @@ export function relayReply(
     if (typeof text === 'string')
       return void wire.send(status, { ...headers, 'content-type': 'application/json' }, text)
     // Here the status alone is the answer: accepted, session ended, session unknown, no stream offered.
-    const statusSuffices = status < 500 && (status !== 200 || wire.method === 'DELETE')
+    const statusSuffices =
+      status === 404 ? binding.session : status < 500 && (status !== 200 || wire.method === 'DELETE')
     return statusSuffices ? void wire.send(status, headers) : text
   }
 
