@@ -95,7 +95,7 @@ describe('gRPC', () => {
     },
   )
 
-  test.each(['', 'retail', 'retail/nobody', 'retail/inventory/', 'retail/orders/../inventory', '__proto__'])(
+  test.each(['', 'retail', 'retail/nobody', 'retail/inventory/', 'retail/orders/../inventory', 'constructor'])(
     'the tenant %j picks no agent',
     (tenant) =>
       world.expectRefusal('not_found', () => raw(frame(encodeSend({ tenant, message: message('check-stock') })))),
@@ -130,6 +130,12 @@ describe('gRPC', () => {
       bytes.write('__proto__', bytes.indexOf('stand-in!'))
       return raw(frame(bytes))
     }
+
+    test('is not confused with that word in a text or a value', async () => {
+      const parts = [{ text: '__proto__' }, { text: 'What is __proto__?' }, { data: { word: '__proto__' } }]
+      await inventory().send(message('check-stock', { parts }))
+      expect(world.received(tenant).message.parts).toEqual(parts)
+    })
 
     test('supplies no input', async () => {
       const before = world.requestCount()
