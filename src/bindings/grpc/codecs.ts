@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto'
 import * as a2a from '@a2a-js/sdk'
 import { A2AService } from '@a2a-js/sdk/server/grpc'
 import { type JsonObject, objectOr, readJson, writeJson } from '../../core/json.js'
@@ -25,13 +26,21 @@ interface Method<Request, Reply> {
   responseDeserialize(bytes: Buffer): Reply
 }
 
+// The SDK's Struct codec loses the key `__proto__`, so it crosses the gateway under a name of the same length.
+const PROTO_KEY = '\x0a\x09__proto__'
+const STAND_IN = `\x0a\x09_${randomBytes(6).toString('base64url')}`
+
+function swap(bytes: Buffer, from: string, to: string): Buffer {
+  return bytes.includes(from) ? Buffer.from(bytes.toString('latin1').replaceAll(from, to), 'latin1') : bytes
+}
+
 const codec = <T>(type: JsonType<T>, read: (bytes: Buffer) => T, write: (message: T) => Buffer): Codec => ({
   decode(bytes) {
-    // Through text, so that the JSON limits hold and a `__proto__` key in a Struct cannot lend it fields.
-    const json = readJson(JSON.stringify(type.toJSON(read(bytes))))
+    // Through text, so that the JSON limits hold.
+    const json = readJson(JSON.stringify(type.toJSON(read(swap(bytes, PROTO_KEY, STAND_IN)))))
     return json instanceof Refusal ? json : objectOr(json.value)
   },
-  encode: (json) => write(type.fromJSON(JSON.parse(writeJson(json)))),
+  encode: (json) => swap(write(type.fromJSON(JSON.parse(writeJson(json)))), STAND_IN, PROTO_KEY),
 })
 
 const codecs = <Request, Reply>(

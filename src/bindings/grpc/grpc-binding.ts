@@ -24,8 +24,6 @@ interface GrpcAnswer extends Answer {
 
 const OK = { code: 0, message: '' }
 const NOT_FOUND = 5
-// A Struct entry with this key would be lost in the codec.
-const PROTO_KEY = Buffer.from('\x0a\x09__proto__')
 const HEAD = { 'content-type': 'application/grpc+proto', 'grpc-accept-encoding': 'identity' }
 
 export const isGrpc = (wire: Wire) =>
@@ -59,7 +57,6 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
 
     const message = readOnlyFrame(body)
     if (message instanceof Refusal) return message
-    if (message.includes(PROTO_KEY)) return malformed('params', 'Over gRPC, "__proto__" cannot be a key.')
     const params = decodeWith(CODECS[operation].request, message)
     // A gRPC path cannot name an agent, so its card has clients echo the name as their `tenant`.
     return params instanceof Refusal ? params : { operation, params, addressee: textOr(params.tenant) ?? '' }
