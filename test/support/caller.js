@@ -1,13 +1,15 @@
-import { Agent as HttpsAgent, request as httpsRequest } from 'node:https'
+import http from 'node:http'
+import https from 'node:https'
 import { text as readText } from 'node:stream/consumers'
 import { Agent, fetch } from 'undici'
 
 export const envelope = (method, params, id = 1) => JSON.stringify({ jsonrpc: '2.0', id, method, params })
 
 /** Someone who holds credentials. `tls` is `{ca, cert?, key?}`; `token` may be a promise. */
-export function createCaller({ url, tls, token, headers: ownHeaders = {} }) {
-  const dispatcher = new Agent({ connect: tls })
-  const agent = new HttpsAgent({ ...tls, keepAlive: true })
+export function createCaller({ url, tls, token, localAddress, headers: ownHeaders = {} }) {
+  const dispatcher = new Agent({ connect: tls, localAddress })
+  const transport = url.startsWith('https:') ? https : http
+  const agent = new transport.Agent({ ...tls, localAddress, keepAlive: true })
   const headers = async () => ({ ...(token && { authorization: `Bearer ${await token}` }), ...ownHeaders })
 
   /** Sends the path and headers as written. A list repeats a header, and `undefined` leaves it out. */
@@ -16,7 +18,8 @@ export function createCaller({ url, tls, token, headers: ownHeaders = {} }) {
     const all = Object.entries({ ...usual, ...(await headers()), ...extra }).filter(([, value]) => value !== undefined)
     method ??= body === undefined ? 'GET' : 'POST'
     return new Promise((resolve, reject) => {
-      httpsRequest(url, { path, method, headers: Object.fromEntries(all), agent, signal }, resolve)
+      transport
+        .request(url, { path, method, headers: Object.fromEntries(all), agent, signal }, resolve)
         .on('error', reject)
         .end(body)
     })

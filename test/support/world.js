@@ -11,6 +11,7 @@ import { companyPolicy, scopes, usualScopes } from './company.js'
 import { startGateway } from './gateway.js'
 import { startIssuer } from './issuer.js'
 import { reservePort } from './loopback.js'
+import { forwarded } from './mesh.js'
 import { startOAuthServer } from './oauth-server.js'
 import { startRawAgent } from './raw-agent.js'
 import { expectRefusal } from './refusals.js'
@@ -24,6 +25,7 @@ export const toYaml = (value) => stringify(value, { aliasDuplicateObjects: false
  *   policy(policy)         edits the company's policy
  *   agents                 by name, options for that agent; `start` replaces the function that starts it
  *   config(config, world)  edits gateway.yaml, and may write files and start servers first
+ *   mesh                   makes the listener plain HTTP with these `mesh` settings; `header` is enough
  *   env                    the gateway's extra environment
  */
 export class World {
@@ -39,7 +41,7 @@ export class World {
   async start() {
     this.dir = mkdtempSync(join(tmpdir(), 'hopward-test-'))
     const port = await reservePort()
-    this.url = `https://127.0.0.1:${port}`
+    this.url = `${this.#options.mesh ? 'http' : 'https'}://127.0.0.1:${port}`
     this.audit = auditLog(this.path('audit.jsonl'))
     this.policy = this.editedPolicy()
     this.write('policies/company.yaml', toYaml(this.policy))
@@ -67,6 +69,10 @@ export class World {
       policies: 'policies',
       dataDir: 'data',
       audit: { file: 'audit.jsonl' },
+    }
+    if (this.#options.mesh) {
+      delete this.config.tls
+      this.config.mesh = { from: ['127.0.0.1'], trustDomains: ['corp.test'], ...this.#options.mesh }
     }
     await this.#options.config?.(this.config, this)
     await this.restart()
@@ -125,16 +131,20 @@ export class World {
   /**
    * A raw caller with the credentials that the policy lists for this name, or none without a name.
    * `certificate` and `token` replace them (null leaves one out); `scopes` and `claims` shape the token.
+   * In a mesh world the certificate travels in the header, as its proxy would send it.
    */
-  caller(name, { scopes = usualScopes, claims, certificate, token, ticket, headers } = {}) {
+  caller(name, { scopes = usualScopes, claims, certificate, token, ticket, headers, localAddress } = {}) {
     const { spiffe, oauth } = name ? this.policy.agents[name].identity : {}
     if (certificate === undefined && spiffe) certificate = issue(this.authority, { uris: [spiffe] })
     if (token === undefined && oauth) token = this.issuers[oauth.issuer].token(oauth.client, scopes, claims)
+    const mesh = this.url.startsWith('http:') && this.config.mesh
+    const vouched = mesh && certificate && forwarded[mesh.header](certificate.cert)
     return createCaller({
       url: this.url,
       tls: { ca: this.authority.cert, ...certificate },
       token,
-      headers: { ...(ticket !== undefined && { 'hopward-chain': ticket }), ...headers },
+      localAddress,
+      headers: { ...vouched, ...(ticket !== undefined && { 'hopward-chain': ticket }), ...headers },
     })
   }
 
