@@ -3,7 +3,7 @@ import { startIssuer } from '../support/issuer.js'
 import { message } from '../support/messages.js'
 import { useWorld } from '../support/world.js'
 
-const names = ['by-uri', 'by-file', 'rotating', 'down', 'fading']
+const names = ['by-uri', 'by-file', 'rotating', 'down', 'fading', 'aging', 'withdrawing', 'silent', 'flooded']
 
 const world = useWorld({
   policy({ agents }) {
@@ -19,11 +19,16 @@ const world = useWorld({
     }
     Object.assign(config.issuers['by-uri'], { issuer: 'https://idp.test', jwksUri: `${issuers['by-uri'].url}/jwks` })
     config.issuers['by-file'].jwksFile = world.write('keys/by-file.json', JSON.stringify(issuers['by-file'].jwks))
+    Object.assign(config.issuers.aging, { refreshKeys: '500ms', maxKeyAge: '6s' })
+    config.issuers.withdrawing.refreshKeys = '500ms'
     issuers.down.failing = true
+    issuers.silent.silent = true
   },
 })
 const send = (caller) => caller.send('retail/inventory', message('check-stock'))
 const statusFor = async (name, options) => (await send(world.caller(`retail/${name}`, options))).status
+const sendUnknownKey = (issuer, kid) =>
+  send(world.caller(undefined, { token: issuer.sign({ client_id: 'app' }, { header: { kid } }) }))
 
 test('RSA keys come from a JWKS address, with no discovery', async () => {
   expect(await statusFor('by-uri', { claims: { iss: 'https://idp.test' } })).toBe(200)
@@ -49,26 +54,63 @@ test('an issuer that is down gives 503, fails nobody else, and is used once it i
   await expect.poll(() => statusFor('down'), { interval: 200 }).toBe(200)
 })
 
-test('a rotated key is fetched', async () => {
+test('a rotated key works within 10 s, even just after an unknown key id caused a fetch', async () => {
   expect(await statusFor('rotating')).toBe(200)
+  await sendUnknownKey(world.issuers.rotating, 'unknown')
   await world.issuers.rotating.rotate()
-  await expect.poll(() => statusFor('rotating'), { interval: 200, timeout: 45_000 }).toBe(200)
+  await expect.poll(() => statusFor('rotating'), { interval: 200, timeout: 10_000 }).toBe(200)
 })
 
 test('known keys go on working while their issuer is down', async () => {
   expect(await statusFor('fading')).toBe(200)
   const issuer = world.issuers.fading
   issuer.failing = true
-  await send(world.caller(undefined, { token: issuer.sign({ client_id: 'app' }, { header: { kid: 'new' } }) }))
+  await sendUnknownKey(issuer, 'new')
   expect(await statusFor('fading')).toBe(200)
 })
 
-test('many unknown key ids do not become many fetches', async () => {
-  const { lab } = world.issuers
-  const before = lab.keyFetches
-  for (let round = 0; round < 20; round++) {
-    const token = lab.sign({ client_id: 'batch' }, { header: { kid: `unknown-${round}` } })
-    expect((await send(world.caller(undefined, { token }))).status).toBe(401)
+test('the last good keys serve for maxKeyAge, then callers get 503 until the issuer is back', async () => {
+  const caller = world.caller('retail/aging')
+  expect((await send(caller)).status).toBe(200)
+  world.issuers.aging.failing = true
+  await expect.poll(() => world.gateway.logs.some(({ issuer, error }) => issuer === 'aging' && error)).toBe(true)
+  expect((await send(caller)).status).toBe(200)
+
+  await expect.poll(async () => (await send(caller)).status, { interval: 200 }).not.toBe(200)
+  await world.expectRefusal('unavailable', () => send(caller))
+  expect(await statusFor('batch')).toBe(200)
+
+  world.issuers.aging.failing = false
+  await expect.poll(async () => (await send(caller)).status, { interval: 200 }).toBe(200)
+})
+
+test('a withdrawn key stops working after refreshKeys, also for a token that was accepted before', async () => {
+  const issuer = world.issuers.withdrawing
+  const old = world.caller('retail/withdrawing')
+  expect((await send(old)).status).toBe(200)
+  await issuer.rotate()
+  issuer.jwks.keys.shift()
+  await expect.poll(async () => (await send(old)).status, { interval: 200 }).toBe(401)
+  expect(await statusFor('withdrawing')).toBe(200)
+})
+
+test('an issuer that never answers gives 503, and holds up nobody else', async () => {
+  const waiting = send(world.caller('retail/silent'))
+  expect(await statusFor('batch')).toBe(200)
+  expect((await waiting).status).toBe(503)
+})
+
+test.each([
+  ['up', false, [401]],
+  ['down', true, [401, 503]],
+])('many unknown key ids do not become many fetches while the issuer is %s', async (_, failing, statuses) => {
+  const issuer = world.issuers.flooded
+  issuer.failing = failing
+  const [before, start] = [issuer.keyFetches + issuer.discoveries, Date.now()]
+  for (let round = 0; round < 5; round++) {
+    const replies = await Promise.all([1, 2, 3, 4, 5, 6].map((n) => sendUnknownKey(issuer, `unknown-${round}-${n}`)))
+    for (const { status } of replies) expect(statuses).toContain(status)
   }
-  expect(lab.keyFetches - before).toBeLessThanOrEqual(3)
+  const attempts = 1 + Math.ceil((Date.now() - start) / 5000)
+  expect(issuer.keyFetches + issuer.discoveries - before).toBeLessThanOrEqual(2 * attempts)
 })

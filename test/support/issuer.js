@@ -5,11 +5,18 @@ import { listen } from './loopback.js'
 
 export const now = () => Math.floor(Date.now() / 1000)
 
-/** An issuer that signs whatever it is asked to, for tokens that a real server would not grant. */
+/**
+ * An issuer that signs whatever it is asked to, for tokens that a real server would not grant.
+ * While `silent` it answers nothing, and with a `bearer` it answers only those who send that token.
+ */
 export async function startIssuer({ audience, alg = 'ES256' }) {
   const server = createServer((request, response) => {
+    if (issuer.silent) return
+    if (issuer.bearer && request.headers.authorization !== `Bearer ${issuer.bearer}`)
+      return response.writeHead(401).end()
     const wantsKeys = request.url === '/jwks'
     if (wantsKeys) issuer.keyFetches++
+    else issuer.discoveries++
     const discovery = { issuer: origin, jwks_uri: `${origin}/jwks`, token_endpoint: `${origin}/token` }
     response.writeHead(issuer.failing ? 500 : 200, { 'content-type': 'application/json' })
     response.end(JSON.stringify(issuer.failing ? {} : wantsKeys ? issuer.jwks : discovery))
@@ -21,7 +28,10 @@ export async function startIssuer({ audience, alg = 'ES256' }) {
     url: origin,
     jwks: { keys: [] },
     keyFetches: 0,
+    discoveries: 0,
     failing: false,
+    silent: false,
+    bearer: undefined,
     stop,
     /** Publishes one more key and signs with it from now on. */
     async rotate() {
