@@ -45,6 +45,15 @@ export class Wire {
     return typeof value === 'string' ? value : undefined
   }
 
+  isRepeated(name: string): boolean {
+    return this.request.rawHeaders.filter((text, at) => at % 2 === 0 && text.toLowerCase() === name).length > 1
+  }
+
+  retireConnection(): void {
+    if (this.request instanceof Http2ServerRequest) this.request.stream.session?.close()
+    else this.response.shouldKeepAlive = false
+  }
+
   /** Calls `listener` once the response is over, for whatever reason. Returns how to stop listening. */
   onGone(listener: () => void): () => void {
     if (this.#gone) listener()

@@ -36,35 +36,48 @@ const tokenScheme = (issuer: string, tokenUrl: string | undefined): Scheme => ({
       : { field: 'httpAuthSecurityScheme', type: 'http', content: { scheme: 'Bearer', bearerFormat: 'JWT' } },
 })
 
+const httpScheme = (name: string, content: JsonObject): Scheme => ({
+  name,
+  scoped: false,
+  describe: () => ({ field: 'httpAuthSecurityScheme', type: 'http', content }),
+})
+const JWT_SVID = httpScheme('jwt-svid', { scheme: 'Bearer', bearerFormat: 'JWT-SVID' })
+const BASIC = httpScheme('basic', { scheme: 'Basic' })
+
+const API_KEY: Scheme = {
+  name: 'api-key',
+  scoped: false,
+  describe: () => ({
+    field: 'apiKeySecurityScheme',
+    type: 'apiKey',
+    content: { location: 'header', name: 'X-API-Key' },
+    legacy: { in: 'header', name: 'X-API-Key' },
+  }),
+}
+
 /** What this gateway can check. */
 export interface Enforced {
   readonly certificates: boolean
+  readonly jwtSvids: boolean
   /** Each issuer's token endpoint, where it is known. */
   readonly issuers: ReadonlyMap<string, string | undefined>
 }
 
-/** Schemes that are presented together; undefined when this gateway cannot check one of them. */
-function schemesOf({ spiffe, oauth }: Identity, enforced: Enforced): Scheme[] | undefined {
-  const schemes: Scheme[] = []
-  if (spiffe) {
-    if (!enforced.certificates) return undefined
-    schemes.push(MTLS)
-  }
-  if (oauth) {
-    if (!enforced.issuers.has(oauth.issuer)) return undefined
-    schemes.push(tokenScheme(oauth.issuer, enforced.issuers.get(oauth.issuer)))
-  }
-  return schemes.length > 0 ? schemes : undefined
+/** Each set of schemes with which this gateway can check the whole identity. */
+function waysOf({ spiffe, oauth, apiKey, basic }: Identity, enforced: Enforced): Scheme[][] {
+  if (oauth && !enforced.issuers.has(oauth.issuer)) return []
+  const token = oauth && tokenScheme(oauth.issuer, enforced.issuers.get(oauth.issuer))
+  const others = [token, apiKey && API_KEY, basic && BASIC].filter((scheme) => scheme !== undefined)
+  if (!spiffe) return others.length > 0 ? [others] : []
+  // A JWT-SVID needs the Authorization header to itself.
+  const proofs = [enforced.certificates && MTLS, enforced.jwtSvids && !oauth && !basic && JWT_SVID]
+  return proofs.flatMap((proof) => (proof ? [[proof, ...others]] : []))
 }
 
 /** The distinct ways in which these callers sign in. */
 export function waysIn(callers: readonly Party[], enforced: Enforced): Scheme[][] {
-  const ways = new Map<string, Scheme[]>()
-  for (const { identity } of callers) {
-    const schemes = schemesOf(identity, enforced)
-    if (schemes) ways.set(schemes.map(({ name }) => name).join(' '), schemes)
-  }
-  return [...ways.values()]
+  const ways = callers.flatMap(({ identity }) => waysOf(identity, enforced))
+  return [...new Map(ways.map((way) => [way.map(({ name }) => name).join(' '), way])).values()]
 }
 
 /** The agents whose schemes a public card shows: those with a grant for a public skill, or else for any. */

@@ -1,64 +1,130 @@
+import { parseSpiffeId } from '../core/spiffe-id.js'
 import type { Path } from '../files/schema-issues.js'
 import type { YamlFile } from '../files/yaml-file.js'
 import { isLoopback, isProtected } from '../net/address.js'
-import type { Config } from './schema.js'
-
-const PLAINTEXT_FIX = 'use https, or set `unsafePlaintext: true` on this entry'
+import { type Config, type IssuerConfig, listensWithTls, TENANT_PLACEHOLDER } from './schema.js'
 
 /** What the schema cannot say: how the settings bear on each other. */
 export function crossCheck(config: Config, file: YamlFile): void {
-  const guard = (address: string | undefined, path: Path, excused: boolean) => {
-    if (address === undefined || excused || isProtected(new URL(address))) return
-    file.report(path, `${address} is plain HTTP beyond loopback`, PLAINTEXT_FIX)
+  checkListener(config, file)
+  const taken = new Set<string>()
+  const claim = (what: unknown[], path: Path, message: string, fix?: string) => {
+    if (taken.has(JSON.stringify(what))) file.report(path, message, fix)
+    taken.add(JSON.stringify(what))
   }
 
-  if (!config.tls && !isLoopback(config.listen.host) && !config.listen.unsafePlaintext) {
-    file.report(['listen'], 'the listener is plain HTTP beyond loopback', 'add `tls`, or `unsafePlaintext: true` here')
-  }
-  if (config.tls && !config.publicUrl.startsWith('https:')) {
-    file.report(['publicUrl'], 'the listener uses TLS, but publicUrl does not', 'start it with https://')
-  }
-  if (!config.tls && Object.keys(config.trustDomains).length > 0) {
-    file.report(['trustDomains'], 'client certificates need a TLS listener', 'add `tls: { cert, key }`')
-  }
-
-  const audiences = new Set<string>()
   for (const [name, issuer] of Object.entries(config.issuers)) {
     const path = ['issuers', name]
-    if (issuer.audience.length === 0) {
-      file.report(path, 'audience is missing', 'name the audience that tokens for this gateway carry')
+    checkIssuer(issuer, path, file)
+    for (const audience of issuer.audience.length > 0 ? issuer.audience : [null]) {
+      claim([issuer.issuer, audience], path, 'another entry has the same issuer and audience', 'keep one of them')
     }
-    for (const audience of issuer.audience) {
-      const key = JSON.stringify([issuer.issuer, audience])
-      if (audiences.has(key)) file.report(path, 'another entry has the same issuer and audience', 'keep one of them')
-      audiences.add(key)
-    }
-    if (issuer.jwksUri && issuer.jwksFile) file.report(path, 'jwksUri and jwksFile are both set', 'keep one of them')
-    guard(issuer.jwksUri, [...path, 'jwksUri'], issuer.unsafePlaintext)
-    if (issuer.jwksUri || issuer.jwksFile) continue
-    if (/^https?:\/\//.test(issuer.issuer) && URL.canParse(issuer.issuer)) {
-      guard(issuer.issuer, [...path, 'issuer'], issuer.unsafePlaintext)
-    } else {
-      file.report([...path, 'issuer'], 'keys cannot be discovered, as this is not a URL', 'add jwksUri or jwksFile')
-    }
+    if (!issuer.introspection) continue
+    const where = [...path, 'introspection']
+    claim(
+      ['opaque', issuer.introspection.tokenPrefix],
+      where,
+      "opaque tokens could be either issuer's",
+      'give each a tokenPrefix',
+    )
   }
 
-  const mounts = new Set<string>()
   for (const [name, upstream] of Object.entries(config.upstreams)) {
     const path = ['upstreams', name]
-    for (const key of ['url', 'restUrl', 'grpcUrl', 'cardUrl'] as const)
-      guard(upstream[key], [...path, key], upstream.unsafePlaintext)
-    if (Boolean(upstream.tls?.cert) !== Boolean(upstream.tls?.key)) {
-      file.report([...path, 'tls'], 'cert and key go together')
+    for (const key of ['url', 'restUrl', 'grpcUrl', 'cardUrl'] as const) {
+      guardPlaintext(upstream[key], [...path, key], upstream.unsafePlaintext, file)
     }
-    if (upstream.tls && [upstream.url, upstream.restUrl, upstream.grpcUrl].some((url) => /^http:/i.test(url ?? ''))) {
-      file.report([...path, 'tls'], 'tls is set, but a URL is plain HTTP', 'start the URL with https://')
-    }
+    checkUpstreamTls(config, name, file)
     if (upstream.path === undefined) continue
-    if (mounts.has(upstream.path)) file.report([...path, 'path'], 'another upstream has the same path')
+    claim(['path', upstream.path], [...path, 'path'], 'another upstream has the same path')
     if (/^\/(?:agents(?:\/|$)|mcp\/)/.test(upstream.path)) {
       file.report([...path, 'path'], 'paths under /agents and /mcp/ are given out by name')
     }
-    mounts.add(upstream.path)
   }
+}
+
+function guardPlaintext(address: string | undefined, path: Path, excused: boolean, file: YamlFile): void {
+  if (address === undefined || excused || isProtected(new URL(address))) return
+  file.report(
+    path,
+    `${address} is plain HTTP beyond loopback`,
+    'use https, or set `unsafePlaintext: true` on this entry',
+  )
+}
+
+const hasBundle = ({ workloadApi, trustDomains }: Config, domain: string) =>
+  workloadApi || Object.hasOwn(trustDomains, domain)
+
+function checkListener(config: Config, file: YamlFile): void {
+  const { tls, mesh, listen, trustDomains, jwtSvids, workloadApi, upstreams } = config
+  const secure = listensWithTls(config)
+  const hasDomains = Object.keys(trustDomains).length > 0
+  if (tls && mesh) file.report(['mesh'], 'mesh stands in place of tls', 'keep one of them')
+  if (!secure && !mesh && !isLoopback(listen.host) && !listen.unsafePlaintext) {
+    file.report(
+      ['listen'],
+      'the listener is plain HTTP beyond loopback',
+      'add `tls` or `mesh`, or `unsafePlaintext: true` here',
+    )
+  }
+  if (secure && !config.publicUrl.startsWith('https:')) {
+    file.report(['publicUrl'], 'the listener uses TLS, but publicUrl does not', 'start it with https://')
+  }
+  if (hasDomains && !secure && !mesh && !jwtSvids && !Object.values(upstreams).some((one) => one.tls?.spiffeId)) {
+    file.report(['trustDomains'], 'client certificates need a TLS listener', 'add `tls: { cert, key }`')
+  }
+  if (jwtSvids && !hasDomains && !workloadApi) {
+    file.report(
+      ['jwtSvids'],
+      'there are no keys to check JWT-SVIDs with',
+      'add workloadApi, or a SPIFFE bundle under trustDomains',
+    )
+  }
+  for (const [at, domain] of (mesh?.header === 'traefik' ? mesh.trustDomains : []).entries()) {
+    if (hasBundle(config, domain)) continue
+    const message = 'Traefik forwards a certificate without saying that it verified it'
+    file.report(['mesh', 'trustDomains', at], message, `give ${domain} a bundle under the top-level trustDomains`)
+  }
+}
+
+function checkIssuer(issuer: IssuerConfig, path: Path, file: YamlFile): void {
+  const { audience, profile, clients, jwksUri, jwksFile, introspection, unsafePlaintext } = issuer
+  if (audience.length === 0 && (profile !== 'cognito' || clients.length === 0)) {
+    const fix =
+      profile === 'cognito'
+        ? 'list the app clients under `clients`'
+        : 'name the audience that tokens for this gateway carry'
+    file.report(path, 'audience is missing', fix)
+  }
+  if (issuer.issuer.includes(TENANT_PLACEHOLDER) !== issuer.tenants.length > 0) {
+    file.report(path, `${TENANT_PLACEHOLDER} in the issuer and a list of tenants go together`)
+  }
+  if (jwksUri && jwksFile) file.report(path, 'jwksUri and jwksFile are both set', 'keep one of them')
+  if (issuer.maxKeyAge <= issuer.refreshKeys) {
+    file.report(path, 'keys would run out before they are fetched again', 'make maxKeyAge longer than refreshKeys')
+  }
+  guardPlaintext(jwksUri, [...path, 'jwksUri'], unsafePlaintext, file)
+  guardPlaintext(introspection?.url, [...path, 'introspection', 'url'], unsafePlaintext, file)
+  if (introspection && !introspection.url && (jwksUri || jwksFile)) {
+    file.report([...path, 'introspection'], 'url is missing', 'add it: with jwksUri or jwksFile there is no discovery')
+  }
+  if (jwksUri || jwksFile || introspection?.url) return
+  if (/^https?:\/\//.test(issuer.issuer) && URL.canParse(issuer.issuer)) {
+    guardPlaintext(issuer.issuer, [...path, 'issuer'], unsafePlaintext, file)
+  } else {
+    file.report([...path, 'issuer'], 'keys cannot be discovered, as this is not a URL', 'add jwksUri or jwksFile')
+  }
+}
+
+function checkUpstreamTls(config: Config, name: string, file: YamlFile): void {
+  const { tls, url, restUrl, grpcUrl } = config.upstreams[name] ?? {}
+  const path = ['upstreams', name, 'tls']
+  if (!tls) return
+  if (Boolean(tls.cert) !== Boolean(tls.key)) file.report(path, 'cert and key go together')
+  if ([url, restUrl, grpcUrl].some((address) => /^http:/i.test(address ?? ''))) {
+    file.report(path, 'tls is set, but a URL is plain HTTP', 'start the URL with https://')
+  }
+  const domain = parseSpiffeId(tls.spiffeId ?? '')?.trustDomain
+  if (domain && tls.ca) file.report(path, "a SPIFFE ID is checked against its domain's bundle", 'remove ca')
+  if (domain && !hasBundle(config, domain)) file.report(path, `${domain} has no bundle`, 'add it under trustDomains')
 }

@@ -1,7 +1,15 @@
+import { hash } from 'node:crypto'
+import { isObject } from './json.js'
+
 /** What a request has proved. Only the identity checks make these; the policy says whose they are. */
 export interface Credentials {
-  readonly workload?: Workload
-  readonly token?: AccessToken
+  /** From a certificate, a mesh header or a JWT-SVID. */
+  readonly workloads: readonly Workload[]
+  readonly token?: AccessToken | undefined
+  /** Unlike the others, these are good only if the policy lists them. */
+  readonly secrets: readonly Secret[]
+  /** Why an identity that was expected is not here, for the audit log. */
+  readonly absence?: string | undefined
 }
 
 export interface Proof {
@@ -11,12 +19,14 @@ export interface Proof {
 
 export interface Workload extends Proof {
   readonly spiffeId: string
+  /** The SHA-256 of its certificate, as RFC 8705 writes it. */
+  readonly thumbprint?: string | undefined
 }
 
 export interface AccessToken extends Proof {
   /** The issuer's name in gateway.yaml. */
   readonly issuer: string
-  /** The token's `iss`, which outlives a renamed entry. */
+  /** The issuer's URL, which outlives a renamed entry. */
   readonly issuerUrl: string
   readonly client: string
   readonly subject: string
@@ -25,5 +35,27 @@ export interface AccessToken extends Proof {
   readonly actors: number
   /** When its audience is not the whole gateway: the MCP servers, by URI, at which it counts. */
   readonly onlyFor?: readonly string[] | undefined
+  /** Thumbprints of the certificate and the DPoP key that must come with it. */
+  readonly boundTo: { readonly certificate?: string | undefined; readonly key?: string | undefined }
   readonly claims: Readonly<Record<string, unknown>>
+}
+
+/** An API key, or with a `user` a Basic password. */
+export interface Secret {
+  readonly user?: string
+  readonly digest: string
+}
+
+/** A fast hash is enough, because `hopward secret` makes secrets of 256 random bits. */
+export const digestSecret = (secret: string | Buffer) => `sha256:${hash('sha256', secret)}`
+
+/** The claim at a dotted path, whose keys may hold dots themselves, as `kubernetes.io.namespace` does. */
+export function claimAt(claims: unknown, path: string): unknown {
+  if (!isObject(claims)) return undefined
+  if (Object.hasOwn(claims, path)) return claims[path]
+  for (let dot = path.indexOf('.'); dot !== -1; dot = path.indexOf('.', dot + 1)) {
+    const key = path.slice(0, dot)
+    if (Object.hasOwn(claims, key)) return claimAt(claims[key], path.slice(dot + 1))
+  }
+  return undefined
 }

@@ -9,6 +9,9 @@ export interface SourceFile {
   readonly bytes: Uint8Array
 }
 
+// Source lines go into logs, so whatever follows a key that may hold a secret is left out.
+const SECRET = /((?:api-?key|password|secret|authorization|headers)"?\s*:\s*|hopward_|\w:\/\/(?=[^/\s]*@))\S.*/i
+
 /** A YAML or JSON file that knows the line of each of its values, and collects what is wrong with them. */
 export class YamlFile {
   readonly problems: Problem[] = []
@@ -110,6 +113,6 @@ export class YamlFile {
     const { line, col } = this.#lines.linePos(offset)
     const start = offset - Math.min(col - 1, 160)
     const source = this.#text.slice(start, start + 240).split('\n', 1)[0] ?? ''
-    return { file: this.#name, line: Math.max(line, 1), column: col, source }
+    return { file: this.#name, line: Math.max(line, 1), column: col, source: source.replace(SECRET, '$1…') }
   }
 }

@@ -6,6 +6,7 @@ import type { Wire } from '../bindings/wire.js'
 import { unique } from '../core/collections.js'
 import { Refusal } from '../core/refusal.js'
 import { type Trace, traceOf } from '../delegation/trace.js'
+import { ASYMMETRIC_ALGORITHMS } from '../identity/signing-keys.js'
 import type { Permit } from '../policy/decide.js'
 import { callersOf, type Facts } from '../policy/facts.js'
 import type { Policy } from '../policy/model.js'
@@ -127,5 +128,7 @@ export class Exchange {
 function challengeFor({ reason, fields }: Refusal): string | undefined {
   if (reason === 'missing_scope') return `Bearer error="insufficient_scope", scope="${fields.scopes?.join(' ')}"`
   if (reason !== 'unauthenticated') return undefined
+  if (fields.challenge === 'invalid_dpop_proof')
+    return `DPoP error="invalid_dpop_proof", algs="${ASYMMETRIC_ALGORITHMS.join(' ')}"`
   return `Bearer realm="hopward"${fields.challenge ? `, error="${fields.challenge}"` : ''}`
 }

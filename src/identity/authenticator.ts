@@ -1,53 +1,103 @@
-import type { IncomingHttpHeaders } from 'node:http'
 import type { Socket } from 'node:net'
 import { TLSSocket } from 'node:tls'
-import type { Credentials } from '../core/credentials.js'
+import type { Config } from '../config/schema.js'
+import { type AccessToken, type Credentials, digestSecret, type Secret, type Workload } from '../core/credentials.js'
 import { Refusal } from '../core/refusal.js'
 import { quote } from '../core/text.js'
 import type { Current } from '../files/reloading.js'
-import { type AccessTokens, invalidToken } from './access-tokens.js'
-import { TlsPeer } from './tls-peer.js'
-import type { TrustBundles } from './trust-bundle.js'
+import type { BearerTokens } from './bearer-tokens.js'
+import { Mesh, type MeshIdentity } from './mesh/mesh.js'
+import { checkProof, type UseOnce } from './oauth/dpop.js'
+import { invalidToken } from './oauth/token-claims.js'
+import type { Presentation } from './presentation.js'
+import { type PeerCertificate, tlsPeer } from './spiffe/tls-peer.js'
+import type { TrustBundles } from './spiffe/trust-bundle.js'
 
-export interface Presentation {
-  readonly socket: Socket
-  readonly headers: IncomingHttpHeaders
-}
+const AUTHORIZATION = /^(bearer|dpop|basic) +(\S+)$/i
 
 /** Checks whatever a request presents. One bad credential is final: there is no falling back to the others. */
 export class Authenticator {
-  readonly #peers = new WeakMap<Socket, TlsPeer>()
+  readonly #peers = new WeakMap<Socket, PeerCertificate | null>()
+  readonly #mesh: Mesh | undefined
 
   constructor(
+    private readonly config: Config,
     private readonly bundles: Current<TrustBundles>,
-    readonly tokens: AccessTokens,
-  ) {}
+    readonly tokens: BearerTokens,
+    private readonly useOnce: UseOnce,
+  ) {
+    this.#mesh = config.mesh && new Mesh(config.mesh, bundles)
+  }
 
-  async authenticate(
-    { socket, headers }: Presentation,
-    resource: URL | undefined,
-    now: number,
-  ): Promise<Credentials | Refusal> {
-    const workload = this.#peer(socket)?.workload(now)
-    if (typeof workload === 'string') return new Refusal('unauthenticated', { detail: workload })
-    if (headers.authorization === undefined) return { workload }
+  /** `resource` is the MCP server that the request is for, if any. */
+  async authenticate(request: Presentation, resource: URL | undefined, now: number): Promise<Credentials | Refusal> {
+    const peer = this.#mesh ? this.#mesh.identity(request, now) : this.#tlsIdentity(request, now)
+    if (typeof peer === 'string') return new Refusal('unauthenticated', { detail: peer })
+    const workloads = peer && 'spiffeId' in peer ? [peer] : []
+    const absence = peer && 'absence' in peer ? peer.absence : undefined
+    const apiKey = request.header('x-api-key')
+    const secrets: Secret[] = apiKey === undefined ? [] : [{ digest: digestSecret(apiKey) }]
 
-    const text = /^bearer +(\S+)$/i.exec(headers.authorization)?.[1]
-    if (!text) return invalidToken('the Authorization header is not `Bearer TOKEN`')
+    const authorization = request.header('authorization')
+    if (authorization === undefined) return { workloads, secrets, absence }
+    const [, written, text] = AUTHORIZATION.exec(authorization) ?? []
+    const scheme = written?.toLowerCase()
+    if (!text) return invalidToken('the Authorization header is not Bearer, DPoP or Basic with one value')
+    if (scheme === 'basic') return { workloads, secrets: [...secrets, basicSecret(text)], absence }
+
     const token = await this.tokens.verify(text, now)
     if (token instanceof Refusal) return token
-    if (token.onlyFor && !token.onlyFor.includes(resource?.href.replace(/\/$/, '') ?? '')) {
-      return invalidToken(`the audience is ${quote(token.onlyFor.join(' '))}, and this call is for something else`)
+    const keyThumbprint = 'spiffeId' in token ? undefined : token.boundTo.key
+    if ((scheme === 'dpop') !== (keyThumbprint !== undefined)) {
+      return invalidToken(
+        `the token is ${keyThumbprint ? 'bound to a key: send it as DPoP' : 'not bound to a key: send it as Bearer'}`,
+      )
     }
-    return { workload, token }
+    if ('spiffeId' in token) return { workloads: [...workloads, token], secrets, absence }
+
+    const misuse = wrongResource(token, resource) ?? wrongCertificate(token, workloads[0])
+    if (misuse) return misuse
+    if (keyThumbprint !== undefined) {
+      const url = this.config.publicUrl + request.path
+      const proof = { proof: request.header('dpop'), method: request.method, url, token: text, keyThumbprint }
+      const refusal = await checkProof(proof, this.useOnce, now)
+      if (refusal) return refusal
+    }
+    return { workloads, token, secrets, absence }
   }
 
-  #peer(socket: Socket): TlsPeer | undefined {
+  #tlsIdentity(request: Presentation, now: number): MeshIdentity | undefined {
+    const { socket } = request
     let peer = this.#peers.get(socket)
-    if (!peer && socket instanceof TLSSocket) {
-      peer = new TlsPeer(socket, this.bundles)
+    if (peer === undefined) {
+      peer = socket instanceof TLSSocket ? tlsPeer(socket, this.bundles) : null
       this.#peers.set(socket, peer)
     }
-    return peer
+    const workload = peer?.workload(now)
+    // A client shows its new certificate only on a new connection, so none may idle past the old one's end.
+    if (workload && (typeof workload === 'string' || workload.expiresAt - now < this.config.limits.idleTimeout)) {
+      request.retireConnection()
+    }
+    return workload
   }
+}
+
+function basicSecret(encoded: string): Secret {
+  const pair = Buffer.from(encoded, 'base64')
+  const colon = pair.indexOf(':')
+  // No listed user is blank, so a pair without one matches nobody, and never an API key.
+  return { user: pair.toString('utf8', 0, Math.max(colon, 0)) || ' ', digest: digestSecret(pair.subarray(colon + 1)) }
+}
+
+function wrongResource({ onlyFor }: AccessToken, resource: URL | undefined): Refusal | undefined {
+  if (!onlyFor || onlyFor.includes(resource?.href.replace(/\/$/, '') ?? '')) return undefined
+  return invalidToken(`the audience is ${quote(onlyFor.join(' '))}, and this call is for something else`)
+}
+
+/** RFC 8705. */
+export function wrongCertificate({ boundTo }: AccessToken, workload: Workload | undefined): Refusal | undefined {
+  if (boundTo.certificate === undefined || boundTo.certificate === workload?.thumbprint) return undefined
+  if (workload?.thumbprint)
+    return invalidToken('the token is bound to another certificate: fetch a new token after each rotation')
+  return invalidToken('the token is bound to a certificate, and none was presented or forwarded with its hash')
 }

@@ -1,6 +1,6 @@
-import { entry } from '../core/collections.js'
+import { entry, unique } from '../core/collections.js'
 import { tenantOf } from '../core/names.js'
-import { credentialKeys, isImpliedBy } from './identify.js'
+import { credentialsOf, isImpliedBy } from './identify.js'
 import type { Merged, Written } from './merge.js'
 import type { Limits, Party, Skill } from './model.js'
 import { type Names, patternsOf, SERVER_SECTIONS } from './patterns.js'
@@ -57,7 +57,9 @@ export function compileParties(merged: Merged, names: Names, limits: Limits) {
     }
     parties.set(name, agent)
 
-    const sharers = credentialKeys(value.identity).map((key) => entry(byCredential, key, () => []))
+    const sharers = unique(credentialsOf(value.identity).flatMap(({ keys }) => keys)).map((key) =>
+      entry(byCredential, key, () => []),
+    )
     const twin = sharers
       .flat()
       .find((other) => isImpliedBy(other.identity, agent.identity) || isImpliedBy(agent.identity, other.identity))
@@ -100,6 +102,9 @@ function checkAgent(name: string, { value: agent, file, path }: Written<Entry<'a
       `${name} has an oauth identity, so its scopes come from its token`,
       'grant them at the issuer and remove this line',
     )
+  }
+  if (agent.identity.oauth && agent.identity.basic) {
+    file.report([...path, 'identity'], 'oauth and basic both need the Authorization header', 'keep one of them')
   }
   if (agent.startsChains && skills.length > 0 && !agent.unsafeRestart) {
     file.report(

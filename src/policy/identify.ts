@@ -1,4 +1,4 @@
-import type { AccessToken, Credentials, Proof } from '../core/credentials.js'
+import { type AccessToken, type Credentials, claimAt, type Proof } from '../core/credentials.js'
 import { Refusal } from '../core/refusal.js'
 import { quote } from '../core/text.js'
 import type { Party, Policy } from './model.js'
@@ -11,64 +11,106 @@ export interface Caller {
   readonly proofs: readonly Proof[]
 }
 
-const spiffeKey = (id: string) => `SPIFFE ID ${id}`
-const oauthKey = ({ issuer, client }: { issuer: string; client: string }) => `client ${client} of issuer ${issuer}`
-
-/** One key for each credential that an identity lists. They read well, since refusals quote them. */
-export function credentialKeys({ spiffe, oauth }: Identity): string[] {
-  return [spiffe && spiffeKey(spiffe), oauth && oauthKey(oauth)].filter((key) => typeof key === 'string')
+/** One credential. Any of its `keys` finds it in the policy; only its `label` is ever shown. */
+interface Credential {
+  readonly label: string
+  readonly keys: readonly string[]
 }
 
-/** Whether whoever proves `stronger` has also proved `weaker`. */
+const named = (label: string): Credential => ({ label, keys: [label] })
+const spiffeCredential = (id: string) => named(`SPIFFE ID ${id}`)
+const oauthCredential = ({ issuer, client }: { issuer: string; client: string }) =>
+  named(`client ${client} of issuer ${issuer}`)
+
+const secretCredential = (user: string | undefined, digests: readonly string[]): Credential => ({
+  label: user === undefined ? 'an API key' : 'a Basic password',
+  keys: digests.map((digest) => `${digest} ${user ?? ''}`),
+})
+
+export function credentialsOf({ spiffe, oauth, apiKey, basic }: Identity): Credential[] {
+  const listed: Credential[] = []
+  if (spiffe) listed.push(spiffeCredential(spiffe))
+  if (oauth) listed.push(oauthCredential(oauth))
+  if (apiKey) listed.push(secretCredential(undefined, apiKey))
+  if (basic) listed.push(secretCredential(basic.user, basic.password))
+  return listed
+}
+
+/** Whether someone who proves `stronger` could thereby prove `weaker`. */
 export function isImpliedBy(weaker: Identity, stronger: Identity): boolean {
-  const keys = credentialKeys(stronger)
-  return credentialKeys(weaker).every((key) => keys.includes(key)) && claimsHold(weaker, stronger.oauth?.claims ?? {})
+  const keys = credentialsOf(stronger).flatMap((credential) => credential.keys)
+  const covered = credentialsOf(weaker).every((credential) => credential.keys.some((key) => keys.includes(key)))
+  return covered && wrongClaim(weaker, stronger.oauth?.claims ?? {}) === undefined
 }
 
-function claimsHold({ oauth }: Identity, claims: Readonly<Record<string, unknown>>): boolean {
-  return Object.entries(oauth?.claims ?? {}).every(([name, wanted]) => {
-    const found = claims[name]
-    return Array.isArray(found) ? found.includes(wanted) : found === wanted
-  })
+function wrongClaim({ oauth }: Identity, claims: unknown): string | undefined {
+  for (const [path, wanted] of Object.entries(oauth?.claims ?? {})) {
+    const found = claimAt(claims, path)
+    if (!(Array.isArray(found) ? found.includes(wanted) : found === wanted)) return path
+  }
+  return undefined
+}
+
+interface Presented {
+  readonly label: string
+  readonly proof?: Proof
+  /** The agents that list it. */
+  readonly agents: readonly Party[]
 }
 
 /** The one agent that the credentials prove. */
-export function identify(policy: Policy, { workload, token }: Credentials): Caller | Refusal {
-  const presented: { key: string; proof: Proof }[] = []
-  if (workload) presented.push({ key: spiffeKey(workload.spiffeId), proof: workload })
-  if (token) presented.push({ key: oauthKey(token), proof: token })
-  if (presented.length === 0) return new Refusal('unauthenticated', { detail: 'no credential was presented' })
+export function identify(policy: Policy, credentials: Credentials): Caller | Refusal {
+  const { workloads, token, secrets } = credentials
+  const lookUp = ({ label, keys: [key = ''] }: Credential, proof?: Proof): Presented => ({
+    label,
+    proof,
+    agents: policy.byCredential.get(key) ?? [],
+  })
 
-  const recognised = presented
-    .map(({ key, proof }) => {
-      const listed = policy.byCredential.get(key) ?? []
-      const agents = proof === token ? listed.filter(({ identity }) => claimsHold(identity, token.claims)) : listed
-      return { key, proof, agents }
-    })
-    .filter(({ agents }) => agents.length > 0)
-  if (recognised.length === 0) {
-    const causes = presented.map(({ key }) =>
-      policy.byCredential.has(key)
-        ? `the token of ${quote(key)} lacks the claims that the policy lists`
-        : `no agent in the policy has ${quote(key)}`,
-    )
-    return new Refusal('unknown_caller', { detail: causes.join('; ') })
+  const presented = workloads.map((workload) => lookUp(spiffeCredential(workload.spiffeId), workload))
+  if (token) {
+    const { label, agents } = lookUp(oauthCredential(token))
+    const matching = agents.filter(({ identity }) => wrongClaim(identity, token.claims) === undefined)
+    presented.push({ label, proof: token, agents: matching })
+  }
+  for (const { user, digest } of secrets) {
+    const secret = lookUp(secretCredential(user, [digest]))
+    if (secret.agents.length === 0) return unauthenticated(`${secret.label} was presented that no agent has`)
+    presented.push(secret)
   }
 
-  const candidates = recognised
-    .map(({ agents }) => agents)
-    .reduce((common, agents) => common.filter((agent) => agents.includes(agent)))
-  const proved = candidates.filter(({ identity }) => credentialKeys(identity).length === recognised.length)
-  const [agent] = proved
-  if (agent && proved.length === 1) {
-    return { agent, token: agent.identity.oauth && token, proofs: recognised.map(({ proof }) => proof) }
+  const recognised = presented.filter(({ agents }) => agents.length > 0)
+  const [first] = recognised
+  if (!first) return unrecognised(policy, presented, credentials)
+  const candidates = first.agents.filter((agent) => recognised.every(({ agents }) => agents.includes(agent)))
+  // Two sources may prove the same SPIFFE ID.
+  const labels = new Set(recognised.map(({ label }) => label))
+  const [agent, rival] = candidates.filter(({ identity }) => credentialsOf(identity).length === labels.size)
+  if (agent && !rival) {
+    return { agent, token: agent.identity.oauth && token, proofs: recognised.flatMap(({ proof }) => proof ?? []) }
   }
 
   const [candidate] = candidates
   if (candidate && !agent) {
-    const missing = credentialKeys(candidate.identity).filter((key) => !recognised.some((one) => one.key === key))
-    return new Refusal('unauthenticated', { detail: `${candidate.name} must also present ${missing.join(' and ')}` })
+    const missing = credentialsOf(candidate.identity).flatMap(({ label }) => (labels.has(label) ? [] : [label]))
+    const others = presented.filter(({ agents }) => agents.length === 0).map((one) => whyUnknown(policy, one, token))
+    const causes = [`${candidate.name} must also present ${missing.join(' and ')}`, ...others, credentials.absence]
+    return unauthenticated(causes.filter(Boolean).join('; '))
   }
-  const owners = recognised.map(({ key, agents }) => `${key} is ${agents.map(({ name }) => name).join(' or ')}`)
+  const owners = recognised.map(({ label, agents }) => `${label} is ${agents.map(({ name }) => name).join(' or ')}`)
   return new Refusal('unknown_caller', { detail: `the credentials point to two agents: ${owners.join('; ')}` })
+}
+
+const unauthenticated = (detail: string) => new Refusal('unauthenticated', { detail })
+
+function unrecognised(policy: Policy, presented: readonly Presented[], { token, absence }: Credentials): Refusal {
+  if (presented.length === 0) return unauthenticated(absence ?? 'no credential was presented')
+  const causes = [...presented.map((one) => whyUnknown(policy, one, token)), absence]
+  return new Refusal('unknown_caller', { detail: causes.filter(Boolean).join('; ') })
+}
+
+function whyUnknown(policy: Policy, { label }: Presented, token: AccessToken | undefined): string {
+  const [agent] = policy.byCredential.get(label) ?? []
+  if (!agent) return `no agent in the policy has ${quote(label)}: add it to an agent's identity`
+  return `the token's claim ${wrongClaim(agent.identity, token?.claims)} is not the one that ${agent.name} lists`
 }

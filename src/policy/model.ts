@@ -8,7 +8,7 @@ export interface Policy {
   readonly limits: Limits
   /** Agents and MCP servers, by name. */
   readonly parties: ReadonlyMap<string, Party>
-  /** Agents by each credential that they list; see `credentialKeys`. */
+  /** Agents by each credential that they list; see `credentialsOf`. */
   readonly byCredential: ReadonlyMap<string, readonly Party[]>
   readonly rules: readonly Rule[]
   readonly allow: RuleIndex

@@ -18,6 +18,12 @@ const count = z.int().min(1, 'must be at least 1')
 const scalar = z.union([z.boolean(), z.number(), z.string()])
 const flag = z.boolean().default(false)
 
+export const BASIC_USER = /^[^\s:]+$/
+// The message never quotes the value, which may be the secret itself.
+const digests = nonEmptyList(
+  z.string().regex(/^sha256:[0-9a-f]{64}$/, 'expected the hash that `hopward secret` prints, never the secret itself'),
+).describe('One hash or, during a rotation, several.')
+
 const identity = closed({
   spiffe: text
     .refine((id) => parseSpiffeId(id) !== undefined, 'expected spiffe://trust-domain/path, with no wildcard')
@@ -26,7 +32,12 @@ const identity = closed({
   oauth: closed({
     issuer: text.describe('A name under `issuers` in gateway.yaml.'),
     client: text.describe("The token's client id."),
-    claims: section(text, scalar).describe('Top-level claims that the token must hold.'),
+    claims: section(text, scalar).describe('Claims that the token must hold, by dotted path.'),
+  }).optional(),
+  apiKey: digests.optional().describe('Sent as X-API-Key.'),
+  basic: closed({
+    user: z.string().regex(BASIC_USER, 'a user name has no colon or space'),
+    password: digests,
   }).optional(),
 }).describe('Every credential listed here must be presented.')
 

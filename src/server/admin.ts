@@ -24,8 +24,8 @@ function watchState({ metrics, policy, streams, cards, audit, authenticator }: P
   metrics.gauge('hopward_reload_failing', '1 while changed files are unusable and older ones hold.', ['what'], () =>
     [...reloads.errors].map(([what, error]) => [{ what }, error ? 1 : 0]),
   )
-  metrics.gauge('hopward_issuer_up', "1 when the latest fetch of an issuer's keys worked.", ['issuer'], () =>
-    authenticator.tokens.issuers.map(({ name, keys }) => [{ issuer: name }, keys.error() ? 0 : 1]),
+  metrics.gauge('hopward_issuer_up', '1 when the latest call to an issuer worked.', ['issuer'], () =>
+    authenticator.tokens.issuers.map((one) => [{ issuer: one.name }, authenticator.tokens.errorOf(one) ? 0 : 1]),
   )
   metrics.gauge('hopward_card_drift', "Skills on an agent's card that the policy lacks.", ['target'], () =>
     [...cards.drift()].map(([target, { unlisted }]) => [{ target }, unlisted.length]),

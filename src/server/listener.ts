@@ -10,32 +10,22 @@ import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response'
 import { Hono } from 'hono'
 import { METADATA_PATH, resourceMetadata } from '../bindings/mcp/resource-metadata.js'
 import { Wire } from '../bindings/wire.js'
-import type { Current } from '../files/reloading.js'
+import { listensWithTls, takesCertificates } from '../config/schema.js'
 import { handle } from '../gateway/handle.js'
 import type { Parts } from '../gateway/parts.js'
-import type { TrustBundles } from '../identity/trust-bundle.js'
+import type { Trust } from '../identity/spiffe/trust.js'
 import { acceptHttp2 } from './http2.js'
-import type { KeyPair } from './live-files.js'
 
 export const MAX_HEADER_BYTES = 64 * 1024
-/** Longer than load balancers keep an idle connection, so that they close first. */
-const IDLE_CONNECTION_MS = 75_000
-
-export interface TlsMaterial {
-  readonly pair: Current<KeyPair>
-  readonly bundles: Current<TrustBundles>
-}
 
 export interface Listener {
   readonly server: Server
   readonly sessions: ReadonlySet<ServerHttp2Session>
-  /** Applies changed certificates to new connections. */
-  retls(): void
 }
 
 /** The listener that callers reach. */
-export function createListener(parts: Parts, tls: TlsMaterial | undefined): Listener {
-  const { limits, trustDomains } = parts.config
+export function createListener(parts: Parts, trust: Trust): Listener {
+  const { limits } = parts.config
   const app = new Hono<{ Bindings: HttpBindings }>()
   app.get('/.well-known/jwks.json', (c) => c.json(parts.keys.current.jwks, 200, { 'cache-control': 'max-age=60' }))
   app.get(`${METADATA_PATH}/*`, (c) => {
@@ -57,28 +47,27 @@ export function createListener(parts: Parts, tls: TlsMaterial | undefined): List
     maxHeaderSize: MAX_HEADER_BYTES,
     headersTimeout: limits.headersTimeout,
     requestTimeout: limits.headersTimeout + limits.bodyTimeout + 5000,
-    keepAliveTimeout: IDLE_CONNECTION_MS,
+    keepAliveTimeout: limits.idleTimeout,
     connectionsCheckingInterval: Math.min(1000, limits.headersTimeout),
   }
-  const withHttp2 = (server: Server, retls = () => {}): Listener => ({
+  const withHttp2 = (server: Server): Listener => ({
     server,
-    retls,
     sessions: acceptHttp2(server, edge, {
       maxHeaderBytes: MAX_HEADER_BYTES,
       firstByteTimeout: limits.headersTimeout,
-      idleTimeout: IDLE_CONNECTION_MS,
+      idleTimeout: limits.idleTimeout,
       pingInterval: limits.keepAliveInterval,
     }),
   })
-  if (!tls) return withHttp2(createHttpServer(options, edge))
+  if (!listensWithTls(parts.config)) return withHttp2(createHttpServer(options, edge))
 
   const server = createHttpsServer(
     {
       ...options,
-      ...secureContext(tls),
+      ...secureContext(trust),
       handshakeTimeout: limits.headersTimeout,
       // Certificates are judged per request, so that a refusal can say why and public cards need none.
-      requestCert: Object.keys(trustDomains).length > 0,
+      requestCert: takesCertificates(parts.config),
       rejectUnauthorized: false,
       // HTTP/1.1 is the faster one here, so only clients that need HTTP/2 get it.
       ALPNProtocols: ['http/1.1', 'h2'],
@@ -86,11 +75,12 @@ export function createListener(parts: Parts, tls: TlsMaterial | undefined): List
     edge,
   )
   server.on('secureConnection', (socket) => socket.disableRenegotiation())
-  return withHttp2(server, () => server.setSecureContext(secureContext(tls)))
+  trust.onChange(() => server.setSecureContext(secureContext(trust)))
+  return withHttp2(server)
 }
 
-const secureContext = ({ pair, bundles }: TlsMaterial): SecureContextOptions => ({
-  ...pair.current,
+const secureContext = ({ serverPair, bundles }: Trust): SecureContextOptions => ({
+  ...serverPair,
   // Always a list: without one, Node trusts the system's CAs.
   ca: [...bundles.current.values()].flatMap(({ roots }) => roots.map(String)),
   minVersion: 'TLSv1.2',

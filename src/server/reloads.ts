@@ -14,8 +14,10 @@ export class Reloads implements ReloadWatcher {
   ) {}
 
   report(what: string, error?: string): void {
+    const repeated = error !== undefined && error === this.errors.get(what)
     this.errors.set(what, error)
     this.metrics.reloads.inc({ what, outcome: error ? 'failure' : 'success' })
+    if (repeated) return
     if (error) this.log('error', 'reload failed', { what, error, inForce: 'the last good version' })
     else this.log('info', 'reloaded', { what })
   }

@@ -8,16 +8,15 @@ import { type Log, logToStderr } from '../core/log.js'
 import { IdentityTokens } from '../delegation/identity-token.js'
 import { OpenStreams } from '../gateway/open-streams.js'
 import type { Parts } from '../gateway/parts.js'
-import { AccessTokens } from '../identity/access-tokens.js'
 import { Authenticator } from '../identity/authenticator.js'
-import { openIssuerKeys } from '../identity/issuer-keys.js'
+import { openIdentity } from '../identity/open.js'
 import { EmbeddedStore } from '../store/embedded.js'
 import { AuditLog } from '../telemetry/audit-log.js'
 import { Metrics } from '../telemetry/metrics.js'
 import { openUpstreams } from '../upstream/upstream.js'
 import { createAdmin } from './admin.js'
 import { createListener, drain, listen } from './listener.js'
-import { liveBundles, liveKeyPair, liveKeys, livePolicy } from './live-files.js'
+import { liveKeys, livePolicy } from './live-files.js'
 import { reportMismatches } from './mismatches.js'
 import { Reloads } from './reloads.js'
 
@@ -49,19 +48,12 @@ async function start(config: Config, log: Log, lifetime: AbortController): Promi
   const metrics = new Metrics()
   const reloads = new Reloads(signal, log, metrics)
   let onPolicy = () => {}
-  let onTls = () => {}
 
   const policy = await livePolicy(config.policies, reloads, () => onPolicy())
-  const bundles = await liveBundles(config, reloads, () => onTls())
-  const pair = config.tls && (await liveKeyPair(config.tls, reloads, () => onTls()))
-  const issuers = await Promise.all(
-    Object.entries(config.issuers).map(async ([name, issuer]) => ({
-      name,
-      config: issuer,
-      keys: await openIssuerKeys(name, issuer, reloads, log),
-    })),
-  )
-  const upstreams = await openUpstreams(config, reloads)
+  const { trust, tokens } = await openIdentity(config, reloads, log)
+  const upstreams = await openUpstreams(config, trust, reloads)
+  const store = new EmbeddedStore(config.dataDir)
+  const useOnce = (name: string, expiresAt: number) => store.spend({ name, expiresAt }, 1)
   const parts: Parts = {
     config,
     policy,
@@ -70,9 +62,9 @@ async function start(config: Config, log: Log, lifetime: AbortController): Promi
     log,
     keys: await liveKeys(config, reloads),
     routes: new Routes(config.upstreams),
-    authenticator: new Authenticator(bundles, new AccessTokens(issuers, config.publicUrl)),
+    authenticator: new Authenticator(config, trust.bundles, tokens, useOnce),
     identityTokens: new IdentityTokens(config.publicUrl),
-    store: new EmbeddedStore(config.dataDir),
+    store,
     cards: new CardSource(upstreams.values(), policy, log, signal),
     cardSigner: new CardSigner(`${config.publicUrl}/.well-known/jwks.json`),
     streams: new OpenStreams(config.limits.keepAliveInterval, signal),
@@ -84,10 +76,9 @@ async function start(config: Config, log: Log, lifetime: AbortController): Promi
     void parts.cards.refreshAll()
   }
 
-  const listener = createListener(parts, pair && { pair, bundles })
+  const listener = createListener(parts, trust)
   const { server } = listener
-  onTls = listener.retls
-  const admin = createAdmin(parts, reloads, () => server.listening)
+  const admin = createAdmin(parts, reloads, () => server.listening && (!config.workloadApi || trust.hasSvid))
   signal.addEventListener('abort', () => {
     for (const each of [server, admin]) each.close().closeAllConnections()
   })

@@ -1,6 +1,7 @@
-import { type Client, Metadata, type StatusObject, status } from '@grpc/grpc-js'
+import { Metadata, type StatusObject, status } from '@grpc/grpc-js'
 import { Refusal, upstreamFailed } from '../core/refusal.js'
-import { callerLeft, type Headers, timedOut, type Waiter } from './http-call.js'
+import type { Connections } from './connections.js'
+import { type Headers, timedOut, type Waiter } from './http-call.js'
 
 export interface GrpcStatus {
   readonly code: number
@@ -27,14 +28,17 @@ export interface GrpcReply {
 const same = (bytes: Buffer) => bytes
 
 /** Resolves once the agent has begun to answer. On the wire, a unary reply is a stream of one. */
-export function grpcCall(client: Client, request: GrpcRequest, timeout: number, waiter: Waiter) {
+export function grpcCall(connections: Connections, url: URL, request: GrpcRequest, timeout: number, waiter: Waiter) {
   const metadata = new Metadata()
   for (const [name, value] of Object.entries(request.headers)) if (/^[ -~]*$/.test(value)) metadata.set(name, value)
   const deadline = request.streaming ? request.deadline : Math.min(request.deadline, Date.now() + timeout)
-  const call = client.makeServerStreamRequest(request.path, same, same, request.message, metadata, { deadline })
+  const call = connections
+    .channel(url)
+    .makeServerStreamRequest(request.path, same, same, request.message, metadata, { deadline })
   // Failures are read from the status. Reading the stream with `for await` would drop messages that precede one.
   call.on('error', () => {})
   const ended = new Promise<StatusObject>((resolve) => call.once('status', resolve))
+  connections.track(call, ended)
   const stopListening = waiter.onGone(() => call.cancel())
   void ended.then(stopListening)
 
@@ -78,7 +82,7 @@ export function grpcCall(client: Client, request: GrpcRequest, timeout: number, 
 
 /** The client library makes up some statuses, and their text names the agent's address. */
 function failure({ code, details, metadata }: StatusObject, timeout: number): GrpcStatus | Refusal {
-  if (code === status.CANCELLED && details === 'Cancelled on client') return callerLeft
+  if (code === status.CANCELLED && details === 'Cancelled on client') return upstreamFailed('the call was cancelled')
   if (code === status.DEADLINE_EXCEEDED)
     return new Refusal('upstream_failed', { ...timedOut(timeout).fields, detail: details })
   if (code === status.UNAVAILABLE || code === status.UNAUTHENTICATED)

@@ -1,11 +1,12 @@
-import { createSecureContext } from 'node:tls'
 import type { Config, UpstreamConfig } from '../config/schema.js'
 import { type Refusal, upstreamFailed } from '../core/refusal.js'
-import { type Current, keepLoaded, type ReloadWatcher, readFiles } from '../files/reloading.js'
+import type { Current, ReloadWatcher } from '../files/reloading.js'
+import type { Trust } from '../identity/spiffe/trust.js'
 import { fetchJson } from '../net/fetch-json.js'
 import { Connections } from './connections.js'
 import { type GrpcReply, type GrpcRequest, grpcCall } from './grpc-call.js'
 import { type Headers, type HttpReply, type HttpRequest, httpCall, type Waiter } from './http-call.js'
+import { TlsConnections } from './tls-connections.js'
 
 /** A configured agent or MCP server: the only addresses to which calls are sent. */
 export class Upstream {
@@ -32,7 +33,7 @@ export class Upstream {
 
   async callGrpc(request: GrpcRequest, waiter: Waiter): Promise<GrpcReply | Refusal> {
     if (!this.#grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
-    return grpcCall(this.connections.current.channel(this.#grpcUrl), request, this.config.timeout, waiter)
+    return grpcCall(this.connections.current, this.#grpcUrl, request, this.config.timeout, waiter)
   }
 
   fetchJson(url: URL, headers: Headers): Promise<unknown> {
@@ -42,42 +43,20 @@ export class Upstream {
   }
 }
 
-export async function openUpstreams(config: Config, watcher: ReloadWatcher): Promise<Map<string, Upstream>> {
+export async function openUpstreams(
+  config: Config,
+  trust: Trust,
+  watcher: ReloadWatcher,
+): Promise<Map<string, Upstream>> {
   const { maxReplyBytes } = config.limits
   const plain = { current: new Connections(maxReplyBytes) }
-  const all = new Set<Current<Connections>>([plain])
-  watcher.signal.addEventListener('abort', () => {
-    for (const connections of all) connections.current.end('destroy')
-  })
+  watcher.signal.addEventListener('abort', () => void plain.current.end('destroy'))
   const upstreams = new Map<string, Upstream>()
   for (const [name, upstream] of Object.entries(config.upstreams)) {
-    const connections = upstream.tls ? await connectionsWithTls(name, upstream.tls, maxReplyBytes, watcher) : plain
-    all.add(connections)
+    const connections = upstream.tls
+      ? await TlsConnections.open(name, upstream.tls, trust, maxReplyBytes, watcher)
+      : plain
     upstreams.set(name, new Upstream(name, upstream, connections, maxReplyBytes))
   }
   return upstreams
-}
-
-function connectionsWithTls(
-  name: string,
-  paths: NonNullable<UpstreamConfig['tls']>,
-  maxReplyBytes: number,
-  watcher: ReloadWatcher,
-) {
-  const given = Object.entries(paths).filter((option): option is [string, string] => option[1] !== undefined)
-  let previous: Connections | undefined
-  return keepLoaded(
-    {
-      what: `upstream ${name}`,
-      read: () => readFiles(given.map(([, path]) => path)),
-      build(files) {
-        const options = given.map(([option], at) => [option, [Buffer.from(files[at]?.bytes ?? [])]])
-        const connections = new Connections(maxReplyBytes, createSecureContext(Object.fromEntries(options)))
-        previous?.end('close')
-        previous = connections
-        return connections
-      },
-    },
-    watcher,
-  )
 }

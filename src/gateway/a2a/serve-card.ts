@@ -3,6 +3,7 @@ import { buildCard } from '../../cards/build.js'
 import { addressOf, isGuarded } from '../../cards/interfaces.js'
 import { publicCallers, waysIn } from '../../cards/security.js'
 import type { SignedCard } from '../../cards/signatures.js'
+import { takesCertificates } from '../../config/schema.js'
 import type { JsonForm } from '../../core/a2a.js'
 import { malformed, Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { Party, Policy, Skill } from '../../policy/model.js'
@@ -77,8 +78,11 @@ export async function cardFor(
     .map((served) => addressOf(served, parts.config.publicUrl, target.name, parts.routes.pathOf(target.name)))
   if (interfaces.length === 0) return upstreamFailed('the card lists no interface for which a URL is configured')
   const ways = waysIn(callers, {
-    certificates: Object.keys(parts.config.trustDomains).length > 0,
-    issuers: new Map(parts.authenticator.tokens.issuers.map(({ name, keys }) => [name, keys.tokenUrl()])),
+    certificates: takesCertificates(parts.config),
+    jwtSvids: parts.config.jwtSvids !== undefined,
+    issuers: new Map(
+      parts.authenticator.tokens.issuers.map((one) => [one.name, one.config.tokenUrl ?? one.keys.endpoints().tokenUrl]),
+    ),
   })
   return parts.cardSigner.sign(
     buildCard({ upstream, target, skills, interfaces, ways, mayPush }, form),

@@ -1,0 +1,71 @@
+import { decodeJwt, decodeProtectedHeader, errors } from 'jose'
+import { TENANT_PLACEHOLDER } from '../../config/schema.js'
+import type { AccessToken } from '../../core/credentials.js'
+import { Refusal } from '../../core/refusal.js'
+import { quote, suggest } from '../../core/text.js'
+import { ASYMMETRIC_ALGORITHMS, type SigningKey, verifyWith } from '../signing-keys.js'
+import type { Issuer } from './issuer.js'
+import { invalidToken, namesGateway, readClaims } from './token-claims.js'
+
+// Keeps out other kinds of JWT from the same issuer, such as logout+jwt.
+const ACCESS_TOKEN_TYPE = /^(?:application\/)?(?:at\+)?jwt$/i
+
+export async function verifyAccessJwt(
+  issuers: readonly Issuer[],
+  text: string,
+  publicUrl: string,
+  now: number,
+): Promise<AccessToken | Refusal> {
+  const { iss = '', aud } = decodeJwt(text)
+  const { typ = 'JWT', kid, alg = '' } = decodeProtectedHeader(text)
+  // The issuer is chosen first, since two issuers may use one key id.
+  const named = issuers.filter(({ names }) => names.has(iss))
+  const issuer = named.find((one) => namesGateway(one, aud)) ?? named[0]
+  if (!issuer) {
+    const hint = suggest(
+      String(iss).slice(0, 200),
+      issuers.flatMap(({ names }) => [...names.keys()]),
+    )
+    return invalidToken(`the issuer ${quote(String(iss))} is not under issuers${hint ? `: ${hint}` : ''}`)
+  }
+
+  const { name, config, keys, profile } = issuer
+  if (!(profile.type ?? ACCESS_TOKEN_TYPE).test(typ)) {
+    return invalidToken(`a JWT of type ${quote(String(typ))} is not an access token of issuer ${name}`)
+  }
+  if (!ASYMMETRIC_ALGORITHMS.includes(alg)) {
+    return invalidToken(`the algorithm is ${quote(String(alg))}: have the issuer sign with an RSA, EC or EdDSA key`)
+  }
+  const options = { algorithms: ASYMMETRIC_ALGORITHMS, clockTolerance: config.clockSkew / 1000 }
+  const attempt = () => verifyWith(keys.current(Date.now()) ?? new Map(), text, options)
+  const signed = (await attempt()) ?? (await keys.refresh().then(attempt))
+  if (!signed) {
+    const known = [...(keys.current(now)?.values() ?? [])].some(({ jwk }) => jwk.kid === kid)
+    if (known) return invalidToken(`the signature is not that of issuer ${name}`)
+    // The token may be good and the keys out of date, so the caller should retry rather than fetch another.
+    if (keys.error()) return new Refusal('unavailable', { detail: `no keys of issuer ${name}: ${keys.error()}` })
+    return invalidToken(`issuer ${name} has no key ${quote(String(kid))}`)
+  }
+  if (!maySignFor(signed.key, issuer, iss)) return invalidToken("the signing key belongs to another tenant's issuer")
+
+  const facts = readClaims(issuer, signed.claims, publicUrl, now)
+  if (typeof facts === 'string') return invalidToken(facts)
+  if (facts.onlyFor && named.length > 1)
+    return invalidToken('several issuers have this iss, and none has this audience')
+  const { fingerprint } = signed.key
+  return { ...facts, holds: (later) => later < facts.expiresAt && keys.current(later)?.has(fingerprint) === true }
+}
+
+/** Entra ID's shared key set holds keys that sign for one tenant only. */
+function maySignFor({ jwk }: SigningKey, { names, config }: Issuer, iss: string): boolean {
+  if (config.profile !== 'entra' || !('issuer' in jwk) || typeof jwk.issuer !== 'string') return true
+  if (jwk.issuer.includes(TENANT_PLACEHOLDER)) return true
+  return names.has(jwk.issuer) && names.get(jwk.issuer) === names.get(iss)
+}
+
+/** jose's failures, in the words that the other checks use. */
+export function explainJoseError(error: unknown): string | undefined {
+  if (error instanceof errors.JWTExpired) return 'the token has expired'
+  const early = error instanceof errors.JWTClaimValidationFailed && error.claim === 'nbf'
+  return early ? 'the token is from the future: check the clocks' : undefined
+}

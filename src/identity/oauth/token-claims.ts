@@ -1,0 +1,93 @@
+import { TENANT_PLACEHOLDER } from '../../config/schema.js'
+import { unique } from '../../core/collections.js'
+import { type AccessToken, claimAt } from '../../core/credentials.js'
+import { isObject, type JsonObject, textOr } from '../../core/json.js'
+import { Refusal } from '../../core/refusal.js'
+import { quote } from '../../core/text.js'
+import type { Issuer } from './issuer.js'
+
+export type TokenFacts = Omit<AccessToken, 'holds'> & { readonly expiresAt: number }
+
+export const invalidToken = (detail: string) => new Refusal('unauthenticated', { challenge: 'invalid_token', detail })
+
+const texts = (value: unknown) => [value].flat().filter((one): one is string => typeof one === 'string' && one !== '')
+const words = (value: unknown) => texts(typeof value === 'string' ? value.split(' ') : value)
+
+/** Whether the token is for the whole gateway. An issuer with no audience is held to its `clients` instead. */
+export const namesGateway = ({ config: { audience } }: Issuer, aud: unknown) =>
+  audience.length === 0 || texts(aud).some((one) => audience.includes(one))
+
+/** What authentic claims say of their holder, or why they cannot be accepted. */
+export function readClaims(issuer: Issuer, claims: JsonObject, publicUrl: string, now: number): TokenFacts | string {
+  const { name, config, profile } = issuer
+  const expiresAt = typeof claims.exp === 'number' ? claims.exp * 1000 : Number.NaN
+  if (!Number.isFinite(expiresAt)) return 'the token has no expiry'
+  if (now >= expiresAt) return 'the token has expired'
+  if (expiresAt - now > config.maxTokenLifetime + config.clockSkew) {
+    return 'the token lasts longer than maxTokenLifetime: shorten it at the issuer, or raise that setting'
+  }
+  if ([claims.iat, claims.nbf].some((time) => Number(time) * 1000 > now + config.clockSkew)) {
+    return 'the token is from the future: check the clocks'
+  }
+  const wrongKind = profile.check?.(claims)
+  if (wrongKind) return `${wrongKind}: send an access token`
+
+  // MCP clients ask for a token whose audience is the server's own URI (RFC 8707).
+  const resources = texts(claims.aud).filter((uri) => `${uri}/`.startsWith(`${publicUrl}/`))
+  const onlyFor = namesGateway(issuer, claims.aud) ? undefined : resources.map((uri) => uri.replace(/\/$/, ''))
+  if (onlyFor?.length === 0) {
+    const found = claims.aud === undefined ? 'missing' : quote(texts(claims.aud).join(' '))
+    return `the audience is ${found}, not ${config.audience.join(' or ')}: ${profile.audienceFix}`
+  }
+  const tenant = issuer.names.get(String(claims.iss))
+  if (tenant !== undefined && claims.tid !== tenant) return "the token's tid is not the tenant in its iss"
+
+  const client = profile.client.map((path) => textOr(claimAt(claims, path))).find(Boolean)
+  if (!client)
+    return `the token names no client in ${profile.client.join(' or ')}: set the issuer's profile or claims.client`
+  if (config.clients.length > 0 && !config.clients.includes(client))
+    return `${quote(client)} is not in clients of issuer ${name}`
+
+  const boundTo = readBinding(claims.cnf)
+  if (!boundTo) return 'the token is bound by a cnf claim that this gateway does not check'
+  if (config.requireBinding && claims.cnf === undefined)
+    return `issuer ${name} has requireBinding, and the token has no cnf`
+  const actors = countActors(claims.act)
+  if (actors === undefined) return 'an act claim is not an object'
+
+  const { scopePrefix = '' } = config
+  const scopes = profile
+    .scopes(config)
+    .flatMap((path) => words(claimAt(claims, path)))
+    .map((scope) => (scope.startsWith(scopePrefix) ? scope.slice(scopePrefix.length) : scope))
+  return {
+    issuer: name,
+    issuerUrl: config.issuer.replace(TENANT_PLACEHOLDER, tenant ?? ''),
+    client,
+    subject: textOr(claims.sub) ?? client,
+    scopes: unique(scopes),
+    actors,
+    onlyFor,
+    boundTo,
+    claims,
+    expiresAt,
+  }
+}
+
+function readBinding(cnf: unknown): AccessToken['boundTo'] | undefined {
+  if (cnf === undefined) return {}
+  const members = isObject(cnf) ? Object.entries(cnf) : []
+  const known = members.every(([name, value]) => (name === 'x5t#S256' || name === 'jkt') && textOr(value))
+  return isObject(cnf) && members.length > 0 && known
+    ? { certificate: textOr(cnf['x5t#S256']), key: textOr(cnf.jkt) }
+    : undefined
+}
+
+function countActors(act: unknown): number | undefined {
+  let count = 0
+  for (let actor = act; actor !== undefined && actor !== null; count++) {
+    if (!isObject(actor)) return undefined
+    actor = actor.act
+  }
+  return count
+}
