@@ -27,7 +27,7 @@ export interface Holding {
   readonly alias?: string | undefined
 }
 
-/** A count that is forgotten at `expiresAt`, which must be the same on every use of `name`. */
+/** A count that is forgotten at `expiresAt`. The two fields together name it. */
 export interface Counter {
   readonly name: string
   readonly expiresAt: number

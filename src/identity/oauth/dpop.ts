@@ -5,7 +5,7 @@ import { ASYMMETRIC_ALGORITHMS } from '../signing-keys.js'
 
 const WINDOW_MS = 60_000
 
-/** Resolves to true the first time that it is given a name, across replicas and restarts. */
+/** Resolves to true the first time that it is given this name and expiry, across replicas and restarts. */
 export type UseOnce = (name: string, expiresAt: number) => Promise<boolean>
 
 export interface ProofRequest {
@@ -39,6 +39,9 @@ export async function checkProof(request: ProofRequest, useOnce: UseOnce, now: n
   if (ath !== sha256(request.token)) return invalidProof('is for another token')
   if (!(Math.abs(now - iat * 1000) <= WINDOW_MS)) return invalidProof('is not recent: check the clocks')
   if (typeof jti !== 'string' || jti === '') return invalidProof('has no jti')
-  const fresh = await useOnce(`dpop ${sha256(`${request.keyThumbprint} ${jti}`)}`, Math.ceil(iat * 1000) + WINDOW_MS)
-  return fresh ? undefined : invalidProof('has been used before')
+  // A proof is acceptable for two windows, so any second use shares one of these two periods with the first.
+  const name = `dpop ${sha256(`${request.keyThumbprint} ${jti}`)}`
+  const period = Math.floor(now / (2 * WINDOW_MS))
+  const fresh = await Promise.all([1, 2].map((ahead) => useOnce(name, (period + ahead) * 2 * WINDOW_MS)))
+  return fresh.every(Boolean) ? undefined : invalidProof('has been used before')
 }

@@ -55,7 +55,7 @@ const PROFILES: Record<NonNullable<IssuerConfig['profile']>, Profile> = {
   },
   cognito: {
     ...PLAIN,
-    audienceFix: 'Cognito sets none, so remove audience and list the app clients under clients',
+    audienceFix: 'Cognito usually sets none; then leave audience out and list the app clients under clients',
     check: ({ token_use }) => (token_use === 'access' ? undefined : "the token's token_use is not access"),
   },
   google: {

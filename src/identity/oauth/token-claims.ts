@@ -15,7 +15,7 @@ const words = (value: unknown) => texts(typeof value === 'string' ? value.split(
 
 /** Whether the token is for the whole gateway. An issuer with no audience is held to its `clients` instead. */
 export const namesGateway = ({ config: { audience } }: Issuer, aud: unknown) =>
-  audience.length === 0 || texts(aud).some((one) => audience.includes(one))
+  audience.length === 0 ? aud === undefined : texts(aud).some((one) => audience.includes(one))
 
 /** What authentic claims say of their holder, or why they cannot be accepted. */
 export function readClaims(issuer: Issuer, claims: JsonObject, publicUrl: string, now: number): TokenFacts | string {
@@ -37,7 +37,7 @@ export function readClaims(issuer: Issuer, claims: JsonObject, publicUrl: string
   const onlyFor = namesGateway(issuer, claims.aud) ? undefined : resources.map((uri) => uri.replace(/\/$/, ''))
   if (onlyFor?.length === 0) {
     const found = claims.aud === undefined ? 'missing' : quote(texts(claims.aud).join(' '))
-    return `the audience is ${found}, not ${config.audience.join(' or ')}: ${profile.audienceFix}`
+    return `the audience is ${found}, not ${config.audience.join(' or ') || 'absent'}: ${profile.audienceFix}`
   }
   const tenant = issuer.names.get(String(claims.iss))
   if (tenant !== undefined && claims.tid !== tenant) return "the token's tid is not the tenant in its iss"
