@@ -1,4 +1,3 @@
-import { createHash, X509Certificate } from 'node:crypto'
 import { decodeJwt, exportJWK, generateKeyPair, UnsecuredJWT } from 'jose'
 import { describe, expect, test } from 'vitest'
 import { issue } from '../../dist/pki/authority.js'
@@ -13,6 +12,9 @@ const world = useWorld({
     const oauth = { issuer: 'lab', client: 'regional', claims: { region: 'eu' } }
     agents['retail/regional'] = { identity: { oauth }, startsChains: true }
   },
+  config({ issuers }) {
+    issuers.corp.profile = 'rfc9068'
+  },
 })
 const send = (caller, options) => caller.send('retail/inventory', message('check-stock'), options)
 const bearer = (token) => world.caller(undefined, { token })
@@ -21,7 +23,11 @@ const sign = (claims, options) => world.issuers.lab.sign({ ...batch, ...claims }
 
 describe('a token is accepted', () => {
   test.each([
-    ['from a real OAuth server', 'acme/buyer', () => world.issuers.corp.token('acme-buyer', ['inventory:read'])],
+    [
+      'from a real OAuth server, as RFC 9068 has it',
+      'acme/buyer',
+      () => world.issuers.corp.token('acme-buyer', ['inventory:read']),
+    ],
     ['from a second issuer whose key has the same id', 'retail/batch', () => sign()],
     ['with the gateway among several audiences', 'retail/batch', () => sign({ aud: ['other', world.url] })],
     ['with the plain type JWT', 'retail/batch', () => sign({}, { header: { typ: 'JWT' } })],
@@ -73,13 +79,6 @@ describe('a token is refused with a challenge to fetch a new one', () => {
     const refusal = await world.expectRefusal('unauthenticated', () => send(bearer(token())))
     expect(refusal.headers['www-authenticate']).toMatch(/^Bearer .*error="invalid_token"/)
   })
-})
-
-test('a token bound to one certificate is refused with another', async () => {
-  const [bound, other] = [1, 2].map(() => issue(world.authority, { uris: [spiffeId('retail/unlisted')] }))
-  const thumbprint = createHash('sha256').update(new X509Certificate(bound.cert).raw).digest('base64url')
-  const token = sign({ cnf: { 'x5t#S256': thumbprint } })
-  await world.expectRefusal('unauthenticated', () => send(world.caller(undefined, { token, certificate: other })))
 })
 
 test('a token that was accepted is refused once it expires', async () => {

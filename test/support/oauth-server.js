@@ -19,6 +19,7 @@ export async function startOAuthServer({ audience, clients, scopes, format = 'jw
   const machine = { id_token_signed_response_alg: 'ES256', response_types: [], redirect_uris: [] }
   const provider = new Provider(origin, {
     jwks: { keys: [{ ...key, kid: 'key-1', alg: 'ES256' }] },
+    enabledJWA: { dPoPSigningAlgValues: ['ES256', 'PS256', 'EdDSA'] },
     cookies: { keys: [secret] },
     ttl: { ClientCredentials: (context) => Number(context.get('x-lifetime') || 600) },
     clients: [

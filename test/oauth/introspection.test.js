@@ -1,0 +1,124 @@
+import { describe, expect, test } from 'vitest'
+import { scopes } from '../support/company.js'
+import { collect, message, stateOf } from '../support/messages.js'
+import { startOAuthServer } from '../support/oauth-server.js'
+import { useWorld } from '../support/world.js'
+import { checkStock, expectCaller, reserve, starter } from './calls.js'
+
+/** `settings` gives the introspection keys of each issuer of opaque tokens. */
+function useOpaqueWorld(settings) {
+  const world = useWorld({
+    policy({ agents }) {
+      for (const issuer of Object.keys(settings))
+        agents[`retail/${issuer}`] = starter({ oauth: { issuer, client: 'app' } })
+    },
+    async config(config, { issuers, url: audience }) {
+      for (const [name, keys] of Object.entries(settings)) {
+        const server = await startOAuthServer({ audience, scopes, clients: ['app'], format: 'opaque' })
+        issuers[name] = server
+        config.issuers[name] = { issuer: server.url, audience, introspection: { ...server.introspector, ...keys } }
+      }
+    },
+  })
+  const grant = (options) => world.issuers.opaque.token('app', ['inventory:read'], options)
+  return { world, grant, bearer: (token) => world.caller(undefined, { token }) }
+}
+
+const statusOf = (caller) => async () => (await checkStock(caller)).status
+
+describe('with answers kept for long', () => {
+  const { world, grant, bearer } = useOpaqueWorld({ opaque: { cacheFor: '5m' }, other: { tokenPrefix: 'other.' } })
+  const asked = () => ({ opaque: world.issuers.opaque.introspections, other: world.issuers.other.introspections })
+
+  test('many calls cause one question, and the scopes are checked on each', async () => {
+    const caller = bearer(await grant())
+    const before = asked()
+    await Promise.all([1, 2, 3, 4, 5].map(() => expectCaller(world, 'retail/opaque', checkStock(caller))))
+    await world.expectRefusal('missing_scope', () => reserve(caller))
+    expect(asked()).toEqual({ ...before, opaque: before.opaque + 1 })
+  })
+
+  test.each([
+    ['that the issuer does not know', () => 'never-granted'],
+    ['for another audience', () => grant({ resource: 'https://other.test' })],
+  ])('a token %s is refused', async (_, token) => {
+    const { headers } = await world.expectRefusal('unauthenticated', () => checkStock(bearer(token())))
+    expect(headers['www-authenticate']).toContain('error="invalid_token"')
+  })
+
+  test('an answer is not kept past the expiry', async () => {
+    const caller = bearer(await grant({ lifetime: 4 }))
+    expect(await statusOf(caller)()).toBe(200)
+    await expect.poll(statusOf(caller), { interval: 200 }).toBe(401)
+  })
+
+  test.each([
+    ['other.unknown', 'other'],
+    ['unknown', 'opaque'],
+  ])('the token %s is shown to the issuer %s alone', async (token, issuer) => {
+    const before = asked()
+    await world.expectRefusal('unauthenticated', () => checkStock(bearer(token)))
+    expect(asked()).toEqual({ ...before, [issuer]: before[issuer] + 1 })
+  })
+
+  test("another issuer's JWT is never shown, valid or not", async () => {
+    const before = asked()
+    await expectCaller(world, 'retail/batch', checkStock(world.caller('retail/batch')))
+    for (const claims of [{ exp: 1 }, { iss: 'https://idp.test' }]) {
+      await world.expectRefusal('unauthenticated', () => checkStock(world.caller('retail/batch', { claims })))
+    }
+    expect(asked()).toEqual(before)
+  })
+
+  test("neither a token nor the gateway's secret is written down", async () => {
+    const token = await grant()
+    await expectCaller(world, 'retail/opaque', checkStock(bearer(token)))
+    const written = world.audit.text() + JSON.stringify(world.gateway.logs)
+    for (const secret of [token, 'never-granted', world.issuers.opaque.introspector.clientSecret]) {
+      expect(written).not.toContain(secret)
+    }
+  })
+})
+
+describe('with answers kept for a second', () => {
+  const { world, grant, bearer } = useOpaqueWorld({
+    opaque: { cacheFor: '1s' },
+    mistyped: { tokenPrefix: 'mistyped.', clientSecret: 'wrong' },
+  })
+
+  async function hold(token) {
+    const events = world
+      .client(undefined, 'retail/inventory', { token })
+      .stream(message('check-stock', { text: 'hold' }))
+    return { events, id: (await events.next()).value.task.id }
+  }
+
+  test('a revoked token stops working, on an open stream too, and other streams go on', async () => {
+    const kept = await hold(await grant())
+    const token = await grant()
+    const revoked = await hold(token)
+    await world.issuers.opaque.revoke('app', token)
+
+    await expect(collect(revoked.events)).rejects.toMatchObject({ reason: 'unauthenticated' })
+    await world.expectRefusal('unauthenticated', () => checkStock(bearer(token)))
+    world.agents['retail/inventory'].release(kept.id)
+    expect(stateOf((await collect(kept.events)).at(-1))).toBe('COMPLETED')
+  })
+
+  test('an endpoint that is down gives 503 to its own callers only, until it is back', async () => {
+    const caller = bearer(await grant())
+    expect(await statusOf(caller)()).toBe(200)
+    world.issuers.opaque.failing = true
+    await expect.poll(statusOf(caller), { interval: 200 }).not.toBe(200)
+    await world.expectRefusal('unavailable', () => checkStock(caller))
+    await expectCaller(world, 'retail/batch', checkStock(world.caller('retail/batch')))
+
+    world.issuers.opaque.failing = false
+    await expect.poll(statusOf(caller), { interval: 200 }).toBe(200)
+  })
+
+  test("a wrong secret of the gateway's own is not blamed on the caller", async () => {
+    const { record } = await world.expectRefusal('unavailable', () => checkStock(bearer('mistyped.token')))
+    expect(record.detail).toMatch(/401|clientSecret/)
+  })
+})
