@@ -102,7 +102,7 @@ export class Introspection {
     if (!url) throw new Error(keys.error() ?? 'discovery names no introspection_endpoint: set introspection.url')
     // RFC 6749 has both parts form-encoded before they are joined.
     const basic = Buffer.from(`${encodeURIComponent(clientId)}:${encodeURIComponent(clientSecret)}`).toString('base64')
-    return fetchJson(dispatcher, new URL(url), {
+    return fetchJson(dispatcher.current, new URL(url), {
       headers: { authorization: `Basic ${basic}`, 'content-type': 'application/x-www-form-urlencoded' },
       body: new URLSearchParams({ token, token_type_hint: 'access_token' }).toString(),
     })

@@ -4,7 +4,7 @@ import { type IssuerConfig, TENANT_PLACEHOLDER } from '../../config/schema.js'
 import { objectOr, textOr } from '../../core/json.js'
 import type { Log } from '../../core/log.js'
 import { quote } from '../../core/text.js'
-import { keepFileLoaded, type ReloadWatcher } from '../../files/reloading.js'
+import { type Current, keepFileLoaded, type ReloadWatcher } from '../../files/reloading.js'
 import { isProtected } from '../../net/address.js'
 import { fetchJson, HttpStatusError } from '../../net/fetch-json.js'
 import { Refresher, repeat } from '../../net/refresher.js'
@@ -39,7 +39,7 @@ const fixed = (current: () => SigningKeys): IssuerKeys => ({
 export async function openIssuerKeys(
   name: string,
   config: IssuerConfig,
-  dispatcher: Agent,
+  dispatcher: Current<Agent>,
   watcher: ReloadWatcher,
   log: Log,
 ): Promise<IssuerKeys> {
@@ -51,7 +51,7 @@ export async function openIssuerKeys(
 
   const get = async (url: string) => {
     const bearer = config.tokenFile && (await readFile(config.tokenFile, 'utf8')).trim()
-    return fetchJson(dispatcher, new URL(url), { headers: bearer ? { authorization: `Bearer ${bearer}` } : {} })
+    return fetchJson(dispatcher.current, new URL(url), { headers: bearer ? { authorization: `Bearer ${bearer}` } : {} })
   }
   const remote = new Refresher(
     async () => {

@@ -1,8 +1,8 @@
-import { readFile } from 'node:fs/promises'
 import { Agent } from 'undici'
 import { type IssuerConfig, TENANT_PLACEHOLDER } from '../../config/schema.js'
 import type { Log } from '../../core/log.js'
-import type { ReloadWatcher } from '../../files/reloading.js'
+import { type Current, keepFileLoaded, type ReloadWatcher } from '../../files/reloading.js'
+import type { SourceFile } from '../../files/yaml-file.js'
 import { type IssuerKeys, openIssuerKeys } from './issuer-keys.js'
 import { type Profile, profileOf } from './profiles.js'
 
@@ -13,7 +13,7 @@ export interface Issuer {
   /** Each `iss` that its tokens may have, with the tenant that it stands for in a multi-tenant issuer. */
   readonly names: ReadonlyMap<string, string | undefined>
   readonly keys: IssuerKeys
-  readonly dispatcher: Agent
+  readonly dispatcher: Current<Agent>
 }
 
 export async function openIssuer(
@@ -22,8 +22,12 @@ export async function openIssuer(
   watcher: ReloadWatcher,
   log: Log,
 ): Promise<Issuer> {
-  const dispatcher = new Agent({ connect: { ca: config.ca ? await readFile(config.ca) : undefined } })
-  watcher.signal.addEventListener('abort', () => void dispatcher.destroy())
+  // A replaced dispatcher needs no closing: its idle connections time out.
+  const trusting = ({ bytes }: SourceFile) => new Agent({ connect: { ca: [Buffer.from(bytes)] } })
+  const dispatcher = config.ca
+    ? await keepFileLoaded(`ca of issuer ${name}`, config.ca, trusting, watcher)
+    : { current: new Agent() }
+  watcher.signal.addEventListener('abort', () => void dispatcher.current.destroy())
   const profile = profileOf(config)
   const spellings = [config.issuer, ...(profile.aliases?.(config.issuer) ?? [])]
   const tenants = config.tenants.length > 0 ? config.tenants : [undefined]
