@@ -1,7 +1,11 @@
+import { once } from 'node:events'
+import { connect } from 'node:http2'
 import { describe, expect, test } from 'vitest'
 import { createAuthority } from '../../dist/pki/authority.js'
+import { envelope } from '../support/caller.js'
 import { spiffeId } from '../support/company.js'
 import { forwarded, xfccElement } from '../support/mesh.js'
+import { message } from '../support/messages.js'
 import { addScanner, checkStock, kiosk, scanner, seenAs, svid } from '../support/spiffe.js'
 import { useWorld } from '../support/world.js'
 
@@ -61,6 +65,23 @@ describe.each(formats)('a listener for %s', (header) => {
   ])('refuses a %s header, whatever token comes with it', async (_, change) => {
     await refuses(world.caller(), changed(change))
     await refuses(world.caller('acme/buyer'), changed(change))
+  })
+
+  test('reads the header over HTTP/2 too, and refuses it repeated', async () => {
+    const session = connect(world.url)
+    async function send(headers) {
+      const usual = { ':method': 'POST', 'a2a-version': '1.0', 'content-type': 'application/json' }
+      const request = session.request({ ':path': '/agents/retail/inventory/', ...usual, ...headers })
+      request.end(envelope('SendMessage', { message: message('check-stock') }))
+      const [reply] = await once(request.resume(), 'response')
+      return { status: reply[':status'], reason: reply['hopward-reason'], decision: reply['hopward-decision'] }
+    }
+    expect(await world.audit.find((await send(headersOf(header))).decision)).toMatchObject({
+      decision: 'allow',
+      caller: 'retail/kiosk',
+    })
+    await world.expectRefusal('unauthenticated', () => send(changed((value) => [value, value])))
+    session.destroy()
   })
 
   test("believes no other format's header", async () => {

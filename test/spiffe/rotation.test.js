@@ -75,6 +75,8 @@ describe('files', () => {
         const [own, added] = [ownSvid(), createAuthority({ name: 'added' })]
         await write(filesOf(own, old, added))
         await expect.poll(() => servedSerial(world), { interval: 100 }).toBe(serialOf(own))
+        const seenByAgent = () => world.agents['retail/inventory'].clients.at(-1).serialNumber
+        await expect.poll(seenByAgent).toBe(serialOf(own))
         await expect.poll(() => seenAs(world, from(added)), { interval: 100 }).toBe('retail/kiosk')
       }
     })

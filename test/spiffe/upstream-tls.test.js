@@ -4,7 +4,7 @@ import { createAuthority, issue } from '../../dist/pki/authority.js'
 import { grpc, jsonRpc } from '../support/bindings/index.js'
 import { spiffeId } from '../support/company.js'
 import { expectNoFailures, serialOf } from '../support/load.js'
-import { message } from '../support/messages.js'
+import { collect, message, stateOf } from '../support/messages.js'
 import { gatewayId, inSeconds, svid } from '../support/spiffe.js'
 import { startTlsAgent } from '../support/tls-agent.js'
 import { useWorld } from '../support/world.js'
@@ -91,6 +91,23 @@ describe.each([jsonRpc, grpc])('over $name', (binding) => {
       })
     })
 
+    test('keeps a stream that began under its new SVID when the old one expires', async () => {
+      const notAfter = inSeconds(6)
+      await become(svid(agents, id, { notAfter }), 'allow')
+      await become(svid(agents, id), 'allow')
+      const events = world.client('retail/kiosk', NAME).stream(message('check-stock', { text: 'hold' }))
+      const { task } = (await events.next()).value
+      await sleep(notAfter - Date.now() + 1500)
+      agent().release(task.id)
+      expect(stateOf((await collect(events)).at(-1))).toBe('COMPLETED')
+    })
+
+    test('gets nothing once its intermediate has expired, on an open connection too', async () => {
+      await become(svid(createAuthority({ name: 'team', parent: agents, notAfter: inSeconds(5) }), id), 'allow')
+      await expect.poll(outcome, { interval: 200 }).toBe('upstream_failed')
+      await expectNotCalled()
+    })
+
     test('gets nothing once its SVID has expired, on an open connection too', async () => {
       const notAfter = inSeconds(5)
       await become(svid(agents, id, { notAfter }), 'allow')
@@ -100,7 +117,10 @@ describe.each([jsonRpc, grpc])('over $name', (binding) => {
 
     test('gets nothing once its root is removed, on an open connection too', async () => {
       await become(svid(agents, id), 'allow')
+      const events = world.client('retail/kiosk', NAME).stream(message('check-stock', { text: 'hold' }))
+      await events.next()
       world.write('agents.pem', stranger.cert)
+      await expect(collect(events)).rejects.toMatchObject({ reason: 'upstream_failed' })
       await expect.poll(outcome, { interval: 200 }).toBe('upstream_failed')
       await expectNotCalled()
       await become(svid(stranger, id), 'allow')

@@ -188,7 +188,57 @@ describe('start-up', () => {
     expect(await seenAs(world, world.caller('retail/kiosk'))).toBe('retail/kiosk')
   })
 
+  test('gives up the named SVID when a message leaves it out, and takes no other', async () => {
+    const ready = async () => (await world.gateway.admin('/readyz')).status
+    world.api.update({ svids: [ownSvid(world.authority, spiffeId('edge/other'))] })
+    await expect.poll(ready).toBe(503)
+    await expect(servedSerial(world)).rejects.toThrow()
+    world.api.update({ svids: [world.svid] })
+    await expect.poll(ready).toBe(200)
+  })
+
   test('leaves no stream that holds up a shutdown', async () => {
     expect(await world.gateway.stop('SIGTERM')).toBe(0)
+  })
+})
+
+describe('a mesh listener whose bundles come from the Workload API', () => {
+  const world = useWorld({
+    mesh: { header: 'nginx', trustDomains: ['corp.test', 'partner.test'] },
+    policy: addScanner,
+    async config(config) {
+      const federated = { 'partner.test': partner.cert }
+      world.api = await startWorkloadApi({ svids: [ownSvid(world.authority)], bundle: world.authority.cert, federated })
+      delete config.trustDomains
+      config.workloadApi = { socket: world.api.socket }
+    },
+  })
+  afterAll(() => world.api.stop())
+  const holder = (authority, id) => world.caller(undefined, { certificate: svid(authority, id) })
+
+  test("does not fall back to the proxy's word for a domain that was withdrawn", async () => {
+    expect(await seenAs(world, holder(partner, scanner))).toBe('retail/scanner')
+    world.api.update({ federated: {} })
+    await expect.poll(() => seenAs(world, holder(partner, scanner)), { interval: 200 }).toBe('unauthenticated')
+  })
+
+  test('nor for one withdrawn before anyone called', async () => {
+    world.api.update({ federated: { 'partner.test': partner.cert } })
+    await world.restart()
+    const reloads = () => world.gateway.metric('hopward_reloads_total', { what: 'workload API' })
+    const before = await reloads()
+    world.api.update({ federated: {} })
+    await expect.poll(reloads).toBeGreaterThan(before)
+    await world.expectRefusal('unauthenticated', () => checkStock(holder(partner, scanner)))
+  })
+
+  test('nor once its own identity is withdrawn', async () => {
+    const forged = holder(partner, kiosk)
+    await world.expectRefusal('unauthenticated', () => checkStock(forged))
+    world.api.update({ denied: true })
+    await expect.poll(async () => (await world.gateway.admin('/readyz')).status).toBe(503)
+    const before = world.requestCount()
+    expect(await seenAs(world, forged)).toMatch(/^(unauthenticated|unavailable)$/)
+    expect(world.requestCount()).toBe(before)
   })
 })
