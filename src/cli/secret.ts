@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { Argument, type Command } from 'commander'
 import { stringify } from 'yaml'
-import { digestSecret } from '../core/credentials.js'
+import { digestSecret, SECRET_PREFIX } from '../core/credentials.js'
 import { BASIC_USER } from '../policy/schema.js'
 
 export function registerSecret(program: Command): void {
@@ -14,8 +14,7 @@ export function registerSecret(program: Command): void {
     .action((kind: string, { user, json }: { user?: string; json?: boolean }) => {
       if (kind === 'basic' && !BASIC_USER.test(user ?? ''))
         throw new Error('basic needs --user NAME, with no colon or space')
-      // The prefix lets secret scanners recognise it.
-      const secret = `hopward_${randomBytes(32).toString('base64url')}`
+      const secret = SECRET_PREFIX + randomBytes(32).toString('base64url')
       const digest = digestSecret(secret)
       const identity = kind === 'basic' ? { basic: { user, password: digest } } : { apiKey: digest }
       if (json) return console.log(JSON.stringify({ secret, identity }, null, 2))

@@ -2,7 +2,7 @@ import { parseSpiffeId } from '../core/spiffe-id.js'
 import type { Path } from '../files/schema-issues.js'
 import type { YamlFile } from '../files/yaml-file.js'
 import { isLoopback, isProtected } from '../net/address.js'
-import { type Config, type IssuerConfig, listensWithTls, TENANT_PLACEHOLDER } from './schema.js'
+import { type Config, hasBundle, type IssuerConfig, listensWithTls, TENANT_PLACEHOLDER } from './schema.js'
 
 /** What the schema cannot say: how the settings bear on each other. */
 export function crossCheck(config: Config, file: YamlFile): void {
@@ -51,9 +51,6 @@ function guardPlaintext(address: string | undefined, path: Path, excused: boolea
     'use https, or set `unsafePlaintext: true` on this entry',
   )
 }
-
-const hasBundle = ({ workloadApi, trustDomains }: Config, domain: string) =>
-  workloadApi || Object.hasOwn(trustDomains, domain)
 
 function checkListener(config: Config, file: YamlFile): void {
   const { tls, mesh, listen, trustDomains, jwtSvids, workloadApi, upstreams } = config

@@ -105,3 +105,6 @@ export const listensWithTls = ({ tls, mesh, workloadApi }: Config) => Boolean(tl
 export const takesCertificates = (config: Config) =>
   Boolean(config.mesh) ||
   (listensWithTls(config) && (Boolean(config.workloadApi) || Object.keys(config.trustDomains).length > 0))
+
+export const hasBundle = ({ workloadApi, trustDomains }: Config, domain: string) =>
+  workloadApi !== undefined || Object.hasOwn(trustDomains, domain)

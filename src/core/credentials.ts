@@ -46,6 +46,9 @@ export interface Secret {
   readonly digest: string
 }
 
+/** Lets secret scanners, and the gateway, recognise a secret that is in the wrong place. */
+export const SECRET_PREFIX = 'hopward_'
+
 /** A fast hash is enough, because `hopward secret` makes secrets of 256 random bits. */
 export const digestSecret = (secret: string | Buffer) => `sha256:${hash('sha256', secret)}`
 

@@ -30,6 +30,7 @@ export function askerOf(exchange: Exchange, credentials: Credentials): Asker | R
   const { agent, token, proofs } = caller
   notes.caller = agent.name
   notes.subject = token?.subject
+  notes.secret = credentials.secrets.map(({ digest }) => digest.slice(0, 13)).join(' ') || undefined
 
   const parentTask = wire.header('hopward-parent-task') || undefined
   if (parentTask !== undefined && !isId(parentTask)) return malformed('params', 'Hopward-Parent-Task is not an id.')

@@ -20,6 +20,7 @@ interface Notes {
   operation?: string
   caller?: string
   subject?: string | undefined
+  secret?: string | undefined
   chainId?: string | undefined
   task?: string | undefined
   parentTask?: string | undefined
@@ -103,6 +104,7 @@ export class Exchange {
       policy: this.policy.hash,
       peer: this.wire.peer,
       subject: notes.subject,
+      secret: notes.secret,
       after,
       facts: facts && !after ? this.#auditedFacts(facts) : undefined,
     }

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net'
 import { TLSSocket } from 'node:tls'
-import type { Config } from '../config/schema.js'
+import { type Config, hasBundle } from '../config/schema.js'
 import { type AccessToken, type Credentials, digestSecret, type Secret, type Workload } from '../core/credentials.js'
 import { Refusal } from '../core/refusal.js'
 import { quote } from '../core/text.js'
@@ -26,7 +26,7 @@ export class Authenticator {
     readonly tokens: BearerTokens,
     private readonly useOnce: UseOnce,
   ) {
-    this.#mesh = config.mesh && new Mesh(config.mesh, bundles)
+    this.#mesh = config.mesh && new Mesh(config.mesh, bundles, (domain) => hasBundle(config, domain))
   }
 
   /** `resource` is the MCP server that the request is for, if any. */

@@ -1,7 +1,7 @@
 import { decodeJwt } from 'jose'
 import { LRUCache } from 'lru-cache'
 import type { Config } from '../config/schema.js'
-import type { AccessToken, Workload } from '../core/credentials.js'
+import { type AccessToken, SECRET_PREFIX, type Workload } from '../core/credentials.js'
 import { Refusal } from '../core/refusal.js'
 import { errorMessage } from '../core/text.js'
 import type { Current } from '../files/reloading.js'
@@ -38,6 +38,8 @@ export class BearerTokens {
   async verify(text: string, now: number): Promise<AccessToken | Workload | Refusal> {
     const cached = this.#verified.get(text)
     if (cached?.holds(now)) return cached
+    if (text.startsWith(SECRET_PREFIX))
+      return invalidToken('this is an API key or a password: send it in X-API-Key or as Basic')
     if (!JWT.test(text)) {
       // Only one issuer is asked: any other would be handed a token that is not its own.
       const introspection = this.#introspections.find(({ config }) => text.startsWith(config.tokenPrefix))

@@ -30,7 +30,7 @@ export function parseJwksFile({ name, bytes }: SourceFile): SigningKeys {
   try {
     return parseJwks(JSON.parse(new TextDecoder().decode(bytes)))
   } catch (error) {
-    throw new Error(`${name}: ${errorMessage(error)}`)
+    throw new Error(`${name} is not a JWK Set in JSON: ${errorMessage(error)}`)
   }
 }
 

@@ -21,7 +21,12 @@ const flag = z.boolean().default(false)
 export const BASIC_USER = /^[^\s:]+$/
 // The message never quotes the value, which may be the secret itself.
 const digests = nonEmptyList(
-  z.string().regex(/^sha256:[0-9a-f]{64}$/, 'expected the hash that `hopward secret` prints, never the secret itself'),
+  z
+    .string()
+    .regex(
+      /^sha256:[0-9a-f]{64}$/,
+      'expected sha256:HEX from `hopward secret`, or a [list] of those; never the secret itself',
+    ),
 ).describe('One hash or, during a rotation, several.')
 
 const identity = closed({

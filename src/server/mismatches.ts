@@ -7,7 +7,7 @@ import type { Policy } from '../policy/model.js'
 /** Warnings only: one policy may serve many gateways, and what is unmatched is simply never allowed. */
 export function reportMismatches(config: Config, policy: Policy, log: Log): void {
   const { hostname, port } = new URL(config.publicUrl)
-  if (isLoopback(hostname) && port !== '' && Number(port) !== config.listen.port) {
+  if (!config.mesh && isLoopback(hostname) && port !== '' && Number(port) !== config.listen.port) {
     log('warn', 'publicUrl names another port than listen, and cards will send callers there')
   }
   for (const target of Object.keys(config.upstreams)) {

@@ -1,5 +1,5 @@
 import { loadConfig } from '../config/load.js'
-import type { Config } from '../config/schema.js'
+import { type Config, hasBundle } from '../config/schema.js'
 import type { Credentials, Workload } from '../core/credentials.js'
 import { Refusal } from '../core/refusal.js'
 import { sha256 } from '../core/text.js'
@@ -42,12 +42,14 @@ export async function whoami(configFile: string, token: string | undefined, pem:
   }
 }
 
-function certificate({ mesh }: Config, trust: Trust, pem: string): Workload | string {
+function certificate(config: Config, trust: Trust, pem: string): Workload | string {
   const chain = parsePemCertificates(pem)
   const [leaf] = chain
   if (!leaf) throw new Error('the --cert file holds no PEM certificate')
-  if (mesh) {
-    const identity = new Mesh(mesh, trust.bundles).accept({ chain })(Date.now())
+  if (config.mesh) {
+    const identity = new Mesh(config.mesh, trust.bundles, (domain) => hasBundle(config, domain)).accept({ chain })(
+      Date.now(),
+    )
     return typeof identity !== 'string' && 'absence' in identity ? identity.absence : identity
   }
   const svid = verifySvid(chain, trust.bundles.current, Date.now())

@@ -24,6 +24,8 @@ export interface AuditRecord {
   readonly peer?: string | undefined
   /** The subject of the caller's token. */
   readonly subject?: string | undefined
+  /** How the listed hash of its API key or password begins, which shows when an old one is out of use. */
+  readonly secret?: string | undefined
   /** The allow that this failure followed. */
   readonly after?: string | undefined
   /** The rest of what `decide` was given; absent when the call was refused before it. */

@@ -1,21 +1,15 @@
-import type { PeerCertificate, SecureContext } from 'node:tls'
-import { Client, type ClientReadableStream, credentials } from '@grpc/grpc-js'
-import { Pool } from 'undici'
+import { TLSSocket } from 'node:tls'
+import { buildConnector, Pool } from 'undici'
 import { entry } from '../core/collections.js'
+import { GrpcChannel } from './grpc-channel.js'
+import type { TlsIdentity } from './tls-identity.js'
 
 const CONNECT_TIMEOUT_MS = 5000
-
-export interface TlsIdentity {
-  readonly context: SecureContext
-  /** Runs after the chain has been verified, in place of the host name check. */
-  verify(host: string, certificate: PeerCertificate): Error | undefined
-}
 
 /** Pooled connections by origin, all with one TLS identity. */
 export class Connections {
   readonly #pools = new Map<string, Pool>()
-  readonly #channels = new Map<string, Client>()
-  readonly #grpcCalls = new Map<ClientReadableStream<Buffer>, Promise<unknown>>()
+  readonly #channels = new Map<string, GrpcChannel>()
 
   constructor(
     private readonly maxReplyBytes: number,
@@ -23,51 +17,38 @@ export class Connections {
   ) {}
 
   pool(origin: string): Pool {
-    return entry(this.#pools, origin, () => {
-      // A resumed session would skip `verify`.
-      const tls = this.tls && {
-        secureContext: this.tls.context,
-        checkServerIdentity: this.tls.verify,
-        maxCachedSessions: 0,
-      }
-      // No cap on connections, because each open stream holds one. `httpCall` keeps the time.
-      return new Pool(origin, { connect: { ...tls, timeout: CONNECT_TIMEOUT_MS }, headersTimeout: 0, bodyTimeout: 0 })
-    })
+    // No cap on connections, because each open stream holds one. `httpCall` keeps the time.
+    return entry(
+      this.#pools,
+      origin,
+      () => new Pool(origin, { connect: this.#connector(), headersTimeout: 0, bodyTimeout: 0 }),
+    )
   }
 
-  channel({ origin, protocol, hostname, port }: URL): Client {
-    return entry(this.#channels, origin, () => {
-      const secure = protocol === 'https:'
-      return new Client(`dns:${hostname}:${port || (secure ? 443 : 80)}`, this.#channelCredentials(secure), {
-        'grpc.max_receive_message_length': this.maxReplyBytes,
-        'grpc.initial_reconnect_backoff_ms': 100,
-        'grpc.max_reconnect_backoff_ms': 1000,
-        // Only the configured address is dialled, and a send is never repeated.
-        'grpc.enable_http_proxy': 0,
-        'grpc.service_config_disable_resolution': 1,
-        'grpc.enable_retries': 0,
-        'grpc.enable_channelz': 0,
-        'grpc.use_local_subchannel_pool': 1,
-      })
-    })
-  }
-
-  /** Closing a channel neither waits for its calls nor ends them, so they are kept here. */
-  track(call: ClientReadableStream<Buffer>, ended: Promise<unknown>): void {
-    this.#grpcCalls.set(call, ended)
-    void ended.then(() => this.#grpcCalls.delete(call))
+  channel(url: URL): GrpcChannel {
+    return entry(this.#channels, url.origin, () => new GrpcChannel(url, this.maxReplyBytes, this.tls))
   }
 
   /** `close` lets calls finish; `destroy` does not. */
   async end(how: 'close' | 'destroy'): Promise<void> {
-    if (how === 'destroy') for (const call of this.#grpcCalls.keys()) call.cancel()
-    await Promise.allSettled([...[...this.#pools.values()].map((pool) => pool[how]()), ...this.#grpcCalls.values()])
-    for (const channel of this.#channels.values()) channel.close()
+    await Promise.allSettled([...this.#pools.values(), ...this.#channels.values()].map((each) => each[how]()))
   }
 
-  #channelCredentials(secure: boolean) {
-    if (!secure) return credentials.createInsecure()
-    if (!this.tls) return credentials.createSsl()
-    return credentials.createFromSecureContext(this.tls.context, { checkServerIdentity: this.tls.verify })
+  #connector(): buildConnector.connector {
+    const { tls } = this
+    const connect = buildConnector({
+      timeout: CONNECT_TIMEOUT_MS,
+      // A resumed session would skip `verify`.
+      ...(tls && { secureContext: tls.context, checkServerIdentity: tls.verify, maxCachedSessions: 0 }),
+    })
+    return (options, done) =>
+      connect(options, (...outcome) => {
+        const [, socket] = outcome
+        if (tls && socket instanceof TLSSocket) {
+          const cut = () => void socket.destroy(new Error("the agent's certificate has expired or lost its trust"))
+          socket.once('close', tls.watch(socket.getPeerCertificate(true), cut))
+        }
+        done(...outcome)
+      })
   }
 }

@@ -1,6 +1,6 @@
 import { Metadata, type StatusObject, status } from '@grpc/grpc-js'
 import { Refusal, upstreamFailed } from '../core/refusal.js'
-import type { Connections } from './connections.js'
+import type { GrpcChannel } from './grpc-channel.js'
 import { type Headers, timedOut, type Waiter } from './http-call.js'
 
 export interface GrpcStatus {
@@ -25,23 +25,16 @@ export interface GrpcReply {
   cancel(): void
 }
 
-const same = (bytes: Buffer) => bytes
-
-/** Resolves once the agent has begun to answer. On the wire, a unary reply is a stream of one. */
-export function grpcCall(connections: Connections, url: URL, request: GrpcRequest, timeout: number, waiter: Waiter) {
+/** Resolves once the agent has begun to answer. */
+export function grpcCall(channel: GrpcChannel, request: GrpcRequest, timeout: number, waiter: Waiter) {
   const metadata = new Metadata()
   for (const [name, value] of Object.entries(request.headers)) if (/^[ -~]*$/.test(value)) metadata.set(name, value)
   const deadline = request.streaming ? request.deadline : Math.min(request.deadline, Date.now() + timeout)
-  const call = connections
-    .channel(url)
-    .makeServerStreamRequest(request.path, same, same, request.message, metadata, { deadline })
-  // Failures are read from the status. Reading the stream with `for await` would drop messages that precede one.
-  call.on('error', () => {})
-  const ended = new Promise<StatusObject>((resolve) => call.once('status', resolve))
-  connections.track(call, ended)
+  const { call, ended } = channel.start(request.path, request.message, metadata, deadline)
   const stopListening = waiter.onGone(() => call.cancel())
   void ended.then(stopListening)
 
+  // Reading the call with `for await` would drop the messages that precede a failure.
   async function* items() {
     let final: StatusObject | undefined
     let wake = () => {}

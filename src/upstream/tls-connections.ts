@@ -3,6 +3,7 @@ import { checkServerIdentity, createSecureContext, type DetailedPeerCertificate,
 import type { UpstreamConfig } from '../config/schema.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
 import { type Current, keepFileLoaded, type ReloadWatcher } from '../files/reloading.js'
+import { isSignedBy } from '../identity/spiffe/certificate.js'
 import { type KeyPair, liveKeyPair } from '../identity/spiffe/key-pair.js'
 import { verifySvid } from '../identity/spiffe/svid.js'
 import { presentedChain } from '../identity/spiffe/tls-peer.js'
@@ -17,16 +18,19 @@ const RENEW_BEFORE_MS = 30_000
 
 type TlsConfig = NonNullable<UpstreamConfig['tls']>
 
-/** Connections made with one set of TLS material, and the certificates that the agent has shown on them. */
-interface Generation {
-  readonly connections: Connections
-  readonly chains: Map<string, X509Certificate[]>
+/** A certificate of the agent's, for as long as something runs under it. */
+interface Shown {
+  readonly chain: readonly X509Certificate[]
+  /** When it stops being good; 0 once it has. */
+  goodUntil: number
+  readonly uses: Map<() => void, Connections>
 }
 
 /** One upstream's TLS connections. New material starts new ones, and old ones finish their calls. */
 export class TlsConnections {
-  readonly #generations = new Set<Generation>()
-  #newest: Generation | undefined
+  readonly #all = new Set<Connections>()
+  readonly #shown = new Map<string, Shown>()
+  #newest: Connections | undefined
   #ownPair: Current<KeyPair> | undefined
   #ca: Current<TrustBundle> | undefined
 
@@ -39,23 +43,23 @@ export class TlsConnections {
   static async open(name: string, config: TlsConfig, trust: Trust, maxReplyBytes: number, watcher: ReloadWatcher) {
     const self = new TlsConnections(config, trust, maxReplyBytes)
     const { ca, cert, key } = config
-    const changed = () => self.#review(true)
+    const changed = () => self.#materialChanged()
     if (cert && key) self.#ownPair = await liveKeyPair(`certificate for ${name}`, { cert, key }, watcher, changed)
-    if (ca) self.#ca = await keepFileLoaded(`ca of ${name}`, ca, parseBundle, watcher, () => self.#destroyUnrooted())
+    if (ca) self.#ca = await keepFileLoaded(`ca of ${name}`, ca, parseBundle, watcher, changed)
     if (config.spiffeId) trust.onChange(changed)
-    repeat(CHECK_MS, watcher.signal, () => self.#review(false))
+    repeat(CHECK_MS, watcher.signal, () => self.#review())
     watcher.signal.addEventListener('abort', () => {
-      for (const generation of self.#generations) self.#end(generation, 'destroy')
+      for (const connections of self.#all) void connections.end('destroy')
     })
     return self
   }
 
   get current(): Connections {
     this.#newest ??= this.#begin()
-    return this.#newest.connections
+    return this.#newest
   }
 
-  #begin(): Generation {
+  #begin(): Connections {
     const { spiffeId } = this.config
     const bundle = spiffeId
       ? this.trust.bundles.current.get(parseSpiffeId(spiffeId)?.trustDomain ?? '')
@@ -63,53 +67,64 @@ export class TlsConnections {
     const pair = this.#ownPair?.current ?? (spiffeId ? this.trust.clientPair : undefined)
     // A pinned agent with no bundle gets an empty list: without one, Node trusts the system's CAs.
     const ca = bundle?.roots.map(String) ?? (spiffeId ? [] : undefined)
-    const chains = new Map<string, X509Certificate[]>()
-    const verify = (host: string, certificate: PeerCertificate) => {
-      const chain = presentedChain(certificate as DetailedPeerCertificate)
-      const fault = spiffeId ? this.#fault(chain, Date.now()) : undefined
-      const error = spiffeId ? fault && new Error(fault) : checkServerIdentity(host, certificate)
-      if (!error) chains.set(certificate.fingerprint256, chain)
-      return error || undefined
-    }
-    const connections = new Connections(this.maxReplyBytes, { context: createSecureContext({ ...pair, ca }), verify })
-    const generation = { connections, chains }
-    this.#generations.add(generation)
-    return generation
+    const connections: Connections = new Connections(this.maxReplyBytes, {
+      context: createSecureContext({ ...pair, ca }),
+      verify: (host, certificate) => {
+        if (!spiffeId) return checkServerIdentity(host, certificate)
+        const verdict = this.#judge(chainOf(certificate))
+        return typeof verdict === 'string' ? new Error(verdict) : undefined
+      },
+      watch: (certificate, cut) => this.#watch(certificate, cut, connections),
+    })
+    this.#all.add(connections)
+    return connections
   }
 
-  #fault(chain: readonly X509Certificate[], now: number): string | undefined {
-    const svid = verifySvid(chain, this.trust.bundles.current, now)
+  #watch(certificate: PeerCertificate, cut: () => void, connections: Connections): () => void {
+    const { fingerprint256: key } = certificate
+    const chain = this.#shown.get(key)?.chain ?? chainOf(certificate)
+    const shown = this.#shown.get(key) ?? { chain, goodUntil: Number(this.#judge(chain)) || 0, uses: new Map() }
+    this.#shown.set(key, shown)
+    shown.uses.set(cut, connections)
+    return () => {
+      if (shown.uses.delete(cut) && shown.uses.size === 0) this.#shown.delete(key)
+    }
+  }
+
+  /** When the chain stops being good, or why it is not. */
+  #judge(chain: readonly X509Certificate[]): number | string {
+    const { spiffeId } = this.config
+    if (!spiffeId) {
+      const rooted = this.#ca?.current.roots.some((root) => chain.some((link) => isSignedBy(link, root))) ?? true
+      return rooted ? Math.min(...chain.map(({ validTo }) => Date.parse(validTo))) : 'its CA has been removed'
+    }
+    const svid = verifySvid(chain, this.trust.bundles.current, Date.now())
     if (typeof svid === 'string') return svid
-    return svid.spiffeId === this.config.spiffeId
-      ? undefined
-      : `the agent is ${svid.spiffeId}, not ${this.config.spiffeId}`
+    return svid.spiffeId === spiffeId ? svid.expiresAt : `the agent is ${svid.spiffeId}, not ${spiffeId}`
   }
 
-  #review(materialChanged: boolean): void {
+  #materialChanged(): void {
+    for (const shown of this.#shown.values()) shown.goodUntil = Number(this.#judge(shown.chain)) || 0
+    this.#retire()
+    this.#review()
+  }
+
+  #review(): void {
     const now = Date.now()
-    for (const generation of this.#generations) {
-      const chains = [...generation.chains.values()]
-      const expiresAt = Math.min(...chains.map(([leaf]) => Date.parse(leaf?.validTo ?? '')))
-      const distrusted = materialChanged && this.config.spiffeId && chains.some((chain) => this.#fault(chain, now))
-      if (now >= expiresAt || distrusted) this.#end(generation, 'destroy')
-      else if (generation === this.#newest && (materialChanged || expiresAt - now < RENEW_BEFORE_MS))
-        this.#end(generation, 'close')
+    for (const { goodUntil, uses } of this.#shown.values()) {
+      if (goodUntil - now >= RENEW_BEFORE_MS) continue
+      for (const [cut, connections] of uses) {
+        if (connections === this.#newest) this.#retire()
+        if (now >= goodUntil) cut()
+      }
     }
   }
 
-  #destroyUnrooted(): void {
-    const roots = this.#ca?.current.roots ?? []
-    for (const generation of this.#generations) {
-      const rooted = [...generation.chains.values()].every((chain) =>
-        roots.some((root) => chain.at(-1)?.raw.equals(root.raw)),
-      )
-      if (!rooted) this.#end(generation, 'destroy')
-    }
-    this.#review(true)
-  }
-
-  #end(generation: Generation, how: 'close' | 'destroy'): void {
-    if (generation === this.#newest) this.#newest = undefined
-    void generation.connections.end(how).then(() => this.#generations.delete(generation))
+  #retire(): void {
+    const connections = this.#newest
+    this.#newest = undefined
+    void connections?.end('close').then(() => this.#all.delete(connections))
   }
 }
+
+const chainOf = (certificate: PeerCertificate) => presentedChain(certificate as DetailedPeerCertificate)

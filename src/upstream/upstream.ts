@@ -33,7 +33,7 @@ export class Upstream {
 
   async callGrpc(request: GrpcRequest, waiter: Waiter): Promise<GrpcReply | Refusal> {
     if (!this.#grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
-    return grpcCall(this.connections.current, this.#grpcUrl, request, this.config.timeout, waiter)
+    return grpcCall(this.connections.current.channel(this.#grpcUrl), request, this.config.timeout, waiter)
   }
 
   fetchJson(url: URL, headers: Headers): Promise<unknown> {

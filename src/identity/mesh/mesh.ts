@@ -20,7 +20,6 @@ export type MeshIdentity = Workload | string | { readonly absence: string }
 export class Mesh {
   readonly #format: MeshFormat
   readonly #isProxy: (address: string | undefined) => boolean
-  readonly #withBundle = new Set<string>()
   readonly #parsed = new LRUCache<string, (now: number) => MeshIdentity>({
     maxSize: CACHED_HEADER_CHARACTERS,
     sizeCalculation: (_, key) => key.length + 256,
@@ -29,6 +28,7 @@ export class Mesh {
   constructor(
     private readonly config: MeshConfig,
     private readonly bundles: Current<TrustBundles>,
+    private readonly hasBundle: (trustDomain: string) => boolean,
   ) {
     this.#format = MESH_FORMATS[config.header]
     this.#isProxy = addressMatcher(config.from)
@@ -38,7 +38,10 @@ export class Mesh {
     const { headers } = this.#format
     const [name] = headers
     const values = headers.map((header) => request.header(header))
-    if (!values[0]) return { absence: `the mesh sent no ${name} header: check that it uses mutual TLS and sets it` }
+    if (!values[0])
+      return {
+        absence: `there is no ${name} header: the caller showed the mesh no certificate, or the proxy does not set it`,
+      }
     if (!this.#isProxy(request.peer)) return { absence: `${name} was ignored, as ${request.peer} is not in mesh.from` }
     // The chain is a list, and so may be split over several lines.
     const repeated = headers.find((header) => header !== 'client-cert-chain' && request.isRepeated(header))
@@ -70,11 +73,10 @@ export class Mesh {
     }
     if (!leaf) return () => ({ spiffeId: id.id, thumbprint, holds: () => true })
 
-    // A proxy pools its CAs, so where the domain has or once had a bundle, the chain must lead there too.
-    const peer = new PeerCertificate(leaf, this.bundles, (bundles, now) => {
-      if (this.config.header === 'traefik' || bundles.has(id.trustDomain)) this.#withBundle.add(id.trustDomain)
-      return this.#withBundle.has(id.trustDomain) ? verifySvid(chain, bundles, now) : verifyLeaf(leaf, now)
-    })
+    // A proxy pools its CAs, so where the domain has a source of bundles, the chain must lead there too.
+    const peer = new PeerCertificate(leaf, this.bundles, (bundles, now) =>
+      this.hasBundle(id.trustDomain) ? verifySvid(chain, bundles, now) : verifyLeaf(leaf, now),
+    )
     return (now) => peer.workload(now)
   }
 }

@@ -78,6 +78,9 @@ export class Trust {
 
     await follow('workload API', 'FetchX509SVID', (message) => {
       this.#x509 = message && readX509State(message, spiffeId)
+      if (!message || this.#x509) return
+      this.#changed()
+      throw new Error(`it gives no SVID for ${spiffeId ?? 'this workload'}`)
     })
     if (!withJwt) return
     await follow('workload API JWT bundles', 'FetchJWTBundles', (message) => {

@@ -44,12 +44,12 @@ function splitDer(concatenated: Buffer): X509Certificate[] {
   return certificates
 }
 
-/** An X509SVIDResponse. Without `wantedId`, the first SVID is the default one. */
-export function readX509State(message: Uint8Array, wantedId: string | undefined): X509State {
+/** An X509SVIDResponse. Without `wantedId`, the first SVID is the default one. Undefined when it is not there. */
+export function readX509State(message: Uint8Array, wantedId: string | undefined): X509State | undefined {
   const fields = fieldsOf(message)
   const svids = fields(1).map(record)
   const svid = svids.find((field) => wantedId === undefined || field(1).toString() === wantedId)
-  if (!svid) throw new Error(`it gives no SVID for ${wantedId ?? 'this workload'}`)
+  if (!svid) return undefined
   const key = createPrivateKey({ key: svid(3), format: 'der', type: 'pkcs8' })
   return {
     svid: checkKeyPair({
