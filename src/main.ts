@@ -5,6 +5,11 @@ import { errorMessage, printable } from './core/text.js'
 
 const COULD_NOT_RUN = 2
 
+// A reader such as `head` may leave early.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') throw error
+})
+
 try {
   await createProgram().parseAsync()
 } catch (error) {

@@ -85,6 +85,7 @@ export function configSchema(folder: string) {
     ),
     upstreams: section(z.string().regex(AGENT_NAME, 'expected tenant/name, as in the policy'), upstreamSchema(path)),
     policies: path.prefault('policies'),
+    shadowPolicies: path.optional().describe('Judged beside the live policy. It only ever writes to the audit log.'),
     dataDir: outputPath(folder).prefault('data'),
     keys: path.optional(),
     audit: orEmpty(closed({ file: outputPath(folder).optional() })),

@@ -34,8 +34,29 @@ export async function keepLoaded<T>(
 ): Promise<Current<T>> {
   const first = await source.read()
   const holder: { current: T } = { current: await source.build(first) }
-  let handled = fingerprint(first)
-  let previous = handled
+  follow(source, watcher, holder, fingerprint(first), onChange)
+  return holder
+}
+
+/** Like `keepLoaded`, but has no value until the files can be used. */
+export function followFiles<T>(source: Reloadable<T>, watcher: ReloadWatcher): Promise<Current<T | undefined>> {
+  return keepLoaded(source, watcher).catch((error: unknown) => {
+    watcher.report(source.what, errorMessage(error))
+    const holder: { current: T | undefined } = { current: undefined }
+    follow(source, watcher, holder, '')
+    return holder
+  })
+}
+
+function follow<T>(
+  source: Reloadable<T>,
+  watcher: ReloadWatcher,
+  holder: { current: T },
+  loaded: string,
+  onChange?: (value: T) => void,
+): void {
+  let handled = loaded
+  let previous = loaded
 
   async function poll() {
     const files = await source.read().catch((error: unknown) => errorMessage(error))
@@ -59,7 +80,6 @@ export async function keepLoaded<T>(
     }, POLL_MS).unref()
   }
   schedule()
-  return holder
 }
 
 export function keepFileLoaded<T>(

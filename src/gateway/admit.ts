@@ -6,9 +6,10 @@ import type { Party } from '../policy/model.js'
 import type { Upstream } from '../upstream/upstream.js'
 import type { Asker } from './asker.js'
 import type { Exchange } from './exchange.js'
+import { type Reread, shadowVerdict } from './shadow.js'
 
 /** What a call asks for. */
-export type Ask = Omit<Facts, 'now' | 'caller' | 'scopes' | 'chain'>
+export type Ask = Omit<Facts, 'now' | 'caller' | 'scopes' | 'chain'> & { readonly reread?: Reread }
 
 /** A call that was allowed and audited. */
 export interface Admission {
@@ -55,6 +56,8 @@ export function judge(exchange: Exchange, asker: Asker, ask: Ask, further: reado
     return decide(exchange.policy, exchange.notes.facts)
   }
   const first = judgeOne(ask)
+  const shadow = exchange.parts.shadow?.current
+  if (shadow) exchange.notes.shadow = shadowVerdict(shadow, asker, factsFor(asker, ask), ask.reread, first)
   if (first instanceof Refusal) return first
   const permits: [Permit, ...Permit[]] = [first]
   for (const one of further) {

@@ -25,6 +25,7 @@ interface Notes {
   task?: string | undefined
   parentTask?: string | undefined
   facts?: Facts
+  shadow?: AuditRecord['shadow']
 }
 
 /** One request's passage through the gateway. Every outcome leaves through here, and so is audited. */
@@ -106,6 +107,7 @@ export class Exchange {
       subject: notes.subject,
       secret: notes.secret,
       after,
+      shadow: after ? undefined : notes.shadow,
       facts: facts && !after ? this.#auditedFacts(facts) : undefined,
     }
   }
@@ -117,13 +119,11 @@ export class Exchange {
     return { intent, scopes, chain, inputs, webhook: webhook && shown(webhook), foreignTask }
   }
 
-  #count({ target, operation, decision, reason }: AuditRecord): void {
-    this.parts.metrics.decisions.inc({
-      target: target !== null && this.parts.upstreams.has(target) ? target : 'unknown',
-      operation: operation ?? 'unknown',
-      decision,
-      reason: reason ?? 'allowed',
-    })
+  #count({ target: named, operation, decision, reason, shadow }: AuditRecord): void {
+    const { metrics, upstreams } = this.parts
+    const target = named !== null && upstreams.has(named) ? named : 'unknown'
+    metrics.decisions.inc({ target, operation: operation ?? 'unknown', decision, reason: reason ?? 'allowed' })
+    if (shadow) metrics.shadowDisagreements.inc({ target, live: decision, shadow: shadow.decision })
   }
 }
 

@@ -18,6 +18,7 @@ import type { OpenStreams } from './open-streams.js'
 export interface Parts {
   readonly config: Config
   readonly policy: Current<Policy>
+  readonly shadow: Current<Policy | undefined> | undefined
   readonly keys: Current<KeySet>
   readonly routes: Routes
   readonly authenticator: Authenticator

@@ -64,6 +64,8 @@ export function compileRequirements(merged: Merged, names: Names, parties: Reado
       id: `require.${name}`,
       place: file.place(path),
       scopes: value.scopes,
+      text: `${describeConditions(value.when)} needs ${value.scopes.toSorted().join(' ')}`,
+      why: value.why?.trim() || undefined,
       when: Object.entries(value.when).map(([input, condition]) => [input, withDigests(condition)]),
     }
     const patterns = names.resolve('target', { value: value.to, file, path: [...path, 'to'] })
@@ -76,6 +78,16 @@ export function compileRequirements(merged: Merged, names: Names, parties: Reado
     return requirement
   })
 }
+
+const describeConditions = (when: Record<string, Condition>) =>
+  Object.entries(when)
+    .flatMap(([input, condition]) =>
+      Object.entries(condition).map(
+        ([test, value]) => `${input} ${test} ${JSON.stringify(Array.isArray(value) ? value.toSorted() : value)}`,
+      ),
+    )
+    .sort()
+    .join(' and ')
 
 function withDigests(condition: Condition): Condition {
   const digests = (values: Condition['oneOf']) =>

@@ -1,13 +1,14 @@
 import { compareText } from '../core/collections.js'
 import { splitName } from '../core/names.js'
-import type { Problem } from '../core/problem.js'
+import { type Problem, ProblemsError } from '../core/problem.js'
 import { quote, sha256 } from '../core/text.js'
 import { type SourceFile, YamlFile } from '../files/yaml-file.js'
 import { compileParties } from './compile-parties.js'
 import { compileRequirements, compileRules, indexRules } from './compile-rules.js'
-import { type Merged, mergeFiles } from './merge.js'
+import { GROUP, type Merged, mergeFiles } from './merge.js'
 import type { Limits, Policy, PolicyTest } from './model.js'
 import { Names } from './patterns.js'
+import { checkTenantFiles } from './tenant-files.js'
 
 const DEFAULT_LIMITS: Limits = { maxHops: 3, maxVisits: 1, maxCallsPerChain: 100, chainLifetime: 15 * 60_000 }
 
@@ -28,6 +29,8 @@ export function compilePolicy(sources: readonly SourceFile[]): Compiled {
 
   const merged = mergeFiles(files)
   const names = new Names(merged)
+  names.checkGroups()
+  checkTenantFiles(merged, names)
   const limits = { ...DEFAULT_LIMITS, ...merged.limits }
   const { parties, byCredential } = compileParties(merged, names, limits)
   const rules = compileRules(merged, names)
@@ -54,6 +57,12 @@ export function compilePolicy(sources: readonly SourceFile[]): Compiled {
   return { policy, problems, testProblems }
 }
 
+export function compileOrThrow(sources: readonly SourceFile[]): Policy {
+  const { policy, problems } = compilePolicy(sources)
+  if (!policy) throw new ProblemsError(problems)
+  return policy
+}
+
 const takeProblems = (files: readonly YamlFile[]) =>
   files.flatMap((file) => file.problems.splice(0)).sort((a, b) => compareText(a.file, b.file) || a.line - b.line)
 
@@ -63,7 +72,7 @@ function compileTests(merged: Merged, names: Names): PolicyTest[] {
     for (const [at, step] of value.path.entries()) {
       const mistake = names.mistakeIn(at === 0 ? 'caller' : 'target', step)
       const report = (message: string, fix?: string) => file.report([...path, 'path', at], message, fix)
-      if (step.includes('*')) report(`a test names one call, and ${quote(step)} is a pattern`)
+      if (step.includes('*') || step.startsWith(GROUP)) report(`a test names one call, and ${quote(step)} is a pattern`)
       else if (mistake) report(...mistake)
       else if (at < value.path.length - 1 && merged.mcpServers.has(splitName(step).agent)) {
         report('a tool makes no calls, so it can only end a path')

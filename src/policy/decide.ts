@@ -1,10 +1,9 @@
 import { unique } from '../core/collections.js'
-import { tenantOf } from '../core/names.js'
 import { type Reason, Refusal } from '../core/refusal.js'
 import { quote } from '../core/text.js'
 import { callersOf, type Facts, INTENTS } from './facts.js'
 import { hasType, matches } from './inputs.js'
-import { connects, findBan, findRule, isVisible, skillsNeeded } from './lookup.js'
+import { findBan, findRule, holdsFor, isVisible, otherTenants, skillsNeeded } from './lookup.js'
 import type { Party, Policy, Rule, Skill } from './model.js'
 import { matchWebhook } from './webhooks.js'
 
@@ -129,13 +128,8 @@ function grants({ policy, facts, caller, target, callers }: Call, skills: readon
     const what = facts.skill === undefined ? 'skills' : quote(facts.skill)
     return new Refusal('not_allowed', { detail: `the policy lists no ${what} for ${target.name}` })
   }
-  const others: string[] = []
-  for (const name of callers) {
-    const tenant = policy.parties.get(name)?.tenant ?? tenantOf(name)
-    if (tenant !== caller.tenant && tenant !== target.tenant) others.push(tenant)
-  }
-  const holds = (rule: Rule) =>
-    connects(rule, caller, target, facts.now) && others.every((tenant) => rule.for.includes(tenant))
+  const others = otherTenants(policy, callers, caller, target)
+  const holds = holdsFor(caller, target, others, facts.now)
 
   const rules: Rule[] = []
   for (const skill of skills) {

@@ -12,10 +12,12 @@ export interface DescribedCall {
   readonly scopes: readonly string[]
   readonly inputs?: Readonly<Record<string, unknown>>
   readonly webhook?: string | undefined
+  /** Delegated calls made so far. Default: those on the path. */
+  readonly calls?: number | undefined
 }
 
 /** The facts that the gateway would gather for the last call of the path. */
-export function factsOf(policy: Policy, { path, scopes, inputs, webhook }: DescribedCall, now: number): Facts {
+export function factsOf(policy: Policy, { path, scopes, inputs, webhook, calls }: DescribedCall, now: number): Facts {
   const steps = path.map((step) => {
     const { agent, skill } = splitName(step)
     const party = policy.parties.get(agent)
@@ -33,7 +35,7 @@ export function factsOf(policy: Policy, { path, scopes, inputs, webhook }: Descr
           hops: steps.length,
           upstream: steps.map(({ agent }) => agent),
           serving: caller.needed.map(({ id }) => id),
-          calls: steps.length - 1,
+          calls: calls ?? steps.length - 1,
         }
   return {
     now,
@@ -46,6 +48,17 @@ export function factsOf(policy: Policy, { path, scopes, inputs, webhook }: Descr
     inputs: pickInputs(target.needed, inputs),
     webhook,
   }
+}
+
+/** The first call before the last that would be refused whatever its token and inputs. */
+export function firstBrokenLink(policy: Policy, path: readonly string[], now: number) {
+  for (let length = 2; length < path.length; length++) {
+    const facts = { ...factsOf(policy, { path: path.slice(0, length), scopes: [] }, now), intent: 'manage' } as const
+    const first = decide(policy, facts)
+    const decision = first instanceof Refusal ? decide(policy, { ...facts, scopes: first.fields.scopes ?? [] }) : first
+    if (decision instanceof Refusal) return { step: path[length - 1], reason: decision.reason }
+  }
+  return undefined
 }
 
 export const outcomeOf = (decision: Permit | Refusal) => (decision instanceof Refusal ? decision.reason : 'allow')

@@ -1,3 +1,4 @@
+import { tenantOf } from '../core/names.js'
 import type { Party, Policy, Rule, RuleIndex, Skill } from './model.js'
 import { patternsOf, someSkillOf } from './patterns.js'
 
@@ -39,6 +40,19 @@ export function findBan(
 /** Whether an `allow` rule holds between these two, whatever the chain. */
 export const connects = (rule: Rule, caller: Party, target: Party, now: number) =>
   now < rule.until && (rule.crossTenant || caller.tenant === target.tenant)
+
+/** The tenants in the chain that a rule must list in `for`. */
+export function otherTenants(policy: Policy, callers: readonly string[], caller: Party, target: Party): string[] {
+  const others: string[] = []
+  for (const name of callers) {
+    const tenant = policy.parties.get(name)?.tenant ?? tenantOf(name)
+    if (tenant !== caller.tenant && tenant !== target.tenant) others.push(tenant)
+  }
+  return others
+}
+
+export const holdsFor = (caller: Party, target: Party, others: readonly string[], now: number) => (rule: Rule) =>
+  connects(rule, caller, target, now) && others.every((tenant) => rule.for.includes(tenant))
 
 /** Whether the target exists, as far as this caller can tell. */
 export function isVisible(policy: Policy, caller: Party, target: Party, now: number): boolean {

@@ -26,14 +26,18 @@ export interface Written<T> {
 /** The files of a policy as one, with names not yet resolved. */
 export type Merged = { readonly [Name in SectionName]: Map<string, Written<Entry<Name>>> } & {
   readonly tenants: Set<string>
+  /** The files that are one tenant's own. */
+  readonly owners: Map<YamlFile, string>
   readonly limits: LimitsEntry
   readonly tests: Written<TestEntry>[]
   /** Entries with errors of their own, so that references to them raise no more. */
   readonly broken: Set<string>
 }
 
+export const GROUP = 'group:'
+
 const SECTION_NAMES = Object.keys(SECTIONS) as SectionName[]
-const TOP_LEVEL = ['$schema', 'version', 'tenants', 'limits', ...SECTION_NAMES, 'tests']
+const TOP_LEVEL = ['$schema', 'version', 'tenant', 'tenants', 'limits', ...SECTION_NAMES, 'tests']
 const anyMapping = section(z.string(), z.unknown())
 const knownKeys = closed(Object.fromEntries(TOP_LEVEL.map((key) => [key, z.unknown().optional()])))
 
@@ -41,6 +45,8 @@ const knownKeys = closed(Object.fromEntries(TOP_LEVEL.map((key) => [key, z.unkno
 export function mergeFiles(files: readonly YamlFile[]): Merged {
   const merged: Merged = {
     tenants: new Set(),
+    owners: new Map(),
+    groups: new Map(),
     limits: {},
     tests: [],
     broken: new Set(),
@@ -74,6 +80,14 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
       versioned = true
       file.read(version, top.version, ['version'])
     }
+    const owner = file.read(tenantName.optional(), top.tenant, ['tenant'])
+    if (owner !== undefined) {
+      merged.owners.set(file, owner)
+      merged.tenants.add(owner)
+      for (const key of ['tenants', 'limits']) {
+        if (top[key]) file.report([key], `a tenant's own file cannot set ${key}`, 'move it to a file without `tenant`')
+      }
+    }
     for (const [at, tenant] of (file.read(list(tenantName), top.tenants, ['tenants']) ?? []).entries()) {
       if (define('tenant', tenant, ['tenants', at])) merged.tenants.add(tenant)
     }
@@ -93,7 +107,8 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
         const value = file.read(entry, raw, path)
         if (!define(sectionName === 'mcpServers' ? 'agents' : sectionName, name, path)) continue
         if (named && value !== undefined) entries.set(name, { value, file, path })
-        else merged.broken.add(name)
+        else if (sectionName === 'groups') merged.broken.add(GROUP + name)
+        else if (sectionName === 'agents' || sectionName === 'mcpServers') merged.broken.add(name)
       }
     }
   }

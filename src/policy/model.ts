@@ -88,6 +88,9 @@ export interface Requirement {
   readonly place: Place
   readonly when: readonly (readonly [input: string, condition: Condition])[]
   readonly scopes: readonly string[]
+  /** The conditions and scopes as they were written. */
+  readonly text: string
+  readonly why: string | undefined
 }
 
 export interface PolicyTest extends TestEntry {

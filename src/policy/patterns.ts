@@ -1,7 +1,7 @@
 import { unique } from '../core/collections.js'
 import { splitName, tenantOf } from '../core/names.js'
 import { quote, suggest } from '../core/text.js'
-import type { Merged, Written } from './merge.js'
+import { GROUP, type Merged, type Written } from './merge.js'
 import { PROMPT, RESOURCE } from './resources.js'
 
 /** Every pattern that matches an agent or server. Matching is a look-up of these, never a search. */
@@ -39,16 +39,40 @@ export class Names {
     }
   }
 
-  /** The patterns in their one spelling. Those that match nothing are reported and left out. */
+  /** With groups replaced by their members, and each pattern in its one spelling. */
+  expand(patterns: readonly string[]): string[] {
+    return patterns
+      .flatMap((written) => this.#members(written) ?? written)
+      .map((one) => one.replace(/^([^/]+\/[^/]+)\/\*$/, '$1'))
+  }
+
+  /** Expands the patterns. Those that match nothing are reported and left out. */
   resolve(role: Role, { value: patterns, file, path }: Written<readonly string[]>): string[] {
     return unique(
-      patterns.flatMap((written, at) => {
-        const pattern = written.replace(/^([^/]+\/[^/]+)\/\*$/, '$1')
-        const mistake = this.mistakeIn(role, pattern)
-        if (mistake) file.report([...path, at], ...mistake)
-        return mistake ? [] : [pattern]
-      }),
+      patterns.flatMap((written, at) =>
+        this.expand([written]).filter((pattern) => {
+          const mistake = this.mistakeIn(role, pattern)
+          // A member that is wrong wherever it is used is reported at its group.
+          const reportedAtGroup = mistake && this.#members(written) && this.mistakeIn('target', pattern)
+          if (mistake && !reportedAtGroup) file.report([...path, at], ...mistake)
+          return !mistake
+        }),
+      ),
     )
+  }
+
+  checkGroups(): void {
+    for (const { value: members, file, path } of this.#merged.groups.values()) {
+      for (const [at, member] of members.entries()) {
+        const nested: Mistake = ['a group cannot hold a group', 'list its members here']
+        const mistake = member.startsWith(GROUP) ? nested : this.mistakeIn('target', this.expand([member])[0] ?? '')
+        if (mistake) file.report([...path, at], ...mistake)
+      }
+    }
+  }
+
+  #members(written: string): readonly string[] | undefined {
+    return written.startsWith(GROUP) ? this.#merged.groups.get(written.slice(GROUP.length))?.value : undefined
   }
 
   tenantMistake(tenant: string): Mistake | undefined {
@@ -61,6 +85,10 @@ export class Names {
     if (pattern === '*') return undefined
     const { agent, skill } = splitName(pattern)
     if (this.#merged.broken.has(agent)) return undefined
+    if (pattern.startsWith(GROUP)) {
+      const groups = [...this.#merged.groups.keys()].map((name) => GROUP + name)
+      return [`unknown group ${quote(pattern)}`, suggest(pattern, groups) ?? 'define it under `groups`']
+    }
     if (/^[^/*]+\/\*$/.test(pattern)) {
       const tenant = tenantOf(pattern)
       const empty: Mistake = [`${quote(pattern)} matches nothing`, 'define an agent in that tenant, or remove this']
@@ -82,6 +110,7 @@ export class Names {
 
   #agentFix(pattern: string, agent: string): string | undefined {
     if (/,|\s\S+\//.test(pattern)) return 'write several names as a list: [a/b, a/c]'
+    if (this.#merged.groups.has(agent)) return `write ${GROUP}${agent} for the group`
     return this.#merged.tenants.has(agent) ? `write ${agent}/* for a whole tenant` : suggest(agent, this.#skills.keys())
   }
 }

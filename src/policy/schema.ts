@@ -99,8 +99,8 @@ const mcpServer = closed({
   resources: section(skillId, resource),
 })
 
-const from = nonEmptyList(text).describe('Callers: tenant/agent, tenant/* or "*".')
-const to = nonEmptyList(text).describe('Targets: tenant/agent/skill, tenant/agent, tenant/* or "*".')
+const from = nonEmptyList(text).describe('Callers: tenant/agent, group:NAME, tenant/* or "*".')
+const to = nonEmptyList(text).describe('Targets: tenant/agent/skill, tenant/agent, group:NAME, tenant/* or "*".')
 const why = z.string().nullish().describe('The reason, for reviewers and auditors.')
 const until = deadline.optional().describe('The last day, or the moment, at which the rule holds.')
 
@@ -113,6 +113,10 @@ const condition = closed({
 
 /** The sections whose entries have names, and so merge across files. */
 export const SECTIONS = {
+  groups: {
+    key: z.string().regex(SIMPLE_NAME, `a group's name is made of ${NAME_RULE}`),
+    entry: nonEmptyList(text).describe('Names and patterns, used elsewhere as group:NAME.'),
+  },
   agents: { key: agentName, entry: orEmpty(agent) },
   mcpServers: { key: agentName, entry: orEmpty(mcpServer) },
   allow: {
@@ -152,6 +156,7 @@ export const policyTest = closed({
   scopes: list(scope),
   inputs: section(text, z.unknown()),
   webhook: text.optional(),
+  calls: z.int().min(0).optional().describe('Delegated calls that the chain has already made.'),
   expect: z.enum(['allow', ...(Object.keys(REASONS) as Reason[])]),
 })
 

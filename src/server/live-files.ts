@@ -1,21 +1,20 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Config } from '../config/schema.js'
-import { ProblemsError } from '../core/problem.js'
 import { createKeyFile, parseKeyFile } from '../delegation/key-file.js'
 import { KeySet } from '../delegation/key-set.js'
-import { type Current, keepFileLoaded, keepLoaded, type ReloadWatcher } from '../files/reloading.js'
-import { compilePolicy } from '../policy/compile.js'
+import { type Current, followFiles, keepFileLoaded, keepLoaded, type ReloadWatcher } from '../files/reloading.js'
+import { compileOrThrow } from '../policy/compile.js'
 import type { Policy } from '../policy/model.js'
 import { readPolicyFiles } from '../policy/read.js'
 
 export function livePolicy(path: string, watcher: ReloadWatcher, onChange: (policy: Policy) => void) {
-  const build = (files: Parameters<typeof compilePolicy>[0]) => {
-    const { policy, problems } = compilePolicy(files)
-    if (!policy) throw new ProblemsError(problems)
-    return policy
-  }
-  return keepLoaded({ what: 'policy', read: () => readPolicyFiles(path), build }, watcher, onChange)
+  return keepLoaded({ what: 'policy', read: () => readPolicyFiles(path), build: compileOrThrow }, watcher, onChange)
+}
+
+/** A broken shadow is reported, but never keeps the gateway from starting. */
+export function liveShadow(path: string, watcher: ReloadWatcher): Promise<Current<Policy | undefined>> {
+  return followFiles({ what: 'shadow policy', read: () => readPolicyFiles(path), build: compileOrThrow }, watcher)
 }
 
 export async function liveKeys({ keys, dataDir }: Config, watcher: ReloadWatcher): Promise<Current<KeySet>> {

@@ -16,7 +16,7 @@ import { Metrics } from '../telemetry/metrics.js'
 import { openUpstreams } from '../upstream/upstream.js'
 import { createAdmin } from './admin.js'
 import { createListener, drain, listen } from './listener.js'
-import { liveKeys, livePolicy } from './live-files.js'
+import { liveKeys, livePolicy, liveShadow } from './live-files.js'
 import { reportMismatches } from './mismatches.js'
 import { Reloads } from './reloads.js'
 
@@ -57,6 +57,7 @@ async function start(config: Config, log: Log, lifetime: AbortController): Promi
   const parts: Parts = {
     config,
     policy,
+    shadow: config.shadowPolicies === undefined ? undefined : await liveShadow(config.shadowPolicies, reloads),
     upstreams,
     metrics,
     log,

@@ -21,6 +21,13 @@ export class Metrics {
     registers: [this.registry],
   })
 
+  readonly shadowDisagreements = new Counter({
+    name: 'hopward_shadow_disagreements_total',
+    help: 'Calls that the shadow policy would have decided otherwise.',
+    labelNames: ['target', 'live', 'shadow'],
+    registers: [this.registry],
+  })
+
   readonly reloads = new Counter({
     name: 'hopward_reloads_total',
     help: 'Attempts to load changed files.',

@@ -36,7 +36,8 @@ export async function judgeCall(
   const intent = OPERATIONS[call.operation]
   const skill = holding ? holding.skill : call.skill
   const [inputs, ...otherInputs] = intent === 'work' ? inputsOf(call, target, skill, holding) : []
-  const ask: Ask = { intent, target: target.name, skill, inputs, webhook: call.webhook, foreignTask }
+  const reread = (other: Party) => ({ skill, inputs: inputsOf(call, other, skill, holding)[0] })
+  const ask: Ask = { intent, target: target.name, skill, inputs, webhook: call.webhook, foreignTask, reread }
   const decision = judge(exchange, asker, ask, [
     ...otherInputs.map((other) => ({ ...ask, inputs: other })),
     // A referenced task is handed to the agent, so the caller must still be allowed its skill as well.

@@ -54,8 +54,11 @@ export async function serveMcp(exchange: Exchange, binding: McpBinding): Promise
 
 function asksOf({ intent, items, arguments: args }: McpCall, server: Party): Ask[] {
   return items.map((item) => {
-    const skill = idOf(item, server)
-    return { intent, target: server.name, skill, inputs: pickInputs(skillsNeeded(server, skill), args) }
+    const reread = (party: Party) => {
+      const skill = idOf(item, party)
+      return { skill, inputs: pickInputs(skillsNeeded(party, skill), args) }
+    }
+    return { intent, target: server.name, reread, ...reread(server) }
   })
 }
 

@@ -1,0 +1,43 @@
+import { compareText, unique } from '../core/collections.js'
+import { Refusal } from '../core/refusal.js'
+import { decide, type Permit } from '../policy/decide.js'
+import { factsOf } from '../policy/described-call.js'
+import type { Policy, Rule } from '../policy/model.js'
+import { crossesTenants, type Path, partsOf } from './path.js'
+
+/** One caller's reach to one skill or tool. */
+export interface Access {
+  readonly caller: string
+  readonly target: string
+  readonly path: Path
+  readonly crossing: boolean
+}
+
+export const accessOf = (target: string, path: Path): Access => ({
+  caller: partsOf(path)[0]?.stop.name ?? '',
+  target,
+  path,
+  crossing: crossesTenants(path),
+})
+
+/** Tenant crossings first. */
+export const byImportance = (a: Access, b: Access) =>
+  Number(b.crossing) - Number(a.crossing) || compareText(a.caller, b.caller) || compareText(a.target, b.target)
+
+/** The scopes that the last call needs, whatever its inputs. */
+export const scopesOf = ({ stop }: Path) => unique(stop.skills.flatMap(({ scopes }) => scopes))
+
+/** The rules that allow the last call. */
+export function rulesBehind(policy: Policy, path: Path, now: number): readonly Rule[] {
+  const parts = partsOf(path)
+  const names = parts.map(({ stop }) => stop.name).slice(Math.max(0, parts.findLastIndex(({ restart }) => restart) - 1))
+  const facts = factsOf(policy, { path: names, scopes: scopesOf(path) }, now)
+  let decision: Permit | Refusal = decide(policy, { ...facts, intent: 'manage' })
+  if (decision instanceof Refusal && facts.chain.ticket === 'none') {
+    // The path starts at an agent that is taken to be serving a call.
+    const serving = path.before?.stop.skills.map(({ id }) => id) ?? []
+    const chain = { ticket: 'live', hops: 1, upstream: [], serving, calls: 0 } as const
+    decision = decide(policy, { ...facts, intent: 'manage', chain })
+  }
+  return decision instanceof Refusal ? [] : unique(decision.rules)
+}

@@ -1,0 +1,78 @@
+import { createReadStream } from 'node:fs'
+import { createInterface } from 'node:readline'
+import { pipeline, type Readable } from 'node:stream'
+import { createGunzip } from 'node:zlib'
+import { z } from 'zod'
+import { type Facts, INTENTS, type Intent } from '../policy/facts.js'
+
+const texts = z.array(z.string())
+const count = z.int().min(0)
+
+const auditedFacts = z.object({
+  intent: z.enum(Object.keys(INTENTS) as Intent[]),
+  scopes: texts,
+  chain: z.discriminatedUnion('ticket', [
+    z.object({ ticket: z.literal('invalid') }),
+    z.object({ ticket: z.literal('none'), hops: count }),
+    z.object({ ticket: z.enum(['live', 'expired']), hops: count, upstream: texts, serving: texts, calls: count }),
+  ]),
+  inputs: z
+    .record(z.string(), z.union([z.number(), z.boolean(), z.string(), z.object({ near: z.number() })]))
+    .optional(),
+  webhook: z.string().optional(),
+  foreignTask: z.boolean().optional(),
+})
+
+const record = z.object({
+  time: z.iso.datetime(),
+  id: z.string(),
+  decision: z.enum(['allow', 'deny']),
+  reason: z.string().nullable(),
+  detail: z.string().optional(),
+  caller: z.string().nullable(),
+  target: z.string().nullable(),
+  skill: z.string().optional(),
+  operation: z.string().nullable(),
+  chainId: z.string().optional(),
+  policy: z.string(),
+  facts: auditedFacts.optional(),
+})
+
+export type ReadRecord = z.output<typeof record>
+
+/** Undefined for a line that is not an audit record, such as one cut short by a full disk. */
+export function parseRecord(line: string): ReadRecord | undefined {
+  try {
+    return record.parse(JSON.parse(line.trim()))
+  } catch {
+    return undefined
+  }
+}
+
+/** What `decide` was given. Undefined for a call that was refused before it. */
+export function recordedFacts({
+  time,
+  caller,
+  target,
+  skill,
+  facts,
+}: Pick<ReadRecord, 'time' | 'caller' | 'target' | 'skill'> & {
+  facts?: Omit<Facts, 'now' | 'caller' | 'target'> | undefined
+}): Facts | undefined {
+  return facts && caller !== null && target !== null
+    ? { ...facts, now: Date.parse(time), caller, target, skill }
+    : undefined
+}
+
+/** The lines of a file, a `.gz` file or standard input (`-`), one at a time. */
+export async function* auditLines(path: string, onBytes?: (count: number) => void): AsyncGenerator<string> {
+  const source: Readable = path === '-' ? process.stdin : createReadStream(path)
+  const input = path.endsWith('.gz') ? pipeline(source, createGunzip(), () => {}) : source
+  const lines = createInterface({ input, crlfDelay: Number.POSITIVE_INFINITY })
+  source.on('data', (chunk: Buffer) => onBytes?.(chunk.length))
+  try {
+    for await (const line of lines) if (line.trim() !== '') yield line
+  } finally {
+    source.destroy()
+  }
+}

@@ -1,0 +1,34 @@
+import { unique } from '../core/collections.js'
+import { Refusal } from '../core/refusal.js'
+import { decide } from '../policy/decide.js'
+import type { Facts } from '../policy/facts.js'
+import { skillsNeeded } from '../policy/lookup.js'
+import type { Party, Policy, Skill } from '../policy/model.js'
+
+export interface CardView {
+  readonly target: string
+  readonly skills: readonly { readonly id: string; readonly scopes: readonly string[] }[]
+}
+
+const view = (target: Party, skills: readonly Skill[]): CardView => ({
+  target: target.name,
+  skills: skills.map(({ id }) => ({ id, scopes: unique(skillsNeeded(target, id).flatMap(({ scopes }) => scopes)) })),
+})
+
+/** The skills on the caller's extended card, or the items in its MCP lists. */
+export function cardView(policy: Policy, facts: Facts): CardView | Refusal {
+  const intent = policy.parties.get(facts.target)?.kind === 'server' ? 'preview' : 'card'
+  const decision = decide(policy, { ...facts, intent })
+  return decision instanceof Refusal ? decision : view(decision.target, decision.skills)
+}
+
+export const publicCardView = (target: Party): CardView | undefined =>
+  target.public && target.kind === 'agent'
+    ? view(
+        target,
+        [...target.skills.values()].filter((skill) => skill.public),
+      )
+    : undefined
+
+export const allScopes = ({ parties }: Policy) =>
+  unique([...parties.values()].flatMap(({ skills }) => [...skills.values()].flatMap(({ scopes }) => scopes)))

@@ -1,0 +1,53 @@
+import { compareText } from '../core/collections.js'
+import type { Problem } from '../core/problem.js'
+import { Refusal } from '../core/refusal.js'
+import { outcomeOf, runTests, type TestResult } from '../policy/described-call.js'
+import type { Policy, Rule } from '../policy/model.js'
+import { withoutBans } from './graph.js'
+import { findLints, type Lint } from './lints.js'
+import { breachOf } from './never.js'
+import { formatPath, type Path } from './path.js'
+import { Reach } from './reach.js'
+
+export interface Findings {
+  readonly nevers: readonly { readonly rule: Rule; readonly breach: Path | undefined }[]
+  readonly tests: readonly TestResult[]
+  /** Broken `never` rules and failed tests. */
+  readonly problems: readonly Problem[]
+  readonly lints: readonly Lint[]
+}
+
+export const byPlace = (a: Problem, b: Problem) => compareText(a.file, b.file) || a.line - b.line
+
+export function checkPolicy(policy: Policy, now: number): Findings {
+  const grants = new Reach(withoutBans(policy), now)
+  const nevers = policy.rules
+    .filter(({ kind }) => kind === 'never')
+    .map((rule) => ({ rule, breach: breachOf(policy, rule, now, grants) }))
+  const tests = runTests(policy, now)
+  const problems = [
+    ...nevers.flatMap(({ rule, breach }) =>
+      breach
+        ? {
+            ...rule.place,
+            message: `the grants break ${rule.id}: ${formatPath(breach)}`,
+            fix: 'narrow an allow rule or a mayCall on this path',
+          }
+        : [],
+    ),
+    ...tests.filter(({ passed }) => !passed).map(testFailure),
+  ]
+  return { nevers, tests, problems, lints: findLints(policy, grants, tests, now).sort(byPlace) }
+}
+
+function testFailure({ test, decision }: TestResult): Problem {
+  const cause =
+    decision instanceof Refusal
+      ? (decision.fields.rule ?? decision.fields.detail ?? decision.message)
+      : decision.rules[0]?.id
+  return {
+    ...test.place,
+    message: `test ${test.name ?? test.path.join(' → ')}: expected ${test.expect}, got ${outcomeOf(decision)} (${cause})`,
+    fix: 'change the rules or the test; `hopward explain` with this path shows each check',
+  }
+}

@@ -1,0 +1,138 @@
+import { entry, unique } from '../core/collections.js'
+import { Refusal } from '../core/refusal.js'
+import { decide } from '../policy/decide.js'
+import type { ChainFacts } from '../policy/facts.js'
+import type { Party, Policy, Rule } from '../policy/model.js'
+import type { Stop } from './path.js'
+
+/** All that a decision can depend on in a chain, apart from its visits. */
+export interface Position {
+  /** The caller, and what it is serving. */
+  readonly stop: Stop
+  /** Since the chain began or restarted, the caller included. */
+  readonly callers: readonly string[]
+  /** 0 when the caller has no ticket. */
+  readonly hops: number
+  /** One bit for each tenant in the chain and each ban on someone in it. More bits never allow more. */
+  readonly burden: bigint
+}
+
+/** Equal lists are one object, so that a search can tell at once that it has seen one. */
+export interface Calls {
+  readonly id: number
+  readonly stops: readonly Stop[]
+}
+
+/** The calls that `decide` allows from each position, with loops left to the search. */
+export class CallGraph {
+  readonly #loopless: Policy
+  readonly #stopsByPattern = new Map<string, Stop[]>()
+  readonly #stopIds = new Map<Stop, number>()
+  readonly #burdens = new Map<Party, bigint>()
+  readonly #mayCall = new Map<Stop, string[]>()
+  readonly #byPosition = new Map<Stop, Map<bigint, Calls>>()
+  readonly #byQuestion = new Map<string, Calls>()
+  readonly #byAnswer = new Map<string, Calls>()
+  readonly #bansByPattern = new Map<string, bigint>()
+
+  constructor(
+    readonly policy: Policy,
+    readonly now: number,
+  ) {
+    const parties = [...policy.parties.values()]
+    this.#loopless = {
+      ...policy,
+      parties: new Map(parties.map((party) => [party.name, { ...party, maxVisits: Number.POSITIVE_INFINITY }])),
+    }
+    for (const stop of parties.flatMap(stopsOf)) {
+      this.#stopIds.set(stop, this.#stopIds.size)
+      for (const pattern of unique(stop.skills.flatMap(({ patterns }) => patterns))) {
+        entry(this.#stopsByPattern, pattern, () => []).push(stop)
+      }
+    }
+    const bans = policy.rules.filter((rule) => rule.kind !== 'allow' && now < rule.until)
+    for (const [at, { from }] of bans.entries()) {
+      const bit = 1n << BigInt(policy.tenants.length + at)
+      for (const pattern of from) this.#bansByPattern.set(pattern, (this.#bansByPattern.get(pattern) ?? 0n) | bit)
+    }
+  }
+
+  stopsMatching(pattern: string): readonly Stop[] {
+    return this.#stopsByPattern.get(pattern) ?? []
+  }
+
+  /** What a party adds to a chain's burden by being in it. */
+  burdenOf(party: Party): bigint {
+    return entry(this.#burdens, party, () =>
+      party.patterns.reduce(
+        (bits, pattern) => bits | (this.#bansByPattern.get(pattern) ?? 0n),
+        1n << BigInt(this.policy.tenants.indexOf(party.tenant)),
+      ),
+    )
+  }
+
+  callsFrom(position: Position): Calls {
+    const { stop, hops, burden } = position
+    const { maxHops, maxCallsPerChain } = this.policy.limits
+    // Hops matter only in these ways: no ticket, room for another, tools only, and no budget left.
+    const stage = hops === 0 ? 0n : hops > maxCallsPerChain ? 3n : hops < maxHops ? 1n : 2n
+    const known = entry(this.#byPosition, stop, () => new Map())
+    return entry(known, (burden << 2n) | stage, () => {
+      if (stage === 3n) return this.#intern([])
+      const mayCall = hops === 0 ? ['*'] : this.#mayCallOf(stop)
+      const question = [stop.party.name, stage, burden, ...mayCall].join('\n')
+      return entry(this.#byQuestion, question, () => this.#intern(this.#ask(position, mayCall)))
+    })
+  }
+
+  #ask({ stop: { party, skills }, callers, hops }: Position, mayCall: readonly string[]): Stop[] {
+    const patterns = mayCall.includes('*') ? rulesOf(this.policy, party).flatMap(({ to }) => to) : mayCall
+    const serving = skills.map(({ id }) => id)
+    const chain: ChainFacts =
+      hops === 0
+        ? { ticket: 'none', hops }
+        : { ticket: 'live', hops, upstream: callers.slice(0, -1), serving, calls: 0 }
+    return unique(unique(patterns).flatMap((pattern) => this.stopsMatching(pattern))).filter((target) => {
+      const decision = decide(this.#loopless, {
+        now: this.now,
+        // This has every check of a send except those on its inputs, which a caller is free to choose.
+        intent: 'manage',
+        caller: party.name,
+        // The issuer decides what a token holds, so a caller with one may hold whatever is needed.
+        scopes: party.identity.oauth ? target.skills.flatMap(({ scopes }) => scopes) : [],
+        chain,
+        target: target.party.name,
+        skill: target.skills[0]?.id,
+      })
+      return !(decision instanceof Refusal)
+    })
+  }
+
+  #mayCallOf(stop: Stop): string[] {
+    return entry(this.#mayCall, stop, () => unique(stop.skills.flatMap(({ mayCall }) => [...mayCall])).sort())
+  }
+
+  #intern(stops: Stop[]): Calls {
+    const idOf = (stop: Stop) => this.#stopIds.get(stop) ?? 0
+    stops.sort((a, b) => idOf(a) - idOf(b))
+    return entry(this.#byAnswer, stops.map(idOf).join(), () => ({ id: this.#byAnswer.size, stops }))
+  }
+}
+
+function stopsOf(party: Party): Stop[] {
+  const skills = [...party.skills.values()]
+  if (party.bySkill) return skills.map((skill) => ({ name: skill.name, party, skills: [skill] }))
+  return skills.length > 0 ? [{ name: party.name, party, skills }] : []
+}
+
+/** The `allow` rules whose `from` matches this caller. */
+export const rulesOf = (policy: Policy, caller: Party): Rule[] =>
+  unique(caller.patterns.flatMap((pattern) => [...(policy.allow.get(pattern)?.values() ?? [])].flat()))
+
+/** The policy's grants alone. */
+export const withoutBans = (policy: Policy): Policy => ({
+  ...policy,
+  rules: policy.rules.filter(({ kind }) => kind === 'allow'),
+  deny: new Map(),
+  never: new Map(),
+})

@@ -1,0 +1,142 @@
+import { entry, unique } from '../core/collections.js'
+import { splitName, tenantOf } from '../core/names.js'
+import type { Place, Problem } from '../core/problem.js'
+import { Refusal } from '../core/refusal.js'
+import type { TestResult } from '../policy/described-call.js'
+import { connects, findRule, holdsFor, otherTenants } from '../policy/lookup.js'
+import type { Party, Policy, Rule } from '../policy/model.js'
+import { patternsOf } from '../policy/patterns.js'
+import { rulesOf } from './graph.js'
+import type { Reach } from './reach.js'
+
+export interface Lint extends Problem {
+  readonly lint: 'expired' | 'dead' | 'redundant' | 'untested' | 'unbacked' | 'partial' | 'no-why'
+}
+
+const lint = (name: Lint['lint'], place: Place, message: string, fix: string): Lint => ({
+  ...place,
+  lint: name,
+  message,
+  fix,
+})
+
+/** `grants` has the bans set aside, so that an emergency deny makes no rule look dead. */
+export function findLints(policy: Policy, grants: Reach, tests: readonly TestResult[], now: number): Lint[] {
+  const used = usedRules(policy, grants, now)
+  const tested = new Set(
+    tests.flatMap(({ decision }) =>
+      decision instanceof Refusal ? [decision.fields.rule] : decision.rules.map(({ id }) => id),
+    ),
+  )
+  const untested = ({ id, place }: { id: string; place: Place }) =>
+    tested.has(id) ? [] : [lint('untested', place, `no test is decided by ${id}`, 'add one under `tests`')]
+
+  const ruleLints = policy.rules.flatMap((rule): Lint[] => {
+    const { id, kind, place, until } = rule
+    if (until <= now)
+      return [lint('expired', place, `${id} ended at ${new Date(until).toISOString()}`, 'remove it, or renew it')]
+    if (kind === 'allow' && !used.has(rule)) return [lint('dead', place, `no chain can use ${id}`, deadFix(rule))]
+    const wider = kind === 'never' ? undefined : coveringRule(policy, rule)
+    if (wider) return [lint('redundant', place, `${wider.id} already covers ${id}`, 'remove one of them')]
+    const unexplained = rule.crossTenant && !rule.why
+    return [
+      ...(unexplained ? [lint('no-why', place, `${id} crosses tenants without a reason`, 'add `why`')] : []),
+      ...(kind === 'never' ? [] : untested(rule)),
+    ]
+  })
+  const agents = [...policy.parties.values()].filter(({ kind }) => kind === 'agent')
+  return [
+    ...ruleLints,
+    ...policy.requirements.flatMap(untested),
+    ...agents.flatMap((agent) => [...unbacked(policy, grants, agent, now), ...partial(policy, agent, now)]),
+  ]
+}
+
+function usedRules(policy: Policy, grants: Reach, now: number): Set<Rule> {
+  const used = new Set<Rule>()
+  const rulesByCaller = new Map<Party, Rule[]>()
+  const seen = new Set<string>()
+  grants.fromAnyone({
+    onCalls({ stop: { party: caller }, callers, burden }, calls) {
+      const unused = entry(rulesByCaller, caller, () => rulesOf(policy, caller)).filter((rule) => !used.has(rule))
+      const key = `${caller.name} ${calls.id} ${burden}`
+      if (unused.length === 0 || seen.has(key)) return
+      seen.add(key)
+      for (const rule of unused) {
+        const serves = calls.stops.some(
+          ({ party, skills }) =>
+            skills.some(({ patterns }) => patterns.some((pattern) => rule.to.includes(pattern))) &&
+            (party !== caller || party.maxVisits > 1) &&
+            holdsFor(caller, party, otherTenants(policy, callers, caller, party), now)(rule),
+        )
+        if (serves) used.add(rule)
+      }
+    },
+  })
+  return used
+}
+
+function deadFix({ from, to, crossTenant }: Rule): string {
+  const apart = from.every((caller) =>
+    to.every((target) => caller !== '*' && target !== '*' && tenantOf(caller) !== tenantOf(target)),
+  )
+  if (apart && !crossTenant) return 'it joins two tenants, so it needs `crossTenant: true`'
+  return "remove it, or check the caller's startsChains, mayCall and scopes, the rule's `for`, and maxHops"
+}
+
+const widerPatterns = (pattern: string) =>
+  pattern === '*' ? ['*'] : [pattern, ...patternsOf(splitName(pattern).agent)]
+
+function covers(wide: Rule, narrow: Rule): boolean {
+  const within = (side: 'from' | 'to') =>
+    narrow[side].every((one) => widerPatterns(one).some((wider) => wide[side].includes(wider)))
+  const asLax = (wide.crossTenant || !narrow.crossTenant) && narrow.for.every((tenant) => wide.for.includes(tenant))
+  return asLax && wide.until >= narrow.until && within('from') && within('to')
+}
+
+function coveringRule(policy: Policy, rule: Rule): Rule | undefined {
+  const [from = '', to = ''] = [rule.from[0], rule.to[0]]
+  // Of two equal rules, only the later name is redundant.
+  const makesRedundant = (other: Rule) =>
+    other !== rule && covers(other, rule) && (other.id < rule.id || !covers(rule, other))
+  return findRule(policy[rule.kind], widerPatterns(from), widerPatterns(to), makesRedundant)
+}
+
+const isGranted = (policy: Policy, caller: Party, target: Party, patterns: readonly string[], now: number) =>
+  findRule(policy.allow, caller.patterns, patterns, (rule) => connects(rule, caller, target, now)) !== undefined
+
+function unbacked(policy: Policy, { graph }: Reach, agent: Party, now: number): Lint[] {
+  const backed = (pattern: string) =>
+    graph
+      .stopsMatching(pattern)
+      .some(({ party, skills }) => skills.some(({ patterns }) => isGranted(policy, agent, party, patterns, now)))
+  return [...agent.skills.values()].flatMap(({ name, place, mayCall }) =>
+    [...mayCall]
+      .filter((pattern) => !backed(pattern))
+      .map((pattern) =>
+        lint(
+          'unbacked',
+          place,
+          `${name} may call ${pattern}, but no rule lets ${agent.name} do so`,
+          'add an allow rule, or remove the entry',
+        ),
+      ),
+  )
+}
+
+function partial(policy: Policy, caller: Party, now: number): Lint[] {
+  return rulesOf(policy, caller).flatMap((rule) =>
+    unique(rule.to.map(splitName).flatMap(({ agent, skill }) => (skill === undefined ? [] : [agent]))).flatMap(
+      (name) => {
+        const target = policy.parties.get(name)
+        if (!target || target.bySkill || target === caller || !connects(rule, caller, target, now)) return []
+        const missing = [...target.skills.values()].filter(
+          ({ patterns }) => !isGranted(policy, caller, target, patterns, now),
+        )
+        if (missing.length === 0) return []
+        const message = `${caller.name} cannot use the free-text agent ${name} without ${missing.map(({ id }) => id).join(', ')}`
+        return [lint('partial', rule.place, message, 'grant all its skills, or make it `dispatch: by-skill`')]
+      },
+    ),
+  )
+}

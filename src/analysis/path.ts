@@ -1,0 +1,35 @@
+import { unique } from '../core/collections.js'
+import type { Party, Skill } from '../policy/model.js'
+
+/** Where a call lands: one skill or tool, or all the skills of a free-text agent. */
+export interface Stop {
+  readonly name: string
+  readonly party: Party
+  readonly skills: readonly Skill[]
+}
+
+/** A chain of calls, by its last one. Paths share their beginnings. */
+export interface Path {
+  readonly before: Path | undefined
+  readonly stop: Stop
+  /** The number of calls. */
+  readonly length: number
+  /** The last call was made without the ticket, by an `unsafeRestart` agent. */
+  readonly restart: boolean
+}
+
+export function partsOf(path: Path): Path[] {
+  const parts: Path[] = []
+  for (let part: Path | undefined = path; part; part = part.before) parts.push(part)
+  return parts.reverse()
+}
+
+/** The first caller, then each call. */
+export const stepsOf = (path: Path) => partsOf(path).map(({ stop, restart }) => ({ name: stop.name, restart }))
+
+export const crossesTenants = (path: Path) => unique(partsOf(path).map(({ stop }) => stop.party.tenant)).length > 1
+
+export const formatPath = (path: Path) =>
+  stepsOf(path)
+    .map(({ name, restart }, at) => (at === 0 ? name : `${restart ? '⇢ (restart)' : '→'} ${name}`))
+    .join(' ')

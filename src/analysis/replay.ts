@@ -1,0 +1,90 @@
+import { LRUCache } from 'lru-cache'
+import { Refusal } from '../core/refusal.js'
+import { decide } from '../policy/decide.js'
+import { outcomeOf } from '../policy/described-call.js'
+import { callersOf, type Facts } from '../policy/facts.js'
+import { skillsNeeded } from '../policy/lookup.js'
+import type { Policy, Rule } from '../policy/model.js'
+import { parseRecord, type ReadRecord, recordedFacts } from './audit-reader.js'
+
+/** Memory stays bounded whatever the log's size. */
+export const MAX_KINDS_OF_CHANGE = 10_000
+const MAX_OPEN_CHAINS = 200_000
+
+/** Calls that are alike and whose outcome changes alike. */
+export interface ReplayChange {
+  readonly chain: readonly string[]
+  readonly target: string
+  readonly operation: string | null
+  readonly before: string
+  /** `cannot_tell` when the candidate declares an input that the log does not hold. */
+  readonly after: string
+  readonly rule: string | undefined
+  /** The first one's decision id. */
+  readonly example: string
+  count: number
+}
+
+/** Judges recorded calls again, each at its own time, under a candidate policy. */
+export class Replay {
+  readonly totals = { replayed: 0, changed: 0, notListed: 0, withoutFacts: 0, unreadable: 0 }
+  readonly #changes = new Map<string, ReplayChange>()
+  readonly #used = new Set<Rule>()
+  readonly #callsByChain = new LRUCache<string, number>({ max: MAX_OPEN_CHAINS })
+
+  constructor(private readonly policy: Policy) {}
+
+  get changes(): ReplayChange[] {
+    return [...this.#changes.values()].sort((a, b) => b.count - a.count)
+  }
+
+  get unusedGrants(): Rule[] {
+    return this.policy.rules.filter((rule) => rule.kind === 'allow' && !this.#used.has(rule))
+  }
+
+  add(line: string): void {
+    const record = parseRecord(line)
+    const facts = record && recordedFacts(record)
+    if (!record) this.totals.unreadable++
+    else if (!facts) this.totals.withoutFacts++
+    else this.#judge(record, facts)
+  }
+
+  #judge(record: ReadRecord, recorded: Facts): void {
+    const { chainId } = record
+    const spends = chainId !== undefined && recorded.intent === 'work' && recorded.chain.ticket === 'live'
+    const calls = spends ? (this.#callsByChain.get(chainId) ?? 0) : 0
+    const facts =
+      'calls' in recorded.chain
+        ? { ...recorded, chain: { ...recorded.chain, calls: Math.max(calls, recorded.chain.calls) } }
+        : recorded
+    const decision = decide(this.policy, facts)
+    this.totals.replayed++
+    if (!(decision instanceof Refusal) && facts.intent === 'work') {
+      for (const rule of decision.rules) this.#used.add(rule)
+      if (spends) this.#callsByChain.set(chainId, calls + 1)
+    }
+
+    // A call that passed `decide` may still have been refused, for a reason that no policy changes.
+    const before = record.reason === null || record.reason === 'bad_request' ? 'allow' : record.reason
+    let after: string = outcomeOf(decision)
+    if (after === before) return
+    if (after === 'bad_input' && this.#lacksInputs(facts)) after = 'cannot_tell'
+    this.totals.changed++
+    const target = facts.skill === undefined ? facts.target : `${facts.target}/${facts.skill}`
+    const rule = decision instanceof Refusal ? decision.fields.rule : decision.rules[0]?.id
+    const kind = { chain: callersOf(facts), target, operation: record.operation, before, after, rule }
+    const key = JSON.stringify(kind)
+    const known = this.#changes.get(key)
+    if (known) known.count++
+    else if (this.#changes.size < MAX_KINDS_OF_CHANGE) this.#changes.set(key, { ...kind, example: record.id, count: 1 })
+    else this.totals.notListed++
+  }
+
+  #lacksInputs({ target, skill, inputs = {} }: Facts): boolean {
+    const party = this.policy.parties.get(target)
+    return (
+      party !== undefined && skillsNeeded(party, skill).some((one) => one.inputs.some(([name]) => !(name in inputs)))
+    )
+  }
+}

@@ -1,0 +1,160 @@
+import { unique } from '../core/collections.js'
+import { credentialsOf, isImpliedBy } from '../policy/identify.js'
+import type { Party, Policy, Requirement, Rule, Skill } from '../policy/model.js'
+import type { Condition, Identity } from '../policy/schema.js'
+
+/** A changed term of access, which a list of who reaches what would not show. */
+export interface Setting {
+  /** An agent, a skill, a rule, or `limits`. */
+  readonly subject: string
+  readonly what: string
+  readonly before: string
+  readonly after: string
+  /** Whether something may now pass that did not. */
+  readonly widens: boolean
+}
+
+const NONE = 'none'
+const showList = (items: Iterable<string>) => [...items].sort().join(', ') || NONE
+const showDuration = (milliseconds: number) =>
+  milliseconds % 60_000 === 0 ? `${milliseconds / 60_000}m` : `${milliseconds / 1000}s`
+const isSubset = <T>(some: readonly T[], all: readonly T[]) => some.every((one) => all.includes(one))
+
+/** Compares the two sides of one subject, a term at a time. */
+function comparer<T>(subject: string, before: T, after: T, into: Setting[]) {
+  return <V>(what: string, get: (side: T) => V, show: (value: V) => string, widens: (was: V, is: V) => boolean) => {
+    const [was, is] = [get(before), get(after)]
+    if (show(was) !== show(is))
+      into.push({ subject, what, before: show(was), after: show(is), widens: widens(was, is) })
+  }
+}
+const raised = <V>(was: V, is: V) => is > was
+const grown = <V>(was: readonly V[], is: readonly V[]) => !isSubset(is, was)
+const shrunk = <V>(was: readonly V[], is: readonly V[]) => !isSubset(was, is)
+
+export function diffSettings(before: Policy, after: Policy): Setting[] {
+  const settings: Setting[] = []
+  const limit = comparer('limits', before.limits, after.limits, settings)
+  for (const name of ['maxHops', 'maxVisits', 'maxCallsPerChain'] as const)
+    limit(name, (side) => side[name], String, raised)
+  limit('chainLifetime', (side) => side.chainLifetime, showDuration, raised)
+
+  for (const [name, party] of after.parties) {
+    const old = before.parties.get(name)
+    if (!old) continue
+    diffParty([before, old], [after, party], settings)
+    for (const [id, skill] of party.skills) {
+      const oldSkill = old.skills.get(id)
+      if (oldSkill) diffSkill(oldSkill, skill, settings)
+      else if (skill.public)
+        settings.push({ subject: skill.name, what: 'public', before: NONE, after: 'true', widens: true })
+    }
+  }
+  diffRules(before, after, settings)
+  return settings
+}
+
+function diffParty(before: [Policy, Party], after: [Policy, Party], into: Setting[]): void {
+  const term = comparer(after[1].name, before[1], after[1], into)
+  term('identity', (side) => side.identity, showIdentity, admitsMore)
+  term('held scopes', (side) => side.scopes, showList, grown)
+  term('webhooks', (side) => side.webhooks, showList, grown)
+  term('startsChains', (side) => side.startsChains, String, raised)
+  term('public', (side) => side.public, String, raised)
+  term(
+    'dispatch',
+    (side) => side.bySkill,
+    (bySkill) => (bySkill ? 'by-skill' : 'free-text'),
+    raised,
+  )
+  const inherited = [before, after].every(([policy, party]) => party.maxVisits === policy.limits.maxVisits)
+  if (!inherited) term('maxVisits', (side) => side.maxVisits, String, raised)
+}
+
+function showIdentity(identity: Identity): string {
+  const shown = credentialsOf(identity).map(({ label, keys }) =>
+    keys.includes(label)
+      ? label
+      : `${label} (${showList(keys.map((key) => key.replace(/^(.{19})\S*/, '$1…').trim()))})`,
+  )
+  const claims = Object.entries(identity.oauth?.claims ?? {}).map(
+    ([path, value]) => `${path} = ${JSON.stringify(value)}`,
+  )
+  return [...shown, ...claims.sort()].join(' and ') || NONE
+}
+
+function admitsMore(was: Identity, is: Identity): boolean {
+  const secrets = ({ apiKey = [], basic }: Identity) => [...apiKey, ...(basic?.password ?? [])]
+  if (credentialsOf(is).length === 0) return false
+  return (
+    credentialsOf(was).length === 0 ||
+    !isImpliedBy(was, is) ||
+    (secrets(was).length > 0 && grown(secrets(was), secrets(is)))
+  )
+}
+
+function diffSkill(before: Skill, after: Skill, into: Setting[]): void {
+  const term = comparer(after.name, before, after, into)
+  term('scopes', (side) => side.scopes, showList, shrunk)
+  term('inputs', (side) => side.inputs.map(([name, type]) => `${name}: ${type}`), showList, shrunk)
+  term('public', (side) => side.public, String, raised)
+  term(
+    'uri',
+    ({ range }) => (range ? `${range.subtree ? 'under ' : ''}${range.uri}` : NONE),
+    String,
+    () => true,
+  )
+  const lifetime = (value: number | undefined) => (value === undefined ? 'default' : showDuration(value))
+  term(
+    'chainLifetime',
+    (side) => side.chainLifetime,
+    lifetime,
+    (was, is) => was === undefined || is === undefined || is > was,
+  )
+  const stillAsked = (was: Requirement, all: readonly Requirement[]) => all.some((is) => asksAsMuch(is, was))
+  term(
+    'require',
+    (side) => side.requirements,
+    (all) => showList(all.map(({ text }) => text)),
+    (was, is) => !was.every((one) => stillAsked(one, is)),
+  )
+}
+
+/** Whether `is` matches every call that `was` matched, and asks for all that it asked. */
+function asksAsMuch(is: Requirement, was: Requirement): boolean {
+  const old = new Map(was.when)
+  return (
+    isSubset(was.scopes, is.scopes) && is.when.every(([input, condition]) => implies(old.get(input) ?? {}, condition))
+  )
+}
+
+function implies(was: Condition, is: Condition): boolean {
+  return (
+    (is.above === undefined || (was.above !== undefined && was.above >= is.above)) &&
+    (is.below === undefined || (was.below !== undefined && was.below <= is.below)) &&
+    (!is.oneOf || (was.oneOf !== undefined && isSubset(was.oneOf, is.oneOf))) &&
+    (!is.notOneOf || (was.notOneOf !== undefined && isSubset(is.notOneOf, was.notOneOf)))
+  )
+}
+
+/** What rules grant today shows as access. This is the rest: when they end, and which guards were changed. */
+function diffRules(before: Policy, after: Policy, into: Setting[]): void {
+  const [old, current] = [before, after].map(({ rules }) => new Map(rules.map((rule) => [rule.id, rule])))
+  const showUntil = (until: number) => (Number.isFinite(until) ? new Date(until).toISOString() : NONE)
+  const showGuard = (rule: Rule | undefined) =>
+    rule ? `${showList(rule.from)} never reaches ${showList(rule.to)}` : NONE
+  for (const id of unique([...before.rules, ...after.rules].map((rule) => rule.id))) {
+    const [was, is] = [old?.get(id), current?.get(id)]
+    if (id.startsWith('never.')) {
+      const loosened = () => was !== undefined && (!is || shrunk(was.from, is.from) || shrunk(was.to, is.to))
+      comparer(id, was, is, into)('rule', (side) => side, showGuard, loosened)
+    } else if (was && is) {
+      comparer(id, was, is, into)(
+        'until',
+        (side) => side.until,
+        showUntil,
+        (a, b) => (is.kind === 'allow' ? b > a : b < a),
+      )
+    }
+  }
+}

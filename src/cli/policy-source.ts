@@ -1,0 +1,63 @@
+import { execFileSync } from 'node:child_process'
+import { existsSync } from 'node:fs'
+import { relative } from 'node:path'
+import { Option } from 'commander'
+import { splitName } from '../core/names.js'
+import { quote, suggest } from '../core/text.js'
+import type { SourceFile } from '../files/yaml-file.js'
+import { compileOrThrow } from '../policy/compile.js'
+import type { Party, Policy } from '../policy/model.js'
+import { isPolicyFile, readPolicyFiles } from '../policy/read.js'
+
+export const policiesOption = () => new Option('-p, --policies <path>', 'a policy file or folder').default('policies')
+
+export const loadPolicy = async (path: string) => compileOrThrow(await readPolicyFiles(path))
+
+/** `source` is a path, `REVISION:PATH`, or a revision in which to look at `usualPath`. */
+export async function loadVersion(source: string, usualPath: string): Promise<Policy> {
+  if (existsSync(source)) return loadPolicy(source)
+  return compileOrThrow(filesInGit(source.includes(':') ? source : `${source}:./${relative('.', usualPath)}`, source))
+}
+
+function filesInGit(object: string, written: string): SourceFile[] {
+  const git = (...words: string[]) => execFileSync('git', words, { maxBuffer: 256 * 1024 * 1024, stdio: 'pipe' })
+  let id: string
+  try {
+    id = git('rev-parse', '--verify', '--end-of-options', object).toString().trim()
+  } catch {
+    throw new Error(`${quote(written)} is not a path, and git has nothing at ${quote(object)}`)
+  }
+  if (git('cat-file', '-t', id).toString().trim() === 'blob')
+    return [{ name: object, bytes: git('cat-file', 'blob', id) }]
+
+  const files = git('ls-tree', '-z', '--full-tree', id)
+    .toString()
+    .split('\0')
+    .flatMap((line) => {
+      const [, mode, blob, name] = /^(\d+) blob (\w+)\t(.*)$/s.exec(line) ?? []
+      if (!blob || !name || !isPolicyFile(name)) return []
+      if (mode === '120000')
+        throw new Error(`${object}/${name} is a symbolic link: check that revision out, and give its folder`)
+      return [{ name: `${object}/${name}`, bytes: git('cat-file', 'blob', blob) }]
+    })
+  if (files.length === 0) throw new Error(`${object} holds no .yaml, .yml or .json file`)
+  return files
+}
+
+/** The agent or server in a name that a person typed, whose skill, if it has one, is checked too. */
+export function partyNamed(policy: Policy, name: string): Party {
+  const { agent, skill } = splitName(name)
+  const party = policy.parties.get(agent)
+  const unknown = (what: string, known: Iterable<string>) =>
+    new Error([`the policy has no ${quote(name)}`, suggest(what, known)].filter(Boolean).join(': '))
+  if (!party) throw unknown(agent, policy.parties.keys())
+  if (skill !== undefined && !party.skills.has(skill)) throw unknown(skill, party.skills.keys())
+  return party
+}
+
+/** `--scopes a,b`, `--scopes "a b"` and a repeated option all work. */
+export const scopesOption = (description: string) =>
+  new Option('--scopes <scopes>', description).argParser((value, earlier: string[] = []) => [
+    ...earlier,
+    ...value.split(/[\s,]+/).filter(Boolean),
+  ])
