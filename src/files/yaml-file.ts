@@ -3,6 +3,7 @@ import type { z } from 'zod'
 import type { Place, Problem } from '../core/problem.js'
 import { decodeUtf8, errorMessage, quote } from '../core/text.js'
 import { complaints, type Path } from './schema-issues.js'
+import { findSlips } from './slips.js'
 
 export interface SourceFile {
   readonly name: string
@@ -73,9 +74,11 @@ export class YamlFile {
   }
 
   #checkSyntax(): void {
+    const slips = findSlips(this.#document, this.#text, /\.json$/i.test(this.#name))
+    for (const { offset, message, fix } of slips) this.#problem(offset, message, fix)
     // Later syntax errors are mostly echoes of the first.
     const [error] = [...this.#document.errors, ...this.#document.warnings]
-    if (!error) return
+    if (!error || slips.length > 0) return
     if (error.code === 'MULTIPLE_DOCS') {
       this.#problem(error.pos[0], 'a second document starts here', 'remove this --- or move the rest to its own file')
     } else {
