@@ -129,6 +129,8 @@ tests:
     expect: missing_scope
   - path: [retail/storefront, retail/orders/place-order, finance/payments/charge]
     expect: allow
+  - path: [retail/storefront, retail/orders/place-order, retail/inventory/reserve]
+    expect: allow
   - path: [acme/buyer, retail/inventory/check-stock]
     scopes: [inventory:read]
     expect: allow
@@ -136,6 +138,8 @@ tests:
     scopes: [inventory:write]
     expect: not_allowed
   # Inventory may restock, but not while it is only checking stock.
+  - path: [retail/storefront, retail/inventory/reserve, retail/purchasing/restock]
+    expect: allow
   - path: [retail/storefront, retail/inventory/check-stock, retail/purchasing/restock]
     expect: not_delegable
   # It may write stock too, but a stock check only reads.
