@@ -1,4 +1,5 @@
 import { entry, unique } from '../core/collections.js'
+import { splitName } from '../core/names.js'
 import { Refusal } from '../core/refusal.js'
 import { decide } from '../policy/decide.js'
 import type { ChainFacts } from '../policy/facts.js'
@@ -44,7 +45,7 @@ export class CallGraph {
       ...policy,
       parties: new Map(parties.map((party) => [party.name, { ...party, maxVisits: Number.POSITIVE_INFINITY }])),
     }
-    for (const stop of parties.flatMap(stopsOf)) {
+    for (const stop of parties.flatMap((party) => stopsOf(party, policy))) {
       this.#stopIds.set(stop, this.#stopIds.size)
       for (const pattern of unique(stop.skills.flatMap(({ patterns }) => patterns))) {
         entry(this.#stopsByPattern, pattern, () => []).push(stop)
@@ -102,7 +103,7 @@ export class CallGraph {
         scopes: party.identity.oauth ? target.skills.flatMap(({ scopes }) => scopes) : [],
         chain,
         target: target.party.name,
-        skill: target.skills[0]?.id,
+        skill: splitName(target.name).skill,
       })
       return !(decision instanceof Refusal)
     })
@@ -119,10 +120,16 @@ export class CallGraph {
   }
 }
 
-function stopsOf(party: Party): Stop[] {
+function stopsOf(party: Party, { parties }: Policy): Stop[] {
   const skills = [...party.skills.values()]
-  if (party.bySkill) return skills.map((skill) => ({ name: skill.name, party, skills: [skill] }))
-  return skills.length > 0 ? [{ name: party.name, party, skills }] : []
+  const whole = { name: party.name, party, skills }
+  if (!party.bySkill) return skills.length > 0 ? [whole] : []
+  const each = skills.map((skill) => ({ name: skill.name, party, skills: [skill] }))
+  // A send that names no skill serves them all. That reaches further only where their mayCall lists add up to
+  // all the skills of a free-text agent.
+  const isPart = (pattern: string) =>
+    splitName(pattern).skill !== undefined && !parties.get(splitName(pattern).agent)?.bySkill
+  return skills.filter(({ mayCall }) => [...mayCall].some(isPart)).length > 1 ? [...each, whole] : each
 }
 
 /** The `allow` rules whose `from` matches this caller. */

@@ -1,7 +1,7 @@
 import { unique } from '../core/collections.js'
 import type { Party, Skill } from '../policy/model.js'
 
-/** Where a call lands: one skill or tool, or all the skills of a free-text agent. */
+/** Where a call lands: one skill or tool, or all the skills of an agent. */
 export interface Stop {
   readonly name: string
   readonly party: Party

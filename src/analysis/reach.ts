@@ -40,7 +40,7 @@ export class Reach {
   #search(origins: readonly Origin[], options?: SearchOptions): Map<string, Path> {
     const bySkill = new Map<string, Path>()
     for (const [{ skills }, path] of search(this.graph, origins, options)) {
-      for (const { name } of skills) bySkill.set(name, path)
+      for (const { name } of skills) if (!bySkill.has(name)) bySkill.set(name, path)
     }
     return bySkill
   }

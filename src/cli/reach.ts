@@ -2,6 +2,7 @@ import type { Command } from 'commander'
 import { type Access, accessOf, byImportance } from '../analysis/access.js'
 import type { Path } from '../analysis/path.js'
 import { Reach } from '../analysis/reach.js'
+import { unique } from '../core/collections.js'
 import { splitName } from '../core/names.js'
 import { quote, suggest } from '../core/text.js'
 import { type AccessFormat, printAccess } from './output/access.js'
@@ -30,9 +31,11 @@ export function registerWhoCan(program: Command): void {
         throw new Error(`${quote(target)} matches nothing: ${suggest(pattern, wildcards)}`)
 
       const reach = new Reach(policy, Date.now())
-      const skills = reach.graph
-        .stopsMatching(pattern)
-        .flatMap((stop) => stop.skills.filter(({ patterns }) => patterns.includes(pattern)))
+      const skills = unique(
+        reach.graph
+          .stopsMatching(pattern)
+          .flatMap((stop) => stop.skills.filter(({ patterns }) => patterns.includes(pattern))),
+      )
       const all = reach.firstCallers.flatMap(({ name }) => {
         const reached = reach.from(name)
         return skills.flatMap((skill) => {

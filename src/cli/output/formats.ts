@@ -46,6 +46,6 @@ const entity = (prefix: string) => (character: string) => `${prefix}#${character
 
 /** Stays text in Markdown: no markup, mention, link or table break survives. */
 export const markdownCode = (text: string) =>
-  `<code>${printable(oneLine(text)).replace(/[^\p{L}\p{N} /,.:→⇢…-]/gu, entity('&'))}</code>`
+  `<code>${printable(oneLine(text)).replace(/[^\p{L}\p{N} /,→⇢…-]/gu, entity('&'))}</code>`
 
 export const mermaidText = (text: string) => `"${printable(oneLine(text)).replace(/[^\p{L}\p{N} /.-]/gu, entity(''))}"`
