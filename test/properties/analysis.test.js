@@ -1,0 +1,89 @@
+import { expect, test } from 'vitest'
+import { breachOf } from '../../dist/analysis/never.js'
+import { stepsOf } from '../../dist/analysis/path.js'
+import { Reach } from '../../dist/analysis/reach.js'
+import { matches } from './model.js'
+import { compile, forPolicies, NOW, tenantOf } from './policies.js'
+import { agentOf, allPaths, firstCallers, follow, shortestPaths, tally } from './walk.js'
+
+const lengths = (paths, steps) => Object.fromEntries([...paths].map(([skill, path]) => [skill, steps(path).length]))
+const agentsOn = (steps) => steps.map(({ name }) => agentOf(name))
+
+function expectExactReach(policy, seen) {
+  const reach = new Reach(policy, NOW)
+  for (const first of firstCallers(policy)) {
+    const found = reach.from(first)
+    const walked = shortestPaths(policy, first)
+    expect(lengths(found, stepsOf), `from ${first}`).toEqual(lengths(walked, ({ steps }) => steps))
+    for (const [skill, path] of found) {
+      const steps = stepsOf(path)
+      expect(steps[0].name).toBe(first)
+      expect(follow(policy, steps)?.reached, JSON.stringify(steps)).toContain(skill)
+      seen?.(steps, skill)
+    }
+  }
+}
+
+test('the analysis reaches what a walk of every path reaches, by a real path that is as short', () => {
+  const { count, rarerThan } = tally()
+  forPolicies(1, 600, (document) =>
+    expectExactReach(compile(document), (steps, skill) => {
+      const agents = agentsOn(steps)
+      count({
+        threeCalls: steps.length > 3,
+        fourCalls: steps.length > 4,
+        loops: new Set(agents).size < agents.length,
+        threeTenants: new Set(agents.map(tenantOf)).size === 3,
+        restarts: steps.some(({ restart }) => restart),
+        delegatedTools: steps.length > 2 && agentOf(skill) in document.mcpServers,
+        throughFreeText: agents.slice(1, -1).some((name) => document.agents[name].dispatch === 'free-text'),
+      })
+    }),
+  )
+  expect(rarerThan(20)).toEqual([])
+})
+
+test('a `never` is reported exactly when the grants alone break it, with a shortest path', () => {
+  const { count, rarerThan } = tally()
+  forPolicies(2, 400, (document) => {
+    const policy = compile(document)
+    const grants = compile({ ...document, deny: {}, never: {} })
+    for (const [name, { from, reaches }] of Object.entries(document.never)) {
+      const barred = (agent) => matches(document, from, agent)
+      const breaks = ({ steps, reached }) =>
+        agentsOn(steps.slice(0, -1)).some(barred) &&
+        reached.some((skill) => matches(document, reaches, agentOf(skill), skill.split('/')[2]))
+      const walked = firstCallers(grants)
+        .flatMap((first) => allPaths(grants, first, ({ steps }) => agentsOn(steps).some(barred)).find(breaks) ?? [])
+        .map(({ steps }) => steps.length)
+
+      const rule = policy.rules.find(({ id }) => id === `never.${name}`)
+      const breach = breachOf(policy, rule, NOW)
+      const steps = breach && stepsOf(breach)
+      expect(steps?.length ?? Number.POSITIVE_INFINITY, name).toBe(Math.min(...walked))
+      if (steps) expect(follow(grants, steps), JSON.stringify(steps)).toSatisfy((end) => end && breaks(end))
+      count({ holds: !steps, deep: steps?.length > 3, byLaterCaller: steps && !barred(steps[0].name) })
+    }
+  })
+  expect(rarerThan(15)).toEqual([])
+})
+
+test('skills that only together may call a free-text agent are found through a send that names none', () => {
+  const identity = (name) => ({ spiffe: `spiffe://corp.test/${name}` })
+  const policy = compile({
+    version: 1,
+    tenants: ['red'],
+    agents: {
+      'red/first': { identity: identity('first'), startsChains: true },
+      'red/middle': {
+        identity: identity('middle'),
+        dispatch: 'by-skill',
+        skills: { x: { mayCall: ['red/last/x'] }, y: { mayCall: ['red/last/y'] } },
+      },
+      'red/last': { skills: { x: {}, y: {} } },
+    },
+    allow: { in: { from: ['red/first'], to: ['red/middle'] }, on: { from: ['red/middle'], to: ['red/last'] } },
+  })
+  expect([...shortestPaths(policy, 'red/first').keys()]).toContain('red/last/x')
+  expectExactReach(policy)
+})

@@ -1,0 +1,108 @@
+import { expect, test } from 'vitest'
+import { decide } from '../../dist/policy/decide.js'
+import { outcomeOf } from '../../dist/policy/described-call.js'
+import { inForce, matches, outcome } from './model.js'
+import { compile, forPolicies, NOW, tenantOf } from './policies.js'
+import { agentOf, allPaths, firstCallers, probes, shortestPaths, tally } from './walk.js'
+
+const judge = (policy, facts) => outcomeOf(decide(policy, facts))
+
+test('`decide` agrees with an independent model, down to the reason', () => {
+  const counts = {}
+  forPolicies(3, 100, (document) => {
+    const policy = compile(document)
+    for (const facts of probes(policy)) {
+      const [actual, modelled] = [judge(policy, facts), outcome(document, facts)]
+      if (actual !== modelled) expect(actual, JSON.stringify(facts)).toBe(modelled)
+      counts[actual] = (counts[actual] ?? 0) + 1
+    }
+  })
+  const chain = ['required', 'invalid', 'too_deep', 'loop', 'budget'].map((fault) => `chain_${fault}`)
+  for (const reason of [
+    'allow',
+    'not_found',
+    'denied',
+    'not_allowed',
+    'not_delegable',
+    'bad_input',
+    'missing_scope',
+    ...chain,
+  ]) {
+    expect(counts[reason], reason).toBeGreaterThan(100)
+  }
+})
+
+/** Every list and mapping, at every depth, in the opposite order. */
+function reversed(value) {
+  if (Array.isArray(value)) return value.map(reversed).reverse()
+  return typeof value === 'object'
+    ? Object.fromEntries(
+        Object.entries(value)
+          .map(([key, it]) => [key, reversed(it)])
+          .reverse(),
+      )
+    : value
+}
+
+test('the order of rules and files never matters, and their names change only which rule is cited', () => {
+  forPolicies(4, 50, (document) => {
+    const policy = compile(document)
+    const { allow, deny, never, ...rest } = reversed(document)
+    const oneRuleFiles = Object.entries(allow).map(([name, rule]) => ({ version: 1, allow: { [name]: rule } }))
+    const reordered = compile({ version: 1, never, deny }, ...oneRuleFiles, rest)
+    const swapNames = (rules) => Object.fromEntries(Object.values(rules).map((rule, at) => [`rule${at}`, rule]))
+    const renamed = compile({ ...rest, allow: swapNames(allow), deny: swapNames(deny), never: swapNames(never) })
+
+    const differing = probes(policy).find(
+      (facts) => judge(reordered, facts) !== judge(policy, facts) || judge(renamed, facts) !== judge(policy, facts),
+    )
+    expect(differing).toBeUndefined()
+  })
+})
+
+test('adding a `deny` never grants, directly or through a chain', () => {
+  const { count, rarerThan } = tally()
+  forPolicies(5, 80, (document, added) => {
+    const before = compile(document)
+    const after = compile({ ...document, deny: { ...document.deny, added } })
+    const granted = probes(before).find((facts) => judge(after, facts) === 'allow' && judge(before, facts) !== 'allow')
+    expect(granted).toBeUndefined()
+    for (const first of firstCallers(before)) {
+      const [had, has] = [before, after].map((policy) => shortestPaths(policy, first))
+      expect([...has.keys()].filter((skill) => !had.has(skill))).toEqual([])
+      count({ tookAway: has.size < had.size })
+    }
+  })
+  expect(rarerThan(10)).toEqual([])
+})
+
+test('nothing crosses a tenant without a rule that says so', () => {
+  const { count, rarerThan } = tally()
+  forPolicies(6, 100, (document) => {
+    const unbacked = []
+    const policy = compile(document)
+    for (const { chain, reached } of firstCallers(policy).flatMap((first) => allPaths(policy, first))) {
+      const [caller, target] = [chain.upstream.at(-1), agentOf(reached[0])]
+      const crosses = tenantOf(caller) !== tenantOf(target)
+      const others = chain.upstream.map(tenantOf).filter((tenant) => ![caller, target].map(tenantOf).includes(tenant))
+      const saysSo = (skill) => (rule) =>
+        inForce(rule, NOW) &&
+        matches(document, rule.from, caller) &&
+        matches(document, rule.to, target, skill.split('/')[2]) &&
+        (!crosses || rule.crossTenant) &&
+        others.every((tenant) => rule.for?.includes(tenant))
+      unbacked.push(...reached.filter((skill) => !Object.values(document.allow).some(saysSo(skill))))
+      count({ crosses, forThirdTenant: crosses && others.length > 0, forOutsider: !crosses && others.length > 0 })
+    }
+    expect(unbacked).toEqual([])
+
+    const inside = Object.entries(document.allow).map(([name, rule]) => [name, { ...rule, crossTenant: false }])
+    const closed = compile({ ...document, allow: Object.fromEntries(inside) })
+    for (const first of firstCallers(closed)) {
+      expect([...shortestPaths(closed, first).keys()].filter((skill) => tenantOf(skill) !== tenantOf(first))).toEqual(
+        [],
+      )
+    }
+  })
+  expect(rarerThan(100)).toEqual([])
+})

@@ -1,0 +1,117 @@
+import { Refusal } from '../../dist/core/refusal.js'
+import { decide } from '../../dist/policy/decide.js'
+import { NOW, SCOPES } from './policies.js'
+
+/** Where a walk stands: who holds the ticket, what it says, and every step so far. */
+export const startAt = (caller) => ({ caller, chain: { ticket: 'none', hops: 0 }, steps: [{ name: caller }] })
+export const withoutTicket = (state) => ({ ...state, chain: { ticket: 'none', hops: 0 }, restart: true })
+export const agentOf = (name) => name.split('/').slice(0, 2).join('/')
+export const firstCallers = (policy) =>
+  [...policy.parties.values()].filter((party) => party.startsChains).map((party) => party.name)
+
+/** Every call that can be written: each skill by name, and a send that names none. */
+export const callsIn = (policy) =>
+  [...policy.parties.values()].flatMap(({ name, kind, skills }) => [
+    ...(kind === 'agent' ? [name] : []),
+    ...[...skills.values()].map((skill) => skill.name),
+  ])
+
+export const factsOf = (policy, { caller, chain }, call) => ({
+  now: NOW,
+  intent: 'work',
+  caller,
+  scopes: policy.parties.get(caller).identity.oauth ? SCOPES : [],
+  chain,
+  target: agentOf(call),
+  skill: call.split('/')[2],
+  inputs: { amount: 1 },
+})
+
+/** The state after this call, with the skills that it `reached`, or nothing if it is refused. */
+export function take(policy, state, call) {
+  const facts = factsOf(policy, state, call)
+  if (decide(policy, facts) instanceof Refusal) return undefined
+  const { chain, caller, target, skill } = facts
+  const party = policy.parties.get(target)
+  const serving = party.bySkill && skill ? [skill] : [...party.skills.keys()]
+  return {
+    caller: target,
+    chain: {
+      ticket: 'live',
+      hops: chain.hops + 1,
+      upstream: [...(chain.upstream ?? []), caller],
+      serving,
+      calls: chain.ticket === 'live' ? chain.calls + 1 : 0,
+    },
+    steps: [...state.steps, { name: call, restart: state.restart }],
+    reached: serving.map((id) => `${target}/${id}`),
+  }
+}
+
+/** Every allowed path from this caller, shortest first. Nothing is pruned but a restart that was made before. */
+export function allPaths(policy, first, kindOf = () => '') {
+  const calls = callsIn(policy)
+  const restarts = new Set()
+  const paths = [startAt(first)]
+  for (const state of paths) {
+    const { kind, startsChains } = policy.parties.get(state.caller)
+    if (kind === 'server') continue
+    const key = `${state.caller} ${kindOf(state)}`
+    const ways = state.reached && startsChains && !restarts.has(key) ? [state, withoutTicket(state)] : [state]
+    restarts.add(key)
+    paths.push(...ways.flatMap((way) => calls.flatMap((call) => take(policy, way, call) ?? [])))
+  }
+  return paths.slice(1)
+}
+
+/** One shortest path to each skill that is reached. */
+export function shortestPaths(policy, first) {
+  const shortest = new Map()
+  for (const path of allPaths(policy, first)) {
+    for (const skill of path.reached) if (!shortest.has(skill)) shortest.set(skill, path)
+  }
+  return shortest
+}
+
+/** Makes each call of a reported path. Gives the last state, or nothing if any call is refused. */
+export const follow = (policy, [first, ...calls]) =>
+  calls.reduce(
+    (state, { name, restart }) => state && take(policy, restart ? withoutTicket(state) : state, name),
+    startAt(first.name),
+  )
+
+/** Calls to judge: every call from states along real paths, and the same with each fact spoilt in turn. */
+export function probes(policy) {
+  const agents = [...policy.parties.values()].filter(({ kind }) => kind === 'agent').map(({ name }) => name)
+  const reached = firstCallers(policy).flatMap((first) => allPaths(policy, first))
+  const stride = Math.ceil(reached.length / 12)
+  const states = [
+    ...agents.map(startAt),
+    ...reached.filter((state, at) => at % stride === 0 && agents.includes(state.caller)),
+  ]
+  return states.flatMap((state) =>
+    [...callsIn(policy), 'red/nobody'].flatMap((call) => {
+      const facts = factsOf(policy, state, call)
+      const { chain } = facts
+      const spoilt = [
+        { scopes: facts.scopes.slice(0, 1) },
+        { scopes: facts.scopes.slice(0, 2), inputs: { amount: 101 } },
+        { inputs: { amount: true } },
+        { now: NOW + 86_400_000 },
+        { chain: { ticket: 'invalid' } },
+        { chain: { ...chain, hops: chain.hops + 2 } },
+        { chain: chain.ticket === 'live' ? { ...chain, ticket: 'expired' } : chain },
+      ]
+      return [facts, ...spoilt.map((change) => ({ ...facts, ...change }))]
+    }),
+  )
+}
+
+/** Counts what the generated cases really covered. */
+export function tally() {
+  const counts = {}
+  const count = (kinds) => {
+    for (const [kind, seen] of Object.entries(kinds)) counts[kind] = (counts[kind] ?? 0) + (seen ? 1 : 0)
+  }
+  return { counts, count, rarerThan: (least) => Object.entries(counts).filter(([, times]) => times < least) }
+}
