@@ -72,6 +72,8 @@ export async function* auditLines(path: string, onBytes?: (count: number) => voi
   source.on('data', (chunk: Buffer) => onBytes?.(chunk.length))
   try {
     for await (const line of lines) if (line.trim() !== '') yield line
+  } catch (error) {
+    throw new Error(`cannot read ${path}`, { cause: error })
   } finally {
     source.destroy()
   }

@@ -3,12 +3,12 @@ import { auditLines, parseRecord, type ReadRecord, recordedFacts } from '../anal
 import { type Explanation, explain } from '../analysis/explain.js'
 import { readJson } from '../core/json.js'
 import { Refusal } from '../core/refusal.js'
-import { quote } from '../core/text.js'
+import { oneLine, quote } from '../core/text.js'
 import { type DescribedCall, factsOf, firstBrokenLink } from '../policy/described-call.js'
 import { callersOf, type Facts } from '../policy/facts.js'
 import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy } from '../policy/model.js'
-import { oneLine, print, printJson } from './output/formats.js'
+import { print, printJson } from './output/formats.js'
 import { loadPolicy, partyNamed, policiesOption, scopesOption } from './policy-source.js'
 
 interface Options {

@@ -1,4 +1,4 @@
-import { printable } from './text.js'
+import { oneLine, printable } from './text.js'
 
 export interface Place {
   readonly file: string
@@ -20,7 +20,7 @@ export function formatProblem(problem: Problem, severity = 'error'): string {
   const lines = [`${formatPlace(problem)}:${problem.column}: ${severity}: ${problem.message}`]
   if (problem.source.trim()) lines.push(`    | ${problem.source.trim()}`)
   if (problem.fix) lines.push(`    fix: ${problem.fix}`)
-  return printable(lines.join('\n'))
+  return printable(lines.map(oneLine).join('\n'))
 }
 
 export class ProblemsError extends Error {

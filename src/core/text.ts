@@ -17,12 +17,14 @@ export const sha256 = (data: string | Buffer) => hash('sha256', data, 'base64url
 /** Quotes outsiders' text for a message, cut short so that it cannot fill a log. */
 export const quote = (text: string) => JSON.stringify(text.length > 120 ? `${text.slice(0, 120)}…` : text)
 
-/** Keeps control and direction characters from acting on a terminal. */
+const escapeUnit = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`
+
+/** Shows control and invisible characters as JSON escapes, so that they can neither act on a terminal nor hide. */
 export const printable = (text: string) =>
-  text.replace(
-    /[^\P{Cc}\n\t]|\p{Bidi_Control}/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  )
+  text.replace(/[^\P{Cc}\n\t]|\p{Cf}/gu, (character) => character.split('').map(escapeUnit).join(''))
+
+/** Keeps outsiders' text from starting a line of its own. */
+export const oneLine = (text: string) => text.replace(/[\n\t]/g, (character) => JSON.stringify(character).slice(1, -1))
 
 export const plural = (count: number, noun: string) => `${count} ${noun}${count === 1 ? '' : 's'}`
 

@@ -1,6 +1,6 @@
 import { Option } from 'commander'
 import { stringify } from 'csv-stringify/sync'
-import { printable } from '../../core/text.js'
+import { oneLine, printable } from '../../core/text.js'
 
 export type Rows = readonly (readonly string[])[]
 
@@ -20,8 +20,6 @@ export const print = (text: string) => console.log(printable(text))
 
 // Escapes are valid JSON, so `printable` keeps the value and still disarms it.
 export const printJson = (value: unknown) => print(JSON.stringify(value, null, 2))
-
-export const oneLine = (text: string) => text.replace(/[\n\t]/g, (character) => JSON.stringify(character).slice(1, -1))
 
 export function table(header: readonly string[], rows: Rows): string {
   const all = [header.map((name) => name.toUpperCase()), ...rows].map((row) =>
