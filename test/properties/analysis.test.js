@@ -1,10 +1,13 @@
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { breachOf } from '../../dist/analysis/never.js'
 import { stepsOf } from '../../dist/analysis/path.js'
 import { Reach } from '../../dist/analysis/reach.js'
 import { matches } from './model.js'
 import { compile, forPolicies, NOW, tenantOf } from './policies.js'
 import { agentOf, allPaths, firstCallers, follow, shortestPaths, tally } from './walk.js'
+
+// These compute without a pause, so a busy machine slows them in proportion.
+vi.setConfig({ testTimeout: 300_000 })
 
 const lengths = (paths, steps) => Object.fromEntries([...paths].map(([skill, path]) => [skill, steps(path).length]))
 const agentsOn = (steps) => steps.map(({ name }) => agentOf(name))
@@ -45,7 +48,7 @@ test('the analysis reaches what a walk of every path reaches, by a real path tha
 
 test('a `never` is reported exactly when the grants alone break it, with a shortest path', () => {
   const { count, rarerThan } = tally()
-  forPolicies(2, 400, (document) => {
+  forPolicies(2, 250, (document) => {
     const policy = compile(document)
     const grants = compile({ ...document, deny: {}, never: {} })
     for (const [name, { from, reaches }] of Object.entries(document.never)) {

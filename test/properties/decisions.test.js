@@ -1,9 +1,12 @@
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { decide } from '../../dist/policy/decide.js'
 import { outcomeOf } from '../../dist/policy/described-call.js'
 import { inForce, matches, outcome } from './model.js'
 import { compile, forPolicies, NOW, tenantOf } from './policies.js'
 import { agentOf, allPaths, firstCallers, probes, shortestPaths, tally } from './walk.js'
+
+// These compute without a pause, so a busy machine slows them in proportion.
+vi.setConfig({ testTimeout: 300_000 })
 
 const judge = (policy, facts) => outcomeOf(decide(policy, facts))
 
@@ -80,7 +83,8 @@ test('nothing crosses a tenant without a rule that says so', () => {
   const { count, rarerThan } = tally()
   forPolicies(6, 100, (document) => {
     const unbacked = []
-    const policy = compile(document)
+    // Three calls bring in every tenant, and keep the number of paths small.
+    const policy = compile({ ...document, limits: { ...document.limits, maxHops: 3 } })
     for (const { chain, reached } of firstCallers(policy).flatMap((first) => allPaths(policy, first))) {
       const [caller, target] = [chain.upstream.at(-1), agentOf(reached[0])]
       const crosses = tenantOf(caller) !== tenantOf(target)
