@@ -24,8 +24,10 @@ export const accessOf = (target: string, path: Path): Access => ({
 export const byImportance = (a: Access, b: Access) =>
   Number(b.crossing) - Number(a.crossing) || compareText(a.caller, b.caller) || compareText(a.target, b.target)
 
-/** The scopes that the last call needs, whatever its inputs. */
-export const scopesOf = ({ stop }: Path) => unique(stop.skills.flatMap(({ scopes }) => scopes))
+const scopesOf = ({ stop }: Path) => unique(stop.skills.flatMap(({ scopes }) => scopes))
+
+/** What the first caller needs in order to set off down this path, whatever its inputs. */
+export const firstScopes = (path: Path) => scopesOf(partsOf(path)[1] ?? path)
 
 /** The rules that allow the last call. */
 export function rulesBehind(policy: Policy, path: Path, now: number): readonly Rule[] {

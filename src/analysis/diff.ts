@@ -2,9 +2,9 @@ import { entry, unique } from '../core/collections.js'
 import type { Policy } from '../policy/model.js'
 import { type Access, accessOf, byImportance } from './access.js'
 import type { Calls } from './graph.js'
-import type { Path } from './path.js'
+import { formatPath } from './path.js'
 import { Reach } from './reach.js'
-import { type State, wouldLoop } from './search.js'
+import type { State } from './search.js'
 import { diffSettings, type Setting } from './settings-diff.js'
 
 export interface ChangedAccess extends Access {
@@ -49,10 +49,11 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
     }
   }
 
-  const shown = new Set(gained.map(({ path, target }) => `${routeStart(path)} ${target}`))
+  const shown = new Set(gained.map(({ path, target }) => `${formatPath(path)} ${target}`))
   for (const access of newRoutes(before, after)) {
-    if (!shown.has(`${routeStart(access.path)} ${access.target}`))
-      changed.push({ ...access, what: ['new route'], widens: true })
+    const key = `${formatPath(access.path)} ${access.target}`
+    if (!shown.has(key)) changed.push({ ...access, what: ['new route'], widens: true })
+    shown.add(key)
   }
   return {
     gained: gained.sort(byImportance),
@@ -61,10 +62,6 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
     settings,
   }
 }
-
-/** Who makes the last call, and whether while serving something. */
-const routeStart = ({ before, restart }: Path) =>
-  restart || before?.length === 0 ? `${before?.stop.party.name} unasked` : before?.stop.name
 
 /** For each caller and what it is serving, the lists of calls that it can make, each with a chain that gets there. */
 function routesOf(reach: Reach): Map<string, Map<Calls, State>> {
@@ -82,24 +79,23 @@ function routesOf(reach: Reach): Map<string, Map<Calls, State>> {
   return routes
 }
 
-/** Calls that could not be made before, even where their target was in reach some other way. */
+/** What a skill now leads to that it did not, even where that was in reach some other way. */
 function* newRoutes(before: Reach, after: Reach): Generator<Access> {
   const old = routesOf(before)
   const names = new Map<Calls, Set<string>>()
   const namesIn = (calls: Calls) =>
     entry(names, calls, () => new Set(calls.stops.flatMap(({ skills }) => skills.map(({ name }) => name))))
   for (const [start, lists] of routesOf(after)) {
-    const known = [...(old.get(start)?.keys() ?? [])].map(namesIn)
-    const reported = new Set<string>()
-    for (const [calls, state] of lists) {
-      for (const stop of calls.stops) {
-        for (const { name } of stop.skills) {
-          if (known.some((set) => set.has(name)) || reported.has(name) || wouldLoop(state, stop)) continue
-          reported.add(name)
-          const restart = state.hops === 0 && state.path.length > 0
-          yield accessOf(name, { before: state.path, stop, length: state.path.length + 1, restart })
-        }
-      }
+    const oldLists = old.get(start) ?? new Map<Calls, State>()
+    const known = [...oldLists.keys()].map(namesIn)
+    const wasDirect = (name: string) => known.some((set) => set.has(name))
+    if ([...lists.keys()].every((calls) => [...namesIn(calls)].every(wasDirect))) continue
+
+    const ledTo = before.search([...oldLists.values()])
+    const origins = new Set([...lists.values()].map(({ path }) => path))
+    for (const [target, path] of after.search([...lists.values()])) {
+      const newlyDirect = path.before !== undefined && origins.has(path.before) && !wasDirect(target)
+      if (newlyDirect || !ledTo.has(target)) yield accessOf(target, path)
     }
   }
 }

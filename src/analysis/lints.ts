@@ -2,15 +2,24 @@ import { entry, unique } from '../core/collections.js'
 import { splitName, tenantOf } from '../core/names.js'
 import type { Place, Problem } from '../core/problem.js'
 import { Refusal } from '../core/refusal.js'
-import type { TestResult } from '../policy/described-call.js'
+import { firstBrokenLink, type TestResult } from '../policy/described-call.js'
 import { connects, findRule, holdsFor, otherTenants } from '../policy/lookup.js'
-import type { Party, Policy, Rule } from '../policy/model.js'
+import type { Party, Policy, PolicyTest, Rule } from '../policy/model.js'
 import { patternsOf } from '../policy/patterns.js'
 import { rulesOf } from './graph.js'
 import type { Reach } from './reach.js'
 
 export interface Lint extends Problem {
-  readonly lint: 'expired' | 'dead' | 'redundant' | 'untested' | 'unbacked' | 'partial' | 'no-why'
+  readonly lint:
+    | 'expired'
+    | 'dead'
+    | 'redundant'
+    | 'untested'
+    | 'unbacked'
+    | 'partial'
+    | 'no-why'
+    | 'unreachable'
+    | 'unread'
 }
 
 const lint = (name: Lint['lint'], place: Place, message: string, fix: string): Lint => ({
@@ -48,8 +57,16 @@ export function findLints(policy: Policy, grants: Reach, tests: readonly TestRes
   return [
     ...ruleLints,
     ...policy.requirements.flatMap(untested),
+    ...policy.tests.flatMap((test) => unreachable(policy, test, now)),
     ...agents.flatMap((agent) => [...unbacked(policy, grants, agent, now), ...partial(policy, agent, now)]),
   ]
+}
+
+function unreachable(policy: Policy, { path, expect, place }: PolicyTest, now: number): Lint[] {
+  const broken = expect === 'allow' ? firstBrokenLink(policy, path, now) : undefined
+  if (!broken) return []
+  const message = `this test expects allow, but its earlier call to ${broken.step} is ${broken.reason}`
+  return [lint('unreachable', place, message, 'give it a path that a chain can take')]
 }
 
 function usedRules(policy: Policy, grants: Reach, now: number): Set<Rule> {

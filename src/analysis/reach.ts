@@ -22,11 +22,11 @@ export class Reach {
   /** By the chains that this agent starts. */
   from(firstCaller: string): Map<string, Path> {
     const party = this.policy.parties.get(firstCaller)
-    return this.#search(party?.startsChains ? [{ stop: wholeAgent(party), hops: 0 }] : [])
+    return this.search(party?.startsChains ? [{ stop: wholeAgent(party), hops: 0 }] : [])
   }
 
   fromAnyone(options?: SearchOptions): Map<string, Path> {
-    return this.#search(
+    return this.search(
       this.firstCallers.map((party) => ({ stop: wholeAgent(party), hops: 0 })),
       options,
     )
@@ -34,10 +34,10 @@ export class Reach {
 
   /** By an agent that has been called, at best: as hop 1, from its own tenant. Without a `stop`, for all its skills at once. */
   whileServing(party: Party, stop = wholeAgent(party)): Map<string, Path> {
-    return this.#search([{ stop, hops: 1 }])
+    return this.search([{ stop, hops: 1 }])
   }
 
-  #search(origins: readonly Origin[], options?: SearchOptions): Map<string, Path> {
+  search(origins: readonly Origin[], options?: SearchOptions): Map<string, Path> {
     const bySkill = new Map<string, Path>()
     for (const [{ skills }, path] of search(this.graph, origins, options)) {
       for (const { name } of skills) if (!bySkill.has(name)) bySkill.set(name, path)

@@ -12,7 +12,9 @@ export interface State extends Position {
   readonly watched: boolean
 }
 
-export interface Origin {
+export type Origin = State | Start
+
+interface Start {
   readonly stop: Stop
   /** 0 for a first caller; 1 for an agent that is taken to have been called. */
   readonly hops: 0 | 1
@@ -43,7 +45,7 @@ export function search(graph: CallGraph, origins: readonly Origin[], options: Se
 
 const count = (names: readonly string[], name: string) => names.reduce((sum, one) => sum + (one === name ? 1 : 0), 0)
 
-export const wouldLoop = ({ callers }: Position, { party }: Stop) => count(callers, party.name) >= party.maxVisits
+const wouldLoop = ({ callers }: Position, { party }: Stop) => count(callers, party.name) >= party.maxVisits
 
 class Round {
   readonly found = new Map<Stop, Path>()
@@ -61,8 +63,9 @@ class Round {
 
   /** Returns the agents that must be tracked for the result to be exact. */
   run(origins: readonly Origin[]): string[] {
-    for (const { stop, hops } of origins) {
-      this.#offer(this.#origin({ before: undefined, stop, length: 0, restart: false }, hops, false))
+    for (const origin of origins) {
+      const start = { before: undefined, stop: origin.stop, length: 0, restart: false }
+      this.#offer('path' in origin ? origin : this.#origin(start, origin.hops, false))
     }
     for (const state of this.#queue) this.#expand(state)
     return this.#loops

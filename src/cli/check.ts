@@ -1,17 +1,19 @@
 import type { Command } from 'commander'
 import { byPlace, checkPolicy } from '../analysis/check.js'
+import type { Lint } from '../analysis/lints.js'
 import { formatProblem, type Problem } from '../core/problem.js'
 import { plural } from '../core/text.js'
 import { compilePolicy } from '../policy/compile.js'
-import { readPolicyFiles } from '../policy/read.js'
+import { readPolicyFiles, unreadPolicyFiles } from '../policy/read.js'
 import { type FormatOptions, formatOptions, print, printJson } from './output/formats.js'
+import { usualPolicies } from './policy-source.js'
 
 export function registerCheck(program: Command): void {
   const [format, json] = formatOptions('text', 'github')
   program
     .command('check')
     .description("check a policy's schema and names, prove its never rules, and run its tests")
-    .argument('[policies]', 'a policy file or folder', 'policies')
+    .argument('[policies]', 'a policy file or folder', usualPolicies())
     .option('--strict', 'fail on lints too')
     .addOption(format)
     .addOption(json)
@@ -20,7 +22,7 @@ export function registerCheck(program: Command): void {
       const { policy, ...compiled } = compilePolicy(files)
       const found = policy && checkPolicy(policy, Date.now())
       const problems = [...compiled.problems, ...compiled.testProblems, ...(found?.problems ?? [])].sort(byPlace)
-      const lints = found?.lints ?? []
+      const lints = [...(await unreadPolicyFiles(path)).map(unread), ...(found?.lints ?? [])]
       const passed = found?.tests.filter((result) => result.passed).length ?? 0
       const proved = found?.nevers.filter(({ breach }) => !breach).length ?? 0
       const tests = { passed, failed: (found?.tests.length ?? 0) - passed }
@@ -49,6 +51,16 @@ export function registerCheck(program: Command): void {
       )
     })
 }
+
+const unread = (file: string): Lint => ({
+  file,
+  line: 1,
+  column: 1,
+  source: '',
+  lint: 'unread',
+  message: 'this file is in a sub-folder, so it is not part of the policy',
+  fix: 'move it up beside the others, or into a folder named examples',
+})
 
 /** A GitHub Actions workflow command. */
 function annotation({ file, line, column, message, fix }: Problem, severity: string): string {

@@ -64,9 +64,9 @@ export function registerExplain(program: Command): void {
           recorded.outcome !== explanation.outcome &&
           `It was still refused, as ${recorded.outcome}: ${record?.detail}`,
       ].filter((note) => typeof note === 'string')
-      process.exitCode = explanation.outcome === 'allow' ? 0 : 1
+      process.exitCode = explanation.outcome === 'allow' && !broken ? 0 : 1
       if (options.json) printJson({ ...explanation, recorded, notes })
-      else print(report(facts, explanation, notes))
+      else print(report(call?.path ?? pathOf(facts), explanation, notes))
     })
 }
 
@@ -74,9 +74,9 @@ async function findRecord(id: string, audit: string | undefined): Promise<ReadRe
   if (audit === undefined) throw new Error('--decision needs --audit FILE')
   for await (const line of auditLines(audit)) {
     const record = line.includes(id) ? parseRecord(line) : undefined
-    if (record?.id === id) return record
+    if (record?.id.startsWith(id) && id.length >= 8) return record
   }
-  throw new Error(`${audit} has no decision ${quote(id)}`)
+  throw new Error(`${audit} has no decision ${quote(id)}; give at least its first 8 characters`)
 }
 
 function describe(
@@ -97,14 +97,18 @@ function describe(
   return { path, scopes, webhook, inputs: Object.fromEntries(inputs) }
 }
 
+const pathOf = (facts: Facts) => [
+  ...callersOf(facts),
+  facts.skill === undefined ? facts.target : `${facts.target}/${facts.skill}`,
+]
+
 function report(
-  facts: Facts,
+  path: readonly string[],
   { outcome, checks, cause, rules, changes }: Explanation,
   notes: readonly string[],
 ): string {
-  const target = facts.skill === undefined ? facts.target : `${facts.target}/${facts.skill}`
   const blocks = [
-    [`${[...callersOf(facts), target].join(' → ')}: ${outcome}`],
+    [`${path.join(' → ')}: ${outcome}`, ...notes],
     checks.flatMap(({ check, result }) => [
       `  ${MARKS[result]} ${check}`,
       ...(result === 'failed' ? [`      ${cause}`] : []),
@@ -113,7 +117,6 @@ function report(
     changes.length > 0
       ? ['The smallest change that would allow it:', ...changes.map((change, at) => `  ${at + 1}. ${change}`)]
       : [],
-    notes,
   ]
   return blocks
     .filter((lines) => lines.length > 0)

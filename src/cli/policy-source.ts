@@ -9,7 +9,11 @@ import { compileOrThrow } from '../policy/compile.js'
 import type { Party, Policy } from '../policy/model.js'
 import { isPolicyFile, readPolicyFiles } from '../policy/read.js'
 
-export const policiesOption = () => new Option('-p, --policies <path>', 'a policy file or folder').default('policies')
+/** `hopward init` starts a project off with a single file. */
+export const usualPolicies = () => (!existsSync('policies') && existsSync('policy.yaml') ? 'policy.yaml' : 'policies')
+
+export const policiesOption = () =>
+  new Option('-p, --policies <path>', 'a policy file or folder').default(usualPolicies())
 
 export const loadPolicy = async (path: string) => compileOrThrow(await readPolicyFiles(path))
 

@@ -24,7 +24,7 @@ export function registerWhoCan(program: Command): void {
     .argument('<target>', 'tenant/agent/skill, tenant/agent, tenant/* or "*"')
     .action(async (target: string, options: Options) => {
       const policy = await loadPolicy(options.policies)
-      const pattern = target.replace(/^([^/]+\/[^/]+)\/\*$/, '$1')
+      const pattern = policy.tenants.includes(target) ? `${target}/*` : target.replace(/^([^/]+\/[^/]+)\/\*$/, '$1')
       const wildcards = ['*', ...policy.tenants.map((tenant) => `${tenant}/*`)]
       if (!pattern.includes('*')) partyNamed(policy, pattern)
       else if (!wildcards.includes(pattern))

@@ -42,7 +42,7 @@ export function registerReplay(program: Command): void {
         totals.notListed > 0 && `${totals.notListed} of them are of further kinds, which are not listed.`,
         unusedGrants.length > 0 &&
           table(
-            ['grant never used', 'at'],
+            ['grant never used here', 'at'],
             unusedGrants.map(({ id, at }) => [id, at]),
           ),
         totals.withoutFacts > 0 && `${plural(totals.withoutFacts, 'record')} had no call for a policy to judge.`,

@@ -110,6 +110,9 @@ export class Names {
 
   #agentFix(pattern: string, agent: string): string | undefined {
     if (/,|\s\S+\//.test(pattern)) return 'write several names as a list: [a/b, a/c]'
+    if (this.#merged.owners.size > 0 && agent.includes('/') && !this.#merged.tenants.has(tenantOf(agent))) {
+      return `no file here declares the tenant ${tenantOf(agent)}: correct the name, or check the whole folder`
+    }
     if (this.#merged.groups.has(agent)) return `write ${GROUP}${agent} for the group`
     return this.#merged.tenants.has(agent) ? `write ${agent}/* for a whole tenant` : suggest(agent, this.#skills.keys())
   }

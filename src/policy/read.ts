@@ -13,3 +13,13 @@ export async function readPolicyFiles(path: string): Promise<SourceFile[]> {
   if (names.length === 0) throw new Error(`${path} holds no .yaml, .yml or .json file`)
   return readFiles(names.map((name) => join(path, name)))
 }
+
+/** Policy files one folder down, which are not read although whoever put them there may think so. */
+export async function unreadPolicyFiles(path: string): Promise<string[]> {
+  const namesIn = (folder: string) => readdir(folder).catch(() => [])
+  const folders = (await namesIn(path)).filter((name) => !name.startsWith('.') && name !== 'examples')
+  const found = folders.map(async (name) =>
+    (await namesIn(join(path, name))).filter(isPolicyFile).map((file) => join(path, name, file)),
+  )
+  return (await Promise.all(found)).flat()
+}

@@ -1,4 +1,4 @@
-import { type Access, rulesBehind, scopesOf } from '../../analysis/access.js'
+import { type Access, firstScopes, rulesBehind } from '../../analysis/access.js'
 import { formatPath, partsOf, stepsOf } from '../../analysis/path.js'
 import { entry } from '../../core/collections.js'
 import { formatPlace } from '../../core/problem.js'
@@ -23,7 +23,9 @@ export function printAccess(
   const rulesOf = ({ path }: Access) =>
     rulesBehind(policy, path, now).map(({ id, place }) => ({ id, at: formatPlace(place) }))
   if (format === 'json') {
-    printJson(all.map((access) => ({ ...accessJson(access), scopes: scopesOf(access.path), rules: rulesOf(access) })))
+    printJson(
+      all.map((access) => ({ ...accessJson(access), scopes: firstScopes(access.path), rules: rulesOf(access) })),
+    )
   } else if (format === 'mermaid') print(mermaid(all))
   else if (format === 'table' && all.length === 0) print(whenEmpty)
   else {
@@ -31,7 +33,7 @@ export function printAccess(
       access.caller,
       access.target,
       access.crossing ? 'yes' : 'no',
-      scopesOf(access.path).join(' '),
+      firstScopes(access.path).join(' '),
       rulesOf(access)
         .map(({ id, at }) => `${id} (${at})`)
         .join(', '),
