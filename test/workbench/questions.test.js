@@ -44,7 +44,12 @@ describe.concurrent('who-can and reach', () => {
   test('who-can gives each first caller with a shortest path and its last rule', async () => {
     const { json } = await ask('who-can retail/stock-db/read-stock --json')
     expect(json).toMatchObject([
-      { caller: 'acme/buyer', crossing: true, scopes: ['stock:read'], rules: [{ id: 'allow.inventory-keeps-stock' }] },
+      {
+        caller: 'acme/buyer',
+        crossing: true,
+        scopes: ['inventory:read'],
+        rules: [{ id: 'allow.inventory-keeps-stock' }],
+      },
       { caller: 'retail/storefront', crossing: false },
     ])
     expect(json.map(({ path }) => path.length)).toEqual([3, 3])
