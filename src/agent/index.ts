@@ -14,6 +14,8 @@ export interface GatewayOptions {
   agent: string
   /** Reads the gateway's keys and makes onward calls. Give one that holds your CA and this agent's credentials. */
   fetch?: typeof fetch
+  /** The public URLs of other gateways that share its key set, such as other agents' sidecars. */
+  peers?: readonly string[]
   /** The gateway's public keys, in place of reading them from the gateway. */
   jwks?: JSONWebKeySet
   /** Accepts an `http:` public URL that is not on loopback. */
@@ -23,7 +25,7 @@ export interface GatewayOptions {
 export interface VerifiedCall extends Identity {
   /** The ticket, the trace and the parent task, to send with each call that this one causes. */
   onwardHeaders: Record<string, string>
-  /** Adds `onwardHeaders` to requests for the gateway's origin, and to no others. */
+  /** Adds `onwardHeaders` to requests for the gateway and its `peers`, and to no others. */
   fetch: typeof fetch
 }
 
@@ -51,12 +53,10 @@ export function trustGateway(options: GatewayOptions): TrustedGateway {
   const { publicUrl, agent, jwks, fetch: send = fetch } = options
   // Without an audience, an identity made for any other agent would pass.
   if (!agent) throw new TypeError('agent must be this agent’s name in the policy, such as retail/orders')
-  if (!URL.canParse(publicUrl)) throw new TypeError(`publicUrl must be a URL, not ${JSON.stringify(publicUrl)}`)
-  const { protocol, hostname, origin } = new URL(publicUrl)
-  const plaintextAccepted = LOOPBACK.test(hostname) || options.unsafePlaintext
-  if (protocol !== 'https:' && !(protocol === 'http:' && plaintextAccepted)) {
-    throw new TypeError('publicUrl must use https, unless it is on loopback or unsafePlaintext is set')
-  }
+  const origins = [
+    originOf('publicUrl', publicUrl, options),
+    ...(options.peers ?? []).map((peer) => originOf('each of peers', peer, options)),
+  ]
   const verifyIdentity = identityVerifier({ publicUrl, agent, jwks, fetch: send })
 
   return {
@@ -64,7 +64,16 @@ export function trustGateway(options: GatewayOptions): TrustedGateway {
       const request = readIncoming(incoming)
       const identity = await verifyIdentity(request.header('hopward-identity'))
       const headers = onwardHeaders(request.header, taskId ?? request.taskId)
-      return { ...identity, onwardHeaders: headers, fetch: fetchWithHeaders(send, origin, headers) }
+      return { ...identity, onwardHeaders: headers, fetch: fetchWithHeaders(send, origins, headers) }
     },
   }
+}
+
+function originOf(option: string, url: string, { unsafePlaintext }: GatewayOptions): string {
+  if (!URL.canParse(url)) throw new TypeError(`${option} must be a URL, not ${JSON.stringify(url)}`)
+  const { protocol, hostname, origin } = new URL(url)
+  if (protocol !== 'https:' && !(protocol === 'http:' && (LOOPBACK.test(hostname) || unsafePlaintext))) {
+    throw new TypeError(`${option} must use https, unless it is on loopback or unsafePlaintext is set`)
+  }
+  return origin
 }

@@ -14,10 +14,14 @@ export function onwardHeaders(header: HeaderReader, taskId: string | undefined):
   return headers
 }
 
-export function fetchWithHeaders(send: typeof fetch, origin: string, added: Record<string, string>): typeof fetch {
+export function fetchWithHeaders(
+  send: typeof fetch,
+  origins: readonly string[],
+  added: Record<string, string>,
+): typeof fetch {
   return async (input, init) => {
     const request = typeof input === 'string' || input instanceof URL ? undefined : input
-    if (new URL(request?.url ?? String(input)).origin !== origin) return send(input, init)
+    if (!origins.includes(new URL(request?.url ?? String(input)).origin)) return send(input, init)
 
     const headers = new Headers(init?.headers ?? request?.headers)
     for (const [name, value] of Object.entries(added)) headers.set(name, value)

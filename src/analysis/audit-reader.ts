@@ -4,6 +4,7 @@ import { pipeline, type Readable } from 'node:stream'
 import { createGunzip } from 'node:zlib'
 import { z } from 'zod'
 import { type Facts, INTENTS, type Intent } from '../policy/facts.js'
+import { inputsSchema } from '../policy/inputs.js'
 
 const texts = z.array(z.string())
 const count = z.int().min(0)
@@ -16,9 +17,7 @@ const auditedFacts = z.object({
     z.object({ ticket: z.literal('none'), hops: count }),
     z.object({ ticket: z.enum(['live', 'expired']), hops: count, upstream: texts, serving: texts, calls: count }),
   ]),
-  inputs: z
-    .record(z.string(), z.union([z.number(), z.boolean(), z.string(), z.object({ near: z.number() })]))
-    .optional(),
+  inputs: inputsSchema.optional(),
   webhook: z.string().optional(),
   foreignTask: z.boolean().optional(),
 })

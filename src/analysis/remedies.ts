@@ -3,7 +3,7 @@ import { formatPlace } from '../core/problem.js'
 import { Refusal } from '../core/refusal.js'
 import { indexRules } from '../policy/compile-rules.js'
 import { decide } from '../policy/decide.js'
-import { callersOf, type Facts } from '../policy/facts.js'
+import { callersOf, type Facts, hopOf } from '../policy/facts.js'
 import { hasType } from '../policy/inputs.js'
 import { findRule, holdsFor, otherTenants, skillsNeeded } from '../policy/lookup.js'
 import type { Party, Policy, Rule, Skill } from '../policy/model.js'
@@ -83,7 +83,7 @@ function remedy(trial: Trial, { reason, fields }: Refusal): Remedy {
         withParty(trial, { ...caller, startsChains: true }),
       ]
     case 'chain_too_deep':
-      return raise('maxHops', ('hops' in chain ? chain.hops : 0) + (target.kind === 'agent' ? 1 : 0))
+      return raise('maxHops', hopOf({ hops: 0, ...chain }, target))
     case 'chain_budget':
       return raise('maxCallsPerChain', ('calls' in chain ? chain.calls : 0) + 1)
     case 'chain_loop': {

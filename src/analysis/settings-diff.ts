@@ -1,6 +1,6 @@
 import { unique } from '../core/collections.js'
 import { credentialsOf, isImpliedBy } from '../policy/identify.js'
-import type { Party, Policy, Requirement, Rule, Skill } from '../policy/model.js'
+import type { Party, Policy, RateLimit, Requirement, Rule, Skill } from '../policy/model.js'
 import type { Condition, Identity } from '../policy/schema.js'
 
 /** A changed term of access, which a list of who reaches what would not show. */
@@ -51,6 +51,7 @@ export function diffSettings(before: Policy, after: Policy): Setting[] {
     }
   }
   diffRules(before, after, settings)
+  diffRateLimits(before, after, settings)
   return settings
 }
 
@@ -156,5 +157,36 @@ function diffRules(before: Policy, after: Policy, into: Setting[]): void {
         (a, b) => (is.kind === 'allow' ? b > a : b < a),
       )
     }
+  }
+}
+
+function diffRateLimits(before: Policy, after: Policy, into: Setting[]): void {
+  const show = (limit: RateLimit | undefined) => {
+    if (!limit) return NONE
+    const caps = [
+      limit.requests && `${limit.requests} every ${showDuration(limit.every)}`,
+      limit.streams !== undefined && `${limit.streams} streams`,
+    ]
+    return `${caps.filter(Boolean).join(', ')} for each ${limit.per} of ${showList(limit.from)}`
+  }
+  const loosened = (was: RateLimit | undefined, is: RateLimit | undefined) => {
+    if (!was || !is) return !is
+    const rose = (cap: 'requests' | 'streams') =>
+      (is[cap] ?? Number.POSITIVE_INFINITY) > (was[cap] ?? Number.POSITIVE_INFINITY)
+    return (
+      rose('requests') ||
+      rose('streams') ||
+      is.every < was.every ||
+      shrunk(was.from, is.from) ||
+      (is.per === 'caller' && was.per === 'tenant')
+    )
+  }
+  for (const id of unique([...before.rateLimits, ...after.rateLimits].map((limit) => limit.id))) {
+    comparer(id, before, after, into)(
+      'limit',
+      ({ rateLimits }) => rateLimits.find((limit) => limit.id === id),
+      show,
+      loosened,
+    )
   }
 }

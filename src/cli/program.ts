@@ -13,6 +13,7 @@ import { registerReplay } from './replay.js'
 import { registerSchema } from './schema.js'
 import { registerSecret } from './secret.js'
 import { registerServe } from './serve.js'
+import { registerStore } from './store.js'
 import { registerWhoami } from './whoami.js'
 
 export function createProgram(): Command {
@@ -24,6 +25,7 @@ export function createProgram(): Command {
     registerDemo,
     registerCerts,
     registerKeys,
+    registerStore,
     registerSecret,
     registerWhoami,
     registerCheck,

@@ -9,6 +9,8 @@ export function registerServe(program: Command): void {
       // Loaded late, so that the policy commands start without the server's libraries.
       const { startGateway } = await import('../server/start.js')
       const gateway = await startGateway(config)
-      for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => void gateway.close())
+      // Exits outright, since a collector or an audit sink that is stuck must not keep the process.
+      for (const signal of ['SIGINT', 'SIGTERM'])
+        process.once(signal, () => gateway.close().then(() => process.exit(0)))
     })
 }

@@ -7,6 +7,7 @@ import { type Config, hasBundle, type IssuerConfig, listensWithTls, TENANT_PLACE
 /** What the schema cannot say: how the settings bear on each other. */
 export function crossCheck(config: Config, file: YamlFile): void {
   checkListener(config, file)
+  checkStore(config, file)
   const taken = new Set<string>()
   const claim = (what: unknown[], path: Path, message: string, fix?: string) => {
     if (taken.has(JSON.stringify(what))) file.report(path, message, fix)
@@ -124,4 +125,24 @@ function checkUpstreamTls(config: Config, name: string, file: YamlFile): void {
   const domain = parseSpiffeId(tls.spiffeId ?? '')?.trustDomain
   if (domain && tls.ca) file.report(path, "a SPIFFE ID is checked against its domain's bundle", 'remove ca')
   if (domain && !hasBundle(config, domain)) file.report(path, `${domain} has no bundle`, 'add it under trustDomains')
+}
+
+function checkStore({ store: { url, ca, cert, key, unsafePlaintext }, keys }: Config, file: YamlFile): void {
+  if (url === undefined) return
+  if (!keys)
+    file.report(
+      ['store'],
+      'gateways that share a store must share their keys',
+      'add `keys`, from `hopward keys new --out FILE`',
+    )
+  if (Boolean(cert) !== Boolean(key)) file.report(['store'], 'cert and key go together')
+  if (url.startsWith('rediss:')) return
+  if (ca || cert) file.report(['store', 'url'], 'certificates are set, but the URL is plain', 'start it with rediss://')
+  else if (!isLoopback(new URL(url).hostname) && !unsafePlaintext) {
+    file.report(
+      ['store', 'url'],
+      'the store is plain TCP beyond loopback',
+      'use rediss://, or set `unsafePlaintext: true` here',
+    )
+  }
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod'
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
-import { closed, list, orEmpty, positiveDuration, section, text } from '../files/fields.js'
+import { closed, duration, list, orEmpty, positiveDuration, section, text } from '../files/fields.js'
 import { flag, inputPath, origin, outputPath, spiffeId, trustDomain, url, whole } from './fields.js'
 import { issuerSchema, meshSchema, workloadApiSchema } from './identity-schema.js'
 
@@ -56,6 +56,28 @@ const upstreamSchema = (path: ReturnType<typeof inputPath>) =>
     unsafePlaintext: flag,
   })
 
+const storeSchema = (path: ReturnType<typeof inputPath>) =>
+  closed({
+    url: text
+      .refine(
+        (written) => /^rediss?:\/\/[^?#]+$/.test(written) && URL.canParse(written),
+        'expected redis://host:port or rediss://host:port',
+      )
+      .optional()
+      .describe('Valkey or Redis, shared by replicas. Default: a file in dataDir.'),
+    username: text.optional(),
+    password: text.optional(),
+    ca: path.optional(),
+    cert: path.optional(),
+    key: path.optional(),
+    prefix: z
+      .string()
+      .regex(/^[\w:.-]*$/, 'expected letters, digits and : . - _')
+      .default('hopward:'),
+    retention: positiveDuration.optional().describe('How long owners are kept. Default: for ever.'),
+    unsafePlaintext: flag,
+  })
+
 const limitsSchema = closed({
   maxBodyBytes: whole(1024, 256 * MIB).default(16 * MIB),
   maxReplyBytes: whole(1024, 256 * MIB).default(64 * MIB),
@@ -87,6 +109,8 @@ export function configSchema(folder: string) {
     policies: path.prefault('policies'),
     shadowPolicies: path.optional().describe('Judged beside the live policy. It only ever writes to the audit log.'),
     dataDir: outputPath(folder).prefault('data'),
+    store: orEmpty(storeSchema(path)),
+    shutdown: orEmpty(closed({ delay: duration.prefault('0s'), timeout: positiveDuration.prefault('25s') })),
     keys: path.optional(),
     audit: orEmpty(closed({ file: outputPath(folder).optional() })),
     allowedOrigins: list(origin).describe('Web origins, besides publicUrl, whose pages may call.'),

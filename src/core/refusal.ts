@@ -42,6 +42,8 @@ export interface RefusalFields {
   readonly scopes?: readonly string[]
   /** The `error` of an OAuth challenge. */
   readonly challenge?: string
+  /** In seconds. */
+  readonly retryAfter?: number
   readonly http?: number
 }
 

@@ -1,5 +1,5 @@
 import { generateKeyPairSync, randomBytes, randomUUID } from 'node:crypto'
-import { link, mkdir, rm, writeFile } from 'node:fs/promises'
+import { chmod, chown, link, mkdir, readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { z } from 'zod'
 import type { SourceFile } from '../files/yaml-file.js'
@@ -15,7 +15,7 @@ const keyFile = z.strictObject({ version: z.literal(1), keys: z.array(storedKey)
 
 export type StoredKey = z.output<typeof storedKey>
 
-export function generateKey(activeFrom: Date): StoredKey {
+function generateKey(activeFrom: Date): StoredKey {
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' })
   return storedKey.parse({
     kid: randomBytes(6).toString('hex'),
@@ -34,18 +34,58 @@ export function parseKeyFile({ name, bytes }: SourceFile): StoredKey[] {
   }
 }
 
-/** Writes a new key set whole or not at all. False when the file already exists. */
+/** Writes a new key set. False when the file already exists. */
 export async function createKeyFile(path: string): Promise<boolean> {
   await mkdir(dirname(path), { recursive: true, mode: 0o700 })
-  const draft = `${path}.${randomUUID()}`
-  const content = `${JSON.stringify({ version: 1, keys: [generateKey(new Date())] }, null, 2)}\n`
   try {
-    await writeFile(draft, content, { mode: 0o600, flush: true })
-    await link(draft, path)
+    await writeWhole(path, [generateKey(new Date())], link)
     return true
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'EEXIST') return false
     throw error
+  }
+}
+
+/**
+ * Adds a key that starts to sign `after` a delay, by when every gateway must have loaded it. A key that has
+ * been out of use for longer than `keep` is dropped.
+ */
+export async function rotateKeyFile(
+  name: string,
+  after: number,
+  keep: number,
+): Promise<{ added: StoredKey; dropped: StoredKey[] }> {
+  const path = await realpath(name)
+  const now = Date.now()
+  const added = generateKey(new Date(now + after))
+  const all = [...parseKeyFile({ name, bytes: await readFile(path) }), added]
+  const startOf = (key: StoredKey) => Date.parse(key.activeFrom)
+  const isOutworn = (key: StoredKey) => all.some((next) => startOf(next) > startOf(key) && startOf(next) <= now - keep)
+  // A key from an earlier rotation that is still waiting would otherwise take over from the new one.
+  const dropped = all.filter((key) => isOutworn(key) || startOf(key) > startOf(added))
+  const { mode, uid, gid } = await stat(path)
+  await writeWhole(
+    path,
+    all.filter((key) => !dropped.includes(key)),
+    async (draft) => {
+      await chown(draft, uid, gid)
+      await chmod(draft, mode)
+      await rename(draft, path)
+    },
+  )
+  return { added, dropped }
+}
+
+/** A gateway never sees half a key set. */
+async function writeWhole(
+  path: string,
+  keys: readonly StoredKey[],
+  install: (draft: string, path: string) => Promise<void>,
+) {
+  const draft = `${path}.${randomUUID()}`
+  try {
+    await writeFile(draft, `${JSON.stringify({ version: 1, keys }, null, 2)}\n`, { mode: 0o600, flush: true })
+    await install(draft, path)
   } finally {
     await rm(draft, { force: true })
   }

@@ -7,7 +7,7 @@ import type { KeySet } from './key-set.js'
 /** What `Hopward-Chain` holds. Replicas of different releases exchange it, so a change needs a new binding. */
 export interface Ticket {
   readonly chainId: string
-  readonly traceId: string
+  readonly traceparent: string
   /** The callers so far, first to last. */
   readonly callers: readonly string[]
   /** The skills that the holder is serving. */
@@ -31,7 +31,7 @@ export function chainFacts(ticket: Ticket, now: number): ChainFacts {
 }
 
 /** The ticket for the target of a permitted call. It can end sooner than the one before it, never later. */
-export function nextTicket(policy: Policy, permit: Permit, held: Ticket | undefined, traceId: string): Ticket {
+export function nextTicket(policy: Policy, permit: Permit, held: Ticket | undefined, traceparent: string): Ticket {
   const { facts, skills } = permit
   const unstated = held ? Number.POSITIVE_INFINITY : policy.limits.chainLifetime
   // Polling a task must not hand its agent fresh authority, so only work gets a live ticket.
@@ -39,7 +39,7 @@ export function nextTicket(policy: Policy, permit: Permit, held: Ticket | undefi
   const expiresAt = lifetime === 0 ? 0 : Math.min(facts.now + lifetime, held?.expiresAt ?? Number.POSITIVE_INFINITY)
   return {
     chainId: held?.chainId ?? randomUUID(),
-    traceId,
+    traceparent,
     callers: callersOf(facts),
     serving: skills.map(({ id }) => id),
     hops: ('hops' in facts.chain ? facts.chain.hops : 0) + 1,

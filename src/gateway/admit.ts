@@ -1,8 +1,10 @@
 import { Refusal } from '../core/refusal.js'
 import { nextTicket, type Ticket } from '../delegation/ticket.js'
+import { formatTraceparent } from '../delegation/trace.js'
 import { decide, type Permit } from '../policy/decide.js'
 import type { Facts } from '../policy/facts.js'
 import type { Party } from '../policy/model.js'
+import { StoreError } from '../store/store.js'
 import type { Upstream } from '../upstream/upstream.js'
 import type { Asker } from './asker.js'
 import type { Exchange } from './exchange.js'
@@ -69,14 +71,36 @@ export function judge(exchange: Exchange, asker: Asker, ask: Ask, further: reado
   return permits
 }
 
-/** Charges the chain's budget for a judged call, and audits the allow. */
-export async function admit(exchange: Exchange, asker: Asker, judged: Permits | Refusal): Promise<Admission | Refusal> {
-  const permits = (asker.ticket && (await overBudget(exchange, asker.ticket, judged))) ?? judged
+/** What the call will take up if it goes on. */
+export interface Needs {
+  readonly stream?: boolean
+  /** Its reply will bring ids whose owner must be stored. */
+  readonly store?: boolean
+}
+
+/** Charges a judged call to its limits and its chain's budget, and audits the allow. */
+export async function admit(
+  exchange: Exchange,
+  asker: Asker,
+  judged: Permits | Refusal,
+  needs: Needs = {},
+): Promise<Admission | Refusal> {
+  const short = judged instanceof Refusal ? undefined : reserve(exchange, asker, needs)
+  const permits = short ?? (asker.ticket && (await overBudget(exchange, asker.ticket, judged))) ?? judged
   if (permits instanceof Refusal) return permits
   const [permit] = permits
-  const ticket = nextTicket(exchange.policy, permit, asker.ticket, exchange.trace.traceId)
+  const ticket = nextTicket(exchange.policy, permit, asker.ticket, formatTraceparent(exchange.settleTrace()))
   exchange.notes.chainId = ticket.chainId
   return (await exchange.allow(permit)) ?? { asker, permit, permits, ticket }
+}
+
+function reserve({ parts, wire }: Exchange, asker: Asker, needs: Needs): Refusal | undefined {
+  // Otherwise the agent would do the work, and the caller could never be told.
+  if (needs.store && parts.store.error) throw new StoreError(parts.store.error)
+  const release = needs.stream ? parts.throttle.openStream(asker) : undefined
+  if (release instanceof Refusal) return release
+  if (release) wire.onGone(release)
+  return undefined
 }
 
 /** Calls are judged as if the budget were whole, so that only allowed ones spend it, each in one atomic step. */

@@ -3,6 +3,7 @@ import type { Credentials } from '../core/credentials.js'
 import { malformed, Refusal } from '../core/refusal.js'
 import { sha256 } from '../core/text.js'
 import { chainFacts, openTicket, type Ticket } from '../delegation/ticket.js'
+import { traceOf } from '../delegation/trace.js'
 import type { ChainFacts } from '../policy/facts.js'
 import { type Caller, identify } from '../policy/identify.js'
 import type { Exchange } from './exchange.js'
@@ -13,6 +14,7 @@ export interface Asker extends Caller {
   readonly now: number
   readonly ticket: Ticket | undefined
   readonly chain: ChainFacts
+  readonly firstCaller: string
   /** Whose the tasks are that this call makes or names. */
   readonly owner: string
 }
@@ -42,10 +44,10 @@ export function askerOf(exchange: Exchange, credentials: Credentials): Asker | R
   if (sealed !== undefined) chain = ticket ? chainFacts(ticket, now) : { ticket: 'invalid' }
   notes.chainId = ticket?.chainId
   // An agent that copies only the ticket still stays in the trace.
-  if (ticket && !exchange.trace.continued) exchange.trace = { ...exchange.trace, traceId: ticket.traceId }
+  if (ticket && exchange.trace.origin === 'new') exchange.trace = traceOf(ticket.traceparent, 'ticket')
 
-  const owner = ownerKey(caller, ticket?.callers[0] ?? agent.name)
-  return { agent, token, proofs, credentials, now, ticket, chain, owner }
+  const firstCaller = ticket?.callers[0] ?? agent.name
+  return { agent, token, proofs, credentials, now, ticket, chain, firstCaller, owner: ownerKey(caller, firstCaller) }
 }
 
 /** Reads the body of a known caller only, and then judges who that is by the policy of the later moment. */
@@ -54,6 +56,8 @@ export async function receive(exchange: Exchange): Promise<{ asker: Asker; body:
   if (credentials instanceof Refusal) return credentials
   let asker = askerOf(exchange, credentials)
   if (asker instanceof Refusal) return asker
+  const limited = asker.agent.rateLimits.length > 0 && (await exchange.parts.throttle.countRequest(asker, asker.now))
+  if (limited) return limited
   const body = await exchange.wire.readBody()
   if (body instanceof Refusal) return body
 

@@ -1,41 +1,27 @@
 import { randomUUID } from 'node:crypto'
 import type { OutgoingHttpHeaders } from 'node:http'
 import type { Binding } from '../bindings/binding.js'
-import { metadataUrl } from '../bindings/mcp/resource-metadata.js'
+import { challengeFor } from '../bindings/challenge.js'
 import type { Wire } from '../bindings/wire.js'
 import { unique } from '../core/collections.js'
 import { Refusal } from '../core/refusal.js'
 import { type Trace, traceOf } from '../delegation/trace.js'
-import { ASYMMETRIC_ALGORITHMS } from '../identity/signing-keys.js'
 import type { Permit } from '../policy/decide.js'
-import { callersOf, type Facts } from '../policy/facts.js'
 import type { Policy } from '../policy/model.js'
-import { matchWebhook, parseWebhook } from '../policy/webhooks.js'
 import type { AuditRecord } from '../telemetry/audit-record.js'
+import { auditRecord, type Notes } from './audit-record.js'
 import type { Parts } from './parts.js'
-
-/** What has been learnt of a request so far, for its audit record. */
-interface Notes {
-  target?: string | undefined
-  operation?: string
-  caller?: string
-  subject?: string | undefined
-  secret?: string | undefined
-  chainId?: string | undefined
-  task?: string | undefined
-  parentTask?: string | undefined
-  facts?: Facts
-  shadow?: AuditRecord['shadow']
-}
 
 /** One request's passage through the gateway. Every outcome leaves through here, and so is audited. */
 export class Exchange {
   readonly id: string = randomUUID()
-  readonly notes: Notes = {}
+  readonly startedAt = performance.now()
+  readonly notes: Notes
   /** Set when the request is judged: a slow body must not keep an old policy alive. */
   policy: Policy
   trace: Trace
-  #allowed = false
+  #lastRecord: AuditRecord | undefined
+  #traced = false
 
   constructor(
     readonly parts: Parts,
@@ -43,14 +29,25 @@ export class Exchange {
     readonly binding: Binding,
   ) {
     this.policy = parts.policy.current
-    this.trace = traceOf(wire.header('traceparent'))
+    this.trace = traceOf(wire.header('traceparent'), 'caller')
+    this.notes = { binding: binding.label, peer: wire.peer }
+  }
+
+  /** The span starts late and is backdated, because only the ticket may say which trace it belongs to. */
+  settleTrace(): Trace {
+    if (this.#traced || !this.parts.tracing) return this.trace
+    this.#traced = true
+    const span = this.parts.tracing.start(this.notes.operation ?? 'request', this.trace, this.startedAt)
+    this.trace = span.trace
+    // A moment later, so that the record of a call that was cut short is in.
+    this.wire.onGone(() => setImmediate(() => span.end(this.#lastRecord, this.notes.task)))
+    return this.trace
   }
 
   /** Records the allow. A call that cannot be audited does not go on. */
   async allow(permit?: Permit): Promise<Refusal | undefined> {
     const rule = permit && unique(permit.rules.map(({ id }) => id)).join(' ')
-    const record = this.#record(this.id, undefined, rule || undefined)
-    this.#allowed = true
+    const record = this.#record(undefined, rule || undefined)
     if (!(await this.parts.audit.write(record))) return new Refusal('unavailable', { detail: 'the audit log failed' })
     this.#count(record)
     return undefined
@@ -58,7 +55,7 @@ export class Exchange {
 
   /** Records a refusal, or a failure after an allow, and returns the record's id. */
   async recordRefusal(refusal: Refusal): Promise<string> {
-    const record = this.#record(this.#allowed ? randomUUID() : this.id, refusal, refusal.fields.rule)
+    const record = this.#record(refusal, refusal.fields.rule)
     this.#count(record)
     await this.parts.audit.write(record)
     return record.id
@@ -66,11 +63,13 @@ export class Exchange {
 
   async refuse(refusal: Refusal): Promise<void> {
     const id = await this.recordRefusal(refusal)
-    const headers = this.headers({ 'hopward-reason': refusal.reason }, id)
-    const challenge = challengeFor(refusal)
-    const { resource } = this.binding
-    if (challenge)
-      headers['www-authenticate'] = challenge + (resource ? `, resource_metadata="${metadataUrl(resource)}"` : '')
+    const { reason, fields } = refusal
+    const headers = this.headers({ 'hopward-reason': reason }, id)
+    const challenge = challengeFor(refusal, this.binding.resource)
+    if (challenge) headers['www-authenticate'] = challenge
+    if (fields.retryAfter !== undefined) headers['retry-after'] = String(fields.retryAfter)
+    if (reason === 'unauthenticated' || reason === 'unknown_caller')
+      await this.parts.throttle.holdBackFailure(this.wire.peer)
     this.binding.refuse(refusal, id, headers)
   }
 
@@ -79,44 +78,15 @@ export class Exchange {
     headers['hopward-decision'] = decisionId
     headers['cache-control'] ??= 'private, no-store'
     headers['x-content-type-options'] = 'nosniff'
+    if (this.parts.streams.stopping) this.wire.retireConnection()
     return headers
   }
 
-  #record(id: string, refusal: Refusal | undefined, rule: string | undefined): AuditRecord {
-    const { facts, ...notes } = this.notes
-    const after = id === this.id ? undefined : this.id
-    return {
-      time: new Date(facts && !after ? facts.now : Date.now()).toISOString(),
-      id,
-      decision: refusal ? 'deny' : 'allow',
-      reason: refusal?.reason ?? null,
-      rule: rule ?? null,
-      detail: refusal?.fields.detail ?? refusal?.fields.message,
-      caller: notes.caller ?? null,
-      chain: facts ? callersOf(facts) : notes.caller ? [notes.caller] : [],
-      target: notes.target ?? null,
-      skill: facts?.skill,
-      operation: notes.operation ?? null,
-      binding: this.binding.label,
-      task: notes.task,
-      parentTask: notes.parentTask,
-      chainId: notes.chainId,
-      traceId: this.trace.traceId,
-      policy: this.policy.hash,
-      peer: this.wire.peer,
-      subject: notes.subject,
-      secret: notes.secret,
-      after,
-      shadow: after ? undefined : notes.shadow,
-      facts: facts && !after ? this.#auditedFacts(facts) : undefined,
-    }
-  }
-
-  #auditedFacts({ intent, caller, scopes, chain, inputs, webhook, foreignTask }: Facts): AuditRecord['facts'] {
-    // The rest of a webhook's URL is often its secret.
-    const shown = (url: string) =>
-      matchWebhook(this.policy.parties.get(caller)?.webhooks ?? [], url) ?? parseWebhook(url)?.origin ?? ''
-    return { intent, scopes, chain, inputs, webhook: webhook && shown(webhook), foreignTask }
+  #record(refusal: Refusal | undefined, rule: string | undefined): AuditRecord {
+    const after = this.#lastRecord && this.id
+    const outcome = { id: after ? randomUUID() : this.id, refusal, rule, after }
+    this.#lastRecord = auditRecord(this.notes, outcome, this.policy, this.settleTrace().traceId)
+    return this.#lastRecord
   }
 
   #count({ target: named, operation, decision, reason, shadow }: AuditRecord): void {
@@ -125,12 +95,4 @@ export class Exchange {
     metrics.decisions.inc({ target, operation: operation ?? 'unknown', decision, reason: reason ?? 'allowed' })
     if (shadow) metrics.shadowDisagreements.inc({ target, live: decision, shadow: shadow.decision })
   }
-}
-
-function challengeFor({ reason, fields }: Refusal): string | undefined {
-  if (reason === 'missing_scope') return `Bearer error="insufficient_scope", scope="${fields.scopes?.join(' ')}"`
-  if (reason !== 'unauthenticated') return undefined
-  if (fields.challenge === 'invalid_dpop_proof')
-    return `DPoP error="invalid_dpop_proof", algs="${ASYMMETRIC_ALGORITHMS.join(' ')}"`
-  return `Bearer realm="hopward"${fields.challenge ? `, error="${fields.challenge}"` : ''}`
 }

@@ -9,6 +9,7 @@ import { McpBinding } from '../bindings/mcp/mcp-binding.js'
 import type { Wire } from '../bindings/wire.js'
 import { Refusal } from '../core/refusal.js'
 import { errorMessage } from '../core/text.js'
+import { StoreError } from '../store/store.js'
 import { serveCall } from './a2a/serve-call.js'
 import { serveCard } from './a2a/serve-card.js'
 import { askerOf, authenticate } from './asker.js'
@@ -20,7 +21,6 @@ const CARD_PATH = /^\/\.well-known\/agent(?:-card)?\.json$/
 
 /** Takes one request from its first byte to its answer. Whatever goes wrong ends in a refusal. */
 export async function handle(parts: Parts, wire: Wire): Promise<void> {
-  const started = performance.now()
   const { target, binding, serve } = select(parts, wire)
   const exchange = new Exchange(parts, wire, binding)
   exchange.notes.target = target
@@ -29,12 +29,15 @@ export async function handle(parts: Parts, wire: Wire): Promise<void> {
   try {
     refusal = checkHead(wire) ?? (await serve(exchange))
   } catch (error) {
-    parts.log('error', 'a call could not be completed', { decision: exchange.id, error: errorMessage(error) })
+    // The store logs its own outage, once.
+    if (!(error instanceof StoreError)) {
+      parts.log('error', 'a call could not be completed', { decision: exchange.id, error: errorMessage(error) })
+    }
     refusal = new Refusal('unavailable', { detail: errorMessage(error) })
   }
   if (refusal && wire.response.headersSent) wire.response.destroy()
   else if (refusal) await exchange.refuse(refusal)
-  const seconds = (performance.now() - started) / 1000
+  const seconds = (performance.now() - exchange.startedAt) / 1000
   parts.metrics.duration.observe({ operation: exchange.notes.operation ?? 'unknown' }, seconds)
 }
 

@@ -1,5 +1,4 @@
 import { sealTicket } from '../delegation/ticket.js'
-import { formatTraceparent } from '../delegation/trace.js'
 import type { Headers } from '../upstream/http-call.js'
 import type { Upstream } from '../upstream/upstream.js'
 import type { Admission } from './admit.js'
@@ -18,7 +17,7 @@ export async function onwardHeaders(
     .header('connection')
     ?.toLowerCase()
     .split(/\s*,\s*/)
-  for (const names of [FORWARDED, upstream.config.forwardHeaders, trace.continued ? ['tracestate'] : []]) {
+  for (const names of [FORWARDED, upstream.config.forwardHeaders, trace.origin === 'caller' ? ['tracestate'] : []]) {
     for (const name of names) {
       const value = wire.header(name)
       if (value !== undefined && !hopByHop?.includes(name)) headers[name] = value
@@ -27,7 +26,7 @@ export async function onwardHeaders(
   Object.assign(headers, upstream.config.headers)
 
   const keys = parts.keys.current
-  headers.traceparent = formatTraceparent(trace)
+  headers.traceparent = ticket.traceparent
   headers['hopward-identity'] = await parts.identityTokens.for(keys, upstream.name, ticket, asker.now)
   if (permit.target.kind === 'agent') headers['hopward-chain'] = sealTicket(keys, upstream.name, ticket, asker.now)
   return headers

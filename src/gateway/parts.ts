@@ -11,8 +11,10 @@ import type { Policy } from '../policy/model.js'
 import type { Store } from '../store/store.js'
 import type { AuditLog } from '../telemetry/audit-log.js'
 import type { Metrics } from '../telemetry/metrics.js'
+import type { Tracing } from '../telemetry/tracing.js'
 import type { Upstream } from '../upstream/upstream.js'
 import type { OpenStreams } from './open-streams.js'
+import type { Throttle } from './throttle.js'
 
 /** The long-lived things that a request works with. */
 export interface Parts {
@@ -22,6 +24,8 @@ export interface Parts {
   readonly keys: Current<KeySet>
   readonly routes: Routes
   readonly authenticator: Authenticator
+  readonly throttle: Throttle
+  readonly tracing: Tracing | undefined
   readonly identityTokens: IdentityTokens
   readonly store: Store
   readonly upstreams: ReadonlyMap<string, Upstream>

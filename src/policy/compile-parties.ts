@@ -2,21 +2,23 @@ import { entry, unique } from '../core/collections.js'
 import { tenantOf } from '../core/names.js'
 import { credentialsOf, isImpliedBy } from './identify.js'
 import type { Merged, Written } from './merge.js'
-import type { Limits, Party, Skill } from './model.js'
+import type { Limits, Party, RateLimit, Skill } from './model.js'
 import { type Names, patternsOf, SERVER_SECTIONS } from './patterns.js'
 import { covers, RESOURCE } from './resources.js'
 import type { Entry, SkillEntry } from './schema.js'
 
 type AnySkill = Partial<SkillEntry & { uri: string; under: string }>
 
-export function compileParties(merged: Merged, names: Names, limits: Limits) {
+export function compileParties(merged: Merged, names: Names, limits: Limits, rateLimits: readonly RateLimit[]) {
   const parties = new Map<string, Party>()
   const byCredential = new Map<string, Party[]>()
 
   const common = (name: string, { file, path }: Written<unknown>) => {
     const mistake = names.tenantMistake(tenantOf(name))
     if (mistake) file.report(path, ...mistake)
-    return { name, tenant: tenantOf(name), place: file.place(path), patterns: patternsOf(name) }
+    const patterns = patternsOf(name)
+    const own = rateLimits.filter(({ from }) => patterns.some((pattern) => from.includes(pattern)))
+    return { name, tenant: tenantOf(name), place: file.place(path), patterns, rateLimits: own }
   }
 
   const skillsOf = (party: string, { value: entries, file, path }: Written<Record<string, AnySkill>>, prefix = '') =>

@@ -8,6 +8,7 @@ import { compileRequirements, compileRules, indexRules } from './compile-rules.j
 import { GROUP, type Merged, mergeFiles } from './merge.js'
 import type { Limits, Policy, PolicyTest } from './model.js'
 import { Names } from './patterns.js'
+import { compileRateLimits } from './rate-limits.js'
 import { checkTenantFiles } from './tenant-files.js'
 
 const DEFAULT_LIMITS: Limits = { maxHops: 3, maxVisits: 1, maxCallsPerChain: 100, chainLifetime: 15 * 60_000 }
@@ -32,7 +33,8 @@ export function compilePolicy(sources: readonly SourceFile[]): Compiled {
   names.checkGroups()
   checkTenantFiles(merged, names)
   const limits = { ...DEFAULT_LIMITS, ...merged.limits }
-  const { parties, byCredential } = compileParties(merged, names, limits)
+  const rateLimits = compileRateLimits(merged, names)
+  const { parties, byCredential } = compileParties(merged, names, limits, rateLimits)
   const rules = compileRules(merged, names)
   const requirements = compileRequirements(merged, names, parties)
   const problems = takeProblems(files)
@@ -52,6 +54,7 @@ export function compilePolicy(sources: readonly SourceFile[]): Compiled {
     deny: indexRules(rules, 'deny'),
     never: indexRules(rules, 'never'),
     requirements,
+    rateLimits,
     tests,
   }
   return { policy, problems, testProblems }

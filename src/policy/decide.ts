@@ -1,7 +1,7 @@
 import { unique } from '../core/collections.js'
 import { type Reason, Refusal } from '../core/refusal.js'
 import { quote } from '../core/text.js'
-import { callersOf, type Facts, INTENTS } from './facts.js'
+import { callersOf, type Facts, hopOf, INTENTS } from './facts.js'
 import { hasType, matches } from './inputs.js'
 import { findBan, findRule, holdsFor, isVisible, otherTenants, skillsNeeded } from './lookup.js'
 import type { Party, Policy, Rule, Skill } from './model.js'
@@ -110,7 +110,7 @@ function brokenChain(call: Call): Refusal | undefined {
   if (refusal || chain.ticket === 'invalid') return refusal
 
   const { maxHops, maxCallsPerChain } = policy.limits
-  const hop = chain.hops + (target.kind === 'agent' ? 1 : 0)
+  const hop = hopOf(chain, target)
   if (hop > maxHops) return new Refusal('chain_too_deep', { detail: `this is hop ${hop}, and maxHops is ${maxHops}` })
   let visits = 1
   for (const name of callers) if (name === target.name) visits++

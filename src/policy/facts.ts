@@ -1,4 +1,5 @@
 import type { Inputs } from './inputs.js'
+import type { Party } from './model.js'
 
 /** What a call is for, which settles the checks that apply to it. */
 export const INTENTS = {
@@ -57,3 +58,6 @@ export type ChainFacts =
 /** Every caller in the chain, first to last. */
 export const callersOf = ({ chain, caller }: Pick<Facts, 'chain' | 'caller'>): readonly string[] =>
   'upstream' in chain ? [...chain.upstream, caller] : [caller]
+
+/** Which hop a call is. A tool call is not one, and has the number of the hop that makes it. */
+export const hopOf = ({ hops }: { hops: number }, target: Party) => hops + (target.kind === 'agent' ? 1 : 0)

@@ -56,6 +56,7 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
     require: new Map(),
     deny: new Map(),
     never: new Map(),
+    rateLimits: new Map(),
   }
   const defined = new Map<string, Omit<Written<never>, 'value'>>()
   let versioned = false

@@ -15,6 +15,7 @@ export interface Policy {
   readonly deny: RuleIndex
   readonly never: RuleIndex
   readonly requirements: readonly Requirement[]
+  readonly rateLimits: readonly RateLimit[]
   readonly tests: readonly PolicyTest[]
 }
 
@@ -39,6 +40,8 @@ export interface Party {
   readonly webhooks: readonly string[]
   readonly bySkill: boolean
   readonly maxVisits: number
+  /** Those whose `from` matches it. */
+  readonly rateLimits: readonly RateLimit[]
   readonly skills: ReadonlyMap<string, Skill>
 }
 
@@ -91,6 +94,15 @@ export interface Requirement {
   /** The conditions and scopes as they were written. */
   readonly text: string
   readonly why: string | undefined
+}
+
+export interface RateLimit {
+  readonly id: string
+  readonly from: readonly string[]
+  readonly per: 'caller' | 'tenant'
+  readonly requests: number | undefined
+  readonly every: number
+  readonly streams: number | undefined
 }
 
 export interface PolicyTest extends TestEntry {

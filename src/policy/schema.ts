@@ -140,6 +140,20 @@ export const SECTIONS = {
     }),
   },
   deny: { key: text, entry: closed({ from, to, until, why }) },
+  rateLimits: {
+    key: text,
+    entry: closed({
+      from,
+      per: z
+        .enum(['caller', 'tenant'])
+        .default('caller')
+        .describe('Whether each caller has its own count, or each tenant.'),
+      requests: count.optional(),
+      every: positiveDuration.prefault('1s'),
+      streams: z.int().min(0).optional().describe('Open at once, on each replica.'),
+      why,
+    }).refine(({ requests, streams }) => requests !== undefined || streams !== undefined, 'needs requests or streams'),
+  },
   never: { key: text, entry: closed({ from, reaches: to, why }) },
 }
 

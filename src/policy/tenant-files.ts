@@ -25,6 +25,7 @@ export function checkTenantFiles(merged: Merged, names: Names): void {
     confine(written, 'a caller and a target', written.value.from, written.value.to)
   for (const written of merged.never.values())
     confine(written, 'a caller and a target', written.value.from, written.value.reaches)
+  for (const written of merged.rateLimits.values()) confine(written, 'a caller', written.value.from)
   // Rules elsewhere may name a group, so its members are confined too.
   for (const written of merged.groups.values()) confine(written, 'a member', written.value)
 }

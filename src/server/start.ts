@@ -1,30 +1,21 @@
 import { setMaxListeners } from 'node:events'
-import { Routes } from '../bindings/route.js'
-import { CardSource } from '../cards/card-source.js'
-import { CardSigner } from '../cards/signatures.js'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { loadConfig } from '../config/load.js'
 import type { Config } from '../config/schema.js'
 import { type Log, logToStderr } from '../core/log.js'
-import { IdentityTokens } from '../delegation/identity-token.js'
-import { OpenStreams } from '../gateway/open-streams.js'
-import type { Parts } from '../gateway/parts.js'
-import { Authenticator } from '../identity/authenticator.js'
-import { openIdentity } from '../identity/open.js'
-import { EmbeddedStore } from '../store/embedded.js'
-import { AuditLog } from '../telemetry/audit-log.js'
-import { Metrics } from '../telemetry/metrics.js'
-import { openUpstreams } from '../upstream/upstream.js'
+import { openStore } from '../store/open.js'
+import type { Store } from '../store/store.js'
 import { createAdmin } from './admin.js'
+import { assemble } from './assemble.js'
 import { createListener, drain, listen } from './listener.js'
-import { liveKeys, livePolicy, liveShadow } from './live-files.js'
-import { reportMismatches } from './mismatches.js'
-import { Reloads } from './reloads.js'
 
-const DRAIN_MS = 5000
+/** Long enough for calls that were cut off to write their last record. */
+const LAST_RECORDS_MS = 50
 
 export interface RunningGateway {
   readonly port: number
   readonly adminPort: number | undefined
+  /** Turns readiness off, lets calls finish, and flushes everything. */
   close(): Promise<void>
 }
 
@@ -33,67 +24,42 @@ export async function startGateway(
   { log = logToStderr }: { log?: Log } = {},
 ): Promise<RunningGateway> {
   const config = await loadConfig(configFile)
+  const store = await openStore(config, log)
   const lifetime = new AbortController()
   setMaxListeners(0, lifetime.signal)
   try {
-    return await start(config, log, lifetime)
+    return await start(config, store, log, lifetime)
   } catch (error) {
     lifetime.abort()
+    await store.close()
     throw error
   }
 }
 
-async function start(config: Config, log: Log, lifetime: AbortController): Promise<RunningGateway> {
-  const { signal } = lifetime
-  const metrics = new Metrics()
-  const reloads = new Reloads(signal, log, metrics)
-  let onPolicy = () => {}
-
-  const policy = await livePolicy(config.policies, reloads, () => onPolicy())
-  const { trust, tokens } = await openIdentity(config, reloads, log)
-  const upstreams = await openUpstreams(config, trust, reloads)
-  const store = new EmbeddedStore(config.dataDir)
-  const useOnce = (name: string, expiresAt: number) => store.spend({ name, expiresAt }, 1)
-  const parts: Parts = {
-    config,
-    policy,
-    shadow: config.shadowPolicies === undefined ? undefined : await liveShadow(config.shadowPolicies, reloads),
-    upstreams,
-    metrics,
-    log,
-    keys: await liveKeys(config, reloads),
-    routes: new Routes(config.upstreams),
-    authenticator: new Authenticator(config, trust.bundles, tokens, useOnce),
-    identityTokens: new IdentityTokens(config.publicUrl),
-    store,
-    cards: new CardSource(upstreams.values(), policy, log, signal),
-    cardSigner: new CardSigner(`${config.publicUrl}/.well-known/jwks.json`),
-    streams: new OpenStreams(config.limits.keepAliveInterval, signal),
-    audit: new AuditLog(config.audit.file, log),
-  }
-  reportMismatches(config, policy.current, log)
-  onPolicy = () => {
-    reportMismatches(config, policy.current, log)
-    void parts.cards.refreshAll()
-  }
-
-  const listener = createListener(parts, trust)
-  const { server } = listener
-  const admin = createAdmin(parts, reloads, () => server.listening && (!config.workloadApi || trust.hasSvid))
-  signal.addEventListener('abort', () => {
-    for (const each of [server, admin]) each.close().closeAllConnections()
-  })
-  const port = await listen(server, config.listen)
-  const adminPort = config.admin && (await listen(admin, config.admin))
-  log('info', 'listening', { port, adminPort, publicUrl: config.publicUrl, policy: policy.current.hash })
-
+async function start(config: Config, store: Store, log: Log, lifetime: AbortController): Promise<RunningGateway> {
+  const { parts, trust } = await assemble(config, store, log, lifetime.signal)
   let closing: Promise<void> | undefined
+  const listener = createListener(parts, trust)
+  // A store or issuer that is down is down for every replica, and 503 says more than a refused connection.
+  const isReady = () => !closing && listener.server.listening && (!config.workloadApi || trust.hasSvid)
+  const admin = createAdmin(parts.metrics, isReady)
+  lifetime.signal.addEventListener('abort', () => {
+    for (const server of [listener.server, admin]) server.close().closeAllConnections()
+  })
+  const port = await listen(listener.server, config.listen)
+  const adminPort = config.admin && (await listen(admin, config.admin))
+  log('info', 'listening', { port, adminPort, publicUrl: config.publicUrl, policy: parts.policy.current.hash })
+
   const close = async () => {
+    log('info', 'stopping')
+    // Load balancers need a moment to notice, and calls that they send meanwhile must still work.
+    await sleep(config.shutdown.delay)
     parts.streams.stopAll()
-    await drain(listener, DRAIN_MS)
+    await drain(listener, config.shutdown.timeout)
     lifetime.abort()
-    await parts.audit.close()
-    await parts.store.close()
+    await sleep(LAST_RECORDS_MS)
+    await Promise.all([parts.audit.close(), parts.tracing?.close()])
+    await store.close()
   }
   return { port, adminPort, close: () => (closing ??= close()) }
 }

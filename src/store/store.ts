@@ -1,16 +1,32 @@
+import { join } from 'node:path'
 import type { Inputs } from '../policy/inputs.js'
 
 /** Raised with every change to the records or their keys, together with a migration. */
 export const STORE_FORMAT = 1
 
 /** An MCP session has two records: who opened it, and for which first caller it is used. */
-export type HandleKind = 'task' | 'context' | 'session' | 'session-use'
+export const HANDLE_KINDS = ['task', 'context', 'session', 'session-use'] as const
 
 /** An id that an agent gave out. Ids of different agents never meet. */
 export interface Handle {
-  readonly kind: HandleKind
+  readonly kind: (typeof HANDLE_KINDS)[number]
   readonly agent: string
   readonly id: string
+}
+
+export const handleKey = ({ kind, agent, id }: Handle) => `${kind} ${agent} ${id}`
+
+export function parseHandleKey(key: string): Handle {
+  const [kind, agent, ...id] = key.split(' ')
+  return { kind, agent, id: id.join(' ') } as Handle
+}
+
+export const embeddedPath = (dataDir: string) => join(dataDir, 'owners.mdb')
+
+export class StoreError extends Error {
+  constructor(cause: string) {
+    super(`the store is down: ${cause}`)
+  }
 }
 
 export interface Holding {
@@ -33,17 +49,24 @@ export interface Counter {
   readonly expiresAt: number
 }
 
-/** What the gateway must remember. Every method rejects when the store cannot answer. */
+/** What the gateway must remember. Every method rejects with a `StoreError` when the store cannot answer. */
 export interface Store {
+  /** Why it is known to be down. It recovers by itself. */
+  readonly error: string | undefined
   get(handle: Handle): Promise<Holding | undefined>
   /** Stores durably unless the handle already has an owner, and returns the record that stands. */
   claim(handle: Handle, holding: Holding): Promise<Holding>
   /** Replaces the record of a handle that is already this owner's. */
   amend(handle: Handle, holding: Holding): Promise<void>
+  remove(handle: Handle, holding: Holding): Promise<void>
+  /** Every record, in no order; one that is written meanwhile may be missed or given twice. */
+  entries(): AsyncIterable<[Handle, Holding]>
   /** Up to `limit` ids of the owner's tasks. */
   tasksOf(agent: string, owner: string, limit: number): Promise<string[]>
   /** Adds one unless the count has reached `limit`. Exact under parallel calls. */
   spend(counter: Counter, limit: number): Promise<boolean>
+  /** Like `spend`, for counts that a restart may forget. */
+  count(counter: Counter, limit: number): Promise<boolean>
   spent(counter: Counter): Promise<number>
   close(): Promise<void>
 }

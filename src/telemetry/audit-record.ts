@@ -16,6 +16,7 @@ export interface AuditRecord {
   readonly skill?: string | undefined
   readonly operation: string | null
   readonly binding: string
+  readonly hop?: number | undefined
   readonly task?: string | undefined
   readonly parentTask?: string | undefined
   readonly chainId?: string | undefined

@@ -1,4 +1,4 @@
-import { Counter, Gauge, Histogram, Registry } from 'prom-client'
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client'
 
 type Sample = readonly [labels: Record<string, string>, value: number]
 
@@ -34,6 +34,13 @@ export class Metrics {
     labelNames: ['what', 'outcome'],
     registers: [this.registry],
   })
+
+  constructor() {
+    collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 50 })
+    // These are gauges with a counter's name, which Prometheus's linter refuses. Others hold the same numbers.
+    for (const kind of ['handles', 'requests', 'resources'])
+      this.registry.removeSingleMetric(`nodejs_active_${kind}_total`)
+  }
 
   /** A gauge that is read when it is scraped. */
   gauge(name: string, help: string, labelNames: string[], read: () => Iterable<Sample>): void {

@@ -22,6 +22,10 @@ export interface McpCall {
   readonly arguments?: unknown
 }
 
+/** Other calls may be answered as a stream too, but those end by themselves. */
+export const isOpenEnded = ({ operation }: McpCall) =>
+  operation === 'session/stream' || operation === 'subscriptions/listen'
+
 /** Reads one client message, leaving in it only what was understood. */
 export function readMessage(envelope: JsonObject): McpCall | Refusal {
   const { jsonrpc, method, result, error } = envelope

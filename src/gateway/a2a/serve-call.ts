@@ -3,7 +3,7 @@ import { type A2aCall, readCall, stampCall } from '../../bindings/a2a/call.js'
 import type { Dialect, Subject } from '../../bindings/a2a/dialect.js'
 import { taskOfName } from '../../bindings/a2a/dialect-0.3-proto.js'
 import { isStreaming, OPERATIONS } from '../../bindings/a2a/operations.js'
-import { arrayOr, isObject, objectOr } from '../../core/json.js'
+import { arrayOr, isObject, objectOr, textOr } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { admit, findDestination } from '../admit.js'
 import { receive } from '../asker.js'
@@ -39,7 +39,10 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
   // Only a caller that is allowed learns what the agent speaks.
   const unoffered = decision instanceof Refusal ? undefined : await checkOffered(parts.cards, upstream, binding)
   if (unoffered) return unoffered
-  const admission = await admit(exchange, asker, decision)
+  const admission = await admit(exchange, asker, decision, {
+    stream: isStreaming(call.operation),
+    store: OPERATIONS[call.operation] === 'work',
+  })
   if (admission instanceof Refusal) return admission
   const { permit, ticket } = admission
 
@@ -53,7 +56,7 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
     tenant: upstream.config.tenant,
     context,
     skill: skill ?? call.skill,
-    hopward: { chainId: ticket.chainId, traceId: ticket.traceId, parentTaskId: notes.parentTask },
+    hopward: { chainId: ticket.chainId, traceId: exchange.trace.traceId, parentTaskId: notes.parentTask },
   })
   const headers = await onwardHeaders(exchange, admission, upstream)
   if (call.operation === 'ListTasks') return listTasks({ exchange, binding, upstream, headers, asker, ownership }, call)
@@ -71,6 +74,7 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
     if (!subject) return upstreamFailed('the reply is not one task, message or update')
     const refusal = await ownership.release(subject, pin)
     answer.edited = ownership.edited
+    if (!refusal) notes.task ??= textOr(subject.kind === 'task' ? subject.object.id : subject.object.taskId)
     return refusal
   }
 
@@ -81,7 +85,12 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
     content.close()
     return upstreamFailed('the agent answered a plain call with a stream')
   }
-  relayStream(exchange, admission, { source: content, sink: binding.openStream(exchange.headers(reply.headers)), vet })
+  relayStream(exchange, admission, {
+    source: content,
+    sink: binding.openStream(exchange.headers(reply.headers)),
+    vet,
+    onStop: 'after first event',
+  })
   return undefined
 }
 

@@ -25,6 +25,8 @@ export async function serveCard(exchange: Exchange): Promise<Refusal | undefined
   const isPublic = !(destination instanceof Refusal) && destination.party.public
   const anonymously = isPublic && wire.header('hopward-chain') === undefined
   if (asker instanceof Refusal && !anonymously) return asker
+  const limited = asker instanceof Refusal ? undefined : await exchange.parts.throttle.countRequest(asker, asker.now)
+  if (limited) return limited
   if (wire.method !== 'GET' && wire.method !== 'HEAD') return malformed('envelope', 'Cards are read with GET.')
   if (destination instanceof Refusal) return destination
   const { party } = destination

@@ -1,3 +1,4 @@
+import { isOpenEnded, type McpCall } from '../../bindings/mcp/call.js'
 import type { McpBinding } from '../../bindings/mcp/mcp-binding.js'
 import { relayedHeaders, unusableStatus } from '../../bindings/replies.js'
 import { readEvents, type SseEvent } from '../../bindings/sse.js'
@@ -17,6 +18,7 @@ export const eventBinding = (server: string, session: string) => `event/1 ${serv
 export function relayReply(
   exchange: Exchange,
   binding: McpBinding,
+  call: McpCall,
   admission: Admission,
   { status, headers: replyHeaders, body }: HttpReply,
 ): Refusal | undefined {
@@ -66,6 +68,7 @@ export function relayReply(
     source: { events: readEvents(body, wire.limits.maxReplyBytes), close: () => body.destroy() },
     sink: { ...sink, write: (event) => (event.data || event.id ? sink.write(event) : undefined) },
     vet,
+    onStop: isOpenEnded(call) ? 'at once' : 'let it finish',
   })
   return undefined
 }

@@ -1,4 +1,4 @@
-import type { Item, McpCall } from '../../bindings/mcp/call.js'
+import { type Item, isOpenEnded, type McpCall } from '../../bindings/mcp/call.js'
 import type { McpBinding } from '../../bindings/mcp/mcp-binding.js'
 import { malformed, Refusal } from '../../core/refusal.js'
 import { pickInputs } from '../../policy/inputs.js'
@@ -37,7 +37,10 @@ export async function serveMcp(exchange: Exchange, binding: McpBinding): Promise
   }
   const resumeFrom = decision instanceof Refusal ? undefined : resumption(exchange, party.name, session)
   if (resumeFrom instanceof Refusal) return resumeFrom
-  const admission = await admit(exchange, asker, decision)
+  const admission = await admit(exchange, asker, decision, {
+    stream: isOpenEnded(call),
+    store: call.operation === 'initialize',
+  })
   if (admission instanceof Refusal) return admission
 
   const headers = await onwardHeaders(exchange, admission, upstream)
@@ -49,7 +52,7 @@ export async function serveMcp(exchange: Exchange, binding: McpBinding): Promise
   if (!Buffer.isBuffer(body)) wire.onGone(() => body.destroy())
   const given = reply.headers['mcp-session-id']
   const foreign = given === undefined || given === session ? undefined : await ownership.claim(given)
-  return foreign ?? relayReply(exchange, binding, admission, reply)
+  return foreign ?? relayReply(exchange, binding, call, admission, reply)
 }
 
 function asksOf({ intent, items, arguments: args }: McpCall, server: Party): Ask[] {

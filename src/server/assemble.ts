@@ -1,0 +1,67 @@
+import { Routes } from '../bindings/route.js'
+import { CardSource } from '../cards/card-source.js'
+import { CardSigner } from '../cards/signatures.js'
+import type { Config } from '../config/schema.js'
+import type { Log } from '../core/log.js'
+import { IdentityTokens } from '../delegation/identity-token.js'
+import { OpenStreams } from '../gateway/open-streams.js'
+import type { Parts } from '../gateway/parts.js'
+import { Throttle } from '../gateway/throttle.js'
+import { Authenticator } from '../identity/authenticator.js'
+import { openIdentity } from '../identity/open.js'
+import type { Trust } from '../identity/spiffe/trust.js'
+import { sweepOldOwners } from '../store/retention.js'
+import type { Store } from '../store/store.js'
+import { AuditLog } from '../telemetry/audit-log.js'
+import { Metrics } from '../telemetry/metrics.js'
+import { openTracing } from '../telemetry/tracing.js'
+import { openUpstreams } from '../upstream/upstream.js'
+import { liveKeys, livePolicy, liveShadow } from './live-files.js'
+import { reportMismatches } from './mismatches.js'
+import { Reloads } from './reloads.js'
+import { registerStateMetrics } from './state-metrics.js'
+
+export interface Assembly {
+  readonly parts: Parts
+  readonly trust: Trust
+  readonly reloads: Reloads
+}
+
+/** Builds the parts and joins them. Their background work ends when `signal` aborts. */
+export async function assemble(config: Config, store: Store, log: Log, signal: AbortSignal): Promise<Assembly> {
+  const metrics = new Metrics()
+  const reloads = new Reloads(signal, log, metrics)
+  let onPolicy = () => {}
+  const policy = await livePolicy(config.policies, reloads, () => onPolicy())
+  const { trust, tokens } = await openIdentity(config, reloads, log)
+  const upstreams = await openUpstreams(config, trust, reloads)
+  const useOnce = (name: string, expiresAt: number) => store.spend({ name, expiresAt }, 1)
+
+  const parts: Parts = {
+    config,
+    policy,
+    upstreams,
+    store,
+    metrics,
+    log,
+    shadow: config.shadowPolicies === undefined ? undefined : await liveShadow(config.shadowPolicies, reloads),
+    keys: await liveKeys(config, reloads),
+    tracing: await openTracing(log),
+    routes: new Routes(config.upstreams),
+    authenticator: new Authenticator(config, trust.bundles, tokens, useOnce),
+    throttle: new Throttle(store),
+    identityTokens: new IdentityTokens(config.publicUrl),
+    cards: new CardSource(upstreams.values(), policy, log, signal),
+    cardSigner: new CardSigner(`${config.publicUrl}/.well-known/jwks.json`),
+    streams: new OpenStreams(config.limits.keepAliveInterval, signal),
+    audit: new AuditLog(config.audit.file, log),
+  }
+  reportMismatches(config, policy.current, log)
+  onPolicy = () => {
+    reportMismatches(config, policy.current, log)
+    void parts.cards.refreshAll()
+  }
+  if (config.store.retention) sweepOldOwners(store, config.store.retention, signal, log)
+  registerStateMetrics(parts, trust, reloads)
+  return { parts, trust, reloads }
+}
