@@ -78,7 +78,9 @@ export class EmbeddedStore implements Store {
   }
 
   async remove(handle: Handle, { owner, createdAt }: Holding): Promise<void> {
-    const removing = this.#root.batch(() => {
+    const removing = this.#root.transaction(() => {
+      const standing = this.#holdings.get(handleKey(handle))
+      if (standing?.owner !== owner || standing.createdAt !== createdAt) return
       this.#holdings.remove(handleKey(handle))
       if (handle.kind === 'task') this.#tasksByOwner.remove([handle.agent, owner, createdAt, handle.id])
     })

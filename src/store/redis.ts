@@ -29,6 +29,12 @@ redis.call('SET', KEYS[1], ARGV[1])
 if KEYS[2] then redis.call('ZADD', KEYS[2], ARGV[2], ARGV[3]) end
 return ARGV[1]`
 
+const REMOVE = `
+local standing = cjson.decode(redis.call('GET', KEYS[1]) or '{}')
+if standing.owner ~= ARGV[1] or standing.createdAt ~= tonumber(ARGV[2]) then return 0 end
+if KEYS[2] then redis.call('ZREM', KEYS[2], ARGV[3]) end
+return redis.call('DEL', KEYS[1])`
+
 const SPEND = `
 if tonumber(redis.call('GET', KEYS[1]) or '0') >= tonumber(ARGV[1]) then return 0 end
 redis.call('INCR', KEYS[1])
@@ -37,6 +43,7 @@ return 1`
 
 interface Scripts {
   claim(keyCount: number, ...words: (string | number)[]): Promise<string>
+  remove(keyCount: number, ...words: (string | number)[]): Promise<number>
   spend(key: string, limit: number, lifetime: number): Promise<number>
 }
 
@@ -83,7 +90,7 @@ export class RedisStore implements Store {
       retryStrategy: (attempt) => Math.min(attempt * 100, 1000),
       // After a failover this address may lead to a replica.
       reconnectOnError: ({ message }) => message.includes('READONLY'),
-      scripts: { claim: { lua: CLAIM }, spend: { lua: SPEND, numberOfKeys: 1 } },
+      scripts: { claim: { lua: CLAIM }, remove: { lua: REMOVE }, spend: { lua: SPEND, numberOfKeys: 1 } },
     }) as Redis & Scripts
     this.#redis.on('error', (error) => {
       this.#connectionError = errorMessage(error)
@@ -108,10 +115,7 @@ export class RedisStore implements Store {
   }
 
   async claim(handle: Handle, holding: Holding): Promise<Holding> {
-    const keys = [
-      this.#holdingKey(handle),
-      ...(handle.kind === 'task' ? [this.#indexKey(handle.agent, holding.owner)] : []),
-    ]
+    const keys = this.#keysOf(handle, holding.owner)
     return JSON.parse(
       await this.#run(() =>
         this.#redis.claim(keys.length, ...keys, JSON.stringify(holding), holding.createdAt, handle.id),
@@ -123,11 +127,9 @@ export class RedisStore implements Store {
     await this.#run(() => this.#redis.set(this.#holdingKey(handle), JSON.stringify(holding), 'XX'))
   }
 
-  async remove(handle: Handle, { owner }: Holding): Promise<void> {
-    await this.#run(async () => {
-      if (handle.kind === 'task') await this.#redis.zrem(this.#indexKey(handle.agent, owner), handle.id)
-      await this.#redis.del(this.#holdingKey(handle))
-    })
+  async remove(handle: Handle, { owner, createdAt }: Holding): Promise<void> {
+    const keys = this.#keysOf(handle, owner)
+    await this.#run(() => this.#redis.remove(keys.length, ...keys, owner, createdAt, handle.id))
   }
 
   tasksOf(agent: string, owner: string, limit: number): Promise<string[]> {
@@ -169,6 +171,11 @@ export class RedisStore implements Store {
   #holdingKey = (handle: Handle) => `${this.#prefix}holding ${handleKey(handle)}`
   #indexKey = (agent: string, owner: string) => `${this.#prefix}tasks ${agent} ${owner}`
   #counterKey = ({ name, expiresAt }: Counter) => `${this.#prefix}counter ${expiresAt} ${name}`
+
+  /** The record, and for a task its owner's index. */
+  #keysOf(handle: Handle, owner: string): string[] {
+    return [this.#holdingKey(handle), ...(handle.kind === 'task' ? [this.#indexKey(handle.agent, owner)] : [])]
+  }
 
   async #run<T>(command: () => Promise<T>): Promise<T> {
     if (this.error) throw new StoreError(this.error)

@@ -58,6 +58,7 @@ export interface Store {
   claim(handle: Handle, holding: Holding): Promise<Holding>
   /** Replaces the record of a handle that is already this owner's. */
   amend(handle: Handle, holding: Holding): Promise<void>
+  /** Only if this is still the record that stands. */
   remove(handle: Handle, holding: Holding): Promise<void>
   /** Every record, in no order; one that is written meanwhile may be missed or given twice. */
   entries(): AsyncIterable<[Handle, Holding]>
