@@ -24,6 +24,7 @@ export async function startGateway(configFile, env = {}) {
   const metrics = async () => (await admin('/metrics')).text()
 
   return {
+    child,
     logs,
     stdout,
     admin,

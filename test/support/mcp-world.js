@@ -53,7 +53,7 @@ function addMcp(policy) {
 }
 
 /** The company with two MCP servers of this setup. `mcp` and `raw` take the options of `caller`, and `target`. */
-export function useMcpWorld(setup) {
+export function useMcpWorld(setup, editConfig) {
   const world = useWorld({
     policy: addMcp,
     async config(config) {
@@ -63,6 +63,7 @@ export function useMcpWorld(setup) {
       }
       config.upstreams[BOOKS].headers = { authorization: 'Bearer for-the-books' }
       world.stock = world.agents[STOCK]
+      await editConfig?.(config, world)
     },
   })
   return Object.assign(world, {

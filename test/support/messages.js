@@ -23,3 +23,9 @@ export async function collect(events) {
   for await (const event of events) all.push(event)
   return all
 }
+
+/** Opens a stream on a task that keeps working, and reads its first event. */
+export async function hold(client, skill = 'check-stock') {
+  const events = client.stream(message(skill, { text: 'hold' }))
+  return { events, id: (await events.next()).value.task.id }
+}

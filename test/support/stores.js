@@ -1,0 +1,53 @@
+import { randomUUID } from 'node:crypto'
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { onTestFinished } from 'vitest'
+import { stringify } from 'yaml'
+import { loadConfig } from '../../dist/config/load.js'
+import { createKeyFile } from '../../dist/delegation/key-file.js'
+import { openStore } from '../../dist/store/open.js'
+import { hopward } from './cli.js'
+
+export const taskHandle = (id = randomUUID(), agent = 'retail/orders') => ({ kind: 'task', agent, id })
+export const heldBy = (owner, fields) => ({ owner, createdAt: Date.now(), ...fields })
+export const newCounter = () => ({ name: `chain ${randomUUID()}`, expiresAt: Date.now() + 600_000 })
+
+/** An empty store of its own, until the test ends. `settings` go under `store`, and `files` beside the configuration. */
+export async function newStore(settings, files = {}) {
+  const dir = mkdtempSync(join(tmpdir(), 'hopward-store-'))
+  const path = (name) => join(dir, name)
+  const opened = new Set()
+  const logs = []
+  const close = async () => {
+    for (const store of opened) await store.close()
+    opened.clear()
+  }
+  onTestFinished(async () => {
+    await close()
+    rmSync(dir, { recursive: true, force: true })
+  })
+
+  const config = {
+    publicUrl: 'http://127.0.0.1:8443',
+    policies: 'policy.yaml',
+    keys: 'keys.json',
+    store: { prefix: `${randomUUID()}:`, ...settings },
+  }
+  await createKeyFile(path('keys.json'))
+  const all = { 'policy.yaml': 'version: 1\n', 'gateway.yaml': stringify(config), ...files }
+  for (const [name, text] of Object.entries(all)) writeFileSync(path(name), text)
+
+  return {
+    path,
+    logs,
+    close,
+    async open() {
+      const log = (level, message, fields) => logs.push({ level, message, ...fields })
+      const store = await openStore(await loadConfig(path('gateway.yaml')), log)
+      opened.add(store)
+      return store
+    },
+    run: (...args) => hopward([...args, '--config', path('gateway.yaml')]),
+  }
+}
