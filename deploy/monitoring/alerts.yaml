@@ -1,0 +1,64 @@
+groups:
+  - name: hopward
+    rules:
+      - alert: HopwardPolicyStale
+        expr: hopward_reload_failing{what="policy"} == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} enforces an old policy, because the new one does not load."
+          description: Run hopward check on the policy.
+
+      - alert: HopwardReloadFailing
+        expr: hopward_reload_failing{what!="policy"} == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reload its {{ $labels.what }}."
+          description: Look for "reload failed" in its log.
+
+      # Measured against the lifetime, since an SVID that lasts an hour is always close to its end.
+      - alert: HopwardCertificateExpiring
+        expr: |
+          hopward_certificate_expiry_timestamp_seconds - time()
+            < clamp_max(
+              (hopward_certificate_expiry_timestamp_seconds - hopward_certificate_start_timestamp_seconds) / 5,
+              30 * 86400
+            )
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The {{ $labels.what }} certificate of {{ $labels.instance }} is near or past its end."
+          description: Renew it. The gateway needs no restart.
+
+      - alert: HopwardIssuerDown
+        expr: hopward_issuer_up == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the issuer {{ $labels.issuer }}."
+          description: Tokens that need introspection or a new key are refused.
+
+      - alert: HopwardStoreDown
+        expr: hopward_store_up == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its store."
+          description: Sends and calls about tasks are refused. Its log gives the cause.
+
+      - alert: HopwardAuditFailing
+        expr: hopward_audit_failing == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its audit log."
+          description: Every call is refused. Check the disk or the log collector.
+
+      - alert: HopwardCardDrift
+        expr: max by (job, target) (hopward_card_drift) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.target }} offers skills that the policy lacks."
+          description: Add them to the policy, or take them off the agent's card.
