@@ -1,0 +1,10 @@
+publicUrl: http://inventory.retail.svc
+listen: { host: 0.0.0.0, port: 8443 }
+admin: { host: 0.0.0.0, port: 9090 }
+mesh: { header: xfcc, from: [127.0.0.6], trustDomains: [cluster.local] }
+upstreams:
+  retail/inventory: { url: "http://127.0.0.1:9001/a2a", path: / }
+policies: /etc/hopward/policies
+keys: /etc/hopward/keys/keys.json
+store: { url: "${STORE_URL}", password: "${STORE_PASSWORD}", ca: /etc/hopward/store/ca.crt }
+shutdown: { delay: 5s, timeout: 25s }

@@ -1,0 +1,12 @@
+publicUrl: https://inventory.retail.svc
+listen: { host: 0.0.0.0, port: 8443 }
+admin: { host: 0.0.0.0, port: 9090 }
+tls: { cert: /etc/hopward/tls/tls.crt, key: /etc/hopward/tls/tls.key }
+trustDomains:
+  corp.example: { bundle: /etc/hopward/bundle/ca.crt }
+upstreams:
+  retail/inventory: { url: "http://127.0.0.1:9001/a2a", path: / }
+policies: /etc/hopward/policies
+keys: /etc/hopward/keys/keys.json
+store: { url: "${STORE_URL}", password: "${STORE_PASSWORD}", ca: /etc/hopward/store/ca.crt }
+shutdown: { delay: 5s, timeout: 25s }

@@ -1,0 +1,129 @@
+import { readFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { describe, expect, test } from 'vitest'
+import { parse } from 'yaml'
+import { agentNetworkPolicy, chart, documented, minimal, render } from './support/helm.js'
+import { objectsOf, ofKind, useApiServer } from './support/kubernetes.js'
+import { root } from './support/run.js'
+
+const rendered = async (values) => objectsOf(await render(values))
+const withConfig = (keys) => ({ config: { ...minimal.config, ...keys } })
+const mesh = {
+  tls: {},
+  ...withConfig({ mesh: { header: 'xfcc', from: ['127.0.0.6'], trustDomains: ['corp.example'] } }),
+}
+const peers = [{ podSelector: { matchLabels: { role: 'peer' } } }]
+const everything = {
+  ...documented,
+  image: { ...documented.image, digest: `sha256:${'a'.repeat(64)}`, pullSecrets: [{ name: 'pull' }] },
+  store: { ...documented.store, username: 'gateway', clientSecret: 'hopward-tls', retention: '90d' },
+  service: { type: 'LoadBalancer', port: 8443, annotations: { team: 'a: b' } },
+  route: { kind: 'Ingress', className: 'nginx' },
+  serviceMonitor: { enabled: true, labels: { release: 'prometheus' } },
+  networkPolicy: { callers: peers, monitors: peers, egress: [{ to: peers }] },
+  env: [{ name: 'OTEL_SERVICE_NAME', value: 'edge' }],
+  volumes: [{ name: 'spire', csi: { driver: 'csi.spiffe.io', readOnly: true } }],
+  volumeMounts: [{ name: 'spire', mountPath: '/run/spire' }],
+  podLabels: { team: 'platform', 'app.kubernetes.io/name': 'other' },
+  podAnnotations: { note: 'true' },
+  nodeSelector: { pool: 'edge' },
+  tolerations: [{ key: 'edge', operator: 'Exists' }],
+}
+
+describe('on a real API server, at the restricted level', () => {
+  const server = useApiServer(['agents', 'retail'])
+  const always = ['configmap', 'deployment', 'networkpolicy', 'service', 'serviceaccount']
+  const replicated = ['poddisruptionbudget', 'service', 'servicemonitor']
+
+  test.each([
+    ['the fewest values', minimal, ['persistentvolumeclaim']],
+    ['the documented values', documented, [...replicated, 'tlsroute']],
+    ['the optional values', everything, [...replicated, 'ingress']],
+    ['a mesh and an existing claim', { ...minimal, ...mesh, persistence: { existingClaim: 'old' } }, []],
+  ])('%s pass', async (_, values, kinds) => {
+    expect(await server.dryRun(await render(values))).toEqual([...always, ...kinds].sort())
+  })
+
+  test('the longest release name passes', async () => {
+    expect(await server.dryRun(await render(documented, 'a'.repeat(53)))).toContain('servicemonitor')
+  })
+
+  test("the documented policy for an agent's pods passes", async () => {
+    expect(await server.dryRun([agentNetworkPolicy])).toEqual(['networkpolicy'])
+  })
+
+  test('a weaker pod or a misspelt field would not', async () => {
+    const objects = await rendered(documented)
+    const [deployment, route] = [ofKind(objects, 'Deployment'), ofKind(objects, 'TLSRoute')]
+    delete deployment.spec.template.spec.securityContext.seccompProfile
+    await expect(server.dryRun([deployment])).rejects.toThrow('would violate PodSecurity "restricted')
+    route.spec.hostname = 'agents.test'
+    await expect(server.dryRun([route])).rejects.toThrow('unknown field')
+  })
+})
+
+test.each([
+  ['replicas that share nothing', { replicas: 2 }, 'several replicas need'],
+  ['replicas without a store', { replicas: 2, keys: documented.keys }, 'several replicas need'],
+  ['replicas without keys', { replicas: 2, store: documented.store }, 'several replicas need'],
+  ['a store without keys', { store: documented.store }, 'store.url needs keys.secret'],
+  ['a password in a URL', { keys: documented.keys, store: { url: 'rediss://:pw@store.test' } }, 'passwordSecret'],
+  ['a store under config', withConfig({ store: { url: 'redis://store.test' } }), 'sets config.store itself'],
+  ['no image', { image: {} }, 'image.repository is required'],
+  ['no public URL', { config: {} }, 'config.publicUrl is required'],
+  ['no policy', { policies: {} }, 'policies.configMap is required'],
+  ['no certificate', { tls: {} }, 'tls.secret is required'],
+  ['a mesh beside TLS', { config: mesh.config }, 'keep one of them'],
+  ['a route around the mesh', { ...mesh, route: documented.route }, 'through the mesh'],
+  ['a load balancer around the mesh', { ...mesh, service: { type: 'LoadBalancer' } }, 'through the mesh'],
+  ['a route without a parent', { route: { kind: 'TLSRoute' } }, 'route.parentRefs is required'],
+  ['an Ingress without a class', { route: { kind: 'Ingress' } }, 'route.className is required'],
+  ['a monitor that is shut out', { serviceMonitor: { enabled: true } }, 'needs networkPolicy.monitors'],
+  ['a misspelt value', { replicaCount: 2 }, 'replicaCount'],
+])('the chart refuses %s', async (_, values, cause) => {
+  await expect(render({ ...minimal, ...values })).rejects.toThrow(cause)
+})
+
+test('the embedded store has a lasting volume, and one pod at a time', async () => {
+  const objects = await rendered(minimal)
+  const { strategy, template } = ofKind(objects, 'Deployment').spec
+  const { name, annotations } = ofKind(objects, 'PersistentVolumeClaim').metadata
+  expect(strategy.type).toBe('Recreate')
+  expect(template.spec.volumes).toContainEqual({ name: 'data', persistentVolumeClaim: { claimName: name } })
+  expect(template.spec.containers[0].securityContext.readOnlyRootFilesystem).toBe(true)
+  expect(annotations['helm.sh/resource-policy']).toBe('keep')
+})
+
+test('metrics are closed unless a monitor is named, and never on the public Service', async () => {
+  expect(ofKind(await rendered(minimal), 'NetworkPolicy').spec.ingress).toEqual([{ ports: [{ port: 8443 }], from: [] }])
+  const objects = await rendered(everything)
+  const { matchLabels } = ofKind(objects, 'ServiceMonitor').spec.selector
+  const isScraped = ({ metadata }) =>
+    Object.entries(matchLabels).every(([key, value]) => metadata.labels[key] === value)
+  const services = objects.filter(({ kind }) => kind === 'Service')
+  const seen = services.map((one) => [one.spec.type, isScraped(one), ...one.spec.ports.map((port) => port.targetPort)])
+  expect(seen.sort()).toEqual([
+    [undefined, true, 'admin'],
+    ['LoadBalancer', false, 'calls'],
+  ])
+})
+
+test('routes pass TLS through for the public host', async () => {
+  const port = withConfig({ publicUrl: 'https://agents.test:8443' })
+  expect(ofKind(await rendered({ ...documented, ...port }), 'TLSRoute').spec.hostnames).toEqual(['agents.test'])
+  const { metadata, spec } = ofKind(await rendered({ ...everything, ...port }), 'Ingress')
+  expect(metadata.annotations['nginx.ingress.kubernetes.io/ssl-passthrough']).toBe('true')
+  expect(spec.rules[0].host).toBe('agents.test')
+})
+
+test('a longer shutdown replaces the pods, and gets its time', async () => {
+  const pod = async (values) => ofKind(await rendered(values), 'Deployment').spec.template
+  const [before, after] = [await pod(minimal), await pod({ ...minimal, shutdown: { timeoutSeconds: 300 } })]
+  expect(after.metadata.annotations).not.toEqual(before.metadata.annotations)
+  expect(after.spec.terminationGracePeriodSeconds).toBeGreaterThan(305)
+})
+
+test("the default image tag is the package's version", () => {
+  const read = (...path) => parse(readFileSync(join(...path), 'utf8'))
+  expect(read(chart, 'Chart.yaml').appVersion).toBe(read(root, 'package.json').version)
+})
