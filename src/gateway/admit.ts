@@ -74,7 +74,7 @@ export function judge(exchange: Exchange, asker: Asker, ask: Ask, further: reado
 /** What the call will take up if it goes on. */
 export interface Needs {
   readonly stream?: boolean
-  /** Its reply will bring ids whose owner must be stored. */
+  /** Its reply cannot be relayed without the store. */
   readonly store?: boolean
 }
 

@@ -41,7 +41,7 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
   if (unoffered) return unoffered
   const admission = await admit(exchange, asker, decision, {
     stream: isStreaming(call.operation),
-    store: OPERATIONS[call.operation] === 'work',
+    store: OPERATIONS[call.operation] === 'work' || call.operation === 'ListTasks',
   })
   if (admission instanceof Refusal) return admission
   const { permit, ticket } = admission
