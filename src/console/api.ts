@@ -1,0 +1,74 @@
+// What the gateway and `hopward report` hand to the web interface.
+import type { Findings } from '../analysis/check.js'
+import type { PolicyDiff } from '../analysis/diff.js'
+import type { Policy } from '../policy/model.js'
+import type { AuditRecord } from '../telemetry/audit-record.js'
+
+/** `GET /api/policy`, serialised with devalue. The policy has no hashes of secrets in it. */
+export interface PolicyData {
+  readonly policy: Policy
+}
+
+/** Embedded in a report, serialised with devalue. */
+export interface ReportData extends PolicyData {
+  /** The moment for which everything in it holds. */
+  readonly generatedAt: number
+  /** The path or revision that the policy was read from. */
+  readonly source: string
+  /** Each test's `decision` is reduced to its outcome. */
+  readonly findings: Omit<Findings, 'tests'> & { readonly tests: readonly TestOutcome[] }
+  readonly comparison?: { readonly source: string; readonly hash: string; readonly diff: PolicyDiff } | undefined
+}
+
+export interface TestOutcome {
+  readonly test: Policy['tests'][number]
+  /** `allow` or a reason. */
+  readonly outcome: string
+  readonly passed: boolean
+}
+
+/** `GET /api/decisions?after=CURSOR` */
+export interface Decisions {
+  /** Oldest first. `task` is also set for a task that the call created, once its agent has answered. */
+  readonly records: readonly AuditRecord[]
+  /** Pass it as `after` to get only what is new. A record comes again if it has gained its task since. */
+  readonly cursor: string
+  /** How many records the gateway keeps. */
+  readonly capacity: number
+  /** Sends and tool calls that this replica has allowed since it started. */
+  readonly used: readonly { readonly caller: string; readonly target: string; readonly calls: number }[]
+  /** The hash of the policy in force. */
+  readonly policy: string
+}
+
+/** `GET /api/status`. Times are milliseconds since the epoch, and an `error` is absent while all is well. */
+export interface Status {
+  readonly publicUrl: string
+  readonly startedAt: number
+  readonly policy: { readonly hash: string; readonly shadowHash?: string | undefined }
+  /** Everything that is reloaded; `policy` is always there. */
+  readonly reloads: readonly { readonly what: string; readonly error?: string | undefined }[]
+  readonly certificates: readonly { readonly what: string; readonly from: number; readonly to: number }[]
+  readonly issuers: readonly { readonly name: string; readonly issuer: string; readonly error?: string | undefined }[]
+  readonly upstreams: readonly UpstreamStatus[]
+  readonly store: { readonly kind: 'embedded' | 'shared'; readonly error?: string | undefined }
+  readonly audit: { readonly error?: string | undefined }
+  readonly openStreams: number
+}
+
+export interface UpstreamStatus {
+  readonly name: string
+  /** Absent when the policy does not name it, so that nobody can reach it. */
+  readonly kind?: 'agent' | 'server' | undefined
+  readonly origin: string
+  /** From its card, as are the skills below. */
+  readonly title?: string | undefined
+  /** Why its card could not be read last time. */
+  readonly error?: string | undefined
+  /** The last call that it failed, if any. */
+  readonly lastFailure?: { readonly at: number; readonly detail: string } | undefined
+  /** On its card but not in the policy. */
+  readonly unlisted: readonly string[]
+  /** In the policy but not on its card. */
+  readonly unoffered: readonly string[]
+}
