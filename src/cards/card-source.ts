@@ -49,6 +49,10 @@ export class CardSource {
     return card?.value ?? card?.error ?? 'the card has not been read'
   }
 
+  errorOf(target: string): string | undefined {
+    return this.#cards.get(target)?.error
+  }
+
   peek(target: string): UpstreamCard | undefined {
     return this.#cards.get(target)?.value
   }

@@ -47,7 +47,7 @@ export function registerCheck(program: Command): void {
       print(
         ok
           ? `Policy ${policy?.hash} is valid: ${counts.join(', ')}.`
-          : `${plural(problems.length, 'problem')}, ${plural(lints.length, 'lint')}.`,
+          : `${plural(problems.length, 'problem')}, ${plural(lints.length, 'lint')}.${policy ? ` A gateway would still load it, as policy ${policy.hash}.` : ''}`,
       )
     })
 }

@@ -10,6 +10,7 @@ import { registerInit } from './init.js'
 import { registerKeys } from './keys.js'
 import { registerReach, registerWhoCan } from './reach.js'
 import { registerReplay } from './replay.js'
+import { registerReport } from './report.js'
 import { registerSchema } from './schema.js'
 import { registerSecret } from './secret.js'
 import { registerServe } from './serve.js'
@@ -36,6 +37,7 @@ export function createProgram(): Command {
     registerWhoCan,
     registerReach,
     registerCard,
+    registerReport,
   ])
     register(program)
   return program

@@ -18,7 +18,9 @@ export function registerStore(program: Command): void {
     .requiredOption('--out <file>', 'where to write')
     .action(async ({ config, out }: { config: string; out: string }) => {
       if (existsSync(out)) throw new Error(`${out} already exists`)
-      print(`Wrote ${plural(await withStore(config, true, (opened) => exportStore(opened, out)), 'record')} to ${out}.`)
+      await withStore(config, true, async (opened, name) => {
+        print(`Wrote ${plural(await exportStore(opened, out), 'record')} to ${out}, from ${name}.`)
+      })
     })
   store
     .command('import')
@@ -26,8 +28,13 @@ export function registerStore(program: Command): void {
     .argument('<file>')
     .option('-c, --config <file>', 'the configuration', 'gateway.yaml')
     .action(async (file: string, { config }: { config: string }) => {
-      const { records, conflicts } = await withStore(config, false, (opened) => importStore(opened, file))
-      print(`Imported ${plural(records - conflicts.length, 'record')}.`)
+      const conflicts = await withStore(config, false, async (opened, name) => {
+        const { added, present, conflicts } = await importStore(opened, file)
+        print(
+          `Imported ${plural(added, 'record')} into ${name}${present > 0 ? `, which already had ${present} more` : ''}.`,
+        )
+        return conflicts
+      })
       if (conflicts.length === 0) return
       process.exitCode = 1
       print(`${plural(conflicts.length, 'conflict')}: the store has another owner, and keeps it.`)
@@ -35,14 +42,21 @@ export function registerStore(program: Command): void {
     })
 }
 
-async function withStore<T>(configFile: string, mustExist: boolean, use: (store: Store) => Promise<T>): Promise<T> {
+async function withStore<T>(
+  configFile: string,
+  mustExist: boolean,
+  use: (store: Store, name: string) => Promise<T>,
+): Promise<T> {
   const config = await loadConfig(configFile)
   // Opening would make an empty store, and an empty backup would look like a success.
   if (mustExist && !config.store.url && !existsSync(embeddedPath(config.dataDir)))
     throw new Error(`there is no store in ${config.dataDir}`)
   const store = await openStore(config, () => {})
   try {
-    return await use(store)
+    return await use(
+      store,
+      config.store.url ? `the store at ${new URL(config.store.url).host}` : embeddedPath(config.dataDir),
+    )
   } finally {
     await store.close()
   }

@@ -8,6 +8,7 @@ import { type Config, hasBundle, type IssuerConfig, listensWithTls, TENANT_PLACE
 export function crossCheck(config: Config, file: YamlFile): void {
   checkListener(config, file)
   checkStore(config, file)
+  checkConsole(config, file)
   const taken = new Set<string>()
   const claim = (what: unknown[], path: Path, message: string, fix?: string) => {
     if (taken.has(JSON.stringify(what))) file.report(path, message, fix)
@@ -144,5 +145,15 @@ function checkStore({ store: { url, ca, cert, key, unsafePlaintext }, keys }: Co
       'the store is plain TCP beyond loopback',
       'use rediss://, or set `unsafePlaintext: true` here',
     )
+  }
+}
+
+function checkConsole({ console, listen, admin }: Config, file: YamlFile): void {
+  if (!console) return
+  if (console.port !== 0 && [listen.port, admin?.port].includes(console.port)) {
+    file.report(['console', 'port'], 'the console needs a port of its own')
+  }
+  if (!console.tls && !console.unsafePlaintext && !isLoopback(console.host)) {
+    file.report(['console'], 'the console is plain HTTP beyond loopback', 'add `tls`, or `unsafePlaintext: true` here')
   }
 }

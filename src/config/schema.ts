@@ -1,6 +1,6 @@
 import { z } from 'zod'
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
-import { closed, duration, list, orEmpty, positiveDuration, section, text } from '../files/fields.js'
+import { closed, digests, duration, list, orEmpty, positiveDuration, section, text } from '../files/fields.js'
 import { flag, inputPath, origin, outputPath, spiffeId, trustDomain, url, whole } from './fields.js'
 import { issuerSchema, meshSchema, workloadApiSchema } from './identity-schema.js'
 
@@ -96,6 +96,13 @@ export function configSchema(folder: string) {
     publicUrl: origin.describe('The address at which callers reach the gateway.'),
     listen: orEmpty(closed({ host, port: port.default(8443), unsafePlaintext: flag })),
     admin: closed({ host, port: port.default(9090) }).optional(),
+    console: closed({
+      host,
+      port: port.default(9091),
+      token: digests,
+      tls: closed({ cert: path, key: path }).optional(),
+      unsafePlaintext: flag,
+    }).optional(),
     tls: closed({ cert: path, key: path }).optional(),
     mesh: meshSchema.optional(),
     workloadApi: workloadApiSchema.optional(),

@@ -1,4 +1,4 @@
-import { hash } from 'node:crypto'
+import { hash, randomBytes } from 'node:crypto'
 import { isObject } from './json.js'
 
 /** What a request has proved. Only the identity checks make these; the policy says whose they are. */
@@ -48,6 +48,8 @@ export interface Secret {
 
 /** Lets secret scanners, and the gateway, recognise a secret that is in the wrong place. */
 export const SECRET_PREFIX = 'hopward_'
+
+export const newSecret = () => SECRET_PREFIX + randomBytes(32).toString('base64url')
 
 /** A fast hash is enough, because `hopward secret` makes secrets of 256 random bits. */
 export const digestSecret = (secret: string | Buffer) => `sha256:${hash('sha256', secret)}`

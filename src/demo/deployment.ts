@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Agent, fetch as undiciFetch } from 'undici'
 import { stringify } from 'yaml'
+import { digestSecret, newSecret } from '../core/credentials.js'
 import type { Log } from '../core/log.js'
 import { ensurePki } from '../pki/folder.js'
 import { startGateway } from '../server/start.js'
@@ -17,6 +18,8 @@ import { requestToken, startTokenServer, type TokenServer } from './token-server
 export interface Deployment {
   gatewayUrl: string
   adminUrl: string
+  /** Signs in. */
+  consoleLink: string
   tokens: TokenServer
   files: { policies: string; config: string; certs: string; audit: string }
   /** Calls with that workload's certificate and, if it is an OAuth client, a new token. */
@@ -77,10 +80,12 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
   onClose(stock.close)
   upstreams[STOCK_SERVER] = { url: stock.mcpUrl }
 
+  const consoleToken = newSecret()
   const config = {
     publicUrl: gatewayUrl,
     listen: { port: reserved.port },
     admin: { port: 0 },
+    console: { port: 0, token: digestSecret(consoleToken) },
     tls: { cert: 'certs/gateway.pem', key: 'certs/gateway.key' },
     trustDomains: { [TRUST_DOMAIN]: { bundle: `certs/${TRUST_DOMAIN}.pem` } },
     issuers: { corp: { issuer: tokens.url, audience: gatewayUrl } },
@@ -98,7 +103,8 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
     const client = OAUTH_CLIENTS[name]
     return createCaller(gatewayUrl, fetchAs(name), client && (await requestToken(tokens, client, scopes)))
   }
-  return { gatewayUrl, adminUrl: `http://${LOOPBACK}:${gateway.adminPort}`, tokens, files, callerFor }
+  const consoleLink = `http://${LOOPBACK}:${gateway.consolePort}/#token=${consoleToken}`
+  return { gatewayUrl, consoleLink, adminUrl: `http://${LOOPBACK}:${gateway.adminPort}`, tokens, files, callerFor }
 }
 
 function fetchWithCertificate(certs: string, name: string, onClose: OnClose): typeof fetch {

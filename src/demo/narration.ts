@@ -59,7 +59,7 @@ export function decisionReport(record: AuditRecord): string {
 /** The gateway's own log, such as a policy reload or why one failed, as plain text. */
 export const printGatewayLog: Log = (level, message, fields = {}) => {
   // The introduction gives the addresses.
-  if (message === 'listening' || message === 'stopping') return
+  if (['listening', 'stopping', 'policy in force'].includes(message)) return
   const { what, ...details } = fields
   const lines = Object.entries(details).map(
     ([name, value]) => `${name}: ${typeof value === 'string' ? value : JSON.stringify(value)}`,

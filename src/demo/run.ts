@@ -4,7 +4,9 @@ import { followAudit } from './audit-trail.js'
 import { type Deployment, startDeployment } from './deployment.js'
 import { decisionReport, introduction, printGatewayLog, stepReport, verdict } from './narration.js'
 import { STEPS } from './steps.js'
+import { paint } from './terminal.js'
 import { runStep } from './tour.js'
+import { isBackground, keepTrafficFlowing } from './traffic.js'
 import { tryIt } from './try-it.js'
 
 const FOLLOW_EVERY_MS = 200
@@ -23,7 +25,7 @@ export async function runDemo({ policies, once, stop }: DemoOptions): Promise<bo
     console.log(introduction(deployment))
     const asExpected = await tour(deployment, stop)
     if (stop.aborted) return asExpected
-    if (once) console.log('Without --once, the demo keeps serving and prints curl commands to try.')
+    if (once) console.log('Without --once, the demo keeps serving, with a console to watch and curl commands to try.')
     else await serve(deployment, stop)
     return asExpected
   } finally {
@@ -47,9 +49,13 @@ async function serve(deployment: Deployment, stop: AbortSignal): Promise<void> {
   const newDecisions = followAudit(deployment.files.audit)
   newDecisions() // The tour has shown these.
   console.log(tryIt(deployment))
-  console.log('\nStill serving: each decision appears below. Ctrl-C stops the demo.\n')
+  console.log(
+    `\n${paint('bold', 'Watch it in the console')}, where a little traffic keeps flowing:\n\n    ${deployment.consoleLink}`,
+  )
+  console.log('\nStill serving: each decision on your own calls appears below. Ctrl-C stops the demo.\n')
+  void keepTrafficFlowing(deployment, stop)
   while (!stop.aborted) {
     await sleep(FOLLOW_EVERY_MS)
-    for (const decision of newDecisions()) console.log(decisionReport(decision))
+    for (const decision of newDecisions()) if (!isBackground(decision)) console.log(decisionReport(decision))
   }
 }

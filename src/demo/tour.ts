@@ -48,7 +48,7 @@ export async function runStep(deployment: Deployment, step: Step): Promise<CallR
   return results
 }
 
-async function perform(deployment: Deployment, call: Call, traceId: string, taskId: string): Promise<Seen> {
+export async function perform(deployment: Deployment, call: Call, traceId: string, taskId: string): Promise<Seen> {
   const caller = await deployment.callerFor(call.as, call.scopes)
   const headers = { traceparent: `00-${traceId}-${randomBytes(8).toString('hex')}-01` }
   const { does } = call

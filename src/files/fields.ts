@@ -50,3 +50,13 @@ export const duration = z
   )
 
 export const positiveDuration = duration.refine((milliseconds) => milliseconds > 0, 'must be longer than zero')
+
+// The message never quotes the value, which may be the secret itself.
+export const digests = nonEmptyList(
+  z
+    .string()
+    .regex(
+      /^sha256:[0-9a-f]{64}$/,
+      'expected sha256:HEX from `hopward secret`, or a [list] of those; never the secret itself',
+    ),
+).describe('One hash or, during a rotation, several.')

@@ -22,6 +22,7 @@ export class Exchange {
   trace: Trace
   #lastRecord: AuditRecord | undefined
   #traced = false
+  #showTask: ((task: string) => void) | undefined
 
   constructor(
     readonly parts: Parts,
@@ -50,6 +51,7 @@ export class Exchange {
     const record = this.#record(undefined, rule || undefined)
     if (!(await this.parts.audit.write(record))) return new Refusal('unavailable', { detail: 'the audit log failed' })
     this.#count(record)
+    this.#showTask = this.parts.recent?.add(record)
     return undefined
   }
 
@@ -57,6 +59,7 @@ export class Exchange {
   async recordRefusal(refusal: Refusal): Promise<string> {
     const record = this.#record(refusal, refusal.fields.rule)
     this.#count(record)
+    this.parts.recent?.add(record)
     await this.parts.audit.write(record)
     return record.id
   }
@@ -71,6 +74,13 @@ export class Exchange {
     if (reason === 'unauthenticated' || reason === 'unknown_caller')
       await this.parts.throttle.holdBackFailure(this.wire.peer)
     this.binding.refuse(refusal, id, headers)
+  }
+
+  /** The task that the call has turned out to create. */
+  noteTask(task: string | undefined): void {
+    if (task === undefined || this.notes.task !== undefined) return
+    this.notes.task = task
+    this.#showTask?.(task)
   }
 
   /** Adds what every response carries. */

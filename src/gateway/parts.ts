@@ -2,6 +2,7 @@ import type { Routes } from '../bindings/route.js'
 import type { CardSource } from '../cards/card-source.js'
 import type { CardSigner } from '../cards/signatures.js'
 import type { Config } from '../config/schema.js'
+import type { RecentDecisions } from '../console/recent-decisions.js'
 import type { Log } from '../core/log.js'
 import type { IdentityTokens } from '../delegation/identity-token.js'
 import type { KeySet } from '../delegation/key-set.js'
@@ -33,6 +34,8 @@ export interface Parts {
   readonly cardSigner: CardSigner
   readonly streams: OpenStreams
   readonly audit: AuditLog
+  /** Present when the console is on. */
+  readonly recent: RecentDecisions | undefined
   readonly metrics: Metrics
   readonly log: Log
 }

@@ -72,7 +72,11 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
 
     const top = file.read(anyMapping, file.data) ?? {}
     if ('publicUrl' in top) {
-      file.report(['publicUrl'], "this is a gateway's configuration, not a policy", 'keep it out of the policy folder')
+      file.report(
+        ['publicUrl'],
+        "this is a gateway's configuration, not a policy",
+        'keep it out of the policy folder, and check it with `hopward serve --dry-run`',
+      )
       versioned = true
       continue
     }

@@ -3,7 +3,7 @@ import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
 import { REASONS, type Reason } from '../core/refusal.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
 import { deadline } from '../files/date.js'
-import { closed, list, nonEmptyList, orEmpty, positiveDuration, section, text } from '../files/fields.js'
+import { closed, digests, list, nonEmptyList, orEmpty, positiveDuration, section, text } from '../files/fields.js'
 import { normaliseUri, toolId } from './resources.js'
 import { parseWebhook } from './webhooks.js'
 
@@ -19,15 +19,6 @@ const scalar = z.union([z.boolean(), z.number(), z.string()])
 const flag = z.boolean().default(false)
 
 export const BASIC_USER = /^[^\s:]+$/
-// The message never quotes the value, which may be the secret itself.
-const digests = nonEmptyList(
-  z
-    .string()
-    .regex(
-      /^sha256:[0-9a-f]{64}$/,
-      'expected sha256:HEX from `hopward secret`, or a [list] of those; never the secret itself',
-    ),
-).describe('One hash or, during a rotation, several.')
 
 const identity = closed({
   spiffe: text

@@ -2,6 +2,7 @@ import { Routes } from '../bindings/route.js'
 import { CardSource } from '../cards/card-source.js'
 import { CardSigner } from '../cards/signatures.js'
 import type { Config } from '../config/schema.js'
+import { RecentDecisions } from '../console/recent-decisions.js'
 import type { Log } from '../core/log.js'
 import { IdentityTokens } from '../delegation/identity-token.js'
 import { OpenStreams } from '../gateway/open-streams.js'
@@ -47,6 +48,7 @@ export async function assemble(config: Config, store: Store, log: Log, signal: A
     shadow: config.shadowPolicies === undefined ? undefined : await liveShadow(config.shadowPolicies, reloads),
     keys: await liveKeys(config, reloads),
     tracing: await openTracing(log),
+    recent: config.console && new RecentDecisions(),
     routes: new Routes(config.upstreams),
     authenticator: new Authenticator(config, trust.bundles, tokens, useOnce),
     throttle: new Throttle(store),
@@ -58,6 +60,7 @@ export async function assemble(config: Config, store: Store, log: Log, signal: A
   }
   reportMismatches(config, policy.current, log)
   onPolicy = () => {
+    log('info', 'policy in force', { policy: policy.current.hash })
     reportMismatches(config, policy.current, log)
     void parts.cards.refreshAll()
   }

@@ -7,6 +7,7 @@ import { openStore } from '../store/open.js'
 import type { Store } from '../store/store.js'
 import { createAdmin } from './admin.js'
 import { assemble } from './assemble.js'
+import { createConsole } from './console.js'
 import { createListener, drain, listen } from './listener.js'
 
 /** Long enough for calls that were cut off to write their last record. */
@@ -15,6 +16,7 @@ const LAST_RECORDS_MS = 50
 export interface RunningGateway {
   readonly port: number
   readonly adminPort: number | undefined
+  readonly consolePort: number | undefined
   /** Turns readiness off, lets calls finish, and flushes everything. */
   close(): Promise<void>
 }
@@ -37,18 +39,32 @@ export async function startGateway(
 }
 
 async function start(config: Config, store: Store, log: Log, lifetime: AbortController): Promise<RunningGateway> {
-  const { parts, trust } = await assemble(config, store, log, lifetime.signal)
+  const assembly = await assemble(config, store, log, lifetime.signal)
+  const { parts, trust } = assembly
   let closing: Promise<void> | undefined
   const listener = createListener(parts, trust)
-  // A store or issuer that is down is down for every replica, and 503 says more than a refused connection.
-  const isReady = () => !closing && listener.server.listening && (!config.workloadApi || trust.hasSvid)
+  // An outage hits every replica alike, and 503 says more than a refused connection. But a replica that has never
+  // reached its store may have a wrong password, and must not replace one that works.
+  let storeWorked = !store.error
+  const isReady = () => {
+    storeWorked ||= !store.error
+    return storeWorked && !closing && listener.server.listening && (!config.workloadApi || trust.hasSvid)
+  }
   const admin = createAdmin(parts.metrics, isReady)
+  const consoleServer = config.console && parts.recent && (await createConsole(config.console, assembly, parts.recent))
   lifetime.signal.addEventListener('abort', () => {
-    for (const server of [listener.server, admin]) server.close().closeAllConnections()
+    for (const server of [listener.server, admin, consoleServer]) server?.close().closeAllConnections()
   })
   const port = await listen(listener.server, config.listen)
   const adminPort = config.admin && (await listen(admin, config.admin))
-  log('info', 'listening', { port, adminPort, publicUrl: config.publicUrl, policy: parts.policy.current.hash })
+  const consolePort = config.console && consoleServer && (await listen(consoleServer, config.console))
+  log('info', 'listening', {
+    port,
+    adminPort,
+    consolePort,
+    publicUrl: config.publicUrl,
+    policy: parts.policy.current.hash,
+  })
 
   const close = async () => {
     log('info', 'stopping')
@@ -61,5 +77,5 @@ async function start(config: Config, store: Store, log: Log, lifetime: AbortCont
     await Promise.all([parts.audit.close(), parts.tracing?.close()])
     await store.close()
   }
-  return { port, adminPort, close: () => (closing ??= close()) }
+  return { port, adminPort, consolePort, close: () => (closing ??= close()) }
 }

@@ -49,23 +49,29 @@ export async function exportStore(store: Store, path: string): Promise<number> {
 }
 
 /** Adds the file's owners. One that the store already has is never changed. */
-export async function importStore(store: Store, path: string): Promise<{ records: number; conflicts: Handle[] }> {
+export async function importStore(
+  store: Store,
+  path: string,
+): Promise<{ added: number; present: number; conflicts: Handle[] }> {
   // A first pass, so that a damaged file changes nothing.
   let records = 0
   for await (const _ of readBackup(path)) records++
 
+  let present = 0
   const conflicts: Handle[] = []
   let batch: [Handle, Holding][] = []
   const flush = async () => {
     const claims = batch.map(async ([handle, holding]) => {
-      if ((await store.claim(handle, holding)).owner !== holding.owner) conflicts.push(handle)
+      const known = await store.get(handle)
+      if ((known ?? (await store.claim(handle, holding))).owner !== holding.owner) conflicts.push(handle)
+      else if (known) present++
     })
     batch = []
     await Promise.all(claims)
   }
   for await (const entry of readBackup(path)) if (batch.push(entry) === BATCH) await flush()
   await flush()
-  return { records, conflicts }
+  return { added: records - present - conflicts.length, present, conflicts }
 }
 
 async function* readBackup(path: string): AsyncGenerator<[Handle, Holding]> {

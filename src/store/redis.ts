@@ -93,7 +93,9 @@ export class RedisStore implements Store {
       scripts: { claim: { lua: CLAIM }, remove: { lua: REMOVE }, spend: { lua: SPEND, numberOfKeys: 1 } },
     }) as Redis & Scripts
     this.#redis.on('error', (error) => {
-      this.#connectionError = errorMessage(error)
+      // A plain server lets a TLS handshake time out, which looks like a firewall.
+      const hint = /ETIMEDOUT/.test(error.message) && url.startsWith('rediss:') ? ', or it does not speak TLS' : ''
+      this.#connectionError = `${new URL(url).host}: ${errorMessage(error)}${hint}`
     })
     this.#redis.on('close', () => this.#setError(this.#connectionError ?? 'the connection was closed'))
     this.#redis.on('ready', () => {

@@ -74,7 +74,7 @@ export async function serveCall(exchange: Exchange, binding: A2aBinding): Promis
     if (!subject) return upstreamFailed('the reply is not one task, message or update')
     const refusal = await ownership.release(subject, pin)
     answer.edited = ownership.edited
-    if (!refusal) notes.task ??= textOr(subject.kind === 'task' ? subject.object.id : subject.object.taskId)
+    if (!refusal) exchange.noteTask(textOr(subject.kind === 'task' ? subject.object.id : subject.object.taskId))
     return refusal
   }
 

@@ -1,0 +1,52 @@
+import { hash } from 'node:crypto'
+import { readFileSync } from 'node:fs'
+import { stringify } from 'devalue'
+import type { ReportData } from './api.js'
+import { withoutSecrets } from './shown-policy.js'
+
+const LOCKED_DOWN =
+  "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+
+export const LIVE_POLICY = `${LOCKED_DOWN}; script-src 'self'; style-src 'self'; connect-src 'self'; frame-ancestors 'none'`
+
+export const readAsset = (name: 'app.js' | 'app.css') =>
+  readFileSync(new URL(`../web/${name}`, import.meta.url), 'utf8')
+
+const page = (title: string, head: string, body: string) => `<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<meta name="referrer" content="no-referrer">
+<title>${title}</title>
+${head}
+<link rel="icon" href="data:,">
+</head>
+<body>
+<div id="app"></div>
+<noscript>This page needs JavaScript.</noscript>
+${body}
+</body>
+</html>
+`
+
+export const LIVE_PAGE = page(
+  'Hopward console',
+  '<link rel="stylesheet" href="app.css">',
+  '<script type="module" src="app.js"></script>',
+)
+
+/** One file that loads nothing. */
+export function reportPage(data: ReportData): string {
+  const script = readAsset('app.js').replace(/<(?=\/script|!--)/gi, '\\x3c')
+  const style = readAsset('app.css')
+  const allow = (text: string) => `'sha256-${hash('sha256', text, 'base64')}'`
+  const policy = `${LOCKED_DOWN}; script-src ${allow(script)}; style-src ${allow(style)}`
+  const json = stringify(withoutSecrets(data)).replaceAll('<', '\\u003c')
+  return page(
+    'Hopward report',
+    `<meta http-equiv="Content-Security-Policy" content="${policy}">\n<style>${style}</style>`,
+    `<script id="data" type="application/json">${json}</script>\n<script type="module">${script}</script>`,
+  )
+}

@@ -1,0 +1,59 @@
+import { randomUUID } from 'node:crypto'
+import { entry } from '../core/collections.js'
+import type { AuditRecord } from '../telemetry/audit-record.js'
+import type { Decisions, UpstreamStatus } from './api.js'
+
+export const KEPT_DECISIONS = 2000
+
+/** This replica's latest decisions, in a ring. Adding one costs an assignment and a count; viewers do the rest. */
+export class RecentDecisions {
+  /** A cursor from before a restart must not hide this run's first records. */
+  readonly #run = randomUUID()
+  readonly #ring: ({ record: AuditRecord; task: string | undefined; changedAt: number } | undefined)[] =
+    Array(KEPT_DECISIONS)
+  readonly #used = new Map<string, Map<string, { calls: number }>>()
+  readonly #failures = new Map<string, AuditRecord>()
+  #added = 0
+  #clock = 0
+
+  /** Returns how to name the task that the call turns out to create. */
+  add(record: AuditRecord): (task: string) => void {
+    const slot = { record, task: record.task, changedAt: ++this.#clock }
+    this.#ring[this.#added++ % KEPT_DECISIONS] = slot
+    // Both maps stay small: only a call that was allowed gets this far, so its names are the policy's.
+    const { caller, target, decision, reason, facts } = record
+    if (caller !== null && target !== null && decision === 'allow' && facts?.intent === 'work') {
+      entry(
+        entry(this.#used, caller, () => new Map()),
+        target,
+        () => ({ calls: 0 }),
+      ).calls++
+    }
+    if (target !== null && reason === 'upstream_failed') this.#failures.set(target, record)
+    return (task) => {
+      slot.task = task
+      slot.changedAt = ++this.#clock
+    }
+  }
+
+  since(cursor: string | undefined): Omit<Decisions, 'policy'> {
+    const [run, seen] = cursor?.split(':') ?? []
+    const after = run === this.#run ? Number(seen) || 0 : 0
+    const oldest = this.#added % KEPT_DECISIONS
+    return {
+      records: [...this.#ring.slice(oldest), ...this.#ring.slice(0, oldest)].flatMap((slot) =>
+        slot && slot.changedAt > after ? { ...slot.record, task: slot.task } : [],
+      ),
+      cursor: `${this.#run}:${this.#clock}`,
+      capacity: KEPT_DECISIONS,
+      used: [...this.#used].flatMap(([caller, targets]) =>
+        [...targets].map(([target, { calls }]) => ({ caller, target, calls })),
+      ),
+    }
+  }
+
+  lastFailure(target: string): UpstreamStatus['lastFailure'] {
+    const record = this.#failures.get(target)
+    return record && { at: Date.parse(record.time), detail: record.detail ?? '' }
+  }
+}
