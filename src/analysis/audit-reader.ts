@@ -3,8 +3,8 @@ import { createInterface } from 'node:readline'
 import { pipeline, type Readable } from 'node:stream'
 import { createGunzip } from 'node:zlib'
 import { z } from 'zod'
-import { type Facts, INTENTS, type Intent } from '../policy/facts.js'
-import { inputsSchema } from '../policy/inputs.js'
+import { INTENTS, type Intent } from '../policy/facts.js'
+import { inputsSchema } from '../policy/inputs-schema.js'
 
 const texts = z.array(z.string())
 const count = z.int().min(0)
@@ -46,21 +46,6 @@ export function parseRecord(line: string): ReadRecord | undefined {
   } catch {
     return undefined
   }
-}
-
-/** What `decide` was given. Undefined for a call that was refused before it. */
-export function recordedFacts({
-  time,
-  caller,
-  target,
-  skill,
-  facts,
-}: Pick<ReadRecord, 'time' | 'caller' | 'target' | 'skill'> & {
-  facts?: Omit<Facts, 'now' | 'caller' | 'target'> | undefined
-}): Facts | undefined {
-  return facts && caller !== null && target !== null
-    ? { ...facts, now: Date.parse(time), caller, target, skill }
-    : undefined
 }
 
 /** The lines of a file, a `.gz` file or standard input (`-`), one at a time. */

@@ -5,7 +5,8 @@ import { outcomeOf } from '../policy/described-call.js'
 import { callersOf, type Facts } from '../policy/facts.js'
 import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy, Rule } from '../policy/model.js'
-import { parseRecord, type ReadRecord, recordedFacts } from './audit-reader.js'
+import { parseRecord, type ReadRecord } from './audit-reader.js'
+import { recordedFacts } from './recorded-facts.js'
 
 /** Memory stays bounded whatever the log's size. */
 export const MAX_KINDS_OF_CHANGE = 10_000

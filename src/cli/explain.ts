@@ -1,6 +1,7 @@
 import type { Command } from 'commander'
-import { auditLines, parseRecord, type ReadRecord, recordedFacts } from '../analysis/audit-reader.js'
+import { auditLines, parseRecord, type ReadRecord } from '../analysis/audit-reader.js'
 import { type Explanation, explain } from '../analysis/explain.js'
+import { recordedFacts } from '../analysis/recorded-facts.js'
 import { readJson } from '../core/json.js'
 import { Refusal } from '../core/refusal.js'
 import { oneLine, quote } from '../core/text.js'

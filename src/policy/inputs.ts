@@ -1,4 +1,3 @@
-import { z } from 'zod'
 import { foldKey, isObject, LiteralNumber } from '../core/json.js'
 import { sha256 } from '../core/text.js'
 import type { Skill } from './model.js'
@@ -10,11 +9,6 @@ import type { Condition, InputType } from './schema.js'
  */
 export type InputValue = number | boolean | string | { readonly near: number }
 export type Inputs = Readonly<Record<string, InputValue>>
-
-export const inputsSchema = z.record(
-  z.string(),
-  z.union([z.number(), z.boolean(), z.string(), z.object({ near: z.number() })]),
-)
 
 export const digestText = (text: string) => `sha256:${sha256(text).slice(0, 22)}`
 

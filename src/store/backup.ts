@@ -5,7 +5,7 @@ import { createInterface } from 'node:readline'
 import { pipeline } from 'node:stream/promises'
 import { z } from 'zod'
 import { AGENT_NAME } from '../core/names.js'
-import { inputsSchema } from '../policy/inputs.js'
+import { inputsSchema } from '../policy/inputs-schema.js'
 import { HANDLE_KINDS, type Handle, type Holding, STORE_FORMAT, type Store } from './store.js'
 
 const BATCH = 500

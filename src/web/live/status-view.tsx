@@ -1,0 +1,123 @@
+import type { Status, UpstreamStatus } from '../../console/api.js'
+import { plural } from '../../core/text.js'
+import { Badge, Card, formatTime, Table, Tile } from '../parts.js'
+
+const HOUR = 3_600_000
+
+const span = (time: number) =>
+  time >= 48 * HOUR
+    ? plural(Math.floor(time / 24 / HOUR), 'day')
+    : time >= HOUR
+      ? plural(Math.floor(time / HOUR), 'hour')
+      : plural(Math.max(0, Math.floor(time / 60_000)), 'minute')
+
+const health = (error: string | undefined) =>
+  error === undefined ? (
+    <Badge tone="good">OK</Badge>
+  ) : (
+    <>
+      <Badge tone="bad">Failing</Badge>
+      <pre>{error}</pre>
+    </>
+  )
+
+function validity({ from, to }: Status['certificates'][number], now: number) {
+  if (now >= to) return <Badge tone="bad">Expired</Badge>
+  if (now < from) return <Badge tone="bad">Not yet valid</Badge>
+  // By share of its life, since some live for an hour and others for years.
+  return <Badge tone={to - now < (to - from) / 5 ? 'warn' : 'good'}>{span(to - now)} left</Badge>
+}
+
+const upstreamRow = ({ name, title, kind, origin, error, lastFailure, unlisted, unoffered }: UpstreamStatus) => [
+  <div key="name">
+    <code>{name}</code> <small>{title}</small>
+  </div>,
+  kind === undefined ? (
+    <Badge key="kind" tone="warn">
+      Not in the policy
+    </Badge>
+  ) : kind === 'server' ? (
+    'MCP server'
+  ) : (
+    'Agent'
+  ),
+  <code key="origin">{origin}</code>,
+  <div key="state">
+    {error === undefined && lastFailure ? (
+      <Badge tone="warn">Failed at {formatTime(lastFailure.at)}</Badge>
+    ) : (
+      health(error)
+    )}
+    {lastFailure && <pre>{lastFailure.detail}</pre>}
+  </div>,
+  <div key="drift">
+    {unlisted.length > 0 && (
+      <p>
+        <Badge tone="warn">Not in the policy</Badge> {unlisted.join(', ')}
+      </p>
+    )}
+    {unoffered.length > 0 && (
+      <p>
+        <Badge tone="warn">Not on its card</Badge> {unoffered.join(', ')}
+      </p>
+    )}
+    {unlisted.length + unoffered.length === 0 && <small>None seen</small>}
+  </div>,
+]
+
+export function StatusView({ status, now }: { status: Status; now: number }) {
+  const { policy, store, audit } = status
+  return (
+    <div class="stack">
+      <div class="tiles">
+        <Tile label="Policy in force" note={policy.shadowHash ? `Shadow ${policy.shadowHash}` : 'No shadow policy'}>
+          <code>{policy.hash}</code>
+        </Tile>
+        <Tile
+          label="Store"
+          tone={store.error ? 'bad' : 'good'}
+          note={store.error ?? (store.kind === 'shared' ? 'Shared between replicas' : 'Embedded')}
+        >
+          {store.error ? 'Failing' : 'Working'}
+        </Tile>
+        <Tile label="Audit log" tone={audit.error ? 'bad' : 'good'} note={audit.error ?? 'One line for each decision'}>
+          {audit.error ? 'Failing' : 'Working'}
+        </Tile>
+        <Tile label="Open streams">{status.openStreams}</Tile>
+        <Tile label="Running for" note={status.publicUrl}>
+          {span(now - status.startedAt)}
+        </Tile>
+      </div>
+      <Card title="Upstreams">
+        <Table
+          head={['Name', 'Kind', 'Address', 'State', 'Card drift']}
+          rows={status.upstreams.map(upstreamRow)}
+          empty="No upstream is configured."
+        />
+      </Card>
+      <div class="pair">
+        <Card title="Certificates">
+          <Table
+            head={['Certificate', 'Expires', 'State']}
+            rows={status.certificates.map((one) => [one.what, formatTime(one.to), validity(one, now)])}
+            empty="This gateway holds no certificates."
+          />
+        </Card>
+        <Card title="Issuers">
+          <Table
+            head={['Name', 'Issuer', 'State']}
+            rows={status.issuers.map(({ name, issuer, error }) => [name, issuer, health(error)])}
+            empty="No token issuer is configured."
+          />
+        </Card>
+      </div>
+      <Card title="Reloads" note="After a failure, the last good version stays in force">
+        <Table
+          head={['Files', 'Last reload']}
+          rows={status.reloads.map(({ what, error }) => [what, health(error)])}
+          empty="Nothing is watched."
+        />
+      </Card>
+    </div>
+  )
+}

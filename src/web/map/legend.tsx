@@ -1,0 +1,30 @@
+export const Legend = ({ live }: { live: boolean }) => (
+  <ul class="legend" aria-label="Legend">
+    <li>
+      <i class="dot starter" />
+      Starts chains
+    </li>
+    <li>
+      <i class="dot" />
+      Acts when called
+    </li>
+    <li>
+      <i class="dot server" />
+      MCP server
+    </li>
+    <li>
+      <i class="line" />
+      Permitted call
+    </li>
+    <li>
+      <i class="line crossing" />
+      Crosses tenants
+    </li>
+    {live && (
+      <li>
+        <i class="line unused" />
+        Not used since this replica started
+      </li>
+    )}
+  </ul>
+)
