@@ -1,4 +1,5 @@
 import type { Explanation } from '../analysis/explain.js'
+import { At } from './parts.js'
 
 const MARKS = { passed: '✓', failed: '✗', 'not reached': '·' }
 
@@ -7,7 +8,7 @@ export const Explained = ({ explanation: { checks, cause, rules, changes } }: { 
     {rules.length > 0 && <h3>Decided by</h3>}
     {rules.map(({ id, at, why }) => (
       <p key={id} class="rule">
-        <code>{id}</code> <small>{at}</small>
+        <code>{id}</code> <At place={at} />
         {why && <q>{why}</q>}
       </p>
     ))}

@@ -113,9 +113,12 @@ export const PathSteps = ({ path }: { path: Path }) => (
   <Steps names={stepsOf(path).map(({ name, restart }) => (restart ? `(restart) ${name}` : name))} />
 )
 
+/** A file and line, without the folders above its own. */
+export const At = ({ place }: { place: string }) => <small title={place}>{place.split('/').slice(-2).join('/')}</small>
+
 export const RuleName = ({ rule }: { rule: Pick<Rule, 'id' | 'place'> }) => (
   <span class="rule">
-    <code>{rule.id}</code> <small>{formatPlace(rule.place)}</small>
+    <code>{rule.id}</code> <At place={formatPlace(rule.place)} />
   </span>
 )
 

@@ -1,4 +1,4 @@
-import { useState } from 'preact/hooks'
+import { useRef, useState } from 'preact/hooks'
 import type { Policy } from '../../policy/model.js'
 import type { AuditRecord } from '../../telemetry/audit-record.js'
 import { Empty, Outcome, usePage } from '../parts.js'
@@ -55,11 +55,18 @@ export function DecisionFeed({
     .filter((record) => (!kind || record.decision === kind) && words.every((word) => textOf(record).includes(word)))
     .reverse()
   const [page, more] = usePage(matching, 100)
+  // The list is one stop for Tab, and the arrow keys move within it.
+  const tabStop = page.find(({ id }) => id === chosen?.id) ?? page[0]
+  const list = useRef<HTMLDivElement>(null)
+  const close = () => {
+    list.current?.querySelector<HTMLElement>('[aria-current=true] button')?.focus()
+    setChosen(undefined)
+  }
   // A paused feed still explains a chain that the buffer has since dropped.
   const known = paused ? [...new Map([...paused, ...records].map((record) => [record.id, record])).values()] : records
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: Escape is heard from the controls inside
-    <div class="feed" onKeyDown={({ key }) => key === 'Escape' && setChosen(undefined)}>
+    <div class="feed" onKeyDown={({ key }) => key === 'Escape' && close()}>
       <div class="card">
         <div class="toolbar">
           <input
@@ -90,7 +97,7 @@ export function DecisionFeed({
               : `Only the last ${capacity} are kept here. The audit log has the rest.`}
           </Empty>
         ) : (
-          <div class="rows">
+          <div class="rows" ref={list}>
             <table>
               <thead>
                 <tr>
@@ -111,6 +118,7 @@ export function DecisionFeed({
                         aria-label={`${callerIn(record)} to ${targetIn(record)}: ${outcomeIn(record)}`}
                         onClick={() => setChosen(record)}
                         onKeyDown={moveFocus}
+                        tabIndex={record === tabStop ? 0 : -1}
                       >
                         {record.time.slice(11, 19)}
                       </button>
@@ -122,7 +130,7 @@ export function DecisionFeed({
                       <code>{callerIn(record)}</code>
                     </td>
                     <td>
-                      <code>{targetIn(record)}</code>
+                      <code>{targetIn(record)}</code> {chosen && !record.skill && <small>{record.operation}</small>}
                     </td>
                     <td class="wide">{record.operation}</td>
                     <td class="wide">{record.rule}</td>
@@ -140,6 +148,7 @@ export function DecisionFeed({
           record={known.find(({ id }) => id === chosen.id) ?? chosen}
           records={known}
           onChoose={setChosen}
+          onClose={close}
         />
       )}
     </div>

@@ -38,10 +38,11 @@ interface Props {
   readonly policy: Policy
   readonly record: AuditRecord
   readonly records: readonly AuditRecord[]
-  readonly onChoose: (record: AuditRecord | undefined) => void
+  readonly onChoose: (record: AuditRecord) => void
+  readonly onClose: () => void
 }
 
-export function DecisionPanel({ policy, record, records, onChoose }: Props) {
+export function DecisionPanel({ policy, record, records, onChoose, onClose }: Props) {
   const explanation = useMemo(() => {
     const facts = recordedFacts(record)
     return facts && explain(policy, facts)
@@ -57,7 +58,7 @@ export function DecisionPanel({ policy, record, records, onChoose }: Props) {
           </h2>
           <p>{record.detail ?? (record.reason ? REASONS[record.reason].message : `Allowed for ${callerIn(record)}`)}</p>
         </div>
-        <button type="button" class="quiet" aria-label="Close" onClick={() => onChoose(undefined)}>
+        <button type="button" class="quiet" aria-label="Close" onClick={onClose}>
           ✕
         </button>
       </header>

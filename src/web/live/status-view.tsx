@@ -4,12 +4,11 @@ import { Badge, Card, formatTime, Table, Tile } from '../parts.js'
 
 const HOUR = 3_600_000
 
-const span = (time: number) =>
-  time >= 48 * HOUR
-    ? plural(Math.floor(time / 24 / HOUR), 'day')
-    : time >= HOUR
-      ? plural(Math.floor(time / HOUR), 'hour')
-      : plural(Math.max(0, Math.floor(time / 60_000)), 'minute')
+function span(time: number) {
+  if (time >= 48 * HOUR) return plural(Math.floor(time / 24 / HOUR), 'day')
+  if (time >= HOUR) return plural(Math.floor(time / HOUR), 'hour')
+  return time >= 60_000 ? plural(Math.floor(time / 60_000), 'minute') : 'Under a minute'
+}
 
 const health = (error: string | undefined) =>
   error === undefined ? (
@@ -30,7 +29,7 @@ function validity({ from, to }: Status['certificates'][number], now: number) {
 
 const upstreamRow = ({ name, title, kind, origin, error, lastFailure, unlisted, unoffered }: UpstreamStatus) => [
   <div key="name">
-    <code>{name}</code> <small>{title}</small>
+    <code>{name}</code> {title !== name && <small>{title}</small>}
   </div>,
   kind === undefined ? (
     <Badge key="kind" tone="warn">

@@ -10,6 +10,8 @@ import { type Layout, layOut } from './layout.js'
 import { Legend } from './legend.js'
 import { PartyPanel } from './party-panel.js'
 
+const CHOSEN = '[aria-pressed=true]'
+
 interface Props {
   readonly policy: Policy
   readonly now: number
@@ -63,11 +65,22 @@ export function AccessMap({ policy, now, used }: Props) {
   const around = large ? chosen : undefined
   const drawing = useMemo(() => draw(atlas, { collapsed, matches, around }), [atlas, collapsed, matches, around])
   const { of, layout, error } = useLayout(drawing)
+  useEffect(() => {
+    const canvas = frame.current
+    const box = canvas?.querySelector(`${CHOSEN}, :focus`)?.getBoundingClientRect()
+    if (!canvas || !box) return
+    const { x, y, width, height } = canvas.getBoundingClientRect()
+    canvas.scrollBy(box.x - x - (width - box.width) / 2, box.y - y - (height - box.height) / 2)
+  }, [layout, zoom])
 
   const show = (change: { query?: string; name?: string }) => {
     setQuery(change.query ?? '')
     setName(change.name ?? '')
     setZoom(undefined)
+  }
+  const close = () => {
+    frame.current?.querySelector<SVGElement>(CHOSEN)?.focus()
+    show({})
   }
   const fold = (tenants: Iterable<string>) => {
     setCollapsed(new Set(tenants))
@@ -84,16 +97,16 @@ export function AccessMap({ policy, now, used }: Props) {
     setZoom(Math.min(3, Math.max(0.1, scale * factor)))
   }
   const hint = around
-    ? `Only the direct calls of ${around.name} are drawn.`
+    ? `Only the direct ${drawing.packed ? 'neighbours' : 'calls'} of ${around.name} are drawn.`
     : drawing.packed
       ? 'Too many calls to draw. Choose an agent to see its own.'
       : matches
         ? `${matches.length} of ${atlas.parties.length} match.`
-        : 'Choose an agent to follow its chains.'
+        : `${plural(atlas.calls.length, 'permitted call')}, ${atlas.calls.filter(({ from, to }) => from.tenant !== to.tenant).length} across tenants`
 
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: Escape is heard from the controls inside
-    <div class="card atlas" onKeyDown={({ key }) => key === 'Escape' && show({})}>
+    <div class="card atlas" onKeyDown={({ key }) => key === 'Escape' && close()}>
       <div class="toolbar">
         <form
           onSubmit={(event) => {
@@ -155,7 +168,15 @@ export function AccessMap({ policy, now, used }: Props) {
         )}
       </div>
       <Legend live={used !== undefined} />
-      {details && <PartyPanel key={name} atlas={atlas} {...details} onClose={() => show({})} />}
+      {details ? (
+        <PartyPanel key={name} atlas={atlas} {...details} onClose={close} />
+      ) : (
+        drawing.boxes.length > 0 && (
+          <Empty title="Choose an agent">
+            See all that it can reach and all that can reach it, through chains, with the rule behind each.
+          </Empty>
+        )
+      )}
     </div>
   )
 }

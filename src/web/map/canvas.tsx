@@ -3,6 +3,8 @@ import type { Party } from '../../policy/model.js'
 import type { Call } from './atlas.js'
 import type { Layout } from './layout.js'
 
+const MIN_FIT = 0.8
+
 export const callKey = (caller: string, target: string) => `${caller} ${target}`
 const keyOf = ({ from, to }: Call) => callKey(from.name, to.name)
 
@@ -95,6 +97,8 @@ export function Canvas({ layout, zoom, chosen, related, used, onChoose, onToggle
       class={zoom ? 'map' : 'map fitted'}
       role="group"
       aria-label="Agents and their permitted calls"
+      // Fitting stops where the names would be too small to read.
+      style={zoom ? undefined : { minWidth: `${width * MIN_FIT}px`, minHeight: `${height * MIN_FIT}px` }}
       viewBox={`0 0 ${width} ${height}`}
       width={width * (zoom ?? 1.15)}
       height={height * (zoom ?? 1.15)}

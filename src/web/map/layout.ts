@@ -17,8 +17,8 @@ export interface Layout extends Frame {
 
 const elk = new ELK()
 const SPACING = {
-  'elk.spacing.nodeNode': '22',
-  'elk.spacing.edgeEdge': '12',
+  'elk.spacing.nodeNode': '16',
+  'elk.spacing.edgeEdge': '8',
   'elk.spacing.edgeNode': '16',
   'elk.layered.spacing.nodeNodeBetweenLayers': '34',
   'elk.layered.spacing.edgeNodeBetweenLayers': '16',
@@ -58,7 +58,7 @@ export async function layOut({ boxes, links, packed }: Drawing): Promise<Layout>
       'elk.padding': '[top=44,left=16,bottom=16,right=16]',
       'elk.nodeSize.constraints': 'MINIMUM_SIZE',
       'elk.nodeSize.minimum': `(${tenant.length * 8 + 56},0)`,
-      ...(packed && { 'elk.algorithm': 'box', 'elk.spacing.nodeNode': '8', 'elk.aspectRatio': '1.2' }),
+      ...(packed && { 'elk.algorithm': 'box', 'elk.spacing.nodeNode': '8', 'elk.aspectRatio': '4' }),
     },
     children: boxes.filter((box) => box.tenant === tenant).map(nodeOf),
   })

@@ -1,7 +1,10 @@
 import { type Access, rulesBehind } from '../../analysis/access.js'
+import type { Path } from '../../analysis/path.js'
+import { entry } from '../../core/collections.js'
+import { splitName } from '../../core/names.js'
 import { formatPlace } from '../../core/problem.js'
 import type { Party } from '../../policy/model.js'
-import { Badge, PathSteps, RuleName, usePage } from '../parts.js'
+import { At, Badge, PathSteps, RuleName, usePage } from '../parts.js'
 import type { Atlas } from './atlas.js'
 import { roleOf } from './drawing.js'
 
@@ -14,24 +17,33 @@ interface ListProps {
 }
 
 function AccessList({ atlas, title, list, by, empty }: ListProps) {
-  const [page, more] = usePage(list, 20)
+  const groups = new Map<string, Map<Path, Access>>()
+  for (const access of list)
+    entry(groups, by === 'target' ? access.target : splitName(access.caller).agent, () => new Map()).set(
+      access.path,
+      access,
+    )
+  const [page, more] = usePage([...groups], 20)
   return (
     <section aria-label={title}>
       <h3>
-        {title} <Badge>{list.length}</Badge>
+        {title} <Badge>{groups.size}</Badge>
       </h3>
       {list.length === 0 && <p class="none">{empty}</p>}
       <ul class="access">
-        {page.map((access) => (
-          <li key={`${access.caller} ${access.target}`}>
-            <div>
-              <strong>{access[by]}</strong>
-              {access.crossing && <Badge tone="cross">crossing</Badge>}
-            </div>
-            <PathSteps path={access.path} />
-            {access.path.stop.name !== access.target && by === 'caller' && <small>for {access.target}</small>}
-            {rulesBehind(atlas.policy, access.path, atlas.now).map((rule) => (
-              <RuleName key={rule.id} rule={rule} />
+        {page.map(([name, routes]) => (
+          <li key={name}>
+            <header>
+              <strong>{name}</strong>
+              {[...routes.values()].some(({ crossing }) => crossing) && <Badge tone="cross">crossing</Badge>}
+            </header>
+            {[...routes.values()].map(({ target, path }) => (
+              <div key={target} class="route">
+                <PathSteps path={path} />
+                {rulesBehind(atlas.policy, path, atlas.now).map((rule) => (
+                  <RuleName key={rule.id} rule={rule} />
+                ))}
+              </div>
             ))}
           </li>
         ))}
@@ -57,7 +69,7 @@ export const PartyPanel = ({ atlas, party, outbound, inbound, onClose }: Props) 
           <code>{party.name}</code>
         </h2>
         <p>
-          {roleOf(party)} · {formatPlace(party.place)}
+          {roleOf(party)} · <At place={formatPlace(party.place)} />
         </p>
       </div>
       <button type="button" class="quiet" aria-label="Close" onClick={onClose}>
