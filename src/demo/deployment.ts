@@ -11,7 +11,7 @@ import { startGateway } from '../server/start.js'
 import { startAgent } from './agent-server.js'
 import { type Caller, createCaller } from './caller.js'
 import { AGENTS, OAUTH_CLIENTS, STOCK_SERVER, TRUST_DOMAIN, WORKLOADS } from './cast.js'
-import { LOOPBACK, listen } from './listen.js'
+import { LOOPBACK, reservePort } from './listen.js'
 import { startStockServer } from './stock-server.js'
 import { requestToken, startTokenServer, type TokenServer } from './token-server.js'
 
@@ -63,7 +63,7 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
   }
 
   // Tokens and agents name the gateway's address, so its port is held until the gateway can take it.
-  const reserved = await listen()
+  const reserved = await reservePort()
   onClose(reserved.close)
   const gatewayUrl = `https://${LOOPBACK}:${reserved.port}`
 

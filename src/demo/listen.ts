@@ -1,3 +1,4 @@
+import { randomInt } from 'node:crypto'
 import { once } from 'node:events'
 import { createServer, type RequestListener } from 'node:http'
 import type { AddressInfo } from 'node:net'
@@ -11,8 +12,8 @@ export interface Listener {
 }
 
 /** Serves plain HTTP on a free loopback port. */
-export async function listen(handler?: RequestListener): Promise<Listener> {
-  const server = createServer(handler).listen(0, LOOPBACK)
+export async function listen(handler?: RequestListener, wanted = 0): Promise<Listener> {
+  const server = createServer(handler).listen(wanted, LOOPBACK)
   await once(server, 'listening')
   const { port } = server.address() as AddressInfo
   return {
@@ -20,4 +21,11 @@ export async function listen(handler?: RequestListener): Promise<Listener> {
     url: `http://${LOOPBACK}:${port}`,
     close: () => new Promise((resolve) => server.close(() => resolve()).closeAllConnections()),
   }
+}
+
+/** Holds a port below the range that the system hands out, so that nothing takes it between its release and its use. */
+export function reservePort(attempts = 20): Promise<Listener> {
+  return listen(undefined, randomInt(30_100, 32_768)).catch((error) =>
+    attempts > 1 ? reservePort(attempts - 1) : Promise.reject(error),
+  )
 }
