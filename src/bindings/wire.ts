@@ -2,7 +2,8 @@ import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerR
 import { Http2ServerRequest } from 'node:http2'
 import type { Socket } from 'node:net'
 import type { Limits } from '../config/schema.js'
-import { malformed, Refusal } from '../core/refusal.js'
+import { Refusal } from '../core/refusal.js'
+import { type Lease, SMALL_BODY_BYTES } from './buffer-budget.js'
 
 /** One request and its response, on Node's own objects. Those of HTTP/2 mimic the ones named here. */
 export class Wire {
@@ -14,6 +15,8 @@ export class Wire {
   readonly socket: Socket
   readonly peer: string | undefined
   #gone = false
+  #lease: Lease | undefined
+  readonly #held = { request: 0, reply: 0 }
   #listeners: (() => void)[] = []
 
   constructor(
@@ -30,10 +33,18 @@ export class Wire {
     // Each HTTP/2 request has its own stand-in for the socket; the session's is the same for all of them.
     this.socket = (request instanceof Http2ServerRequest && request.stream.session?.socket) || request.socket
     this.peer = this.socket.remoteAddress
-    response.once('close', () => {
+    const close = () => {
+      if (this.#gone) return
       this.#gone = true
+      this.#lease?.release()
       for (const listener of this.#listeners) listener()
-    })
+    }
+    response.on('close', close)
+    // A pipelined response that is still waiting for its turn is never told that the connection has gone.
+    if (response.socket === null) {
+      this.socket.setMaxListeners(0).once('close', close)
+      this.onGone(() => this.socket.off('close', close))
+    }
   }
 
   get gone(): boolean {
@@ -63,34 +74,23 @@ export class Wire {
     }
   }
 
-  readBody(): Promise<Buffer | Refusal> | Refusal {
-    const { maxBodyBytes, bodyTimeout } = this.limits
-    const tooLarge = () => new Refusal('too_large', { message: `The body is over ${maxBodyBytes} bytes.` })
-    if (Number(this.headers['content-length']) > maxBodyBytes) return tooLarge()
+  /** From here on, large bodies count against this lease. */
+  chargeTo(lease: Lease): void {
+    this.#lease = lease
+  }
 
-    return new Promise((resolve) => {
-      const chunks: Buffer[] = []
-      let size = 0
-      let stopListening: (() => void) | undefined
-      const settle = (outcome: Buffer | Refusal) => {
-        clearTimeout(timer)
-        stopListening?.()
-        this.request.off('data', onData).off('end', onEnd)
-        resolve(outcome)
-      }
-      const onData = (chunk: Buffer) => {
-        size += chunk.length
-        if (size > maxBodyBytes) settle(tooLarge())
-        else chunks.push(chunk)
-      }
-      const onEnd = () => settle(chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks))
-      const timer = setTimeout(
-        () => settle(new Refusal('bad_request', { http: 408, message: `The body took over ${bodyTimeout} ms.` })),
-        bodyTimeout,
-      )
-      this.request.on('data', onData).on('end', onEnd)
-      stopListening = this.onGone(() => settle(malformed('envelope', 'The body was cut short.')))
-    })
+  /** Makes room for the request's or the reply's body to be `size` bytes, until the response is over. */
+  hold(which: 'request' | 'reply', size: number): Refusal | undefined {
+    const more = size - this.#held[which]
+    if (size <= SMALL_BODY_BYTES || more <= 0 || !this.#lease || this.#gone) return undefined
+    if (!this.#lease.take(more)) {
+      return new Refusal('unavailable', {
+        retryAfter: 1,
+        detail: `no room for a large ${which} within maxBufferedBytes`,
+      })
+    }
+    this.#held[which] = size
+    return undefined
   }
 
   send(status: number, headers: OutgoingHttpHeaders, body: string | Buffer = ''): void {

@@ -24,7 +24,7 @@ export function formatProblem(problem: Problem, severity = 'error'): string {
 }
 
 export class ProblemsError extends Error {
-  constructor(readonly problems: readonly Problem[]) {
+  constructor(problems: readonly Problem[]) {
     super(problems.map((problem) => formatProblem(problem)).join('\n'))
   }
 }

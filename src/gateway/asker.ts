@@ -1,3 +1,4 @@
+import { readBody } from '../bindings/read-body.js'
 import { isId } from '../bindings/shape.js'
 import type { Credentials } from '../core/credentials.js'
 import { malformed, Refusal } from '../core/refusal.js'
@@ -58,7 +59,8 @@ export async function receive(exchange: Exchange): Promise<{ asker: Asker; body:
   if (asker instanceof Refusal) return asker
   const limited = asker.agent.rateLimits.length > 0 && (await exchange.parts.throttle.countRequest(asker, asker.now))
   if (limited) return limited
-  const body = await exchange.wire.readBody()
+  exchange.wire.chargeTo(exchange.parts.buffers.lease(asker.agent.name))
+  const body = await readBody(exchange.wire)
   if (body instanceof Refusal) return body
 
   const now = Date.now()

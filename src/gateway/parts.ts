@@ -1,3 +1,4 @@
+import type { BufferBudget } from '../bindings/buffer-budget.js'
 import type { Routes } from '../bindings/route.js'
 import type { CardSource } from '../cards/card-source.js'
 import type { CardSigner } from '../cards/signatures.js'
@@ -25,6 +26,7 @@ export interface Parts {
   readonly keys: Current<KeySet>
   readonly routes: Routes
   readonly authenticator: Authenticator
+  readonly buffers: BufferBudget
   readonly throttle: Throttle
   readonly tracing: Tracing | undefined
   readonly identityTokens: IdentityTokens

@@ -1,3 +1,4 @@
+import { BufferBudget } from '../bindings/buffer-budget.js'
 import { Routes } from '../bindings/route.js'
 import { CardSource } from '../cards/card-source.js'
 import { CardSigner } from '../cards/signatures.js'
@@ -51,6 +52,7 @@ export async function assemble(config: Config, store: Store, log: Log, signal: A
     recent: config.console && new RecentDecisions(),
     routes: new Routes(config.upstreams),
     authenticator: new Authenticator(config, trust.bundles, tokens, useOnce),
+    buffers: new BufferBudget(config.limits.maxBufferedBytes),
     throttle: new Throttle(store),
     identityTokens: new IdentityTokens(config.publicUrl),
     cards: new CardSource(upstreams.values(), policy, log, signal),

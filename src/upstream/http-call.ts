@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http'
 import { Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
 import { Refusal, upstreamFailed } from '../core/refusal.js'
-import { errorMessage } from '../core/text.js'
+import { errorMessage, joinChunks } from '../core/text.js'
 
 export type Headers = Record<string, string>
 
@@ -24,6 +24,8 @@ export interface HttpReply {
 export interface Waiter {
   /** Calls `listener` when the caller leaves, at once if it already has. Returns how to stop listening. */
   onGone(listener: () => void): () => void
+  /** A refusal when there is no room for a reply of this size. */
+  hold(which: 'reply', size: number): Refusal | undefined
 }
 
 export interface CallLimits {
@@ -31,7 +33,7 @@ export interface CallLimits {
   readonly maxReplyBytes: number
 }
 
-export const callerLeft = new Refusal('upstream_failed', { detail: 'the caller left before the agent answered' })
+const callerLeft = new Refusal('upstream_failed', { detail: 'the caller left before the agent answered' })
 
 export const timedOut = (timeout: number) =>
   new Refusal('upstream_failed', {
@@ -97,12 +99,16 @@ export function httpCall(
           return
         }
         size += chunk.length
-        if (size > maxReplyBytes) abandon(upstreamFailed(`the reply is over maxReplyBytes (${maxReplyBytes})`))
+        const refusal =
+          size > maxReplyBytes
+            ? upstreamFailed(`the reply is over maxReplyBytes (${maxReplyBytes})`)
+            : waiter.hold('reply', size)
+        if (refusal) abandon(refusal)
         else chunks.push(chunk)
       },
       onResponseEnd() {
         if (stream) stream.push(null)
-        else settle({ status, headers, body: chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks) })
+        else settle({ status, headers, body: joinChunks(chunks) })
       },
       onResponseError(_, error) {
         if (stream) stream.destroy(error)
