@@ -1,0 +1,20 @@
+// npm run bench [-- NAME...]. Needs Linux, two cores, and wrk, haproxy, nginx and taskset on PATH.
+import { execFileSync } from 'node:child_process'
+import { cpus, loadavg } from 'node:os'
+import { latency, reload } from './latency.js'
+import { sizes, soak, streams } from './memory.js'
+import { LOAD_CORE } from './support/programs.js'
+import { startAgent } from './support/rivals.js'
+import { mtls, rivals, scale, store } from './throughput.js'
+
+const BENCHMARKS = { rivals, mtls, scale, store, latency, reload, streams, sizes, soak }
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)
+const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name))
+if (unknown) throw new Error(`There is no benchmark ${unknown}. Choose from ${Object.keys(BENCHMARKS).join(', ')}.`)
+
+// The load and the agent share one core, and each proxy has the other to itself.
+execFileSync('taskset', ['--all-tasks', '--pid', '--cpu-list', LOAD_CORE, String(process.pid)])
+console.log(`Node ${process.version} on ${cpus()[0].model}, load average ${loadavg()[0].toFixed(1)}`)
+const agent = await startAgent()
+for (const name of names) await BENCHMARKS[name](agent)
+await agent.stop()

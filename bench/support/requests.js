@@ -1,0 +1,48 @@
+import { hash } from 'node:crypto'
+import { ownerKey } from '../../dist/gateway/asker.js'
+import { EmbeddedStore } from '../../dist/store/embedded.js'
+import { AGENT, ISSUER, pathOf } from './site.js'
+
+/** A whole HTTP request, as text. */
+function rpc(token, target, method, params, extra = '') {
+  const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method, params })
+  const head = `POST /agents/${target}/ HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer ${token}\r\nA2A-Version: 1.0\r\n`
+  return `${head}${extra}Content-Type: application/json\r\nContent-Length: ${body.length}\r\n\r\n${body}`
+}
+
+const QUESTION = 'How many kettles are in stock? '.repeat(17)
+
+/** The usual body is about 700 bytes. */
+export function send(
+  token,
+  { target = AGENT, skill = 'check-stock', parts = [{ text: QUESTION }], method = 'SendMessage' } = {},
+) {
+  return rpc(token, target, method, {
+    message: { messageId: 'm-1', role: 'ROLE_USER', parts, metadata: { skillId: skill } },
+  })
+}
+
+/** Scattered, as an agent's random ids are. */
+const storedId = (at) => hash('md5', String(at))
+
+export const get = (token, at = 0) =>
+  rpc(token, AGENT, 'GetTask', { id: storedId(at) }, `X-Bench-Task: ${storedId(at)}\r\n`)
+
+/** Gives the storefront `count` tasks, each with its context, in the store of the gateway called `name`. */
+export async function fillStore(name, count) {
+  const store = new EmbeddedStore(pathOf(`${name}/data`), () => {})
+  const caller = 'retail/storefront'
+  const owner = ownerKey({ agent: { name: caller }, token: { issuerUrl: ISSUER, subject: 'storefront' } }, caller)
+  for (let from = 0; from < count; from += 50_000) {
+    const claims = []
+    for (let at = from; at < Math.min(from + 50_000, count); at++) {
+      const [id, createdAt] = [storedId(at), Date.now()]
+      claims.push(
+        store.claim({ kind: 'task', agent: AGENT, id }, { owner, createdAt, skill: 'check-stock', context: id }),
+        store.claim({ kind: 'context', agent: AGENT, id }, { owner, createdAt }),
+      )
+    }
+    await Promise.all(claims)
+  }
+  await store.close()
+}

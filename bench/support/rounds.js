@@ -1,0 +1,45 @@
+import { truncateSync } from 'node:fs'
+import { median } from './programs.js'
+
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5)
+const SECONDS = 3
+
+/** One timed run, which fails unless every call was allowed. */
+export async function measure({ name, server, load }, seconds) {
+  const before = server.cpuMicroseconds()
+  const { requests, errors, seconds: elapsed } = await load(server.port, seconds)
+  const cpu = (server.cpuMicroseconds() - before) / requests
+  if (errors > 0 || (await server.refusals?.())) throw new Error(`${name}: some calls failed`)
+  if (server.auditFile) truncateSync(server.auditFile)
+  return { rate: requests / elapsed, cpu }
+}
+
+/**
+ * Runs the contenders in turn, in alternating order, with the waiting ones stopped. Rates drift on a shared machine,
+ * so each is compared with its `against` in the same round.
+ */
+export async function compare(title, contenders) {
+  const results = new Map(contenders.map(({ name }) => [name, []]))
+  for (const { server } of contenders) server.pause()
+  for (let round = 0; round <= ROUNDS; round++) {
+    for (const contender of round % 2 ? contenders.toReversed() : contenders) {
+      contender.server.resume()
+      // Round 0 warms the compiler and the caches up.
+      if (round === 0) await contender.load(contender.server.port, contender.warmUp ?? SECONDS)
+      else results.get(contender.name).push(await measure(contender, SECONDS))
+      contender.server.pause()
+    }
+  }
+  for (const { server } of contenders) server.resume()
+
+  console.log(`\n${title}`)
+  for (const { name, against = [] } of contenders) {
+    const runs = results.get(name)
+    const ratios = against.map((other) => {
+      const each = runs.map(({ rate }, round) => rate / results.get(other)[round].rate)
+      return `${median(each).toFixed(2)} × ${other} (${Math.min(...each).toFixed(2)} to ${Math.max(...each).toFixed(2)})`
+    })
+    const [rate, cpu] = ['rate', 'cpu'].map((field) => String(Math.round(median(runs.map((run) => run[field])))))
+    console.log(`  ${name.padEnd(22)} ${rate.padStart(6)} /s ${cpu.padStart(5)} µs CPU  ${ratios.join(', ')}`)
+  }
+}
