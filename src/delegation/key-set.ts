@@ -3,6 +3,7 @@ import {
   createDecipheriv,
   createHmac,
   createPrivateKey,
+  createSecretKey,
   type KeyObject,
   randomBytes,
 } from 'node:crypto'
@@ -22,7 +23,8 @@ class Key {
   readonly #secret: Buffer
   // Random nonces would wear a shared AES-GCM key out within days, so each process derives its own and counts.
   readonly #salt = randomBytes(SALT_BYTES)
-  readonly #ownKey: Buffer
+  readonly #ownKey: KeyObject
+  readonly #nonce = Buffer.alloc(NONCE_BYTES)
   #sealed = 0
 
   constructor({ kid, activeFrom, signing, secret }: StoredKey) {
@@ -32,14 +34,14 @@ class Key {
     this.privateKey = createPrivateKey({ key: signing, format: 'jwk' })
     this.publicJwk = { ...publicPart, kid, alg: 'ES256', use: 'sig' }
     this.#secret = Buffer.from(secret, 'base64url')
-    this.#ownKey = this.#derive(this.#salt)
+    this.#ownKey = createSecretKey(this.#derive(this.#salt))
   }
 
   seal(binding: string, plain: string): Buffer {
-    const nonce = Buffer.alloc(NONCE_BYTES)
+    const nonce = this.#nonce
     nonce.writeUIntBE(this.#sealed++, 0, 6)
     const cipher = createCipheriv(CIPHER, this.#ownKey, nonce).setAAD(Buffer.from(binding))
-    return Buffer.concat([this.#salt, nonce, cipher.update(plain), cipher.final(), cipher.getAuthTag()])
+    return Buffer.concat([this.#salt, nonce, cipher.update(plain, 'utf8'), cipher.final(), cipher.getAuthTag()])
   }
 
   /** Throws unless `sealed` is authentic and has this binding. */

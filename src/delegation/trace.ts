@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto'
+import { randomBytes } from 'node:crypto'
 
 export interface Trace {
   readonly traceId: string
@@ -10,13 +10,21 @@ export interface Trace {
 
 const TRACEPARENT = /^(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(?:$|(?<!^00.*)-)/
 
-const randomHex = () => randomUUID().replaceAll('-', '')
+let pool = ''
+
+/** Drawn in bulk, because each call for random bytes costs more than the rest of this file. */
+function randomHex(digits: number): string {
+  if (pool.length < digits) pool = randomBytes(3072).toString('hex')
+  const drawn = pool.slice(0, digits)
+  pool = pool.slice(digits)
+  return drawn
+}
 
 /** Continues a W3C trace context, or starts a new trace. */
 export function traceOf(traceparent: string | undefined, origin: 'caller' | 'ticket'): Trace {
   const [, traceId, spanId, flags] = (traceparent && TRACEPARENT.exec(traceparent)) || []
   if (traceId && spanId && flags) return { traceId, spanId, flags, origin }
-  return { traceId: randomHex(), spanId: randomHex().slice(16), flags: '01', origin: 'new' }
+  return { traceId: randomHex(32), spanId: randomHex(16), flags: '01', origin: 'new' }
 }
 
 export const formatTraceparent = ({ traceId, spanId, flags }: Trace) => `00-${traceId}-${spanId}-${flags}`

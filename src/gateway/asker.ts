@@ -72,6 +72,13 @@ export async function receive(exchange: Exchange): Promise<{ asker: Asker; body:
 export const credentialLapsed = () =>
   new Refusal('unauthenticated', { challenge: 'invalid_token', detail: 'a credential expired or lost its trust' })
 
+const lastOwner = new WeakMap<object, { agent: string; firstCaller: string; key: string }>()
+
 /** Stored with every task, so its make-up is part of the store's format. */
-export const ownerKey = ({ agent, token }: Caller, firstCaller: string) =>
-  sha256(JSON.stringify([agent.name, token?.issuerUrl, token?.subject, firstCaller])).slice(0, 22)
+export function ownerKey({ agent, token }: Caller, firstCaller: string): string {
+  const last = lastOwner.get(token ?? agent)
+  if (last?.agent === agent.name && last.firstCaller === firstCaller) return last.key
+  const key = sha256(JSON.stringify([agent.name, token?.issuerUrl, token?.subject, firstCaller])).slice(0, 22)
+  lastOwner.set(token ?? agent, { agent: agent.name, firstCaller, key })
+  return key
+}

@@ -28,6 +28,14 @@ export interface Outcome {
   readonly after: string | undefined
 }
 
+let lastTime = { at: 0, text: '' }
+
+/** Under load, many records share a millisecond. */
+function isoTime(at: number): string {
+  if (at !== lastTime.at) lastTime = { at, text: new Date(at).toISOString() }
+  return lastTime.text
+}
+
 export function auditRecord(
   notes: Notes,
   { id, refusal, rule, after }: Outcome,
@@ -37,7 +45,7 @@ export function auditRecord(
   const { facts } = notes
   const target = facts && policy.parties.get(facts.target)
   return {
-    time: new Date(facts && !after ? facts.now : Date.now()).toISOString(),
+    time: isoTime(facts && !after ? facts.now : Date.now()),
     id,
     decision: refusal ? 'deny' : 'allow',
     reason: refusal?.reason ?? null,

@@ -33,7 +33,7 @@ export function createListener(parts: Parts, trust: Trust): Listener {
     return metadata ? c.json(metadata, 200, { 'cache-control': 'max-age=60' }) : c.body(null, 404)
   })
   // Hono normalises paths and joins headers, so the pipeline reads Node's own request.
-  app.notFound(async ({ env }) => {
+  app.all('*', async ({ env }) => {
     await handle(parts, new Wire(env.incoming, env.outgoing, limits))
     return RESPONSE_ALREADY_SENT
   })
