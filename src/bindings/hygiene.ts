@@ -14,12 +14,12 @@ export function checkHead({ path, query, request, headers }: Wire): Refusal | un
   if (!PLAIN_PATH.test(path) || ODD_PATH.test(path) || query.includes('#')) {
     return malformed('envelope', 'The path has a dot segment, a doubled slash or a needless or unsafe escape.')
   }
-  const seen: string[] = []
+  const seen = new Set<string>()
   for (let at = 0; at < request.rawHeaders.length; at += 2) {
     const name = request.rawHeaders[at] ?? ''
     if (!SINGLE_HEADER.test(name)) continue
-    if (seen.includes(name.toLowerCase())) return malformed('envelope', `The ${name} header is repeated.`)
-    seen.push(name.toLowerCase())
+    if (seen.has(name.toLowerCase())) return malformed('envelope', `The ${name} header is repeated.`)
+    seen.add(name.toLowerCase())
   }
   if (!/^(?:identity)?$/i.test(headers['content-encoding'] ?? '')) {
     return malformed('media_type', 'A compressed body is not accepted.')

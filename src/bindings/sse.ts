@@ -13,7 +13,11 @@ export async function* readEvents(stream: Readable, maxSize: number): AsyncGener
   let overflow = false
   const parser = createParser({
     maxBufferSize: maxSize,
-    onEvent: (event) => events.push(event),
+    // The parser's own limit counts characters, and only those of an unfinished event.
+    onEvent(event) {
+      overflow ||= Buffer.byteLength(event.data) > maxSize
+      if (!overflow) events.push(event)
+    },
     onError(error) {
       overflow ||= error.type === 'max-buffer-size-exceeded'
     },

@@ -16,7 +16,8 @@ export async function onwardHeaders(
   const hopByHop = wire
     .header('connection')
     ?.toLowerCase()
-    .split(/\s*,\s*/)
+    .split(',')
+    .map((name) => name.trim())
   for (const names of [FORWARDED, upstream.config.forwardHeaders, trace.origin === 'caller' ? ['tracestate'] : []]) {
     for (const name of names) {
       const value = wire.header(name)

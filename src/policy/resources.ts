@@ -3,8 +3,12 @@ import type { Party, Skill, UriRange } from './model.js'
 // What a server could still turn into a step upwards after the URI has been normalised.
 const ESCAPES_RANGE = /(?:^|[/=?&#;:])\.\.?(?:$|[/?&#;])|\\|%(?:2e|2f|5c|25|00)/i
 
+/** Parsing a host name takes time that grows with the square of its length. */
+export const MAX_URI_BYTES = 8192
+
 /** As the official servers read it. */
-export const normaliseUri = (uri: string) => (URL.canParse(uri) ? new URL(uri).href : undefined)
+export const normaliseUri = (uri: string) =>
+  Buffer.byteLength(uri) <= MAX_URI_BYTES && URL.canParse(uri) ? new URL(uri).href : undefined
 
 export function covers({ uri: base, subtree }: UriRange, uri: string): boolean {
   if (uri === base) return true

@@ -9,7 +9,7 @@ const MAX_SESSION_MEGABYTES = 256
 
 export interface Http2Options {
   readonly maxHeaderBytes: number
-  readonly firstByteTimeout: number
+  readonly headersTimeout: number
   readonly idleTimeout: number
   readonly pingInterval: number
 }
@@ -21,27 +21,36 @@ export interface Http2Options {
 export function acceptHttp2(
   server: Server,
   listener: (request: Http2ServerRequest, response: Http2ServerResponse) => unknown,
-  { maxHeaderBytes, firstByteTimeout, idleTimeout, pingInterval }: Http2Options,
+  { maxHeaderBytes, headersTimeout, idleTimeout, pingInterval }: Http2Options,
 ): ReadonlySet<ServerHttp2Session> {
   const settings = { maxConcurrentStreams: MAX_CONCURRENT_STREAMS, maxHeaderListSize: maxHeaderBytes }
-  const http2 = createServer({ settings, maxSessionMemory: MAX_SESSION_MEGABYTES }, listener)
+  const http2 = createServer({ settings, maxSessionMemory: MAX_SESSION_MEGABYTES }, (request, response) => {
+    // The setting binds only once the client has acknowledged it.
+    const size = request.rawHeaders.reduce((sum, text) => sum + text.length, 0)
+    return size > maxHeaderBytes ? response.writeHead(431).end() : listener(request, response)
+  })
   const sessions = new Set<ServerHttp2Session>()
   http2.on('session', (session) => {
     let open = 0
     let usedAt = Date.now()
+    const firstRequest = setTimeout(() => session.destroy(), headersTimeout).unref()
     // A ping keeps quiet streams alive through load balancers, as a comment does for server-sent events.
     const timer = setInterval(() => {
       if (session.destroyed) return
       if (open > 0) session.ping(() => {})
+      // Closing waits for a stream whose headers are half sent, and Node reports no such stream.
+      else if (session.closed) session.destroy()
       else if (Date.now() - usedAt > idleTimeout) session.close()
     }, pingInterval).unref()
     sessions.add(session)
     session.on('close', () => {
       clearInterval(timer)
+      clearTimeout(firstRequest)
       sessions.delete(session)
     })
     session.on('stream', (stream) => {
       open++
+      clearTimeout(firstRequest)
       stream.once('close', () => {
         open--
         usedAt = Date.now()
@@ -60,7 +69,7 @@ export function acceptHttp2(
   server.on(event, (socket: TLSSocket) => {
     if (secure) return route(socket, socket.alpnProtocol === 'h2')
     const drop = () => socket.destroy()
-    const timer = setTimeout(drop, firstByteTimeout).unref()
+    const timer = setTimeout(drop, headersTimeout).unref()
     socket.on('error', drop).on('end', drop)
     socket.once('data', (first: Buffer) => {
       clearTimeout(timer)

@@ -15,6 +15,7 @@ import { handle } from '../gateway/handle.js'
 import type { Parts } from '../gateway/parts.js'
 import type { Trust } from '../identity/spiffe/trust.js'
 import { acceptHttp2 } from './http2.js'
+import { answerUnreadable } from './unreadable.js'
 
 export const MAX_HEADER_BYTES = 64 * 1024
 
@@ -51,10 +52,10 @@ export function createListener(parts: Parts, trust: Trust): Listener {
     connectionsCheckingInterval: Math.min(1000, limits.headersTimeout),
   }
   const withHttp2 = (server: Server): Listener => ({
-    server,
+    server: server.on('clientError', answerUnreadable),
     sessions: acceptHttp2(server, edge, {
       maxHeaderBytes: MAX_HEADER_BYTES,
-      firstByteTimeout: limits.headersTimeout,
+      headersTimeout: limits.headersTimeout,
       idleTimeout: limits.idleTimeout,
       pingInterval: limits.keepAliveInterval,
     }),

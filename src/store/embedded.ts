@@ -20,6 +20,15 @@ const PROBE_MS = 1000
 /** More than a few pages, so that it fails on a disk that is still full. */
 const PROBE = ' '.repeat(256 * 1024)
 
+const OPTIONS = {
+  encoding: 'json',
+  // With overlapping sync, a write would be acknowledged before it is on disk.
+  overlappingSync: false,
+  // The library's own batches have a promise that nobody holds, so a failed commit would end the process.
+  eventTurnBatching: false,
+  txnStartThreshold: 1000,
+} as const
+
 /** One LMDB file. Writes of the same moment share a commit, off the event loop. */
 export class EmbeddedStore implements Store {
   error: string | undefined
@@ -38,8 +47,7 @@ export class EmbeddedStore implements Store {
   ) {
     mkdirSync(dataDir, { recursive: true, mode: 0o700 })
     const path = embeddedPath(dataDir)
-    // With overlapping sync, a write would be acknowledged before it is on disk.
-    this.#root = open({ path, encoding: 'json', overlappingSync: false })
+    this.#root = open({ path, ...OPTIONS })
     this.#meta = this.#root.openDB({ name: 'meta' })
     const format = this.#meta.get('format')
     if (format === undefined) this.#meta.putSync('format', STORE_FORMAT)

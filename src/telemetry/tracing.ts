@@ -21,7 +21,8 @@ export async function openTracing(log: Log): Promise<Tracing | undefined> {
     process.env
   const exporters =
     OTEL_TRACES_EXPORTER?.toLowerCase()
-      .split(/\s*,\s*/)
+      .split(',')
+      .map((name) => name.trim())
       .filter(Boolean) ?? []
   const wanted =
     exporters.length > 0

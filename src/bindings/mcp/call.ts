@@ -2,7 +2,7 @@ import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core
 import { malformed, Refusal } from '../../core/refusal.js'
 import { quote } from '../../core/text.js'
 import type { Intent } from '../../policy/facts.js'
-import { normaliseUri } from '../../policy/resources.js'
+import { MAX_URI_BYTES, normaliseUri } from '../../policy/resources.js'
 import { rpcId } from '../json-rpc.js'
 import { METHODS, type Method, TASKS_EXTENSION } from './methods.js'
 
@@ -73,7 +73,7 @@ function itemsOf({ names }: Method, params: JsonObject): Item[] | Refusal {
       return one(names, params.name, 'name is required')
     case 'resource':
       params.uri = normaliseUri(textOr(params.uri) ?? '')
-      return one('resource', params.uri, 'uri must be an absolute URI')
+      return one('resource', params.uri, `uri must be an absolute URI of at most ${MAX_URI_BYTES} bytes`)
     case 'reference': {
       const { type, name, uri } = objectOr(params.ref)
       if (type === 'ref/prompt' && uri === undefined) return one('prompt', name, 'ref.name is required')

@@ -44,9 +44,12 @@ function readXfcc([header = '']: readonly (string | undefined)[], { proxies }: M
   return undefined
 }
 
+const MAX_LINKERD_NAME = 253
+
 /** Linkerd's name for a service account, as the SPIFFE ID that other meshes give it. */
 function readLinkerd([header = '']: readonly (string | undefined)[]): Assertion {
   if (header.startsWith('spiffe://')) return { id: header }
+  if (header.length > MAX_LINKERD_NAME) throw new Error('it is longer than a DNS name')
   const [, account, namespace, domain] =
     /^([a-z0-9.-]+)\.([a-z0-9-]+)\.serviceaccount\.identity\.[a-z0-9-]+\.([a-z0-9.-]+)$/.exec(header) ?? []
   if (!domain) throw new Error("it is not a service account's name")
