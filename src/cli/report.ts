@@ -3,7 +3,7 @@ import type { Command } from 'commander'
 import { checkPolicy } from '../analysis/check.js'
 import { diffPolicies } from '../analysis/diff.js'
 import { reportPage } from '../console/page.js'
-import { ProblemsError } from '../core/problem.js'
+import { formatProblem, ProblemsError } from '../core/problem.js'
 import { plural } from '../core/text.js'
 import { compilePolicy } from '../policy/compile.js'
 import { outcomeOf } from '../policy/described-call.js'
@@ -33,7 +33,9 @@ export function registerReport(program: Command): void {
       const old = against === undefined ? undefined : await loadVersion(against, policies)
       const comparison = old && { source: against ?? '', hash: old.hash, diff: diffPolicies(old, policy, generatedAt) }
       await writeFile(out, reportPage({ policy, generatedAt, source: policies, findings, comparison }))
+      for (const problem of findings.problems) print(formatProblem(problem))
       print(`Wrote ${out}: policy ${policy.hash}, ${plural(findings.problems.length, 'problem')}.`)
+      if (findings.problems.length > 0) print('After a fix, `hopward check` runs the same checks without a report.')
       process.exitCode = findings.problems.length > 0 ? 1 : 0
     })
 }

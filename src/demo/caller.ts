@@ -41,11 +41,12 @@ export interface Caller {
   skills(agent: string, headers: ExtraHeaders): Promise<string[]>
 }
 
-/** `send` holds the caller's certificate. */
-export function createCaller(gatewayUrl: string, send: typeof fetch, token?: string): Caller {
+/** `send` holds the caller's certificate. `traceparent` goes on requests that have none, such as finding a card. */
+export function createCaller(gatewayUrl: string, send: typeof fetch, token?: string, traceparent?: string): Caller {
   const fetchImpl = throwingRefusals((url, init) => {
     const headers = new Headers(init?.headers)
     if (token) headers.set('authorization', `Bearer ${token}`)
+    if (traceparent && !headers.has('traceparent')) headers.set('traceparent', traceparent)
     return send(url, { ...init, headers })
   })
   const factory = new ClientFactory({

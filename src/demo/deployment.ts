@@ -23,7 +23,7 @@ export interface Deployment {
   tokens: TokenServer
   files: { policies: string; config: string; certs: string; audit: string }
   /** Calls with that workload's certificate and, if it is an OAuth client, a new token. */
-  callerFor(name: string, scopes?: string[]): Promise<Caller>
+  callerFor(name: string, scopes?: string[], traceparent?: string): Promise<Caller>
   /** Stops everything and removes the generated files. */
   close(): Promise<void>
 }
@@ -99,9 +99,9 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
   const gateway = await startGateway(files.config, { log })
   onClose(() => gateway.close())
 
-  async function callerFor(name: string, scopes?: string[]): Promise<Caller> {
+  async function callerFor(name: string, scopes?: string[], traceparent?: string): Promise<Caller> {
     const client = OAUTH_CLIENTS[name]
-    return createCaller(gatewayUrl, fetchAs(name), client && (await requestToken(tokens, client, scopes)))
+    return createCaller(gatewayUrl, fetchAs(name), client && (await requestToken(tokens, client, scopes)), traceparent)
   }
   const consoleLink = `http://${LOOPBACK}:${gateway.consolePort}/#token=${consoleToken}`
   return { gatewayUrl, consoleLink, adminUrl: `http://${LOOPBACK}:${gateway.adminPort}`, tokens, files, callerFor }

@@ -60,11 +60,12 @@ export function decisionReport(record: AuditRecord): string {
 export const printGatewayLog: Log = (level, message, fields = {}) => {
   // The introduction gives the addresses.
   if (['listening', 'stopping', 'policy in force'].includes(message)) return
-  const { what, ...details } = fields
+  const { what, error, inForce, ...details } = fields
   const lines = Object.entries(details).map(
     ([name, value]) => `${name}: ${typeof value === 'string' ? value : JSON.stringify(value)}`,
   )
-  const text = printable([what ? `${what} ${message}` : message, ...lines].join('\n'))
+  const heading = `${what ? `${what} ` : ''}${message}${inForce ? `, so ${inForce} stays in force` : ''}`
+  const text = printable([heading, ...(error ? [error] : []), ...lines].join('\n'))
   console.log(paint(level === 'info' ? 'bold' : 'yellow', `${INDENT}• ${text.replaceAll('\n', `\n${INDENT}  `)}`))
 }
 

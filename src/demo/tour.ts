@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { errorMessage } from '../core/text.js'
 import type { AuditRecord } from '../telemetry/audit-record.js'
 import { followAudit, outcomeOf } from './audit-trail.js'
-import { Refused } from './caller.js'
+import { type Caller, Refused } from './caller.js'
 import type { Deployment } from './deployment.js'
 import type { Call, Step } from './steps.js'
 
@@ -32,7 +32,8 @@ export async function runStep(deployment: Deployment, step: Step): Promise<CallR
     // The trace tells this call's audit records from any other traffic's.
     const traceId = randomBytes(16).toString('hex')
     const taskId = results.findLast((result) => result.taskId)?.taskId ?? ''
-    const seen = await perform(deployment, call, traceId, taskId).catch(asSeen)
+    const caller = deployment.callerFor(call.as, call.scopes)
+    const seen = await caller.then((ready) => perform(ready, call, traceId, taskId)).catch(asSeen)
 
     const decisions: AuditRecord[] = []
     for (const deadline = Date.now() + AUDIT_WAIT_MS; Date.now() < deadline; await sleep(20)) {
@@ -48,9 +49,10 @@ export async function runStep(deployment: Deployment, step: Step): Promise<CallR
   return results
 }
 
-export async function perform(deployment: Deployment, call: Call, traceId: string, taskId: string): Promise<Seen> {
-  const caller = await deployment.callerFor(call.as, call.scopes)
-  const headers = { traceparent: `00-${traceId}-${randomBytes(8).toString('hex')}-01` }
+export const traceparentOf = (traceId: string) => `00-${traceId}-${randomBytes(8).toString('hex')}-01`
+
+export async function perform(caller: Caller, call: Call, traceId: string, taskId: string): Promise<Seen> {
+  const headers = { traceparent: traceparentOf(traceId) }
   const { does } = call
   switch (does.kind) {
     case 'send': {

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Deployment } from './deployment.js'
 import { STEPS } from './steps.js'
-import { perform } from './tour.js'
+import { perform, traceparentOf } from './tour.js'
 
 const PAUSE_MS = 2500
 /** Starts the trace id of each such call, so that the terminal can leave them out. */
@@ -17,8 +17,12 @@ export async function keepTrafficFlowing(deployment: Deployment, stop: AbortSign
     for (const call of sends) {
       await sleep(PAUSE_MS, undefined, { signal: stop }).catch(() => {})
       if (stop.aborted) return
+      const traceId = MARK + randomBytes(12).toString('hex')
       // Refusals are half the point, and an edited policy may bring more.
-      await perform(deployment, call, MARK + randomBytes(12).toString('hex'), '').catch(() => {})
+      await deployment
+        .callerFor(call.as, call.scopes, traceparentOf(traceId))
+        .then((caller) => perform(caller, call, traceId, ''))
+        .catch(() => {})
     }
   }
 }

@@ -48,6 +48,7 @@ export function useBrowser() {
 
 export const button = (scope, name) => scope.getByRole('button', { name, exact: true })
 export const region = (scope, name) => scope.getByRole('region', { name, exact: true })
+export const tile = (page, label) => page.locator('.tile', { hasText: label })
 export const textOf = (locator) => expect.poll(() => locator.innerText())
 export const countOf = (locator) => expect.poll(() => locator.count())
 export const focusOf = (page) => expect.poll(() => page.evaluate(() => document.activeElement.ariaLabel))

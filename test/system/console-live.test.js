@@ -3,7 +3,7 @@ import { digestSecret, newSecret } from '../../dist/core/credentials.js'
 import { walk } from '../support/chains.js'
 import { message } from '../support/messages.js'
 import { useWorld } from '../support/world.js'
-import { button, countOf, focusOf, HOSTILE, region, textOf, useBrowser } from './console-browser.js'
+import { button, countOf, focusOf, HOSTILE, region, textOf, tile, useBrowser } from './console-browser.js'
 
 const token = newSecret()
 const world = useWorld({
@@ -93,6 +93,12 @@ test('a refusal opens its explanation, and its chain as a tree', async () => {
   await focusOf(page).toBe('finance/ledger to finance/archive/store: chain_too_deep')
   await page.getByLabel('Filter decisions').fill('no such thing')
   await page.getByText('Nothing matches').waitFor()
+
+  await page.getByLabel('Filter decisions').fill('archive')
+  await page.locator('tbody button').press('Enter')
+  await button(page, 'Open in What if').click()
+  await textOf(page.getByRole('status')).toContain('chain_too_deep')
+  expect((await page.getByRole('status').innerText()).match(/\S+\/\S+/g)).toEqual([...path, 'finance/archive/store'])
 })
 
 test("a caller's and a card's hostile names stay text", async () => {
@@ -121,6 +127,13 @@ test('what if gives the decision and the card', async () => {
   await textOf(region(page, 'Card')).toContain('place-order')
   await page.getByLabel('First caller').fill('acme/buyer')
   await textOf(region(page, 'Card')).toContain('shown nothing')
+
+  await button(page, 'Add a call').click()
+  await countOf(page.getByLabel('Call 2').and(page.locator(':focus'))).toBe(1)
+  await page.getByRole('link', { name: 'Status' }).click()
+  await region(page, 'Upstreams').waitFor()
+  await page.getByRole('link', { name: 'What if' }).click()
+  expect(await page.getByLabel('First caller').inputValue()).toBe('acme/buyer')
 })
 
 test('the page follows a new policy, and shows a failed reload', async () => {
@@ -131,6 +144,9 @@ test('the page follows a new policy, and shows a failed reload', async () => {
   await world.changePolicy((policy) => Object.assign(policy, { alow: {} }))
   await page.getByRole('link', { name: 'See the error' }).click()
   await textOf(region(page, 'Reloads')).toMatch(/Failing.*alow/s)
+  const { y, height } = await region(page, 'Reloads').locator('pre').boundingBox()
+  expect(y + height).toBeLessThan(page.viewportSize().height)
+  await textOf(tile(page, 'Policy in force').and(page.locator('.warn'))).toContain('Last reload failed')
   await textOf(region(page, 'Certificates')).toContain('left')
   await textOf(region(page, 'Issuers')).toContain(world.issuers.corp.url)
   await world.changePolicy()
@@ -140,8 +156,17 @@ test('it says when the gateway is out of reach, and recovers', async () => {
   const page = await view('Access map')
   await button(page, 'retail/orders').waitFor()
   await page.context().setOffline(true)
-  await textOf(page.getByRole('alert')).toContain('cannot be reached')
+  await textOf(page.getByRole('alert')).toMatch(/cannot be reached: it does not answer\. Last seen [\d-]+ [\d:]+ UTC/)
   expect(await button(page, 'retail/orders').count()).toBe(1)
+  await page.getByRole('link', { name: 'Status' }).click()
+  await textOf(tile(page, 'Store')).toContain('Unknown')
+  const colours = () =>
+    page
+      .locator('main .badge.good, .tile.good strong')
+      .evaluateAll((all) => all.map((one) => getComputedStyle(one).color))
+  const offline = await colours()
   await page.context().setOffline(false)
   await countOf(page.getByRole('alert')).toBe(0)
+  await textOf(tile(page, 'Store')).toContain('Working')
+  expect(offline).not.toContain((await colours())[0])
 })

@@ -2,6 +2,7 @@ import { useRef, useState } from 'preact/hooks'
 import type { Policy } from '../../policy/model.js'
 import type { AuditRecord } from '../../telemetry/audit-record.js'
 import { Empty, Outcome, usePage } from '../parts.js'
+import type { Question } from '../what-if/question.js'
 import { callerIn, outcomeIn, targetIn } from './chain.js'
 import { DecisionPanel } from './decision-panel.js'
 
@@ -40,10 +41,12 @@ export function DecisionFeed({
   policy,
   records,
   capacity,
+  onAsk,
 }: {
   policy: Policy
   records: readonly AuditRecord[]
   capacity: number
+  onAsk: (question: Question) => void
 }) {
   const [query, setQuery] = useState('')
   const [kind, setKind] = useState<string>()
@@ -148,6 +151,7 @@ export function DecisionFeed({
           record={known.find(({ id }) => id === chosen.id) ?? chosen}
           records={known}
           onChoose={setChosen}
+          onAsk={onAsk}
           onClose={close}
         />
       )}

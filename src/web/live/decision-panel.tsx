@@ -6,7 +6,9 @@ import type { Policy } from '../../policy/model.js'
 import type { AuditRecord } from '../../telemetry/audit-record.js'
 import { Explained } from '../explanation.js'
 import { Notice, Outcome, Terms } from '../parts.js'
+import type { Question } from '../what-if/question.js'
 import { type Branch, callerIn, chainOf, outcomeIn, targetIn } from './chain.js'
+import { recordedQuestion } from './recorded-question.js'
 
 interface TreeProps {
   readonly branches: readonly Branch[]
@@ -39,15 +41,17 @@ interface Props {
   readonly record: AuditRecord
   readonly records: readonly AuditRecord[]
   readonly onChoose: (record: AuditRecord) => void
+  readonly onAsk: (question: Question) => void
   readonly onClose: () => void
 }
 
-export function DecisionPanel({ policy, record, records, onChoose, onClose }: Props) {
+export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClose }: Props) {
   const explanation = useMemo(() => {
     const facts = recordedFacts(record)
     return facts && explain(policy, facts)
   }, [policy, record])
   const outcome = outcomeIn(record)
+  const question = recordedQuestion(record, records)
   const { shadow } = record
   return (
     <aside class="card panel" aria-label="Chosen decision">
@@ -63,6 +67,11 @@ export function DecisionPanel({ policy, record, records, onChoose, onClose }: Pr
         </button>
       </header>
       <div class="body">
+        {question && (
+          <button type="button" onClick={() => onAsk(question)}>
+            Open in What if
+          </button>
+        )}
         <h3>Chain</h3>
         <section class="tree" aria-label="Chain">
           {chainOf(record, records).map((root, at, roots) => {

@@ -1,12 +1,13 @@
 import { useEffect, useState } from 'preact/hooks'
 import { AccessMap } from '../map/access-map.js'
 import { callKey } from '../map/canvas.js'
-import { Badge, Empty, Heading, Notice } from '../parts.js'
+import { Badge, Empty, formatTime, Heading, Notice } from '../parts.js'
 import { Guarded, Shell } from '../shell.js'
+import { firstQuestion, type Question } from '../what-if/question.js'
 import { WhatIf } from '../what-if/what-if.js'
 import { DecisionFeed } from './decision-feed.js'
 import { SignIn } from './sign-in.js'
-import { StatusView } from './status-view.js'
+import { policyFailed, StatusView } from './status-view.js'
 import { type Snapshot, useGateway } from './use-gateway.js'
 
 const TOKEN_KEY = 'hopward-token'
@@ -31,17 +32,28 @@ function readAddress() {
   return { token: sessionStorage.getItem(TOKEN_KEY), view: Object.hasOwn(VIEWS, fragment) ? (fragment as View) : 'map' }
 }
 
-function Content({ view, snapshot: { policy, status, records, feed } }: { view: View; snapshot: Snapshot }) {
-  if (view === 'decisions') return <DecisionFeed policy={policy} records={records} capacity={feed.capacity} />
-  if (view === 'what-if') return <WhatIf policy={policy} now={Date.now()} />
-  if (view === 'status') return <StatusView status={status} now={Date.now()} />
+function Content({ view, snapshot, offline }: { view: View; snapshot: Snapshot; offline: boolean }) {
+  const { policy, status, records, feed } = snapshot
+  // Held here, so that it outlasts a change of view.
+  const [question, setQuestion] = useState(() => firstQuestion(policy))
+  const ask = (next: Question) => {
+    setQuestion(next)
+    location.hash = 'what-if'
+  }
   const used = new Map(feed.used.map(({ caller, target, calls }) => [callKey(caller, target), calls]))
-  return <AccessMap policy={policy} now={Date.now()} used={used} />
+  return (
+    <Guarded key={view}>
+      {view === 'map' && <AccessMap policy={policy} now={Date.now()} used={used} />}
+      {view === 'decisions' && <DecisionFeed policy={policy} records={records} capacity={feed.capacity} onAsk={ask} />}
+      {view === 'what-if' && <WhatIf policy={policy} now={Date.now()} question={question} onChange={setQuestion} />}
+      {view === 'status' && <StatusView status={status} now={Date.now()} offline={offline} />}
+    </Guarded>
+  )
 }
 
 function Console({ token, view, onLeave }: { token: string; view: View; onLeave: (rejected: boolean) => void }) {
   const { snapshot, error } = useGateway(token, () => onLeave(true))
-  const stale = snapshot?.status.reloads.some((reload) => reload.what === 'policy' && reload.error)
+  const stale = snapshot && policyFailed(snapshot.status)
   const aside = (
     <>
       {snapshot && (
@@ -62,18 +74,21 @@ function Console({ token, view, onLeave }: { token: string; view: View; onLeave:
       <Heading title={VIEWS[view]}>{PURPOSES[view]}</Heading>
       {error && (
         <Notice tone="bad">
-          The gateway cannot be reached ({error}). {snapshot && 'This is what it last said. '}Trying again…
+          The gateway cannot be reached: {error}.{' '}
+          {snapshot && `Last seen ${formatTime(snapshot.seenAt)}; this is what it said then. `}Trying again…
         </Notice>
       )}
       {stale && (
         <Notice tone="warn">
           The policy files have a mistake, so the last good policy is still in force.{' '}
-          <a href="#status">See the error</a>
+          {view !== 'status' && <a href="#status">See the error</a>}
         </Notice>
       )}
-      <Guarded key={view}>
-        {snapshot ? <Content view={view} snapshot={snapshot} /> : !error && <Empty title="Loading…" />}
-      </Guarded>
+      {snapshot ? (
+        <Content view={view} snapshot={snapshot} offline={Boolean(error)} />
+      ) : (
+        !error && <Empty title="Loading…" />
+      )}
     </Shell>
   )
 }

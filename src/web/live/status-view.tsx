@@ -64,12 +64,31 @@ const upstreamRow = ({ name, title, kind, origin, error, lastFailure, unlisted, 
   </div>,
 ]
 
-export function StatusView({ status, now }: { status: Status; now: number }) {
+export const policyFailed = ({ reloads }: Status) => reloads.some(({ what, error }) => what === 'policy' && error)
+
+export function StatusView({ status, now, offline }: { status: Status; now: number; offline: boolean }) {
   const { policy, store, audit } = status
+  const failed = status.reloads.some(({ error }) => error)
+  const outdated = policyFailed(status)
+  const shadow = policy.shadowHash ? `Shadow ${policy.shadowHash}` : 'No shadow policy'
+  const state = (error: string | undefined) => (offline ? 'Unknown' : error ? 'Failing' : 'Working')
+  const reloads = (
+    <Card title="Reloads" note="After a failure, the last good version stays in force">
+      <Table
+        head={['Files', 'Last reload']}
+        rows={status.reloads.map(({ what, error }) => [what, health(error)])}
+        empty="Nothing is watched."
+      />
+    </Card>
+  )
   return (
-    <div class="stack">
+    <div class={offline ? 'stack offline' : 'stack'}>
       <div class="tiles">
-        <Tile label="Policy in force" note={policy.shadowHash ? `Shadow ${policy.shadowHash}` : 'No shadow policy'}>
+        <Tile
+          label="Policy in force"
+          tone={outdated ? 'warn' : 'plain'}
+          note={outdated ? `Last reload failed. ${shadow}` : shadow}
+        >
           <code>{policy.hash}</code>
         </Tile>
         <Tile
@@ -77,16 +96,17 @@ export function StatusView({ status, now }: { status: Status; now: number }) {
           tone={store.error ? 'bad' : 'good'}
           note={store.error ?? (store.kind === 'shared' ? 'Shared between replicas' : 'Embedded')}
         >
-          {store.error ? 'Failing' : 'Working'}
+          {state(store.error)}
         </Tile>
         <Tile label="Audit log" tone={audit.error ? 'bad' : 'good'} note={audit.error ?? 'One line for each decision'}>
-          {audit.error ? 'Failing' : 'Working'}
+          {state(audit.error)}
         </Tile>
-        <Tile label="Open streams">{status.openStreams}</Tile>
+        <Tile label="Open streams">{offline ? 'Unknown' : status.openStreams}</Tile>
         <Tile label="Running for" note={status.publicUrl}>
-          {span(now - status.startedAt)}
+          {offline ? 'Unknown' : span(now - status.startedAt)}
         </Tile>
       </div>
+      {failed && reloads}
       <Card title="Upstreams">
         <Table
           head={['Name', 'Kind', 'Address', 'State', 'Card drift']}
@@ -110,13 +130,7 @@ export function StatusView({ status, now }: { status: Status; now: number }) {
           />
         </Card>
       </div>
-      <Card title="Reloads" note="After a failure, the last good version stays in force">
-        <Table
-          head={['Files', 'Last reload']}
-          rows={status.reloads.map(({ what, error }) => [what, health(error)])}
-          empty="Nothing is watched."
-        />
-      </Card>
+      {!failed && reloads}
     </div>
   )
 }

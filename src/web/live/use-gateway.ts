@@ -11,6 +11,7 @@ const TIME_LIMIT = 15_000
 export interface Snapshot {
   readonly policy: Policy
   readonly status: Status
+  readonly seenAt: number
   /** Oldest first. */
   readonly records: readonly AuditRecord[]
   readonly feed: Omit<Decisions, 'records'>
@@ -18,15 +19,20 @@ export interface Snapshot {
 
 class Rejected extends Error {}
 
+/** A browser's own words for this, such as "Failed to fetch", tell a reader nothing. */
+function noAnswer(): never {
+  throw new Error('it does not answer')
+}
+
 async function poll(token: string, last: Snapshot | undefined): Promise<Snapshot> {
   const get = async (path: string) => {
     const response = await fetch(`api/${path}`, {
       headers: { authorization: `Bearer ${token}` },
       signal: AbortSignal.timeout(TIME_LIMIT),
-    })
+    }).catch(noAnswer)
     if (response.status === 401) throw new Rejected()
     if (!response.ok) throw new Error(`it answered with status ${response.status}`)
-    return response.text()
+    return response.text().catch(noAnswer)
   }
   const status: Status = JSON.parse(await get('status'))
   const same = last?.status.startedAt === status.startedAt ? last : undefined
@@ -36,7 +42,7 @@ async function poll(token: string, last: Snapshot | undefined): Promise<Snapshot
   const policy = same?.policy.hash === feed.policy ? same.policy : (parse(await get('policy')) as PolicyData).policy
   // A record that comes again keeps its place.
   const byId = new Map([...(same?.records ?? []), ...records].map((record) => [record.id, record]))
-  return { policy, status, feed, records: [...byId.values()].slice(-feed.capacity) }
+  return { policy, status, seenAt: Date.now(), feed, records: [...byId.values()].slice(-feed.capacity) }
 }
 
 /** What the gateway last said, asked for only while the tab is visible. */

@@ -102,7 +102,7 @@ export function AccessMap({ policy, now, used }: Props) {
       ? 'Too many calls to draw. Choose an agent to see its own.'
       : matches
         ? `${matches.length} of ${atlas.parties.length} match.`
-        : `${plural(atlas.calls.length, 'permitted call')}, ${atlas.calls.filter(({ from, to }) => from.tenant !== to.tenant).length} across tenants`
+        : `${plural(atlas.calls.length, 'permitted caller–target pair')}, ${atlas.calls.filter(({ from, to }) => from.tenant !== to.tenant).length} across tenants`
 
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: Escape is heard from the controls inside

@@ -3,6 +3,7 @@ import type { Path, Stop } from '../../analysis/path.js'
 import { Reach } from '../../analysis/reach.js'
 import { entry, unique } from '../../core/collections.js'
 import type { Party, Policy } from '../../policy/model.js'
+import { type Block, blockOf } from './blocks.js'
 
 export interface Call {
   readonly from: Party
@@ -14,6 +15,7 @@ export class Atlas {
   readonly parties: readonly Party[]
   /** Each pair of which the first may call the second, when it starts a chain or while it serves some skill. */
   readonly calls: readonly Call[]
+  readonly blocks: ReadonlyMap<Party, Block | undefined>
   readonly #reach: Reach
   readonly #reached = new Map<Party, Map<string, Path>>()
 
@@ -23,6 +25,8 @@ export class Atlas {
   ) {
     this.#reach = new Reach(policy, now)
     this.parties = [...policy.parties.values()]
+    const denials = policy.rules.filter(({ kind, until }) => kind === 'deny' && now < until)
+    this.blocks = new Map(this.parties.map((party) => [party, blockOf(party, denials)]))
     this.calls = this.parties.flatMap((from) => this.#calledBy(from).map((to) => ({ from, to })))
   }
 

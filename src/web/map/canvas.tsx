@@ -1,7 +1,9 @@
+import { useLayoutEffect, useMemo } from 'preact/hooks'
 import { plural } from '../../core/text.js'
 import type { Party } from '../../policy/model.js'
 import type { Call } from './atlas.js'
 import type { Layout } from './layout.js'
+import { tabOrder } from './tab-order.js'
 
 const MIN_FIT = 0.8
 
@@ -57,6 +59,12 @@ const button = (label: string, state: { 'aria-expanded': boolean } | { 'aria-pre
 
 export function Canvas({ layout, zoom, chosen, related, used, onChoose, onToggle }: Props) {
   const { width, height, regions, boxes, links } = layout
+  const order = useMemo(() => tabOrder(layout), [layout])
+  // A new layout may move the focused element within the page, which drops its focus.
+  const focused = document.activeElement
+  useLayoutEffect(() => {
+    if (focused instanceof SVGElement) focused.focus({ preventScroll: true })
+  }, [layout])
   // A tenant keeps its key when it opens or closes, and so keeps the focus.
   const tenants = regions.map(({ tenant, x, y }) => (
     <g
@@ -71,11 +79,13 @@ export function Canvas({ layout, zoom, chosen, related, used, onChoose, onToggle
       </text>
     </g>
   ))
-  const nodes = boxes.map(({ id, party, label, note, ...frame }) => (
+  const nodes = boxes.map(({ id, party, label, note, blocked, ...frame }) => (
     <g
       key={id}
       class={`box ${party ? (party.startsChains ? 'starter' : party.kind) : 'folded'}`}
       transform={`translate(${frame.x} ${frame.y})`}
+      data-blocked={blocked}
+      aria-description={note}
       data-faded={party && related && !related.has(id)}
       {...(party
         ? button(id, { 'aria-pressed': party === chosen }, () => onChoose(party))
@@ -91,6 +101,7 @@ export function Canvas({ layout, zoom, chosen, related, used, onChoose, onToggle
       </text>
     </g>
   ))
+  const buttons = new Map([...tenants, ...nodes].map((element) => [element.key, element]))
   return (
     // biome-ignore lint/a11y/useSemanticElements: a drawing has no fieldset
     <svg
@@ -139,7 +150,7 @@ export function Canvas({ layout, zoom, chosen, related, used, onChoose, onToggle
           </path>
         )
       })}
-      {[...tenants, ...nodes]}
+      {order.map((name) => buttons.get(name))}
     </svg>
   )
 }

@@ -14,6 +14,8 @@ export interface Box {
   readonly party?: Party
   readonly label: string
   readonly note: string
+  /** A deny rule bears on it, or on one of its members. */
+  readonly blocked: boolean
 }
 
 export interface Link {
@@ -70,12 +72,22 @@ export function draw(atlas: Atlas, { collapsed, matches, around }: Focus): Drawi
         tenant,
         party,
         label: party.name.slice(tenant.length + 1),
-        note: roleOf(party),
+        note: atlas.blocks.get(party)?.label ?? roleOf(party),
+        blocked: Boolean(atlas.blocks.get(party)),
       }))
     }
     const servers = members.filter(({ kind }) => kind === 'server').length
     const note = plural(members.length - servers, 'agent') + (servers > 0 ? ` · ${plural(servers, 'server')}` : '')
-    return [{ id: tenant, tenant, label: tenant, note }]
+    const blocked = members.filter((party) => atlas.blocks.get(party)).length
+    return [
+      {
+        id: tenant,
+        tenant,
+        label: tenant,
+        note: blocked > 0 ? `${blocked} of ${members.length} under a deny` : note,
+        blocked: blocked > 0,
+      },
+    ]
   })
 
   const links = linksOf(calls, ({ name, tenant }) => (isFolded(tenant) ? tenant : name))

@@ -83,7 +83,7 @@ export async function layOut({ boxes, links, packed }: Drawing): Promise<Layout>
   return {
     ...frameOf(root),
     regions: open.map((tenant) => ({ tenant, ...frameOf(nodes.get(tenant)) })),
-    boxes: boxes.map((box) => ({ ...box, ...frameOf(nodes.get(box.id)) })).sort((a, b) => a.x - b.x || a.y - b.y),
+    boxes: boxes.map((box) => ({ ...box, ...frameOf(nodes.get(box.id)) })),
     links: links.map((link) => {
       const sections = routes.get(`${link.from} ${link.to}`) ?? []
       return {

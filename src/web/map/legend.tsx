@@ -13,6 +13,10 @@ export const Legend = ({ live }: { live: boolean }) => (
       MCP server
     </li>
     <li>
+      <i class="dot blocked" />
+      Blocked by a deny rule
+    </li>
+    <li>
       <i class="line" />
       Permitted call
     </li>

@@ -4,8 +4,9 @@ import { entry } from '../../core/collections.js'
 import { splitName } from '../../core/names.js'
 import { formatPlace } from '../../core/problem.js'
 import type { Party } from '../../policy/model.js'
-import { At, Badge, PathSteps, RuleName, usePage } from '../parts.js'
+import { At, Badge, Notice, PathSteps, RuleName, usePage } from '../parts.js'
 import type { Atlas } from './atlas.js'
+import type { Block } from './blocks.js'
 import { roleOf } from './drawing.js'
 
 interface ListProps {
@@ -53,6 +54,17 @@ function AccessList({ atlas, title, list, by, empty }: ListProps) {
   )
 }
 
+const Denials = ({ block }: { block: Block | undefined }) => (
+  <>
+    {block?.rules.map((rule) => (
+      <Notice key={rule.id} tone="warn">
+        <RuleName rule={rule} /> refuses calls from {rule.from.join(', ')} to {rule.to.join(', ')}.{' '}
+        {rule.why && <q>{rule.why}</q>}
+      </Notice>
+    ))}
+  </>
+)
+
 interface Props {
   readonly atlas: Atlas
   readonly party: Party
@@ -76,6 +88,7 @@ export const PartyPanel = ({ atlas, party, outbound, inbound, onClose }: Props) 
         ✕
       </button>
     </header>
+    <Denials block={atlas.blocks.get(party)} />
     <div class="columns">
       <AccessList atlas={atlas} title="Can reach" list={outbound} by="target" empty="It can call nothing." />
       <AccessList atlas={atlas} title="Can be reached by" list={inbound} by="caller" empty="Nobody can call it." />

@@ -1,6 +1,8 @@
 import type { Access } from '../../analysis/access.js'
+import type { PolicyDiff } from '../../analysis/diff.js'
 import type { ReportData } from '../../console/api.js'
-import { Badge, Card, PathSteps, Table } from '../parts.js'
+import { plural } from '../../core/text.js'
+import { Badge, Card, PathSteps, Table, Tile } from '../parts.js'
 
 const HEAD = ['First caller', 'Target', 'Shortest path']
 
@@ -17,6 +19,26 @@ const marked = (what: string, widens: boolean) => (
     {what} {widens && <Badge tone="warn">wider</Badge>}
   </div>
 )
+
+export function ChangeTiles({ diff: { gained, lost, changed, settings } }: { diff: PolicyDiff }) {
+  const loosened = settings.filter(({ widens }) => widens).length
+  // Every other change of terms follows from a setting, which is counted once.
+  const routes = changed.filter(({ what }) => what.includes('new route')).length
+  return (
+    <>
+      <Tile label="Access gained" tone={gained.length > 0 ? 'warn' : 'plain'} note={`${lost.length} lost`}>
+        {gained.length}
+      </Tile>
+      <Tile
+        label="Other widenings"
+        tone={loosened + routes > 0 ? 'warn' : 'plain'}
+        note={`${plural(loosened, 'setting')}, ${plural(routes, 'new route')}`}
+      >
+        {loosened + routes}
+      </Tile>
+    </>
+  )
+}
 
 export const Changes = ({ source, hash, diff }: NonNullable<ReportData['comparison']>) => (
   <>

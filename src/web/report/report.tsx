@@ -1,12 +1,15 @@
+import { useState } from 'preact/hooks'
 import type { ReportData } from '../../console/api.js'
 import { formatPlace } from '../../core/problem.js'
 import { plural } from '../../core/text.js'
-import type { Rule } from '../../policy/model.js'
+import type { Policy, Rule } from '../../policy/model.js'
 import { AccessMap } from '../map/access-map.js'
-import { Badge, Card, formatTime, Heading, PathSteps, RuleName, Steps, Table, Tile } from '../parts.js'
+import { Badge, Card, formatTime, Heading, PathSteps, RuleName, Table, Tile } from '../parts.js'
 import { Guarded, Shell } from '../shell.js'
+import { firstQuestion } from '../what-if/question.js'
 import { WhatIf } from '../what-if/what-if.js'
-import { Changes } from './changes.js'
+import { Changes, ChangeTiles } from './changes.js'
+import { Tests } from './tests.js'
 
 const names = (patterns: readonly string[]) => (
   <ul class="names">
@@ -20,9 +23,17 @@ const ruleCells = (rule: Rule) => [<RuleName key="rule" rule={rule} />, names(ru
 const expiry = ({ until }: Rule, now: number) =>
   !Number.isFinite(until) ? 'No end' : until <= now ? <Badge>Expired</Badge> : formatTime(until)
 
+function Questions({ policy, now }: { policy: Policy; now: number }) {
+  const [question, setQuestion] = useState(() => firstQuestion(policy))
+  return <WhatIf policy={policy} now={now} question={question} onChange={setQuestion} />
+}
+
 export function Report({ data: { policy, generatedAt, source, findings, comparison } }: { data: ReportData }) {
   const { nevers, tests, lints } = findings
-  const crossings = policy.rules.filter(({ kind, crossTenant }) => kind === 'allow' && crossTenant)
+  const crossings = policy.rules.filter(
+    ({ kind, crossTenant, for: others }) => kind === 'allow' && (crossTenant || others.length > 0),
+  )
+  const unexplained = crossings.filter(({ why }) => !why).length
   const denials = policy.rules.filter(({ kind }) => kind === 'deny')
   const servers = [...policy.parties.values()].filter(({ kind }) => kind === 'server').length
   const score = (label: string, good: number, all: number) => (
@@ -59,20 +70,16 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
           <Tile label="Agents" note={`${plural(policy.tenants.length, 'tenant')}, ${plural(servers, 'MCP server')}`}>
             {policy.parties.size - servers}
           </Tile>
-          <Tile label="Cross-tenant grants" note={`${crossings.filter(({ why }) => !why).length} without a reason`}>
+          <Tile
+            label="Cross-tenant grants"
+            tone={unexplained > 0 ? 'warn' : 'plain'}
+            note={`${unexplained} without a reason`}
+          >
             {crossings.length}
           </Tile>
           {score('Never rules proved', nevers.filter(({ breach }) => !breach).length, nevers.length)}
           {score('Tests passed', tests.filter(({ passed }) => passed).length, tests.length)}
-          {comparison && (
-            <Tile
-              label="Access gained"
-              tone={comparison.diff.gained.length > 0 ? 'warn' : 'plain'}
-              note={`${comparison.diff.lost.length} lost`}
-            >
-              {comparison.diff.gained.length}
-            </Tile>
-          )}
+          {comparison && <ChangeTiles diff={comparison.diff} />}
         </div>
         <div id="map">
           <Guarded>
@@ -80,7 +87,11 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
           </Guarded>
         </div>
         {comparison && <Changes {...comparison} />}
-        <Card id="crossings" title="Cross-tenant grants">
+        <Card
+          id="crossings"
+          title="Cross-tenant grants"
+          note="Rules that cross a boundary, or carry another tenant's work"
+        >
           <Table
             head={['Rule', 'From', 'To', 'Also for', 'Reason', 'Until']}
             empty="No rule crosses a tenant's boundary."
@@ -101,6 +112,11 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
               breach ? (
                 <div>
                   <Badge tone="bad">Broken</Badge> <PathSteps path={breach} />
+                  <p>
+                    <small>
+                      The grants alone would allow this. The gateway still refuses the call, so the map leaves it out.
+                    </small>
+                  </p>
                 </div>
               ) : (
                 <Badge tone="good">Proved</Badge>
@@ -117,24 +133,7 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
             />
           </Card>
         )}
-        <Card id="tests" title="Tests">
-          <Table
-            head={['Result', 'Path', 'Expected', 'Got', 'At']}
-            empty="The policy has no tests."
-            rows={tests.map(({ test, outcome, passed }) => [
-              <Badge key="result" tone={passed ? 'good' : 'bad'}>
-                {passed ? 'Passed' : 'Failed'}
-              </Badge>,
-              <div key="path">
-                {test.name && <p>{test.name}</p>}
-                <Steps names={test.path} />
-              </div>,
-              test.expect,
-              outcome,
-              <small key="at">{formatPlace(test.place)}</small>,
-            ])}
-          />
-        </Card>
+        <Tests tests={tests} />
         <Card title="Lints">
           <Table
             head={['Lint', 'Finding', 'At']}
@@ -145,7 +144,7 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
         <section id="what-if" class="stack screen-only" aria-label="What if">
           <h2>What if</h2>
           <Guarded>
-            <WhatIf policy={policy} now={generatedAt} />
+            <Questions policy={policy} now={generatedAt} />
           </Guarded>
         </section>
       </div>

@@ -1,4 +1,4 @@
-import { useMemo } from 'preact/hooks'
+import { useLayoutEffect, useMemo, useRef } from 'preact/hooks'
 import { unique } from '../../core/collections.js'
 import type { Policy } from '../../policy/model.js'
 import { callOf, type Question, skillsAt } from './question.js'
@@ -52,6 +52,12 @@ export function QuestionForm({ policy, question, onChange }: Props) {
       (list) => list.map(({ name }) => name),
     )
   }, [policy])
+  const form = useRef<HTMLFormElement>(null)
+  const length = useRef(path.length)
+  useLayoutEffect(() => {
+    if (path.length !== length.current) form.current?.querySelectorAll('input')[path.length - 1]?.focus()
+    length.current = path.length
+  }, [path.length])
   const skills = skillsAt(policy, path.at(-1))
   const held = callOf(policy, question).scopes
   const asked = unique(
@@ -60,7 +66,7 @@ export function QuestionForm({ policy, question, onChange }: Props) {
   const toggle = (scope: string) =>
     onChange({ scopes: (held.includes(scope) ? held.filter((one) => one !== scope) : [...held, scope]).join(' ') })
   return (
-    <form class="body fields" onSubmit={(event) => event.preventDefault()}>
+    <form ref={form} class="body fields" onSubmit={(event) => event.preventDefault()}>
       {path.map((step, at) => (
         <Field
           key={at}

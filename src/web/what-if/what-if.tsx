@@ -1,4 +1,4 @@
-import { useMemo, useState } from 'preact/hooks'
+import { useMemo } from 'preact/hooks'
 import { cardView } from '../../analysis/cards.js'
 import { explain } from '../../analysis/explain.js'
 import { Refusal } from '../../core/refusal.js'
@@ -6,7 +6,7 @@ import { factsOf, firstBrokenLink } from '../../policy/described-call.js'
 import type { Policy } from '../../policy/model.js'
 import { Explained } from '../explanation.js'
 import { Card, Empty, Notice, Outcome, Steps, Table } from '../parts.js'
-import { callOf, firstQuestion, mistakeIn, type Question } from './question.js'
+import { callOf, mistakeIn, type Question } from './question.js'
 import { QuestionForm } from './question-form.js'
 
 function Answer({ policy, question, now }: { policy: Policy; question: Question; now: number }) {
@@ -44,17 +44,19 @@ function Answer({ policy, question, now }: { policy: Policy; question: Question;
   )
 }
 
-export function WhatIf({ policy, now }: { policy: Policy; now: number }) {
-  const [question, setQuestion] = useState(() => firstQuestion(policy))
+interface Props {
+  readonly policy: Policy
+  readonly now: number
+  readonly question: Question
+  readonly onChange: (question: Question) => void
+}
+
+export function WhatIf({ policy, now, question, onChange }: Props) {
   const mistake = useMemo(() => question.path.map((step) => mistakeIn(policy, step)).find(Boolean), [policy, question])
   return (
     <div class="what-if">
       <Card title="The call" note="The last one is judged">
-        <QuestionForm
-          policy={policy}
-          question={question}
-          onChange={(change) => setQuestion({ ...question, ...change })}
-        />
+        <QuestionForm policy={policy} question={question} onChange={(change) => onChange({ ...question, ...change })} />
       </Card>
       {mistake ? (
         <div class="card">
