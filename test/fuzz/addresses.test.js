@@ -1,0 +1,83 @@
+import { posix } from 'node:path'
+import { parse as parseLegacyUrl } from 'node:url'
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { fillPath, fitsInPath, REST_ROUTES } from '../../dist/bindings/a2a/rest-routes.js'
+import { checkHead } from '../../dist/bindings/hygiene.js'
+import { Routes } from '../../dist/bindings/route.js'
+import { findResource, normaliseUri } from '../../dist/policy/resources.js'
+import { matchWebhook } from '../../dist/policy/webhooks.js'
+import { fuzz, spoilt, textOf } from './fuzz.js'
+
+const PIECES = [
+  ...'/.\\;:?#@%ax -\t\0é／',
+  ...['..', '/..', '/../', '//', '/a', '%2e', '%2E%2e', '%2f', '%5C', '%25', '%252e', '%00', '%61', '%20', '%3b'],
+]
+const odd = (...texts) => spoilt(fc.constantFrom(...texts), PIECES)
+const decode = (text) => text.replace(/%([0-9a-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16)))
+
+/** As the most lenient server reads it: decoded twice, with backslashes as slashes and no path parameters. */
+const leniently = (path) =>
+  posix.normalize(
+    decode(decode(path))
+      .replaceAll('\\', '/')
+      .replace(/;[^/]*/g, ''),
+  )
+
+test('a path that is accepted leads to the same target however it is normalised', () => {
+  const routes = new Routes({ 'retail/shop': { path: '/shop' }, 'retail/till': { path: '/shop/till' } })
+  return fuzz(odd('/agents/retail/orders/tasks/1', '/mcp/retail/db', '/shop/till/tasks', '/shop/a/till'), (path) => {
+    if (checkHead({ path, query: '', request: { rawHeaders: [] }, headers: {} })) return false
+    expect(new URL(path, 'https://gateway.test').href).toBe(`https://gateway.test${path}`)
+    expect(leniently(path)).toBe(decode(path))
+    const { target, rest } = routes.find(path)
+    expect(routes.find(leniently(path)).target).toBe(target)
+    if (target) expect([routes.pathOf(target), `/mcp/${target}`].map((base) => base + rest)).toContain(path)
+    return target !== undefined
+  })
+})
+
+test('an id in a REST path never changes the operation or another id', () => {
+  const id = textOf([...PIECES, 'tasks', 'cancel', 'pushNotificationConfigs', '$&', '{id}'], 3)
+  const routes = Object.values(REST_ROUTES).flatMap((all) => all.map((route) => ({ all, route })))
+  const withIds = routes.filter(({ route }) => route.fields.length > 0)
+  return fuzz(fc.tuple(fc.constantFrom(...withIds), fc.record({ id, taskId: id })), ([{ all, route }, params]) => {
+    if (!route.fields.every((field) => fitsInPath(params[field]))) return false
+    const { pathname } = new URL(fillPath(route, params), 'https://agent.test')
+    for (const path of [pathname, posix.normalize(decodeURIComponent(pathname))]) {
+      const found = all.filter(({ methods, pattern }) => methods.includes(route.methods[0]) && pattern.test(path))
+      expect(found).toEqual([route])
+      expect(route.pattern.exec(path).slice(2).map(decodeURIComponent)).toEqual(route.fields.map((one) => params[one]))
+    }
+    return true
+  })
+})
+
+test('an allowed webhook is under its entry for every URL parser', () =>
+  fuzz(
+    odd('https://hooks.test/in/deeper/still?key=1', 'https://hooks.test:443/in/a', 'https://hooks.test/inner'),
+    (url) => {
+      if (!matchWebhook(['https://hooks.test/in'], url)) return false
+      for (const { protocol, hostname, port, pathname } of [new URL(url), parseLegacyUrl(url)]) {
+        expect([protocol, hostname, Number(port || 443)]).toEqual(['https:', 'hooks.test', 443])
+        expect(`${leniently(pathname)}/`).toMatch(/^\/in\//)
+      }
+      return true
+    },
+  ))
+
+test.each(['file:///public/', 'db://host/public/', 'notes:public/'])('a resource under %s stays there', (base) => {
+  const skills = [{ range: { uri: base, subtree: true } }]
+  const uris = fc.oneof(
+    odd(`${base}a/b`, `${base}../secret`),
+    textOf(PIECES, 5).map((rest) => base + rest),
+  )
+  return fuzz(uris, (uri) => {
+    if (!findResource(skills, uri)) return false
+    const forwarded = normaliseUri(uri)
+    expect(new URL(forwarded).href.slice(0, base.length)).toBe(base)
+    const file = posix.resolve('/root', decode(decode(forwarded.slice(base.length))).replaceAll('\\', '/'))
+    expect(`${file}/`).toMatch(/^\/root\//)
+    return true
+  })
+})
