@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto'
-import { ownerKey } from '../../dist/gateway/asker.js'
+import { ownerKey } from '../../dist/gateway/receive/asker.js'
 import { EmbeddedStore } from '../../dist/store/embedded.js'
 import { AGENT, ISSUER, pathOf } from './site.js'
 

@@ -9,7 +9,7 @@ import { type Trace, traceOf } from '../delegation/trace.js'
 import type { Permit } from '../policy/decide.js'
 import type { Policy } from '../policy/model.js'
 import type { AuditRecord } from '../telemetry/audit-record.js'
-import { auditRecord, type Notes } from './audit-record.js'
+import { auditRecord, type Notes } from './admit/audit-record.js'
 import type { Parts } from './parts.js'
 
 /** One request's passage through the gateway. Every outcome leaves through here, and so is audited. */

@@ -12,10 +12,10 @@ import { errorMessage } from '../core/text.js'
 import { StoreError } from '../store/store.js'
 import { serveCall } from './a2a/serve-call.js'
 import { serveCard } from './a2a/serve-card.js'
-import { askerOf, authenticate } from './asker.js'
 import { Exchange } from './exchange.js'
 import { serveMcp } from './mcp/serve-mcp.js'
 import type { Parts } from './parts.js'
+import { askerOf, authenticate } from './receive/asker.js'
 
 const CARD_PATH = /^\/\.well-known\/agent(?:-card)?\.json$/
 

@@ -15,8 +15,8 @@ import type { AuditLog } from '../telemetry/audit-log.js'
 import type { Metrics } from '../telemetry/metrics.js'
 import type { Tracing } from '../telemetry/tracing.js'
 import type { Upstream } from '../upstream/upstream.js'
-import type { OpenStreams } from './open-streams.js'
-import type { Throttle } from './throttle.js'
+import type { Throttle } from './admit/throttle.js'
+import type { OpenStreams } from './relay/open-streams.js'
 
 /** The long-lived things that a request works with. */
 export interface Parts {

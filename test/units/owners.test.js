@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
 import { judgeCall } from '../../dist/gateway/a2a/judge-call.js'
 import { Ownership } from '../../dist/gateway/a2a/ownership.js'
-import { ownerKey } from '../../dist/gateway/asker.js'
 import { SessionOwnership } from '../../dist/gateway/mcp/session.js'
+import { ownerKey } from '../../dist/gateway/receive/asker.js'
 import { NOW, policyOf, scratch, verdict } from './support.js'
 
 const { store } = scratch()

@@ -6,9 +6,9 @@ import { pickInputs } from '../../policy/inputs.js'
 import { skillsNeeded } from '../../policy/lookup.js'
 import type { Party } from '../../policy/model.js'
 import type { Holding } from '../../store/store.js'
-import { type Ask, judge, type Permits } from '../admit.js'
-import type { Asker } from '../asker.js'
+import { type Ask, judge, type Permits } from '../admit/admit.js'
 import type { Exchange } from '../exchange.js'
+import type { Asker } from '../receive/asker.js'
 import type { Ownership } from './ownership.js'
 
 export interface Judged {

@@ -4,9 +4,9 @@ import { compareText } from '../../core/collections.js'
 import { type JsonObject, LiteralNumber } from '../../core/json.js'
 import { malformed, Refusal } from '../../core/refusal.js'
 import { decide } from '../../policy/decide.js'
-import { factsFor } from '../admit.js'
-import type { Asker } from '../asker.js'
+import { factsFor } from '../admit/admit.js'
 import type { Exchange } from '../exchange.js'
+import type { Asker } from '../receive/asker.js'
 import { findCandidates, getTasks, type Line, ListingEnded, MAX_PAGE_SIZE, statusTime } from './find-tasks.js'
 
 const DEFAULT_PAGE_SIZE = 50

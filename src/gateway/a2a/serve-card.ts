@@ -7,10 +7,10 @@ import { takesCertificates } from '../../config/schema.js'
 import type { JsonForm } from '../../core/a2a.js'
 import { malformed, Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { Party, Policy, Skill } from '../../policy/model.js'
-import { type Admission, admit, type Destination, findDestination, judge } from '../admit.js'
-import { askerOf, authenticate } from '../asker.js'
+import { type Admission, admit, type Destination, findDestination, judge } from '../admit/admit.js'
 import type { Exchange } from '../exchange.js'
 import type { Parts } from '../parts.js'
+import { askerOf, authenticate } from '../receive/asker.js'
 
 const PUBLIC_CACHING = 'public, max-age=60'
 

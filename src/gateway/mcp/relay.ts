@@ -7,9 +7,9 @@ import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { decodeUtf8 } from '../../core/text.js'
 import { decide } from '../../policy/decide.js'
 import type { HttpReply } from '../../upstream/http-call.js'
-import { type Admission, factsFor } from '../admit.js'
+import { type Admission, factsFor } from '../admit/admit.js'
 import type { Exchange } from '../exchange.js'
-import { relayStream } from '../relay-stream.js'
+import { relayStream } from '../relay/relay-stream.js'
 import { filterMessage } from './filter.js'
 
 /** Event ids are sealed to their session, so that nobody can resume another's stream by guessing one. */

@@ -1,7 +1,7 @@
 import { isId } from '../../bindings/shape.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { Store } from '../../store/store.js'
-import { type Asker, ownerKey } from '../asker.js'
+import { type Asker, ownerKey } from '../receive/asker.js'
 
 /**
  * A session is its caller's from the start. Handshakes carry no ticket, so it gets the chain's first caller

@@ -1,9 +1,9 @@
-import { Refusal } from '../core/refusal.js'
-import { decide, type Permit } from '../policy/decide.js'
-import { identify } from '../policy/identify.js'
-import type { Admission } from './admit.js'
-import { credentialLapsed } from './asker.js'
-import type { Exchange } from './exchange.js'
+import { Refusal } from '../../core/refusal.js'
+import { decide, type Permit } from '../../policy/decide.js'
+import { identify } from '../../policy/identify.js'
+import type { Admission } from '../admit/admit.js'
+import type { Exchange } from '../exchange.js'
+import { credentialLapsed } from '../receive/asker.js'
 
 /**
  * Returns a check of whether an admitted call may still go on. Its ticket is not looked at again, since a

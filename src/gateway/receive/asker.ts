@@ -1,13 +1,13 @@
-import { readBody } from '../bindings/read-body.js'
-import { isId } from '../bindings/shape.js'
-import type { Credentials } from '../core/credentials.js'
-import { malformed, Refusal } from '../core/refusal.js'
-import { sha256 } from '../core/text.js'
-import { chainFacts, openTicket, type Ticket } from '../delegation/ticket.js'
-import { traceOf } from '../delegation/trace.js'
-import type { ChainFacts } from '../policy/facts.js'
-import { type Caller, identify } from '../policy/identify.js'
-import type { Exchange } from './exchange.js'
+import { readBody } from '../../bindings/read-body.js'
+import { isId } from '../../bindings/shape.js'
+import type { Credentials } from '../../core/credentials.js'
+import { malformed, Refusal } from '../../core/refusal.js'
+import { sha256 } from '../../core/text.js'
+import { chainFacts, openTicket, type Ticket } from '../../delegation/ticket.js'
+import { traceOf } from '../../delegation/trace.js'
+import type { ChainFacts } from '../../policy/facts.js'
+import { type Caller, identify } from '../../policy/identify.js'
+import type { Exchange } from '../exchange.js'
 
 /** Who is asking, and on whose behalf. */
 export interface Asker extends Caller {

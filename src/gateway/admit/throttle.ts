@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { LRUCache } from 'lru-cache'
-import { tenantOf } from '../core/names.js'
-import { Refusal } from '../core/refusal.js'
-import type { Party, RateLimit } from '../policy/model.js'
-import type { Store } from '../store/store.js'
+import { tenantOf } from '../../core/names.js'
+import { Refusal } from '../../core/refusal.js'
+import type { Party, RateLimit } from '../../policy/model.js'
+import type { Store } from '../../store/store.js'
 
 export const MAX_FAILURES_PER_SECOND = 100
 const HOLD_BACK_MS = 1000

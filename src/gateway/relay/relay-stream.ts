@@ -1,8 +1,8 @@
-import type { EventSink, EventSource } from '../bindings/binding.js'
-import { Refusal, upstreamFailed } from '../core/refusal.js'
-import { errorMessage } from '../core/text.js'
-import type { Admission } from './admit.js'
-import type { Exchange } from './exchange.js'
+import type { EventSink, EventSource } from '../../bindings/binding.js'
+import { Refusal, upstreamFailed } from '../../core/refusal.js'
+import { errorMessage } from '../../core/text.js'
+import type { Admission } from '../admit/admit.js'
+import type { Exchange } from '../exchange.js'
 import type { OpenStream } from './open-streams.js'
 import { watchStanding } from './standing.js'
 
