@@ -1,4 +1,6 @@
 // The rows of the table of limits in docs/configuration.md that concern sizes and counts.
+import { once } from 'node:events'
+import { connect } from 'node:http2'
 import { describe, expect, test } from 'vitest'
 import { createAuthority, issue } from '../../dist/pki/authority.js'
 import { envelope } from '../support/caller.js'
@@ -48,11 +50,11 @@ describe.each(PROTOCOLS)('over %s', (protocol) => {
         event({ task: task({ metadata }) })
         response.end()
       })
-      const { status, text } = await post(envelope('SendStreamingMessage', { message: message('run') }))
-      return { status, relayed: text.includes(metadata.filler) }
+      const { text } = await post(envelope('SendStreamingMessage', { message: message('run') }))
+      return { relayed: text.includes(metadata.filler), failed: /upstream_failed/i.test(text) }
     }
-    expect(await eventOf(maxReplyBytes - 1000)).toEqual({ status: 200, relayed: true })
-    expect(await eventOf(maxReplyBytes + 1000)).toEqual({ status: 502, relayed: false })
+    expect(await eventOf(maxReplyBytes - 1000)).toEqual({ relayed: true, failed: false })
+    expect(await eventOf(maxReplyBytes + 1000)).toEqual({ relayed: false, failed: true })
   })
 
   test('request headers', async () => {
@@ -118,6 +120,51 @@ describe.each(PROTOCOLS)('over %s', (protocol) => {
     await world.expectRefusal('bad_request', () => post(listening(257), request))
   })
 
+  test('a resource URI', async () => {
+    const method = 'resources/read'
+    const read = (length) => {
+      const uri = 'file:///public/'.padEnd(length, 'x')
+      const headers = {
+        accept: 'application/json, text/event-stream',
+        'mcp-protocol-version': STATELESS_ERA,
+        ...world.raw().mirrors(method, { uri }),
+      }
+      return post(JSON.stringify(world.raw().envelope(method, { uri })), { path: `/mcp/${STOCK}`, headers })
+    }
+    expect(await world.audit.find((await read(8192)).decision)).toMatchObject({ decision: 'allow' })
+    const before = world.requestCount()
+    expect(await world.audit.find((await read(8193)).decision)).toMatchObject({ decision: 'deny' })
+    expect(world.requestCount()).toBe(before)
+  })
+
+  test('a page of ListTasks', async () => {
+    const listOf = async (pageSize) =>
+      (await callerOver(protocol, world, 'retail/batch')).post(envelope('ListTasks', { pageSize }))
+    expect(await listOf(100)).toMatchObject(served)
+    await world.expectRefusal('bad_request', () => listOf(101))
+  })
+
+  test('a webhook URL', async () => {
+    const storefront = await callerOver(protocol, world, 'retail/storefront')
+    const sendWith = (length) => {
+      const taskPushNotificationConfig = { url: 'https://hooks.retail.test/a2a/'.padEnd(length, 'x') }
+      return storefront.post(
+        envelope('SendMessage', { message: message('run'), configuration: { taskPushNotificationConfig } }),
+      )
+    }
+    expect(await sendWith(8192)).toMatchObject(served)
+    await world.expectRefusal('webhook_refused', () => sendWith(8193))
+  })
+
+  test('a SPIFFE ID', async () => {
+    const sendAs = async (length) => {
+      const certificate = issue(world.authority, { uris: [spiffeId('retail/x').padEnd(length, 'x')] })
+      return (await kiosk({ certificate })).post(sendBody())
+    }
+    await world.expectRefusal('unknown_caller', () => sendAs(2048))
+    await world.expectRefusal('unauthenticated', () => sendAs(2049))
+  })
+
   test('certificates in a chain', async () => {
     async function sendWithChainOf(length) {
       let parent = world.authority
@@ -127,4 +174,24 @@ describe.each(PROTOCOLS)('over %s', (protocol) => {
     expect(await sendWithChainOf(8)).toMatchObject(served)
     await world.expectRefusal('unauthenticated', () => sendWithChainOf(9))
   })
+})
+
+test('an HTTP/2 request may have 128 headers', async () => {
+  const caller = await callerOver('HTTP/2', world, 'retail/kiosk')
+  // Four pseudo-headers, the version, the type and the length make seven.
+  const sendWith = (count) =>
+    caller.post(sendBody(), {
+      headers: Object.fromEntries(Array.from({ length: count - 7 }, (_, at) => [`x-${at}`, 'x'])),
+    })
+  expect(await sendWith(128)).toMatchObject(served)
+  const before = world.requestCount()
+  await expect(sendWith(129)).rejects.toThrow('ENHANCE_YOUR_CALM')
+  expect(world.requestCount()).toBe(before)
+})
+
+test('an HTTP/2 client is told to keep to 1,000 streams', async () => {
+  const session = connect(world.url, { ca: world.authority.cert })
+  const [settings] = await once(session, 'remoteSettings')
+  session.destroy()
+  expect(settings.maxConcurrentStreams).toBe(1000)
 })
