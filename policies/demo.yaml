@@ -77,6 +77,7 @@ allow:
     from: [retail/inventory]
     to: [retail/stock-db]
     for: [acme] # also in a chain that Acme started
+    why: Answering Acme's stock checks
   inventory-restocks:
     from: [retail/inventory]
     to: [retail/purchasing/restock]

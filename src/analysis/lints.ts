@@ -47,7 +47,7 @@ export function findLints(policy: Policy, grants: Reach, tests: readonly TestRes
     if (kind === 'allow' && !used.has(rule)) return [lint('dead', place, `no chain can use ${id}`, deadFix(rule))]
     const wider = kind === 'never' ? undefined : coveringRule(policy, rule)
     if (wider) return [lint('redundant', place, `${wider.id} already covers ${id}`, 'remove one of them')]
-    const unexplained = rule.crossTenant && !rule.why
+    const unexplained = kind === 'allow' && (rule.crossTenant || rule.for.length > 0) && !rule.why
     return [
       ...(unexplained ? [lint('no-why', place, `${id} crosses tenants without a reason`, 'add `why`')] : []),
       ...(kind === 'never' ? [] : untested(rule)),

@@ -39,6 +39,7 @@ describe.concurrent('lints', () => {
     ['expired', 'suspect:', rule('retail/storefront', 'retail/purchasing', { until: '2020-01-31' })],
     ['untested', 'suspect:', rule('retail/storefront', 'retail/purchasing')],
     ['no-why', 'suspect:', rule('retail/storefront', 'finance/payments', { crossTenant: true })],
+    ['no-why', 'suspect:', rule('retail/storefront', 'retail/purchasing', { for: ['acme'] })],
     ['unbacked', ' restock:', ({ agents }) => agents['retail/purchasing'].skills.restock.mayCall.push('retail/orders')],
     ['partial', 'acme-checks-stock:', ({ agents }) => delete agents['retail/inventory'].dispatch],
   ])('finds %s, at its line', async (lint, at, edit) => {
