@@ -9,7 +9,7 @@ import { parseRecord, type ReadRecord } from './audit-reader.js'
 import { recordedFacts } from './recorded-facts.js'
 
 /** Memory stays bounded whatever the log's size. */
-export const MAX_KINDS_OF_CHANGE = 10_000
+const MAX_KINDS_OF_CHANGE = 10_000
 const MAX_OPEN_CHAINS = 200_000
 
 /** Calls that are alike and whose outcome changes alike. */

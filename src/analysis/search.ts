@@ -3,7 +3,7 @@ import type { Party } from '../policy/model.js'
 import type { CallGraph, Calls, Position } from './graph.js'
 import type { Path, Stop } from './path.js'
 
-export const MAX_SEARCH_STATES = 2_000_000
+const MAX_SEARCH_STATES = 2_000_000
 
 /** A position, and one real chain that leads to it. */
 export interface State extends Position {

@@ -2,8 +2,8 @@ import { foldKey, isObject, type JsonObject } from '../core/json.js'
 import { malformed, type Refusal } from '../core/refusal.js'
 import { quote } from '../core/text.js'
 
-export const MAX_ID_BYTES = 1024
-export const MAX_REFERENCES = 256
+const MAX_ID_BYTES = 1024
+const MAX_REFERENCES = 256
 
 /**
  * How a protocol field is checked. `id`, `ids` and `text` are fields that decisions rest on: they must have

@@ -3,7 +3,7 @@ import { entry } from '../core/collections.js'
 import type { AuditRecord } from '../telemetry/audit-record.js'
 import type { Decisions, UpstreamStatus } from './api.js'
 
-export const KEPT_DECISIONS = 2000
+const KEPT_DECISIONS = 2000
 
 /** This replica's latest decisions, in a ring. Adding one costs an assignment and a count; viewers do the rest. */
 export class RecentDecisions {

@@ -4,8 +4,8 @@ import { quote } from './text.js'
 
 export type JsonObject = { [key: string]: unknown }
 
-export const MAX_JSON_DEPTH = 128
-export const MAX_JSON_VALUES = 2_000_000
+const MAX_JSON_DEPTH = 128
+const MAX_JSON_VALUES = 2_000_000
 
 // Stands in for what JavaScript would alter, between reading and writing. Secret, so no input can hold it.
 const MARK = randomUUID()

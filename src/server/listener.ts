@@ -17,7 +17,7 @@ import type { Trust } from '../identity/spiffe/trust.js'
 import { acceptHttp2 } from './http2.js'
 import { answerUnreadable } from './unreadable.js'
 
-export const MAX_HEADER_BYTES = 64 * 1024
+const MAX_HEADER_BYTES = 64 * 1024
 
 export interface Listener {
   readonly server: Server

@@ -8,7 +8,7 @@ import type { Upstream } from '../../upstream/upstream.js'
 import type { Ownership } from './ownership.js'
 
 /** The most calls that one ListTasks may cost the agent, besides those for the page itself. */
-export const MAX_LIST_CALLS = 1000
+const MAX_LIST_CALLS = 1000
 export const MAX_PAGE_SIZE = 100
 const PARALLEL_CALLS = 8
 const STATES = 'UNSPECIFIED SUBMITTED WORKING COMPLETED FAILED CANCELED INPUT_REQUIRED REJECTED AUTH_REQUIRED'

@@ -5,7 +5,7 @@ import { Refusal } from '../../core/refusal.js'
 import type { Party, RateLimit } from '../../policy/model.js'
 import type { Store } from '../../store/store.js'
 
-export const MAX_FAILURES_PER_SECOND = 100
+const MAX_FAILURES_PER_SECOND = 100
 const HOLD_BACK_MS = 1000
 const STREAM_RETRY_SECONDS = 5
 

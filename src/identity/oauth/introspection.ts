@@ -8,7 +8,7 @@ import { fetchJson } from '../../net/fetch-json.js'
 import type { Issuer } from './issuer.js'
 import { invalidToken, readClaims, type TokenFacts } from './token-claims.js'
 
-export const MAX_PARALLEL_INTROSPECTIONS = 64
+const MAX_PARALLEL_INTROSPECTIONS = 64
 /** How long an open stream goes on while a fresh answer is awaited. */
 const GRACE_MS = 10_000
 const RETRY_MS = 1000
