@@ -42,6 +42,14 @@ export const VOCABULARY = {
   ['__proto__']: [{ taskId: '$FOREIGN', skillId: 'refund', ...large }],
 }
 
+export const NEIGHBOURS = {
+  messageId: ['taskId', 'taskId', 'contextId', 'referenceTaskIds', 'referenceTaskIds'],
+  message: ['configuration', 'metadata'],
+  url: ['taskId'],
+  amount: ['value'],
+  pushNotificationConfig: ['name', 'parent'],
+}
+
 /** A first message, one with a webhook, a context and a reference, and a follow-up. */
 const sends = (fields, hookField) => {
   const message = { messageId: 'm', metadata: { skillId: 'place-order' }, ...fields }

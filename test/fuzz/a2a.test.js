@@ -7,7 +7,7 @@ import { frame, rawGrpc } from '../support/raw-grpc.js'
 import { everyBinding, noVersion, onlyV03, rpcSendV03 } from '../support/wire.js'
 import { useWorld } from '../support/world.js'
 import { readings } from './a2a-readings.js'
-import { CALLS_V1, CALLS_V03, HOOKS, REST_V1, REST_V03, VOCABULARY } from './a2a-requests.js'
+import { CALLS_V1, CALLS_V03, HOOKS, NEIGHBOURS, REST_V1, REST_V03, VOCABULARY } from './a2a-requests.js'
 import { followAudit } from './audit-tail.js'
 import { attempt, byteEdits, edit, editBytes, edits, fuzz } from './fuzz.js'
 import { mutations } from './mutations.js'
@@ -81,7 +81,7 @@ function expectJudged(reading, record, { ids, target }) {
 
 const sometimes = (arbitrary) => fc.oneof({ arbitrary: fc.constant(undefined), weight: 4 }, arbitrary)
 const spoilers = fc.record({
-  mutate: mutations(VOCABULARY),
+  mutate: mutations(VOCABULARY, NEIGHBOURS),
   inPath: sometimes(edits(fc.constantFrom('/', '/../$FOREIGN', '%2F', '%3A', ':cancel', '?id=$FOREIGN&', '/v1', ';'))),
   inBytes: sometimes(byteEdits),
   merged: fc.boolean(),
@@ -109,5 +109,5 @@ test.each([
     for (const reading of readings) expectJudged(reading, record, scene)
     return readings.length > 0
   }
-  await fuzz(fc.tuple(fc.noBias(fc.constantFrom(...calls)), spoilers), check, { share: 0.06, accepted: 0.2 })
+  await fuzz(fc.tuple(fc.noBias(fc.constantFrom(...calls)), spoilers), check, { share: 0.1, accepted: 0.2 })
 })

@@ -66,7 +66,11 @@ describe.each(ERAS)('$name', (setup) => {
       }
       return ran.length > 0
     }
-    const inputs = fc.tuple(fc.constantFrom(...CALLS), mutations(VOCABULARY), fc.boolean())
+    const inputs = fc.tuple(
+      fc.constantFrom(...CALLS),
+      mutations(VOCABULARY, { name: ['uri', 'arguments'], item: ['count'] }),
+      fc.boolean(),
+    )
     await fuzz(inputs, check, { share: 0.1, accepted: 0.1 })
   })
 })

@@ -40,29 +40,42 @@ const CHANGES = {
   remove: (object, { entry }) => object.splice(object.indexOf(entry), 1),
 }
 
-/** Functions that give a JSON value as mutated text. `vocabulary` has telling values for each key. */
-export function mutations(vocabulary) {
-  const index = fc.noBias(fc.nat(9999))
-  const change = fc.record({
-    kind: fc.constantFrom(...Object.keys(CHANGES), 'append', 'append', 'replace', 'replace'),
-    key: fc.noBias(fc.constantFrom(...Object.keys(vocabulary))),
-    spelling: fc.nat(2 * SPELLINGS.length),
-    where: index,
-    which: index,
-    choice: index,
-  })
+/**
+ * Functions that give a JSON value as mutated text. `vocabulary` has telling values for each key. `neighbours` has,
+ * for a key, others that would mean something beside it; most changes are aimed there.
+ */
+export function mutations(vocabulary, neighbours = {}) {
+  const index = fc.nat(9999)
+  const change = fc.noBias(
+    fc.record({
+      kind: fc.constantFrom(...Object.keys(CHANGES), 'append', 'append', 'replace', 'replace'),
+      key: fc.constantFrom(...Object.keys(vocabulary)),
+      // Snake case comes most often, since protobuf's JSON parsers accept it.
+      spelling: fc.oneof(fc.constant(0), fc.nat(SPELLINGS.length - 1), fc.constant(SPELLINGS.length)),
+      aimed: fc.nat(2),
+      where: index,
+      which: index,
+      choice: index,
+    }),
+  )
   return fc
     .record({ changes: fc.array(change, { minLength: 1, maxLength: 3 }), escaping: fc.boolean() })
     .map((plan) =>
-      Object.assign((json) => mutate(json, plan, vocabulary), { [fc.toStringMethod]: () => JSON.stringify(plan) }),
+      Object.assign((json) => mutate(json, plan, vocabulary, neighbours), {
+        [fc.toStringMethod]: () => JSON.stringify(plan),
+      }),
     )
 }
 
-function mutate(json, { changes, escaping }, vocabulary) {
+function mutate(json, { changes, escaping }, vocabulary, neighbours) {
   const pick = (list, at) => list[at % list.length]
   const tree = toTree(json)
-  for (const { kind, key, spelling, where, which, choice } of changes) {
-    const object = pick(objectsIn(tree), where)
+  for (const { kind, key: anyKey, aimed, spelling, where, which, choice } of changes) {
+    const objects = objectsIn(tree)
+    const beside = (object) =>
+      [...object].flatMap(([name]) => (Object.hasOwn(neighbours, name) ? neighbours[name] : []))
+    const places = aimed ? objects.flatMap((object) => beside(object).map((key) => [object, key])) : []
+    const [object, key] = pick(places, where) ?? [pick(objects, where), anyKey]
     const entry = pick(object, which) ?? [key, null]
     const valueFor = (name) => toTree(pick(Object.hasOwn(vocabulary, name) ? vocabulary[name] : [null, '', 7], choice))
     const spell = SPELLINGS[spelling] ?? String
