@@ -72,7 +72,8 @@ export const V03: Dialect = {
     const kind = textOr(object.kind)
     return kind ? unique([kind, ...present]) : present
   },
-  data: (object) => unlessWrapped(object, object.data),
+  // An agent looks for its inputs by `kind`, and would find none in a part without it.
+  data: (object) => (object.kind === 'data' ? unlessWrapped(object, object.data) : undefined),
   subject(result) {
     const kind = KINDS.get(result.kind)
     return kind && { kind, object: result }
