@@ -27,6 +27,9 @@ const OPTIONS = {
   // The library's own batches have a promise that nobody holds, so a failed commit would end the process.
   eventTurnBatching: false,
   txnStartThreshold: 1000,
+  // Every commit rewrites the free pages held in memory, and a bulk write leaves tens of thousands.
+  maxFreeSpaceToLoad: 1000,
+  maxFreeSpaceToRetain: 1500,
 } as const
 
 /** One LMDB file. Writes of the same moment share a commit, off the event loop. */
