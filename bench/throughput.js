@@ -3,7 +3,7 @@ import { compileOrThrow } from '../dist/policy/compile.js'
 import { largePolicy } from './large-policy.js'
 import { openConnection, socketLoad, wrkLoad } from './support/load.js'
 import { fillStore, get, send } from './support/requests.js'
-import { startHaproxy, startPlainNginx } from './support/rivals.js'
+import { startHaproxy, startPassthrough, startPlainNginx } from './support/rivals.js'
 import { compare } from './support/rounds.js'
 import { clientTls, startHopward, token } from './support/site.js'
 
@@ -25,9 +25,10 @@ async function proveChecks(name, { port }) {
 
 export async function rivals(agent) {
   await fillStore('rivals', 1)
-  const [nginx, haproxy, hopward] = [
+  const [nginx, haproxy, bare, hopward] = [
     await startPlainNginx(agent.port),
     await startHaproxy(agent.port),
+    await startPassthrough(agent.port),
     await startHopward('rivals', agent.port),
   ]
   await proveChecks('HAProxy', haproxy)
@@ -39,10 +40,11 @@ export async function rivals(agent) {
     await compare(title, [
       { name: 'nginx', server: nginx, load },
       { name: 'HAProxy', server: haproxy, load },
+      { name: 'Node, no checks', server: bare, load, against: ['HAProxy'] },
       { name: 'Hopward', server, load, against: ['HAProxy', 'nginx'], warmUp: 5 },
     ])
   }
-  await stopAll(nginx, haproxy, hopward)
+  await stopAll(nginx, haproxy, bare, hopward)
 }
 
 export async function mtls(agent) {

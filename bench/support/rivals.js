@@ -1,3 +1,4 @@
+import { fileURLToPath } from 'node:url'
 import { freePort, LOAD_CORE, PROXY_CORE, startPinned } from './programs.js'
 import { AUDIENCE, ISSUER, pathOf, publicKeyFile, write } from './site.js'
 
@@ -40,6 +41,12 @@ export const startPlainNginx = (agentPort) =>
     (port) => `upstream agent { server 127.0.0.1:${agentPort}; keepalive 128; keepalive_requests 100000000; }
     server { listen 127.0.0.1:${port}; location / { proxy_pass http://agent; proxy_http_version 1.1; proxy_set_header Connection ""; } }`,
   )
+
+export async function startPassthrough(agentPort) {
+  const port = await freePort()
+  const program = fileURLToPath(new URL('passthrough.js', import.meta.url))
+  return startPinned(PROXY_CORE, port, process.execPath, [program, port, agentPort])
+}
 
 /** Checks the token's signature, issuer, audience, expiry and scope, and the method. It keeps no log and no state. */
 export async function startHaproxy(agentPort) {

@@ -92,7 +92,7 @@ export async function startHopward(name, agentPort, { mtls, policy, targets = [A
     audit: { file: 'audit.jsonl' },
     ...extra,
   })
-  const flags = process.env.BENCH_NODE_FLAGS?.split(' ') ?? []
+  const flags = process.env.BENCH_NODE_FLAGS?.match(/\S+/g) ?? []
   const gateway = await startPinned(PROXY_CORE, adminPort, process.execPath, [
     ...flags,
     MAIN,
