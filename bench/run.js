@@ -1,5 +1,5 @@
 // npm run bench [-- NAME...]. Needs Linux, two cores, and wrk, haproxy, nginx and taskset on PATH.
-import { execFileSync } from 'node:child_process'
+import { execFileSync, spawnSync } from 'node:child_process'
 import { cpus, loadavg } from 'node:os'
 import { latency, reload } from './latency.js'
 import { sizes, soak, streams } from './memory.js'
@@ -7,10 +7,18 @@ import { LOAD_CORE } from './support/programs.js'
 import { startAgent } from './support/rivals.js'
 import { mtls, rivals, scale, store } from './throughput.js'
 
+function fail(message) {
+  console.error(message)
+  process.exit(2)
+}
+
+const missing = ['wrk', 'haproxy', 'nginx', 'taskset'].filter((program) => spawnSync(program, ['-v']).error)
+if (missing.length > 0) fail(`Not on PATH: ${missing.join(', ')}. docs/performance.md says what to install.`)
+
 const BENCHMARKS = { rivals, mtls, scale, store, latency, reload, streams, sizes, soak }
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name))
-if (unknown) throw new Error(`There is no benchmark ${unknown}. Choose from ${Object.keys(BENCHMARKS).join(', ')}.`)
+if (unknown) fail(`There is no benchmark ${unknown}. Choose from ${Object.keys(BENCHMARKS).join(', ')}.`)
 
 // The load and the agent share one core, and each proxy has the other to itself.
 execFileSync('taskset', ['--all-tasks', '--pid', '--cpu-list', LOAD_CORE, String(process.pid)])

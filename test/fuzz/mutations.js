@@ -58,13 +58,11 @@ export function mutations(vocabulary, neighbours = {}) {
       choice: index,
     }),
   )
-  return fc
-    .record({ changes: fc.array(change, { minLength: 1, maxLength: 3 }), escaping: fc.boolean() })
-    .map((plan) =>
-      Object.assign((json) => mutate(json, plan, vocabulary, neighbours), {
-        [fc.toStringMethod]: () => JSON.stringify(plan),
-      }),
-    )
+  return fc.record({ changes: fc.array(change, { minLength: 1, maxLength: 3 }), escaping: fc.boolean() }).map((plan) =>
+    Object.assign((json) => mutate(json, plan, vocabulary, neighbours), {
+      [fc.toStringMethod]: () => JSON.stringify(plan),
+    }),
+  )
 }
 
 function mutate(json, { changes, escaping }, vocabulary, neighbours) {

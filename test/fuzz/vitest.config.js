@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto'
 import usual from '../vitest.config.js'
 
 const { FUZZ_RUNS = '50000', FUZZ_SEED = String(randomInt(2 ** 31)) } = process.env
-console.log(`To repeat this run: FUZZ_RUNS=${FUZZ_RUNS} FUZZ_SEED=${FUZZ_SEED} npm run fuzz`)
+console.log(`To repeat this run, set FUZZ_RUNS=${FUZZ_RUNS} FUZZ_SEED=${FUZZ_SEED}`)
 
 export default {
   ...usual,

@@ -55,7 +55,7 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
 
     const { jsonrpc, method, params } = envelope
     if (jsonrpc !== '2.0' || typeof method !== 'string' || this.#id === null) {
-      return malformed('envelope', 'A call needs "jsonrpc": "2.0", a method and an id.')
+      return malformed('envelope', 'A call needs "jsonrpc": "2.0", a method and an id of at most 1,024 characters.')
     }
     if (!this.#version) return unsupportedVersion()
     const operation = this.#version === '0.3' ? LEGACY_METHODS.get(method) : isOperation(method) ? method : undefined

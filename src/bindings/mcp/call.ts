@@ -41,7 +41,7 @@ export function readMessage(envelope: JsonObject): McpCall | Refusal {
   const known = METHODS.get(method)
   if (!known) return malformed('method', `The gateway does not pass on the method ${quote(method)}.`)
   if (method.startsWith('notifications/') ? 'id' in envelope : id === undefined) {
-    return malformed('envelope', 'A request has an id, and a notification has none.')
+    return malformed('envelope', 'A request has an id of at most 1,024 characters, and a notification has none.')
   }
   const params = envelope.params ?? undefined
   const refusal = params === undefined ? undefined : known.shape.conform(params, 'params')
