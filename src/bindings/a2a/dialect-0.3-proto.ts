@@ -1,7 +1,7 @@
 import { objectOr } from '../../core/json.js'
 import { malformed } from '../../core/refusal.js'
 import { Shape } from '../shape.js'
-import type { Dialect } from './dialect.js'
+import { type Dialect, MESSAGE_FIELDS } from './dialect.js'
 import { pushConfig, unlessWrapped } from './dialect-0.3.js'
 import { presentFields, V1, wrappedSubject } from './dialect-1.0.js'
 
@@ -10,19 +10,7 @@ const part = new Shape({ text: 'any', file: 'any', data: new Shape({ data: 'obje
 const send = new Shape(
   {
     metadata: 'object',
-    message: new Shape(
-      {
-        messageId: 'any',
-        contextId: 'id',
-        taskId: 'id',
-        role: 'any',
-        content: [part],
-        metadata: 'object',
-        extensions: 'any',
-        referenceTaskIds: 'ids',
-      },
-      ['parts'],
-    ),
+    message: new Shape({ ...MESSAGE_FIELDS, content: [part] }, ['parts']),
     configuration: new Shape(
       { acceptedOutputModes: 'any', pushNotification: pushConfig, historyLength: 'any', blocking: 'any' },
       ['taskPushNotificationConfig', 'pushNotificationConfig', 'skillId'],

@@ -1,7 +1,7 @@
 import { unique } from '../../core/collections.js'
 import { type JsonObject, objectOr, textOr } from '../../core/json.js'
 import { Shape } from '../shape.js'
-import type { Dialect, Subject } from './dialect.js'
+import { type Dialect, MESSAGE_FIELDS, type Subject } from './dialect.js'
 import { presentFields } from './dialect-1.0.js'
 
 export const pushConfig = new Shape({ id: 'id', url: 'text', token: 'any', authentication: 'any' }, ['taskId'])
@@ -11,20 +11,7 @@ const part = new Shape({ kind: 'text', text: 'any', file: 'any', data: 'any', me
 const send = new Shape(
   {
     metadata: 'object',
-    message: new Shape(
-      {
-        kind: 'any',
-        messageId: 'any',
-        contextId: 'id',
-        taskId: 'id',
-        role: 'any',
-        parts: [part],
-        metadata: 'object',
-        extensions: 'any',
-        referenceTaskIds: 'ids',
-      },
-      ['content'],
-    ),
+    message: new Shape({ ...MESSAGE_FIELDS, kind: 'any', parts: [part] }, ['content']),
     configuration: new Shape(
       { acceptedOutputModes: 'any', pushNotificationConfig: pushConfig, historyLength: 'any', blocking: 'any' },
       ['taskPushNotificationConfig', 'pushNotification', 'skillId'],

@@ -1,6 +1,6 @@
 import { isObject, type JsonObject, objectOr } from '../../core/json.js'
 import { Shape } from '../shape.js'
-import type { Dialect, Subject } from './dialect.js'
+import { type Dialect, MESSAGE_FIELDS, type Subject } from './dialect.js'
 import { OPERATIONS } from './operations.js'
 
 const CONTENTS = ['text', 'raw', 'url', 'data']
@@ -19,19 +19,7 @@ const send = new Shape(
   {
     tenant: 'any',
     metadata: 'object',
-    message: new Shape(
-      {
-        messageId: 'any',
-        contextId: 'id',
-        taskId: 'id',
-        role: 'any',
-        parts: [part],
-        metadata: 'object',
-        extensions: 'any',
-        referenceTaskIds: 'ids',
-      },
-      ['content'],
-    ),
+    message: new Shape({ ...MESSAGE_FIELDS, parts: [part] }, ['content']),
     configuration: new Shape(
       {
         acceptedOutputModes: 'any',

@@ -4,6 +4,17 @@ import type { Refusal } from '../../core/refusal.js'
 import type { Shape } from '../shape.js'
 import type { Operation } from './operations.js'
 
+/** What a message has in every JSON form. */
+export const MESSAGE_FIELDS = {
+  messageId: 'any',
+  contextId: 'id',
+  taskId: 'id',
+  role: 'any',
+  metadata: 'object',
+  extensions: 'any',
+  referenceTaskIds: 'ids',
+} as const
+
 /** A task, message or update in a reply. */
 export interface Subject {
   readonly kind: 'task' | 'message' | 'update'
