@@ -1,7 +1,5 @@
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
-import { vi } from 'vitest'
+import { serve } from '../system/support/run.js'
 import { createCaller } from './caller.js'
 
 /** The code blocks under one heading of docs/meshes.md. */
@@ -34,23 +32,9 @@ export async function startProxy(program, world, settings, flags = []) {
     .replaceAll('/etc/proxy', world.path('proxy'))
     .replaceAll('127.0.0.1:8080', new URL(world.url).host)
   const args = [...commands[program](world, local, new URL(url).port), ...flags]
-  const child = spawn(program, args, { cwd: world.dir })
-  await once(child, 'spawn')
-  const closed = once(child, 'close')
-  let output = ''
-  for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (output += text))
-
-  async function stop() {
-    child.kill('SIGKILL')
-    await closed
-  }
   async function answers() {
     const probe = createCaller({ url, tls: { ca: world.authority.cert } })
     return (await probe.request('/.well-known/jwks.json').catch(() => ({}))).status === 200
   }
-  await vi.waitUntil(answers, { timeout: 30_000, interval: 100 }).catch(async () => {
-    await stop()
-    throw new Error(`${program} did not start:\n${output}`)
-  })
-  return { stop }
+  return serve(program, args, answers, { cwd: world.dir, timeout: 30_000 })
 }

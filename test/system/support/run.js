@@ -22,8 +22,8 @@ export function run(program, args, { input, ...options } = {}) {
 }
 
 /** Starts a server and waits until `isReady(output)`. */
-export async function serve(program, args, isReady) {
-  const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'] })
+export async function serve(program, args, isReady, { cwd, timeout = 120_000 } = {}) {
+  const child = spawn(program, args, { cwd, stdio: ['ignore', 'pipe', 'pipe'] })
   await once(child, 'spawn')
   const closed = once(child, 'close')
   let output = ''
@@ -33,7 +33,7 @@ export async function serve(program, args, isReady) {
     await closed
   }
   const isSettled = async () => child.exitCode !== null || (await isReady(output))
-  const settled = await vi.waitUntil(isSettled, { timeout: 120_000, interval: 200 }).catch(() => false)
+  const settled = await vi.waitUntil(isSettled, { timeout, interval: 200 }).catch(() => false)
   if (settled && child.exitCode === null) return { stop, output: () => output, exitCode: () => child.exitCode }
   await stop()
   throw new Error(`${program} did not start:\n${output}`)
