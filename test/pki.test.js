@@ -9,7 +9,7 @@ import { fileURLToPath } from 'node:url'
 import forge from 'node-forge'
 import { Agent, request } from 'undici'
 import { afterEach, beforeEach, describe, expect, test } from 'vitest'
-import { createAuthority, issue } from '../dist/pki/authority.js'
+import { createAuthority, issue } from '../dist/cli/pki/authority.js'
 
 const MAIN = fileURLToPath(new URL('../dist/main.js', import.meta.url))
 const ID = 'spiffe://corp.example/ns/retail/sa/orders'

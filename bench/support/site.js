@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { stringify } from 'yaml'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { freePort, PROXY_CORE, startPinned } from './programs.js'
 
 const MAIN = fileURLToPath(new URL('../../dist/main.js', import.meta.url))

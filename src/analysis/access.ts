@@ -14,7 +14,7 @@ export interface Access {
 }
 
 export const accessOf = (target: string, path: Path): Access => ({
-  caller: partsOf(path)[0]?.stop.name ?? '',
+  caller: partsOf(path)[0]?.node.name ?? '',
   target,
   path,
   crossing: crossesTenants(path),
@@ -24,7 +24,7 @@ export const accessOf = (target: string, path: Path): Access => ({
 export const byImportance = (a: Access, b: Access) =>
   Number(b.crossing) - Number(a.crossing) || compareText(a.caller, b.caller) || compareText(a.target, b.target)
 
-const scopesOf = ({ stop }: Path) => unique(stop.skills.flatMap(({ scopes }) => scopes))
+const scopesOf = ({ node }: Path) => unique(node.skills.flatMap(({ scopes }) => scopes))
 
 /** What the first caller needs in order to set off down this path, whatever its inputs. */
 export const firstScopes = (path: Path) => scopesOf(partsOf(path)[1] ?? path)
@@ -32,12 +32,12 @@ export const firstScopes = (path: Path) => scopesOf(partsOf(path)[1] ?? path)
 /** The rules that allow the last call. */
 export function rulesBehind(policy: Policy, path: Path, now: number): readonly Rule[] {
   const parts = partsOf(path)
-  const names = parts.map(({ stop }) => stop.name).slice(Math.max(0, parts.findLastIndex(({ restart }) => restart) - 1))
+  const names = parts.map(({ node }) => node.name).slice(Math.max(0, parts.findLastIndex(({ restart }) => restart) - 1))
   const facts = factsOf(policy, { path: names, scopes: scopesOf(path) }, now)
   let decision: Permit | Refusal = decide(policy, { ...facts, intent: 'manage' })
   if (decision instanceof Refusal && facts.chain.ticket === 'none') {
     // The path starts at an agent that is taken to be serving a call.
-    const serving = path.before?.stop.skills.map(({ id }) => id) ?? []
+    const serving = path.before?.node.skills.map(({ id }) => id) ?? []
     const chain = { ticket: 'live', hops: 1, upstream: [], serving, calls: 0 } as const
     decision = decide(policy, { ...facts, intent: 'manage', chain })
   }

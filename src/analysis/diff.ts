@@ -68,7 +68,7 @@ function routesOf(reach: Reach): Map<string, Map<Calls, State>> {
   const routes = new Map<string, Map<Calls, State>>()
   reach.fromAnyone({
     onCalls(state, calls) {
-      const start = state.hops === 0 ? `${state.stop.party.name} unasked` : state.stop.name
+      const start = state.hops === 0 ? `${state.node.party.name} unasked` : state.node.name
       entry(
         entry(routes, start, () => new Map()),
         calls,
@@ -84,7 +84,7 @@ function* newRoutes(before: Reach, after: Reach): Generator<Access> {
   const old = routesOf(before)
   const names = new Map<Calls, Set<string>>()
   const namesIn = (calls: Calls) =>
-    entry(names, calls, () => new Set(calls.stops.flatMap(({ skills }) => skills.map(({ name }) => name))))
+    entry(names, calls, () => new Set(calls.nodes.flatMap(({ skills }) => skills.map(({ name }) => name))))
   for (const [start, lists] of routesOf(after)) {
     const oldLists = old.get(start) ?? new Map<Calls, State>()
     const known = [...oldLists.keys()].map(namesIn)

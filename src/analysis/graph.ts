@@ -4,34 +4,34 @@ import { Refusal } from '../core/refusal.js'
 import { decide } from '../policy/decide.js'
 import type { ChainFacts } from '../policy/facts.js'
 import type { Party, Policy, Rule } from '../policy/model.js'
-import type { Stop } from './path.js'
+import type { CallNode } from './path.js'
 
 /** All that a decision can depend on in a chain, apart from its visits. */
 export interface Position {
   /** The caller, and what it is serving. */
-  readonly stop: Stop
+  readonly node: CallNode
   /** Since the chain began or restarted, the caller included. */
   readonly callers: readonly string[]
   /** 0 when the caller has no ticket. */
   readonly hops: number
   /** One bit for each tenant in the chain and each ban on someone in it. More bits never allow more. */
-  readonly burden: bigint
+  readonly constraints: bigint
 }
 
 /** Equal lists are one object, so that a search can tell at once that it has seen one. */
 export interface Calls {
   readonly id: number
-  readonly stops: readonly Stop[]
+  readonly nodes: readonly CallNode[]
 }
 
 /** The calls that `decide` allows from each position, with loops left to the search. */
 export class CallGraph {
   readonly #loopless: Policy
-  readonly #stopsByPattern = new Map<string, Stop[]>()
-  readonly #stopIds = new Map<Stop, number>()
-  readonly #burdens = new Map<Party, bigint>()
-  readonly #mayCall = new Map<Stop, string[]>()
-  readonly #byPosition = new Map<Stop, Map<bigint, Calls>>()
+  readonly #nodesByPattern = new Map<string, CallNode[]>()
+  readonly #nodeIds = new Map<CallNode, number>()
+  readonly #constraintsByParty = new Map<Party, bigint>()
+  readonly #mayCall = new Map<CallNode, string[]>()
+  readonly #byPosition = new Map<CallNode, Map<bigint, Calls>>()
   readonly #byQuestion = new Map<string, Calls>()
   readonly #byAnswer = new Map<string, Calls>()
   readonly #bansByPattern = new Map<string, bigint>()
@@ -45,10 +45,10 @@ export class CallGraph {
       ...policy,
       parties: new Map(parties.map((party) => [party.name, { ...party, maxVisits: Number.POSITIVE_INFINITY }])),
     }
-    for (const stop of parties.flatMap((party) => stopsOf(party, policy))) {
-      this.#stopIds.set(stop, this.#stopIds.size)
-      for (const pattern of unique(stop.skills.flatMap(({ patterns }) => patterns))) {
-        entry(this.#stopsByPattern, pattern, () => []).push(stop)
+    for (const node of parties.flatMap((party) => nodesOf(party, policy))) {
+      this.#nodeIds.set(node, this.#nodeIds.size)
+      for (const pattern of unique(node.skills.flatMap(({ patterns }) => patterns))) {
+        entry(this.#nodesByPattern, pattern, () => []).push(node)
       }
     }
     const bans = policy.rules.filter((rule) => rule.kind !== 'allow' && now < rule.until)
@@ -58,13 +58,13 @@ export class CallGraph {
     }
   }
 
-  stopsMatching(pattern: string): readonly Stop[] {
-    return this.#stopsByPattern.get(pattern) ?? []
+  nodesMatching(pattern: string): readonly CallNode[] {
+    return this.#nodesByPattern.get(pattern) ?? []
   }
 
-  /** What a party adds to a chain's burden by being in it. */
-  burdenOf(party: Party): bigint {
-    return entry(this.#burdens, party, () =>
+  /** What a party adds to a chain's constraints by being in it. */
+  constraintsOf(party: Party): bigint {
+    return entry(this.#constraintsByParty, party, () =>
       party.patterns.reduce(
         (bits, pattern) => bits | (this.#bansByPattern.get(pattern) ?? 0n),
         1n << BigInt(this.policy.tenants.indexOf(party.tenant)),
@@ -73,27 +73,27 @@ export class CallGraph {
   }
 
   callsFrom(position: Position): Calls {
-    const { stop, hops, burden } = position
+    const { node, hops, constraints } = position
     const { maxHops, maxCallsPerChain } = this.policy.limits
     // Hops matter only in these ways: no ticket, room for another, tools only, and no budget left.
     const stage = hops === 0 ? 0n : hops > maxCallsPerChain ? 3n : hops < maxHops ? 1n : 2n
-    const known = entry(this.#byPosition, stop, () => new Map())
-    return entry(known, (burden << 2n) | stage, () => {
+    const known = entry(this.#byPosition, node, () => new Map())
+    return entry(known, (constraints << 2n) | stage, () => {
       if (stage === 3n) return this.#intern([])
-      const mayCall = hops === 0 ? ['*'] : this.#mayCallOf(stop)
-      const question = [stop.party.name, stage, burden, ...mayCall].join('\n')
+      const mayCall = hops === 0 ? ['*'] : this.#mayCallOf(node)
+      const question = [node.party.name, stage, constraints, ...mayCall].join('\n')
       return entry(this.#byQuestion, question, () => this.#intern(this.#ask(position, mayCall)))
     })
   }
 
-  #ask({ stop: { party, skills }, callers, hops }: Position, mayCall: readonly string[]): Stop[] {
+  #ask({ node: { party, skills }, callers, hops }: Position, mayCall: readonly string[]): CallNode[] {
     const patterns = mayCall.includes('*') ? rulesOf(this.policy, party).flatMap(({ to }) => to) : mayCall
     const serving = skills.map(({ id }) => id)
     const chain: ChainFacts =
       hops === 0
         ? { ticket: 'none', hops }
         : { ticket: 'live', hops, upstream: callers.slice(0, -1), serving, calls: 0 }
-    return unique(unique(patterns).flatMap((pattern) => this.stopsMatching(pattern))).filter((target) => {
+    return unique(unique(patterns).flatMap((pattern) => this.nodesMatching(pattern))).filter((target) => {
       const decision = decide(this.#loopless, {
         now: this.now,
         // This has every check of a send except those on its inputs, which a caller is free to choose.
@@ -109,18 +109,18 @@ export class CallGraph {
     })
   }
 
-  #mayCallOf(stop: Stop): string[] {
-    return entry(this.#mayCall, stop, () => unique(stop.skills.flatMap(({ mayCall }) => [...mayCall])).sort())
+  #mayCallOf(node: CallNode): string[] {
+    return entry(this.#mayCall, node, () => unique(node.skills.flatMap(({ mayCall }) => [...mayCall])).sort())
   }
 
-  #intern(stops: Stop[]): Calls {
-    const idOf = (stop: Stop) => this.#stopIds.get(stop) ?? 0
-    stops.sort((a, b) => idOf(a) - idOf(b))
-    return entry(this.#byAnswer, stops.map(idOf).join(), () => ({ id: this.#byAnswer.size, stops }))
+  #intern(nodes: CallNode[]): Calls {
+    const idOf = (node: CallNode) => this.#nodeIds.get(node) ?? 0
+    nodes.sort((a, b) => idOf(a) - idOf(b))
+    return entry(this.#byAnswer, nodes.map(idOf).join(), () => ({ id: this.#byAnswer.size, nodes }))
   }
 }
 
-function stopsOf(party: Party, { parties }: Policy): Stop[] {
+function nodesOf(party: Party, { parties }: Policy): CallNode[] {
   const skills = [...party.skills.values()]
   const whole = { name: party.name, party, skills }
   if (!party.bySkill) return skills.length > 0 ? [whole] : []

@@ -74,13 +74,13 @@ function usedRules(policy: Policy, grants: Reach, now: number): Set<Rule> {
   const rulesByCaller = new Map<Party, Rule[]>()
   const seen = new Set<string>()
   grants.fromAnyone({
-    onCalls({ stop: { party: caller }, callers, burden }, calls) {
+    onCalls({ node: { party: caller }, callers, constraints }, calls) {
       const unused = entry(rulesByCaller, caller, () => rulesOf(policy, caller)).filter((rule) => !used.has(rule))
-      const key = `${caller.name} ${calls.id} ${burden}`
+      const key = `${caller.name} ${calls.id} ${constraints}`
       if (unused.length === 0 || seen.has(key)) return
       seen.add(key)
       for (const rule of unused) {
-        const serves = calls.stops.some(
+        const serves = calls.nodes.some(
           ({ party, skills }) =>
             skills.some(({ patterns }) => patterns.some((pattern) => rule.to.includes(pattern))) &&
             (party !== caller || party.maxVisits > 1) &&
@@ -125,7 +125,7 @@ const isGranted = (policy: Policy, caller: Party, target: Party, patterns: reado
 function unbacked(policy: Policy, { graph }: Reach, agent: Party, now: number): Lint[] {
   const backed = (pattern: string) =>
     graph
-      .stopsMatching(pattern)
+      .nodesMatching(pattern)
       .some(({ party, skills }) => skills.some(({ patterns }) => isGranted(policy, agent, party, patterns, now)))
   return [...agent.skills.values()].flatMap(({ name, place, mayCall }) =>
     [...mayCall]

@@ -12,7 +12,7 @@ export function breachOf(
 ): Path | undefined {
   const from = new Set(rule.from)
   const reached = grants.fromAnyone({ watch: ({ patterns }) => patterns.some((pattern) => from.has(pattern)) })
-  const forbidden = new Set(rule.to.flatMap((pattern) => grants.graph.stopsMatching(pattern)))
+  const forbidden = new Set(rule.to.flatMap((pattern) => grants.graph.nodesMatching(pattern)))
   // Paths are found shortest first.
-  return [...reached.values()].find(({ stop }) => forbidden.has(stop))
+  return [...reached.values()].find(({ node }) => forbidden.has(node))
 }

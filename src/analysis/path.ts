@@ -2,7 +2,7 @@ import { unique } from '../core/collections.js'
 import type { Party, Skill } from '../policy/model.js'
 
 /** Where a call lands: one skill or tool, or all the skills of an agent. */
-export interface Stop {
+export interface CallNode {
   readonly name: string
   readonly party: Party
   readonly skills: readonly Skill[]
@@ -11,7 +11,7 @@ export interface Stop {
 /** A chain of calls, by its last one. Paths share their beginnings. */
 export interface Path {
   readonly before: Path | undefined
-  readonly stop: Stop
+  readonly node: CallNode
   /** The number of calls. */
   readonly length: number
   /** The last call was made without the ticket, by an `unsafeRestart` agent. */
@@ -25,9 +25,9 @@ export function partsOf(path: Path): Path[] {
 }
 
 /** The first caller, then each call. */
-export const stepsOf = (path: Path) => partsOf(path).map(({ stop, restart }) => ({ name: stop.name, restart }))
+export const stepsOf = (path: Path) => partsOf(path).map(({ node, restart }) => ({ name: node.name, restart }))
 
-export const crossesTenants = (path: Path) => unique(partsOf(path).map(({ stop }) => stop.party.tenant)).length > 1
+export const crossesTenants = (path: Path) => unique(partsOf(path).map(({ node }) => node.party.tenant)).length > 1
 
 export const formatPath = (path: Path) =>
   stepsOf(path)

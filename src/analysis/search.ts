@@ -1,7 +1,7 @@
 import { entry } from '../core/collections.js'
 import type { Party } from '../policy/model.js'
 import type { CallGraph, Calls, Position } from './graph.js'
-import type { Path, Stop } from './path.js'
+import type { CallNode, Path } from './path.js'
 
 const MAX_SEARCH_STATES = 2_000_000
 
@@ -15,7 +15,7 @@ export interface State extends Position {
 export type Origin = State | Start
 
 interface Start {
-  readonly stop: Stop
+  readonly node: CallNode
   /** 0 for a first caller; 1 for an agent that is taken to have been called. */
   readonly hops: 0 | 1
 }
@@ -27,13 +27,13 @@ export interface SearchOptions {
 }
 
 /**
- * A shortest path to every stop that can be reached, found breadth first over positions, not over paths.
+ * A shortest path to every node that can be reached, found breadth first over positions, not over paths.
  *
  * Only `maxVisits` depends on the whole path. So a search first ignores who was visited when it compares two
- * ways to a stop. If a call was then refused as a loop, and the way that was dropped might have made it, the
+ * ways to a node. If a call was then refused as a loop, and the way that was dropped might have made it, the
  * search runs again telling those ways apart by that agent.
  */
-export function search(graph: CallGraph, origins: readonly Origin[], options: SearchOptions = {}): Map<Stop, Path> {
+export function search(graph: CallGraph, origins: readonly Origin[], options: SearchOptions = {}): Map<CallNode, Path> {
   const tracked = new Set<string>()
   for (;;) {
     const round = new Round(graph, tracked, options)
@@ -45,15 +45,15 @@ export function search(graph: CallGraph, origins: readonly Origin[], options: Se
 
 const count = (names: readonly string[], name: string) => names.reduce((sum, one) => sum + (one === name ? 1 : 0), 0)
 
-const wouldLoop = ({ callers }: Position, { party }: Stop) => count(callers, party.name) >= party.maxVisits
+const wouldLoop = ({ callers }: Position, { party }: CallNode) => count(callers, party.name) >= party.maxVisits
 
 class Round {
-  readonly found = new Map<Stop, Path>()
+  readonly found = new Map<CallNode, Path>()
   readonly #queue: State[] = []
-  readonly #kept = new Map<Stop | Party, State[]>()
+  readonly #kept = new Map<CallNode | Party, State[]>()
   /** For each list of calls in each circumstance, those not yet made. */
-  readonly #unmade = new Map<string, readonly Stop[]>()
-  readonly #loops: [State, Stop][] = []
+  readonly #unmade = new Map<string, readonly CallNode[]>()
+  readonly #loops: [State, CallNode][] = []
 
   constructor(
     private readonly graph: CallGraph,
@@ -64,34 +64,34 @@ class Round {
   /** Returns the agents that must be tracked for the result to be exact. */
   run(origins: readonly Origin[]): string[] {
     for (const origin of origins) {
-      const start = { before: undefined, stop: origin.stop, length: 0, restart: false }
+      const start = { before: undefined, node: origin.node, length: 0, restart: false }
       this.#offer('path' in origin ? origin : this.#origin(start, origin.hops, false))
     }
     for (const state of this.#queue) this.#expand(state)
     return this.#loops
-      .filter(([state, stop]) => {
-        const next = this.#after(state, stop)
-        const sooner = state.watched && next.path.length < (this.found.get(stop)?.length ?? Number.POSITIVE_INFINITY)
+      .filter(([state, node]) => {
+        const next = this.#after(state, node)
+        const sooner = state.watched && next.path.length < (this.found.get(node)?.length ?? Number.POSITIVE_INFINITY)
         return sooner || !this.#isCovered(next)
       })
       .map(([, { party }]) => party.name)
   }
 
   #origin(path: Path, hops: number, watched: boolean): State {
-    const { stop } = path
-    const { party } = stop
-    const burden = this.graph.burdenOf(party)
-    return { stop, path, hops, burden, callers: [party.name], watched: watched || this.#watches(party) }
+    const { node } = path
+    const { party } = node
+    const constraints = this.graph.constraintsOf(party)
+    return { node, path, hops, constraints, callers: [party.name], watched: watched || this.#watches(party) }
   }
 
-  #after({ path, callers, hops, burden, watched }: State, stop: Stop): State {
+  #after({ path, callers, hops, constraints, watched }: State, node: CallNode): State {
     return {
-      stop,
-      path: { before: path, stop, length: path.length + 1, restart: hops === 0 && path.length > 0 },
+      node,
+      path: { before: path, node, length: path.length + 1, restart: hops === 0 && path.length > 0 },
       hops: hops + 1,
-      burden: burden | this.graph.burdenOf(stop.party),
-      callers: [...callers, stop.party.name],
-      watched: watched || this.#watches(stop.party),
+      constraints: constraints | this.graph.constraintsOf(node.party),
+      callers: [...callers, node.party.name],
+      watched: watched || this.#watches(node.party),
     }
   }
 
@@ -101,21 +101,21 @@ class Round {
 
   #expand(state: State): void {
     const calls = this.graph.callsFrom(state)
-    if (calls.stops.length === 0) return
+    if (calls.nodes.length === 0) return
     this.options.onCalls?.(state, calls)
     const visits = this.tracked.size > 0 ? state.callers.filter((name) => this.tracked.has(name)).sort() : ''
-    const key = `${calls.id} ${state.hops} ${state.burden} ${state.watched} ${visits}`
-    const unmade: Stop[] = []
-    for (const stop of this.#unmade.get(key) ?? calls.stops) {
-      const { party } = stop
-      if (wouldLoop(state, stop)) {
-        unmade.push(stop)
-        const unavoidable = party === state.stop.party && party.maxVisits === 1
-        if (!unavoidable && !this.tracked.has(party.name)) this.#loops.push([state, stop])
+    const key = `${calls.id} ${state.hops} ${state.constraints} ${state.watched} ${visits}`
+    const unmade: CallNode[] = []
+    for (const node of this.#unmade.get(key) ?? calls.nodes) {
+      const { party } = node
+      if (wouldLoop(state, node)) {
+        unmade.push(node)
+        const unavoidable = party === state.node.party && party.maxVisits === 1
+        if (!unavoidable && !this.tracked.has(party.name)) this.#loops.push([state, node])
         continue
       }
-      const next = this.#after(state, stop)
-      if (state.watched && !this.found.has(stop)) this.found.set(stop, next.path)
+      const next = this.#after(state, node)
+      if (state.watched && !this.found.has(node)) this.found.set(node, next.path)
       if (party.kind !== 'agent' || !this.#offer(next)) continue
       if (party.startsChains) this.#offer(this.#origin(next.path, 0, next.watched))
     }
@@ -137,7 +137,7 @@ class Round {
     for (const kept of this.#kept.get(placeOf(state)) ?? []) {
       const asGood =
         kept.hops <= state.hops && kept.path.length <= state.path.length && (kept.watched || !state.watched)
-      if (!asGood || (kept.burden & state.burden) !== kept.burden) continue
+      if (!asGood || (kept.constraints & state.constraints) !== kept.constraints) continue
       if (this.tracked.size === 0) return true
       handicaps.push(
         kept.callers.filter((name) => this.tracked.has(name) && count(kept.callers, name) > count(state.callers, name)),
@@ -148,7 +148,7 @@ class Round {
 }
 
 /** Without a ticket, what an agent was serving no longer matters. */
-const placeOf = ({ hops, stop }: State) => (hops === 0 ? stop.party : stop)
+const placeOf = ({ hops, node }: State) => (hops === 0 ? node.party : node)
 
 /** Whether some choice of at most `picks` names meets every set. */
 function canHitAll(sets: readonly (readonly string[])[], picks: number): boolean {

@@ -1,7 +1,7 @@
+import type { Path } from '../core/files/schema-issues.js'
+import type { YamlFile } from '../core/files/yaml-file.js'
+import { isLoopback, isProtected } from '../core/net/address.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
-import type { Path } from '../files/schema-issues.js'
-import type { YamlFile } from '../files/yaml-file.js'
-import { isLoopback, isProtected } from '../net/address.js'
 import { type Config, hasBundle, type IssuerConfig, listensWithTls, TENANT_PLACEHOLDER } from './schema.js'
 
 /** What the schema cannot say: how the settings bear on each other. */

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { z } from 'zod'
+import { text } from '../core/files/fields.js'
 import { parseSpiffeId, TRUST_DOMAIN } from '../core/spiffe-id.js'
-import { text } from '../files/fields.js'
 
 // A value from the environment is text, so numbers and flags are accepted in that form too.
 export const whole = (min: number, max: number) =>

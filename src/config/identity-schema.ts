@@ -1,6 +1,6 @@
 import { isIP } from 'node:net'
 import { z } from 'zod'
-import { closed, duration, list, nonEmptyList, orEmpty, positiveDuration, text } from '../files/fields.js'
+import { closed, duration, list, nonEmptyList, orEmpty, positiveDuration, text } from '../core/files/fields.js'
 import { flag, inputPath, spiffeId, trustDomain, url } from './fields.js'
 
 export const issuerSchema = (folder: string) =>

@@ -1,9 +1,9 @@
 import { readFile } from 'node:fs/promises'
 import { dirname, resolve } from 'node:path'
+import type { Path } from '../core/files/schema-issues.js'
+import { YamlFile } from '../core/files/yaml-file.js'
 import { isObject } from '../core/json.js'
 import { ProblemsError } from '../core/problem.js'
-import type { Path } from '../files/schema-issues.js'
-import { YamlFile } from '../files/yaml-file.js'
 import { crossCheck } from './cross-checks.js'
 import { type Config, configSchema } from './schema.js'
 

@@ -1,6 +1,6 @@
 import { z } from 'zod'
+import { closed, digests, duration, list, orEmpty, positiveDuration, section, text } from '../core/files/fields.js'
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
-import { closed, digests, duration, list, orEmpty, positiveDuration, section, text } from '../files/fields.js'
 import { flag, inputPath, origin, outputPath, spiffeId, trustDomain, url, whole } from './fields.js'
 import { issuerSchema, meshSchema, workloadApiSchema } from './identity-schema.js'
 

@@ -1,8 +1,8 @@
 // What the gateway and `hopward report` hand to the web interface.
 import type { Findings } from '../analysis/check.js'
 import type { PolicyDiff } from '../analysis/diff.js'
+import type { AuditRecord } from '../audit/audit-record.js'
 import type { Policy } from '../policy/model.js'
-import type { AuditRecord } from '../telemetry/audit-record.js'
 
 /** `GET /api/policy`, serialised with devalue. The policy has no hashes of secrets in it. */
 export interface PolicyData {

@@ -1,7 +1,7 @@
 import { stringify } from 'devalue'
 import { Hono } from 'hono'
 import { digestSecret } from '../core/credentials.js'
-import type { Current } from '../files/reloading.js'
+import type { Current } from '../core/files/reloading.js'
 import type { Policy } from '../policy/model.js'
 import type { Decisions, PolicyData, Status } from './api.js'
 import { LIVE_PAGE, LIVE_POLICY, readAsset } from './page.js'

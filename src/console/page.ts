@@ -9,8 +9,7 @@ const LOCKED_DOWN =
 
 export const LIVE_POLICY = `${LOCKED_DOWN}; script-src 'self'; style-src 'self'; connect-src 'self'; frame-ancestors 'none'`
 
-export const readAsset = (name: 'app.js' | 'app.css') =>
-  readFileSync(new URL(`../web/${name}`, import.meta.url), 'utf8')
+export const readAsset = (name: 'app.js' | 'app.css') => readFileSync(new URL(`./web/${name}`, import.meta.url), 'utf8')
 
 const page = (title: string, head: string, body: string) => `<!doctype html>
 <html lang="en">

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
+import type { AuditRecord } from '../audit/audit-record.js'
 import { entry } from '../core/collections.js'
-import type { AuditRecord } from '../telemetry/audit-record.js'
 import type { Decisions, UpstreamStatus } from './api.js'
 
 const KEPT_DECISIONS = 2000

@@ -1,6 +1,6 @@
 import type { Config } from '../config/schema.js'
+import type { ReloadWatcher } from '../core/files/reloading.js'
 import type { Log } from '../core/log.js'
-import type { ReloadWatcher } from '../files/reloading.js'
 import { BearerTokens } from './bearer-tokens.js'
 import { openIssuer } from './oauth/issuer.js'
 import { Trust } from './spiffe/trust.js'

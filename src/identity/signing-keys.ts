@@ -1,7 +1,7 @@
 import { createLocalJWKSet, errors, type JWK, type JWTPayload, type JWTVerifyOptions, jwtVerify } from 'jose'
+import type { SourceFile } from '../core/files/yaml-file.js'
 import { isObject } from '../core/json.js'
 import { errorMessage } from '../core/text.js'
-import type { SourceFile } from '../files/yaml-file.js'
 
 export const ASYMMETRIC_ALGORITHMS = ['RS', 'PS', 'ES']
   .flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`))

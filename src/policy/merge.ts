@@ -1,9 +1,9 @@
 import { z } from 'zod'
+import { closed, list, orEmpty, section } from '../core/files/fields.js'
+import type { Path } from '../core/files/schema-issues.js'
+import type { YamlFile } from '../core/files/yaml-file.js'
 import { formatPlace } from '../core/problem.js'
 import { quote } from '../core/text.js'
-import { closed, list, orEmpty, section } from '../files/fields.js'
-import type { Path } from '../files/schema-issues.js'
-import type { YamlFile } from '../files/yaml-file.js'
 import {
   type Entry,
   type LimitsEntry,

@@ -1,7 +1,7 @@
 import { readdir, stat } from 'node:fs/promises'
 import { join } from 'node:path'
-import { readFiles } from '../files/reloading.js'
-import type { SourceFile } from '../files/yaml-file.js'
+import { readFiles } from '../core/files/reloading.js'
+import type { SourceFile } from '../core/files/yaml-file.js'
 
 /** Hidden names are editors' swap files and a mounted ConfigMap's own folders. */
 export const isPolicyFile = (name: string) => /^[^.#~].*\.(?:ya?ml|json)$/i.test(name)

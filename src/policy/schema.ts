@@ -1,9 +1,9 @@
 import { z } from 'zod'
+import { deadline } from '../core/files/date.js'
+import { closed, digests, list, nonEmptyList, orEmpty, positiveDuration, section, text } from '../core/files/fields.js'
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
 import { REASONS, type Reason } from '../core/refusal.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
-import { deadline } from '../files/date.js'
-import { closed, digests, list, nonEmptyList, orEmpty, positiveDuration, section, text } from '../files/fields.js'
 import { normaliseUri, toolId } from './resources.js'
 import { parseWebhook } from './webhooks.js'
 

@@ -1,7 +1,7 @@
 import { setImmediate as breathe } from 'node:timers/promises'
 import type { Log } from '../core/log.js'
+import { repeat } from '../core/net/refresher.js'
 import { errorMessage } from '../core/text.js'
-import { repeat } from '../net/refresher.js'
 import type { Store } from './store.js'
 
 const LONGEST_PAUSE_MS = 3_600_000

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { hopward } from '../support/cli.js'
 import { service } from '../support/company.js'
 import { serialOf, servedSerial } from '../support/load.js'

@@ -2,7 +2,7 @@
 import { once } from 'node:events'
 import { connect } from 'node:http2'
 import { describe, expect, test } from 'vitest'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { envelope } from '../support/caller.js'
 import { spiffeId } from '../support/company.js'
 import { STATELESS_ERA } from '../support/mcp-raw.js'

@@ -1,11 +1,11 @@
 import { X509Certificate } from 'node:crypto'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { MESH_FORMATS } from '../../dist/identity/mesh/formats.js'
 import { parseXfcc } from '../../dist/identity/mesh/xfcc.js'
 import { readExtensions } from '../../dist/identity/spiffe/certificate.js'
 import { leafId } from '../../dist/identity/spiffe/svid.js'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
 import { dersOf, forwarded, xfccElement } from '../support/mesh.js'
 import { attempt, byteEdits, edit, editBytes, edits, fuzz, spoilt, textOf } from './fuzz.js'
 

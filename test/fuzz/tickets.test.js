@@ -1,8 +1,8 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { KeySet } from '../../dist/delegation/key-set.js'
-import { openTicket, sealTicket } from '../../dist/delegation/ticket.js'
+import { KeySet } from '../../dist/chain/key-set.js'
+import { openTicket, sealTicket } from '../../dist/chain/ticket.js'
 import { byteEdits, edit, editBytes, edits, fuzz } from './fuzz.js'
 
 const newKey = (kid) => ({

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { connect } from 'node:tls'
 import { describe, expect, test } from 'vitest'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { spiffeId } from '../support/company.js'
 import { now } from '../support/issuer.js'
 import { message } from '../support/messages.js'

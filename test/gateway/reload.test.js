@@ -1,6 +1,6 @@
 import { renameSync, rmSync, symlinkSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { createCaller } from '../support/caller.js'
 import { spiffeId } from '../support/company.js'
 import { collect, message } from '../support/messages.js'

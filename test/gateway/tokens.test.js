@@ -1,6 +1,6 @@
 import { decodeJwt, exportJWK, generateKeyPair, UnsecuredJWT } from 'jose'
 import { describe, expect, test } from 'vitest'
-import { issue } from '../../dist/pki/authority.js'
+import { issue } from '../../dist/cli/pki/authority.js'
 import { envelope } from '../support/caller.js'
 import { spiffeId } from '../support/company.js'
 import { now } from '../support/issuer.js'

@@ -1,6 +1,6 @@
 import { createServer } from 'node:http'
 import { expect, test } from 'vitest'
-import { MAX_FETCHED_BYTES } from '../../dist/net/fetch-json.js'
+import { MAX_FETCHED_BYTES } from '../../dist/core/net/fetch-json.js'
 import { listen } from '../support/loopback.js'
 import { message } from '../support/messages.js'
 import { useWorld } from '../support/world.js'

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { addressMatcher } from '../../dist/net/address.js'
+import { addressMatcher } from '../../dist/core/net/address.js'
 import { createCaller } from '../support/caller.js'
 import { message } from '../support/messages.js'
 import { useWorld } from '../support/world.js'

@@ -1,6 +1,6 @@
 import { createHash, X509Certificate } from 'node:crypto'
 import { describe, expect, test } from 'vitest'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { scopes, spiffeId } from '../support/company.js'
 import { startOAuthServer } from '../support/oauth-server.js'
 import { useWorld } from '../support/world.js'

@@ -1,6 +1,6 @@
 import { createServer } from 'node:https'
 import { expect, onTestFinished, test } from 'vitest'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { listen } from '../support/loopback.js'
 import { message } from '../support/messages.js'
 import { World } from '../support/world.js'

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { hopward } from '../support/cli.js'
 import { scopes, spiffeId } from '../support/company.js'
 import { now, startIssuer } from '../support/issuer.js'

@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto'
 import { expect, test } from 'vitest'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { useWorld } from '../support/world.js'
 
 const world = useWorld()

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { issue } from '../../dist/pki/authority.js'
+import { issue } from '../../dist/cli/pki/authority.js'
 import { bindings } from '../support/bindings/index.js'
 import { spiffeId } from '../support/company.js'
 import { now } from '../support/issuer.js'

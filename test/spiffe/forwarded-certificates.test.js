@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { createAuthority } from '../../dist/pki/authority.js'
+import { createAuthority } from '../../dist/cli/pki/authority.js'
 import { spiffeId } from '../support/company.js'
 import { collect, message } from '../support/messages.js'
 import { checkStock, inSeconds, kiosk, seenAs, spiffeBundle, svid } from '../support/spiffe.js'

@@ -1,6 +1,6 @@
 import { UnsecuredJWT } from 'jose'
 import { describe, expect, test } from 'vitest'
-import { createAuthority } from '../../dist/pki/authority.js'
+import { createAuthority } from '../../dist/cli/pki/authority.js'
 import { spiffeId } from '../support/company.js'
 import { now } from '../support/issuer.js'
 import { collect, message } from '../support/messages.js'

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { connect } from 'node:http2'
 import { describe, expect, test } from 'vitest'
-import { createAuthority } from '../../dist/pki/authority.js'
+import { createAuthority } from '../../dist/cli/pki/authority.js'
 import { envelope } from '../support/caller.js'
 import { spiffeId } from '../support/company.js'
 import { forwarded, xfccElement } from '../support/mesh.js'

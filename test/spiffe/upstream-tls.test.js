@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { grpc, jsonRpc } from '../support/bindings/index.js'
 import { spiffeId } from '../support/company.js'
 import { expectNoFailures, serialOf } from '../support/load.js'

@@ -1,5 +1,5 @@
 import { afterAll, describe, expect, test } from 'vitest'
-import { createAuthority } from '../../dist/pki/authority.js'
+import { createAuthority } from '../../dist/cli/pki/authority.js'
 import { spiffeId } from '../support/company.js'
 import { expectNoFailures, serialOf, servedSerial } from '../support/load.js'
 import { collect, message } from '../support/messages.js'

@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest'
-import { createKeyFile } from '../../dist/delegation/key-file.js'
+import { createKeyFile } from '../../dist/chain/key-file.js'
 import { startGateway } from './gateway.js'
 import { reservePort } from './loopback.js'
 import { toYaml } from './world.js'

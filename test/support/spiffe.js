@@ -1,6 +1,6 @@
 import { createPublicKey, randomUUID } from 'node:crypto'
 import { exportJWK, generateKeyPair, SignJWT } from 'jose'
-import { issue } from '../../dist/pki/authority.js'
+import { issue } from '../../dist/cli/pki/authority.js'
 import { spiffeId } from './company.js'
 import { now } from './issuer.js'
 import { dersOf } from './mesh.js'

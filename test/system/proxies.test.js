@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { parse } from 'yaml'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { createCaller } from '../support/caller.js'
 import { spiffeId, usualScopes } from '../support/company.js'
 import { reservePort } from '../support/loopback.js'

@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { createAuthority, issue } from '../../dist/pki/authority.js'
+import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { storeContract } from '../support/store-contract.js'
 import { heldBy, newCounter, newStore, taskHandle } from '../support/stores.js'
 import { useValkey } from '../support/valkey.js'

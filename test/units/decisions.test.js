@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { createKeyFile, parseKeyFile } from '../../dist/delegation/key-file.js'
-import { KeySet } from '../../dist/delegation/key-set.js'
-import { chainFacts, nextTicket, openTicket, sealTicket } from '../../dist/delegation/ticket.js'
+import { createKeyFile, parseKeyFile } from '../../dist/chain/key-file.js'
+import { KeySet } from '../../dist/chain/key-set.js'
+import { chainFacts, nextTicket, openTicket, sealTicket } from '../../dist/chain/ticket.js'
 import { decide } from '../../dist/policy/decide.js'
 import { NOW, policyOf, scratch, verdict } from './support.js'
 

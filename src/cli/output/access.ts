@@ -48,14 +48,14 @@ function mermaid(all: readonly Access[]): string {
   const ids = new Map<string, string>()
   const tenants = new Map<string, string[]>()
   const edges = new Set<string>()
-  for (const { before, stop, restart } of all.flatMap(({ path }) => partsOf(path))) {
-    const id = entry(ids, stop.name, () => {
-      entry(tenants, stop.party.tenant, () => []).push(`    n${ids.size}[${mermaidText(stop.name)}]`)
+  for (const { before, node, restart } of all.flatMap(({ path }) => partsOf(path))) {
+    const id = entry(ids, node.name, () => {
+      entry(tenants, node.party.tenant, () => []).push(`    n${ids.size}[${mermaidText(node.name)}]`)
       return `n${ids.size}`
     })
     if (!before) continue
-    const arrow = before.stop.party.tenant === stop.party.tenant ? '-->' : '==>'
-    edges.add(`  ${ids.get(before.stop.name)} ${arrow}${restart ? '|restart|' : ''} ${id}`)
+    const arrow = before.node.party.tenant === node.party.tenant ? '-->' : '==>'
+    edges.add(`  ${ids.get(before.node.name)} ${arrow}${restart ? '|restart|' : ''} ${id}`)
   }
   const regions = [...tenants].flatMap(([tenant, nodes], at) => [
     `  subgraph t${at}[${mermaidText(tenant)}]`,

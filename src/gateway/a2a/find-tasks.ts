@@ -1,10 +1,10 @@
-import type { A2aBinding, Answer } from '../../bindings/a2a/binding.js'
-import type { A2aRequest } from '../../bindings/a2a/call.js'
 import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core/json.js'
 import { mapInParallel } from '../../core/parallel.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
-import type { Headers } from '../../upstream/http-call.js'
-import type { Upstream } from '../../upstream/upstream.js'
+import type { A2aBinding, Answer } from '../../protocols/a2a/binding.js'
+import type { A2aRequest } from '../../protocols/a2a/call.js'
+import type { Headers } from '../upstream/http-call.js'
+import type { Upstream } from '../upstream/upstream.js'
 import type { Ownership } from './ownership.js'
 
 /** The most calls that one ListTasks may cost the agent, besides those for the page itself. */

@@ -1,9 +1,9 @@
-import type { A2aBinding } from '../../bindings/a2a/binding.js'
-import { unsupportedVersion } from '../../bindings/a2a/version.js'
-import type { CardSource } from '../../cards/card-source.js'
-import { isGuarded } from '../../cards/interfaces.js'
 import { malformed, type Refusal } from '../../core/refusal.js'
-import type { Upstream } from '../../upstream/upstream.js'
+import type { A2aBinding } from '../../protocols/a2a/binding.js'
+import { isGuarded } from '../../protocols/a2a/cards/interfaces.js'
+import { unsupportedVersion } from '../../protocols/a2a/version.js'
+import type { CardSource } from '../upstream/card-source.js'
+import type { Upstream } from '../upstream/upstream.js'
 
 /** The gateway does not translate, so a call goes on only in a binding and version that its agent speaks. */
 export async function checkOffered(

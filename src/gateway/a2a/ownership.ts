@@ -1,10 +1,10 @@
 import { hash } from 'node:crypto'
 import { isDeepStrictEqual } from 'node:util'
-import type { Subject } from '../../bindings/a2a/dialect.js'
-import { isId } from '../../bindings/shape.js'
 import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core/json.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { Inputs } from '../../policy/inputs.js'
+import type { Subject } from '../../protocols/a2a/dialect.js'
+import { isId } from '../../protocols/http/shape.js'
 import type { Holding, Store } from '../../store/store.js'
 
 const MAX_INPUT_SETS = 64

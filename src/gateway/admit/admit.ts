@@ -1,13 +1,13 @@
+import { formatTraceparent } from '../../audit/trace.js'
+import { nextTicket, type Ticket } from '../../chain/ticket.js'
 import { Refusal } from '../../core/refusal.js'
-import { nextTicket, type Ticket } from '../../delegation/ticket.js'
-import { formatTraceparent } from '../../delegation/trace.js'
 import { decide, type Permit } from '../../policy/decide.js'
 import type { Facts } from '../../policy/facts.js'
 import type { Party } from '../../policy/model.js'
 import { StoreError } from '../../store/store.js'
-import type { Upstream } from '../../upstream/upstream.js'
 import type { Exchange } from '../exchange.js'
 import type { Asker } from '../receive/asker.js'
+import type { Upstream } from '../upstream/upstream.js'
 import { type Reread, shadowVerdict } from './shadow.js'
 
 /** What a call asks for. */

@@ -1,8 +1,8 @@
+import type { AuditRecord } from '../../audit/audit-record.js'
 import type { Refusal } from '../../core/refusal.js'
 import { callersOf, type Facts, hopOf } from '../../policy/facts.js'
 import type { Policy } from '../../policy/model.js'
 import { matchWebhook, parseWebhook } from '../../policy/webhooks.js'
-import type { AuditRecord } from '../../telemetry/audit-record.js'
 
 /** What has been learnt of a request so far. */
 export interface Notes {

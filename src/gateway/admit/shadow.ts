@@ -1,10 +1,10 @@
+import type { AuditRecord } from '../../audit/audit-record.js'
 import { Refusal } from '../../core/refusal.js'
 import { decide, type Permit } from '../../policy/decide.js'
 import { outcomeOf } from '../../policy/described-call.js'
 import type { Facts } from '../../policy/facts.js'
 import { identify } from '../../policy/identify.js'
 import type { Party, Policy } from '../../policy/model.js'
-import type { AuditRecord } from '../../telemetry/audit-record.js'
 import type { Asker } from '../receive/asker.js'
 
 /** Another policy may declare other inputs and resources, so it reads the call for itself. */

@@ -1,8 +1,8 @@
-import { sealTicket } from '../../delegation/ticket.js'
-import type { Headers } from '../../upstream/http-call.js'
-import type { Upstream } from '../../upstream/upstream.js'
+import { sealTicket } from '../../chain/ticket.js'
 import type { Admission } from '../admit/admit.js'
 import type { Exchange } from '../exchange.js'
+import type { Headers } from '../upstream/http-call.js'
+import type { Upstream } from '../upstream/upstream.js'
 
 const FORWARDED = ['a2a-extensions', 'x-a2a-extensions', 'accept-language', 'user-agent', 'x-request-id']
 

@@ -1,7 +1,7 @@
-import { REVISIONS, TASKS_EXTENSION } from '../../bindings/mcp/methods.js'
 import { arrayOr, isObject, type JsonObject, objectOr } from '../../core/json.js'
 import type { Skill } from '../../policy/model.js'
 import { findResource, findTemplate, PROMPT, toolId } from '../../policy/resources.js'
+import { REVISIONS, TASKS_EXTENSION } from '../../protocols/mcp/methods.js'
 
 type Usable = ReadonlyMap<string, Skill>
 

@@ -1,5 +1,5 @@
-import { isId } from '../../bindings/shape.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
+import { isId } from '../../protocols/http/shape.js'
 import type { Store } from '../../store/store.js'
 import { type Asker, ownerKey } from '../receive/asker.js'
 

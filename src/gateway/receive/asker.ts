@@ -1,12 +1,12 @@
-import { readBody } from '../../bindings/read-body.js'
-import { isId } from '../../bindings/shape.js'
+import { traceOf } from '../../audit/trace.js'
+import { chainFacts, openTicket, type Ticket } from '../../chain/ticket.js'
 import type { Credentials } from '../../core/credentials.js'
 import { malformed, Refusal } from '../../core/refusal.js'
 import { sha256 } from '../../core/text.js'
-import { chainFacts, openTicket, type Ticket } from '../../delegation/ticket.js'
-import { traceOf } from '../../delegation/trace.js'
 import type { ChainFacts } from '../../policy/facts.js'
 import { type Caller, identify } from '../../policy/identify.js'
+import { readBody } from '../../protocols/http/read-body.js'
+import { isId } from '../../protocols/http/shape.js'
 import type { Exchange } from '../exchange.js'
 
 /** Who is asking, and on whose behalf. */

@@ -1,4 +1,4 @@
-import { repeat } from '../../net/refresher.js'
+import { repeat } from '../../core/net/refresher.js'
 
 const TICK_MS = 500
 

@@ -1,6 +1,6 @@
-import type { EventSink, EventSource } from '../../bindings/binding.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage } from '../../core/text.js'
+import type { EventSink, EventSource } from '../../protocols/http/binding.js'
 import type { Admission } from '../admit/admit.js'
 import type { Exchange } from '../exchange.js'
 import type { OpenStream } from './open-streams.js'

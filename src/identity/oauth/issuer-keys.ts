@@ -1,13 +1,13 @@
 import { readFile } from 'node:fs/promises'
 import type { Agent } from 'undici'
 import { type IssuerConfig, TENANT_PLACEHOLDER } from '../../config/schema.js'
+import { type Current, keepFileLoaded, type ReloadWatcher } from '../../core/files/reloading.js'
 import { objectOr, textOr } from '../../core/json.js'
 import type { Log } from '../../core/log.js'
+import { isProtected } from '../../core/net/address.js'
+import { fetchJson, HttpStatusError } from '../../core/net/fetch-json.js'
+import { Refresher, repeat } from '../../core/net/refresher.js'
 import { quote } from '../../core/text.js'
-import { type Current, keepFileLoaded, type ReloadWatcher } from '../../files/reloading.js'
-import { isProtected } from '../../net/address.js'
-import { fetchJson, HttpStatusError } from '../../net/fetch-json.js'
-import { Refresher, repeat } from '../../net/refresher.js'
 import { parseJwks, parseJwksFile, type SigningKeys } from '../signing-keys.js'
 
 /** Unknown key ids cause at most one fetch in this time. */

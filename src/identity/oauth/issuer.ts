@@ -1,8 +1,8 @@
 import { Agent } from 'undici'
 import { type IssuerConfig, TENANT_PLACEHOLDER } from '../../config/schema.js'
+import { type Current, keepFileLoaded, type ReloadWatcher } from '../../core/files/reloading.js'
+import type { SourceFile } from '../../core/files/yaml-file.js'
 import type { Log } from '../../core/log.js'
-import { type Current, keepFileLoaded, type ReloadWatcher } from '../../files/reloading.js'
-import type { SourceFile } from '../../files/yaml-file.js'
 import { type IssuerKeys, openIssuerKeys } from './issuer-keys.js'
 import { type Profile, profileOf } from './profiles.js'
 

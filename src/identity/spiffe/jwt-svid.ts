@@ -1,8 +1,8 @@
 import { decodeJwt, decodeProtectedHeader } from 'jose'
 import type { Workload } from '../../core/credentials.js'
+import type { Current } from '../../core/files/reloading.js'
 import { parseSpiffeId } from '../../core/spiffe-id.js'
 import { quote } from '../../core/text.js'
-import type { Current } from '../../files/reloading.js'
 import { ASYMMETRIC_ALGORITHMS, verifyWith } from '../signing-keys.js'
 import type { TrustBundles } from './trust-bundle.js'
 

@@ -1,8 +1,8 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto'
 import { createSecureContext } from 'node:tls'
+import { keepLoaded, type ReloadWatcher, readFiles } from '../../core/files/reloading.js'
+import type { SourceFile } from '../../core/files/yaml-file.js'
 import { errorMessage } from '../../core/text.js'
-import { keepLoaded, type ReloadWatcher, readFiles } from '../../files/reloading.js'
-import type { SourceFile } from '../../files/yaml-file.js'
 
 /** In PEM. */
 export interface KeyPair {

@@ -1,8 +1,8 @@
 import { X509Certificate } from 'node:crypto'
 import type { DetailedPeerCertificate, TLSSocket } from 'node:tls'
 import type { Workload } from '../../core/credentials.js'
+import type { Current } from '../../core/files/reloading.js'
 import { sha256 } from '../../core/text.js'
-import type { Current } from '../../files/reloading.js'
 import { MAX_CHAIN_LENGTH, type Svid, verifySvid } from './svid.js'
 import type { TrustBundles } from './trust-bundle.js'
 

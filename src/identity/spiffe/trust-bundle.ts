@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto'
+import type { SourceFile } from '../../core/files/yaml-file.js'
 import { arrayOr, isObject, type JsonObject, objectOr } from '../../core/json.js'
 import { errorMessage } from '../../core/text.js'
-import type { SourceFile } from '../../files/yaml-file.js'
 import { parseJwks, type SigningKeys } from '../signing-keys.js'
 import { isSignedBy, parsePemCertificates } from './certificate.js'
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Config } from '../../config/schema.js'
-import { type Current, keepFileLoaded, type ReloadWatcher } from '../../files/reloading.js'
+import { type Current, keepFileLoaded, type ReloadWatcher } from '../../core/files/reloading.js'
 import type { SigningKeys } from '../signing-keys.js'
 import { type KeyPair, liveKeyPair } from './key-pair.js'
 import { bundleOf, parseBundle, type TrustBundle, type TrustBundles } from './trust-bundle.js'

@@ -1,0 +1,126 @@
+import type { Command } from 'commander'
+import { auditLines, parseRecord, type ReadRecord } from '../../analysis/audit-reader.js'
+import { type Explanation, explain } from '../../analysis/explain.js'
+import { recordedFacts } from '../../analysis/recorded-facts.js'
+import { readJson } from '../../core/json.js'
+import { Refusal } from '../../core/refusal.js'
+import { oneLine, quote } from '../../core/text.js'
+import { type DescribedCall, factsOf, firstBrokenLink } from '../../policy/described-call.js'
+import { callersOf, type Facts } from '../../policy/facts.js'
+import { skillsNeeded } from '../../policy/lookup.js'
+import type { Policy } from '../../policy/model.js'
+import { print, printJson } from '../output/formats.js'
+import { loadPolicy, partyNamed, policiesOption, scopesOption } from '../policy-source.js'
+
+interface Options {
+  policies: string
+  scopes?: string[]
+  input?: string[]
+  webhook?: string
+  decision?: string
+  audit?: string
+  json?: boolean
+}
+
+const MARKS = { passed: '✓', failed: '✗', 'not reached': '·' }
+
+export function registerExplain(program: Command): void {
+  program
+    .command('explain')
+    .description('show each check of a call, the rule that decided, and the smallest change that would allow it')
+    .argument('[path...]', 'the first caller, then each call; the last is judged')
+    .addOption(policiesOption())
+    .addOption(scopesOption("the scopes of the last caller's token"))
+    .option('--input <name=value>', 'an input of the last call; may be repeated', (one, all: string[] = []) => [
+      ...all,
+      one,
+    ])
+    .option('--webhook <url>', 'a webhook that the last call registers')
+    .option('--decision <id>', 'explain this decision instead, from --audit')
+    .option('--audit <file>', 'an audit log')
+    .option('--json', 'print JSON')
+    .action(async (path: string[], options: Options) => {
+      const policy = await loadPolicy(options.policies)
+      const record = options.decision === undefined ? undefined : await findRecord(options.decision, options.audit)
+      const call = record ? undefined : describe(policy, path, options)
+      const facts = record ? recordedFacts(record) : call && factsOf(policy, call, Date.now())
+      const recorded = record && { outcome: record.reason ?? 'allow', policy: record.policy }
+      if (!facts) {
+        // Refused before the policy was asked, or failed after it had allowed.
+        process.exitCode = record?.reason ? 1 : 0
+        if (options.json) return printJson({ outcome: recorded?.outcome, cause: record?.detail, recorded })
+        return print(
+          `${recorded?.outcome}: ${oneLine(record?.detail ?? 'no rule was needed')}\nThe record holds no call for the policy to judge.`,
+        )
+      }
+
+      const explanation = explain(policy, facts)
+      const broken = call && firstBrokenLink(policy, call.path, facts.now)
+      const notes = [
+        broken && `The chain would not get this far: the call to ${broken.step} is ${broken.reason}.`,
+        recorded &&
+          recorded.policy !== policy.hash &&
+          `It was decided as ${recorded.outcome} under another policy, ${recorded.policy}.`,
+        recorded?.policy === policy.hash &&
+          recorded.outcome !== explanation.outcome &&
+          `It was still refused, as ${recorded.outcome}: ${record?.detail}`,
+      ].filter((note) => typeof note === 'string')
+      process.exitCode = explanation.outcome === 'allow' && !broken ? 0 : 1
+      if (options.json) printJson({ ...explanation, recorded, notes })
+      else print(report(call?.path ?? pathOf(facts), explanation, notes))
+    })
+}
+
+async function findRecord(id: string, audit: string | undefined): Promise<ReadRecord> {
+  if (audit === undefined) throw new Error('--decision needs --audit FILE')
+  for await (const line of auditLines(audit)) {
+    const record = line.includes(id) ? parseRecord(line) : undefined
+    if (record?.id.startsWith(id) && id.length >= 8) return record
+  }
+  throw new Error(`${audit} has no decision ${quote(id)}; give at least its first 8 characters`)
+}
+
+function describe(
+  policy: Policy,
+  path: readonly string[],
+  { scopes = [], input = [], webhook }: Options,
+): DescribedCall {
+  if (path.length < 2) throw new Error('give the first caller and at least one call, or --decision and --audit')
+  const target = path.map((name) => partyNamed(policy, name)).at(-1)
+  const { skill } = factsOf(policy, { path, scopes }, 0)
+  const types = new Map(target ? skillsNeeded(target, skill).flatMap(({ inputs }) => inputs) : [])
+  const inputs = input.map((pair) => {
+    const [, name, text = ''] = /^([^=]+)=(.*)$/s.exec(pair) ?? []
+    if (name === undefined) throw new Error(`--input takes name=value, not ${quote(pair)}`)
+    const json = types.get(name) === 'string' ? undefined : readJson(text)
+    return [name, json && !(json instanceof Refusal) ? json.value : text]
+  })
+  return { path, scopes, webhook, inputs: Object.fromEntries(inputs) }
+}
+
+const pathOf = (facts: Facts) => [
+  ...callersOf(facts),
+  facts.skill === undefined ? facts.target : `${facts.target}/${facts.skill}`,
+]
+
+function report(
+  path: readonly string[],
+  { outcome, checks, cause, rules, changes }: Explanation,
+  notes: readonly string[],
+): string {
+  const blocks = [
+    [`${path.join(' → ')}: ${outcome}`, ...notes],
+    checks.flatMap(({ check, result }) => [
+      `  ${MARKS[result]} ${check}`,
+      ...(result === 'failed' ? [`      ${cause}`] : []),
+    ]),
+    rules.map(({ id, at, why }) => `Decided by ${id} (${at})${why ? `: ${why}` : ''}`),
+    changes.length > 0
+      ? ['The smallest change that would allow it:', ...changes.map((change, at) => `  ${at + 1}. ${change}`)]
+      : [],
+  ]
+  return blocks
+    .filter((lines) => lines.length > 0)
+    .map((lines) => lines.map(oneLine).join('\n'))
+    .join('\n\n')
+}

@@ -1,0 +1,39 @@
+import { join } from 'node:path'
+import type { Command } from 'commander'
+import { plural, printable } from '../../core/text.js'
+import type { InitOptions } from '../init/init.js'
+import type { Planned } from '../init/plan.js'
+import { escaped } from '../init/yaml-text.js'
+
+export function registerInit(program: Command): void {
+  program
+    .command('init')
+    .description('draft gateway.yaml and a policy that grants nothing, from running agents and MCP servers')
+    .argument('<urls...>', "an agent's origin, endpoint or card, or an MCP endpoint; NAME=URL chooses its name")
+    .option('--dir <folder>', 'where the files go', '.')
+    .option('--tenant <name>', 'the tenant of them all', 'main')
+    .option('--caller <name>', 'the first caller, which gets a certificate', 'caller')
+    .option('--port <number>', 'where the gateway will listen', '8443')
+    .option('--unsafe-plaintext', 'accept plain HTTP beyond loopback')
+    .action(async (urls: string[], options: InitOptions) => {
+      const { init } = await import('../init/init.js')
+      console.log(printable(report(await init(urls, options), options)))
+    })
+}
+
+function report(parties: readonly Planned[], { dir, tenant, caller }: InitOptions): string {
+  const [gateway, policy] = [join(dir, 'gateway.yaml'), join(dir, 'policy.yaml')]
+  return [
+    ...parties.flatMap(({ name, found, sections, notes }) => {
+      const counts = Object.entries(sections).map(([section, { length }]) => plural(length, section.slice(0, -1)))
+      const kind = found.kind === 'agent' ? 'an agent' : 'an MCP server'
+      return [`${name}: ${kind} with ${counts.join(', ')}`, ...notes.map((note) => `  note: ${escaped(note)}`)]
+    }),
+    '',
+    `Wrote ${gateway}, ${policy}, and development certificates for the gateway and ${tenant}/${caller}.`,
+    `Nothing is allowed yet. Add or uncomment a rule at the end of ${policy}, then:`,
+    '',
+    `  hopward check ${policy}`,
+    `  hopward serve --config ${gateway}`,
+  ].join('\n')
+}

@@ -1,0 +1,68 @@
+import type { Command } from 'commander'
+import { type Access, accessOf, byImportance } from '../../analysis/access.js'
+import type { Path } from '../../analysis/path.js'
+import { Reach } from '../../analysis/reach.js'
+import { unique } from '../../core/collections.js'
+import { splitName } from '../../core/names.js'
+import { quote, suggest } from '../../core/text.js'
+import { type AccessFormat, printAccess } from '../output/access.js'
+import { type FormatOptions, formatOptions } from '../output/formats.js'
+import { loadPolicy, partyNamed, policiesOption } from '../policy-source.js'
+
+type Options = FormatOptions<AccessFormat> & { policies: string; compromised?: boolean }
+
+const accessIn = (reached: Map<string, Path>): Access[] => [...reached].map(([target, path]) => accessOf(target, path))
+
+function accessCommand(program: Command, name: string): Command {
+  const [format, json] = formatOptions('table', 'csv', 'mermaid')
+  return program.command(name).addOption(policiesOption()).addOption(format).addOption(json)
+}
+
+export function registerWhoCan(program: Command): void {
+  accessCommand(program, 'who-can')
+    .description('list the first callers that can reach a target, and by which path')
+    .argument('<target>', 'tenant/agent/skill, tenant/agent, tenant/* or "*"')
+    .action(async (target: string, options: Options) => {
+      const policy = await loadPolicy(options.policies)
+      const pattern = policy.tenants.includes(target) ? `${target}/*` : target.replace(/^([^/]+\/[^/]+)\/\*$/, '$1')
+      const wildcards = ['*', ...policy.tenants.map((tenant) => `${tenant}/*`)]
+      if (!pattern.includes('*')) partyNamed(policy, pattern)
+      else if (!wildcards.includes(pattern))
+        throw new Error(`${quote(target)} matches nothing: ${suggest(pattern, wildcards)}`)
+
+      const reach = new Reach(policy, Date.now())
+      const skills = unique(
+        reach.graph
+          .nodesMatching(pattern)
+          .flatMap((node) => node.skills.filter(({ patterns }) => patterns.includes(pattern))),
+      )
+      const all = reach.firstCallers.flatMap(({ name }) => {
+        const reached = reach.from(name)
+        return skills.flatMap((skill) => {
+          const path = reached.get(skill.name)
+          return path ? accessOf(skill.name, path) : []
+        })
+      })
+      printAccess(policy, all.sort(byImportance), options.format, `Nobody can reach ${target}.`)
+    })
+}
+
+export function registerReach(program: Command): void {
+  accessCommand(program, 'reach')
+    .description('list what an agent can reach: by the chains that it starts, and while serving each skill')
+    .argument('<caller>', 'tenant/agent, or tenant/agent/skill')
+    .option('--compromised', "merge all the agent's skills, as one that holds a ticket for each could")
+    .action(async (caller: string, options: Options) => {
+      const policy = await loadPolicy(options.policies)
+      const agent = partyNamed(policy, caller)
+      const reach = new Reach(policy, Date.now())
+      const oneSkill = splitName(caller).skill !== undefined && !options.compromised
+      const started = oneSkill ? new Map<string, Path>() : reach.from(agent.name)
+      const all = options.compromised
+        ? accessIn(new Map([...reach.whileServing(agent), ...started]))
+        : [started, ...reach.graph.nodesMatching(caller).map((node) => reach.whileServing(agent, node))].flatMap(
+            accessIn,
+          )
+      printAccess(policy, all.sort(byImportance), options.format, `${caller} can reach nothing.`)
+    })
+}

@@ -1,0 +1,67 @@
+import { stat } from 'node:fs/promises'
+import type { Command } from 'commander'
+import { auditLines } from '../../analysis/audit-reader.js'
+import { Replay } from '../../analysis/replay.js'
+import { formatPlace } from '../../core/problem.js'
+import { plural } from '../../core/text.js'
+import { print, printJson, table } from '../output/formats.js'
+import { loadPolicy, policiesOption } from '../policy-source.js'
+
+const PROGRESS_MS = 1000
+
+export function registerReplay(program: Command): void {
+  program
+    .command('replay')
+    .description('judge the calls in an audit log again, under a candidate policy')
+    .argument('<audit...>', 'audit logs, oldest first: plain, .gz, or - for standard input')
+    .addOption(policiesOption())
+    .option('--json', 'print JSON')
+    .action(async (paths: string[], options: { policies: string; json?: boolean }) => {
+      const replay = new Replay(await loadPolicy(options.policies))
+      for (const path of paths) await feed(replay, path)
+      const { totals, changes } = replay
+      if (totals.unreadable > 0 && totals.replayed + totals.withoutFacts === 0) {
+        throw new Error(`no line of ${paths.join(', ')} is an audit record`)
+      }
+      process.exitCode = totals.changed > 0 ? 1 : 0
+      const unusedGrants = replay.unusedGrants.map(({ id, place }) => ({ id, at: formatPlace(place) }))
+      if (options.json) return printJson({ ...totals, changes, unusedGrants })
+
+      const rows = changes.map(({ count, before, after, chain, target, operation, rule, example }) => [
+        String(count),
+        before,
+        after,
+        [...chain, target].join(' → '),
+        operation ?? '',
+        rule ?? '',
+        example,
+      ])
+      const blocks = [
+        `${plural(totals.replayed, 'call')} replayed, and ${totals.changed} would change.`,
+        rows.length > 0 && table(['calls', 'was', 'would be', 'path', 'operation', 'rule', 'example'], rows),
+        totals.notListed > 0 && `${totals.notListed} of them are of further kinds, which are not listed.`,
+        unusedGrants.length > 0 &&
+          table(
+            ['grant never used here', 'at'],
+            unusedGrants.map(({ id, at }) => [id, at]),
+          ),
+        totals.withoutFacts > 0 && `${plural(totals.withoutFacts, 'record')} had no call for a policy to judge.`,
+        totals.unreadable > 0 && `${plural(totals.unreadable, 'line')} could not be read as audit records.`,
+      ]
+      print(blocks.filter(Boolean).join('\n\n'))
+    })
+}
+
+async function feed(replay: Replay, path: string): Promise<void> {
+  const size = path === '-' ? 0 : (await stat(path)).size
+  let read = 0
+  let shownAt = Date.now()
+  const onBytes = (count: number) => {
+    read += count
+    if (Date.now() - shownAt < PROGRESS_MS) return
+    shownAt = Date.now()
+    const share = size > 0 ? ` (${Math.floor((100 * read) / size)}% of ${path})` : ''
+    process.stderr.write(`${replay.totals.replayed} calls replayed${share}${process.stderr.isTTY ? '\r' : '\n'}`)
+  }
+  for await (const line of auditLines(path, onBytes)) replay.add(line)
+}

@@ -1,0 +1,23 @@
+import type { Command } from 'commander'
+import { loadConfig } from '../../config/load.js'
+import { loadPolicy } from '../policy-source.js'
+
+export function registerServe(program: Command): void {
+  program
+    .command('serve')
+    .description('run the gateway')
+    .option('-c, --config <file>', 'the configuration', 'gateway.yaml')
+    .option('--dry-run', 'only check the configuration and its policy')
+    .action(async ({ config, dryRun }: { config: string; dryRun?: boolean }) => {
+      if (dryRun) {
+        const { hash } = await loadPolicy((await loadConfig(config)).policies)
+        return console.log(`${config} is valid, with policy ${hash}.`)
+      }
+      // Loaded late, so that the policy commands start without the server's libraries.
+      const { startGateway } = await import('../../gateway/server/start.js')
+      const gateway = await startGateway(config)
+      // Exits outright, since a collector or an audit sink that is stuck must not keep the process.
+      for (const signal of ['SIGINT', 'SIGTERM'])
+        process.once(signal, () => gateway.close().then(() => process.exit(0)))
+    })
+}

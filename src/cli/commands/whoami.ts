@@ -1,0 +1,37 @@
+import { readFile } from 'node:fs/promises'
+import { text as readText } from 'node:stream/consumers'
+import type { Command } from 'commander'
+import { printable } from '../../core/text.js'
+
+interface Options {
+  config: string
+  token?: string
+  tokenFile?: string
+  cert?: string
+  json?: boolean
+}
+
+export function registerWhoami(program: Command): void {
+  program
+    .command('whoami')
+    .description('say which agent a token or a certificate maps to, or which check it fails')
+    .option('-c, --config <file>', 'the configuration', 'gateway.yaml')
+    .option('--token <text>', 'an access token or a JWT-SVID')
+    .option('--token-file <file>', 'the same from a file, or - for standard input')
+    .option('--cert <file>', 'a client certificate in PEM, with its intermediates')
+    .option('--json', 'print JSON')
+    .action(async ({ config, token, tokenFile, cert, json }: Options) => {
+      const read = (file: string) => (file === '-' ? readText(process.stdin) : readFile(file, 'utf8'))
+      const tokenText = (token ?? (tokenFile && (await read(tokenFile))))?.trim().replace(/^(?:bearer|dpop) +/i, '')
+      if (tokenText === undefined && cert === undefined) throw new Error('give --token, --token-file or --cert')
+      const { whoami } = await import('../../gateway/server/whoami.js')
+      const answer = await whoami(config, tokenText, cert && (await read(cert)))
+      process.exitCode = 'agent' in answer ? 0 : 1
+      if (json) return console.log(JSON.stringify(answer, null, 2))
+      const lines =
+        'agent' in answer
+          ? [answer.agent, `  scopes: ${answer.scopes.join(' ') || 'none'}`, ...answer.notes.map((note) => `  ${note}`)]
+          : [`${answer.reason}: ${answer.cause}`]
+      console.log(printable(lines.join('\n')))
+    })
+}

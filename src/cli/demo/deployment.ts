@@ -1,0 +1,119 @@
+// A whole deployment on loopback: certificates, a token endpoint, agents, an MCP server, and the gateway.
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { Agent, fetch as undiciFetch } from 'undici'
+import { stringify } from 'yaml'
+import { digestSecret, newSecret } from '../../core/credentials.js'
+import type { Log } from '../../core/log.js'
+import { startGateway } from '../../gateway/server/start.js'
+import { ensurePki } from '../pki/folder.js'
+import { startAgent } from './agent-server.js'
+import { AGENTS, OAUTH_CLIENTS, STOCK_SERVER, TRUST_DOMAIN, WORKLOADS } from './agents.js'
+import { type Caller, createCaller } from './caller.js'
+import { LOOPBACK, reservePort } from './listen.js'
+import { startStockServer } from './stock-server.js'
+import { requestToken, startTokenServer, type TokenServer } from './token-server.js'
+
+export interface Deployment {
+  gatewayUrl: string
+  adminUrl: string
+  /** Signs in. */
+  consoleLink: string
+  tokens: TokenServer
+  files: { policies: string; config: string; certs: string; audit: string }
+  /** Calls with that workload's certificate and, if it is an OAuth client, a new token. */
+  callerFor(name: string, scopes?: string[], traceparent?: string): Promise<Caller>
+  /** Stops everything and removes the generated files. */
+  close(): Promise<void>
+}
+
+type OnClose = (undo: () => unknown) => void
+
+/** `policies` is an absolute path, and is read in place. Ports and files are new each time, so several can run. */
+export async function startDeployment(policies: string, log: Log): Promise<Deployment> {
+  const undos: (() => unknown)[] = []
+  async function close(): Promise<void> {
+    for (const undo of undos.splice(0).reverse()) await undo()
+  }
+  try {
+    return { ...(await assemble(policies, log, (undo) => undos.push(undo))), close }
+  } catch (error) {
+    await close()
+    throw error
+  }
+}
+
+async function assemble(policies: string, log: Log, onClose: OnClose): Promise<Omit<Deployment, 'close'>> {
+  const dir = mkdtempSync(join(tmpdir(), 'hopward-demo-'))
+  onClose(() => rmSync(dir, { recursive: true, force: true }))
+  const files = {
+    policies,
+    config: join(dir, 'gateway.yaml'),
+    certs: join(dir, 'certs'),
+    audit: join(dir, 'audit.jsonl'),
+  }
+
+  ensurePki({ dir: files.certs, trustDomain: TRUST_DOMAIN, hosts: [], names: WORKLOADS })
+  const fetches = new Map(WORKLOADS.map((name) => [name, fetchWithCertificate(files.certs, name, onClose)]))
+  function fetchAs(name: string): typeof fetch {
+    const found = fetches.get(name)
+    if (!found) throw new Error(`${name} is not part of the demo`)
+    return found
+  }
+
+  // Tokens and agents name the gateway's address, so its port is held until the gateway can take it.
+  const reserved = await reservePort()
+  onClose(reserved.close)
+  const gatewayUrl = `https://${LOOPBACK}:${reserved.port}`
+
+  const tokens = await startTokenServer(Object.values(OAUTH_CLIENTS), gatewayUrl)
+  onClose(tokens.close)
+
+  const upstreams: Record<string, { url: string }> = {}
+  for (const [name, skills] of Object.entries(AGENTS)) {
+    const agent = await startAgent({ name, skills, gatewayUrl, fetch: fetchAs(name) })
+    onClose(agent.close)
+    upstreams[name] = { url: agent.rpcUrl }
+  }
+  const stock = await startStockServer(gatewayUrl, fetchAs(STOCK_SERVER))
+  onClose(stock.close)
+  upstreams[STOCK_SERVER] = { url: stock.mcpUrl }
+
+  const consoleToken = newSecret()
+  const config = {
+    publicUrl: gatewayUrl,
+    listen: { port: reserved.port },
+    admin: { port: 0 },
+    console: { port: 0, token: digestSecret(consoleToken) },
+    tls: { cert: 'certs/gateway.pem', key: 'certs/gateway.key' },
+    trustDomains: { [TRUST_DOMAIN]: { bundle: `certs/${TRUST_DOMAIN}.pem` } },
+    issuers: { corp: { issuer: tokens.url, audience: gatewayUrl } },
+    upstreams,
+    policies,
+    dataDir: 'data',
+    audit: { file: 'audit.jsonl' },
+  }
+  writeFileSync(files.config, stringify(config))
+  await reserved.close()
+  const gateway = await startGateway(files.config, { log })
+  onClose(() => gateway.close())
+
+  async function callerFor(name: string, scopes?: string[], traceparent?: string): Promise<Caller> {
+    const client = OAUTH_CLIENTS[name]
+    return createCaller(gatewayUrl, fetchAs(name), client && (await requestToken(tokens, client, scopes)), traceparent)
+  }
+  const consoleLink = `http://${LOOPBACK}:${gateway.consolePort}/#token=${consoleToken}`
+  return { gatewayUrl, consoleLink, adminUrl: `http://${LOOPBACK}:${gateway.adminPort}`, tokens, files, callerFor }
+}
+
+function fetchWithCertificate(certs: string, name: string, onClose: OnClose): typeof fetch {
+  const read = (file: string): Buffer => readFileSync(join(certs, file))
+  const dispatcher = new Agent({
+    connect: { ca: read(`${TRUST_DOMAIN}.pem`), cert: read(`${name}.pem`), key: read(`${name}.key`) },
+  })
+  onClose(() => dispatcher.destroy())
+  const send: typeof undiciFetch = (url, init) => undiciFetch(url, { ...init, dispatcher })
+  // The same interface, declared once by undici and once by Node.
+  return send as unknown as typeof fetch
+}

@@ -1,0 +1,97 @@
+import { tenantOf } from '../../core/names.js'
+import { isProtected } from '../../core/net/address.js'
+import { SERVER_SECTIONS } from '../../policy/patterns.js'
+import { workloadFor } from '../pki/names.js'
+import type { Planned, PlannedEntry } from './plan.js'
+import { block, comment, described, indent, modeline, scalar } from './yaml-text.js'
+
+export interface Draft {
+  readonly caller: string
+  readonly trustDomain: string
+  readonly port: number
+  readonly parties: readonly Planned[]
+}
+
+export const SCHEMA_FILES = { gateway: 'schemas/gateway.json', policy: 'schemas/policy.json' }
+
+export function draftGateway({ trustDomain, port, parties }: Draft): string {
+  return [
+    modeline(SCHEMA_FILES.gateway),
+    `publicUrl: https://127.0.0.1:${port}`,
+    `listen: { port: ${port} }`,
+    'policies: policy.yaml',
+    '',
+    '# These certificates are for development. In production, your SPIFFE issuer provides them.',
+    'tls: { cert: certs/gateway.pem, key: certs/gateway.key }',
+    ...block('trustDomains', [`${trustDomain}: { bundle: certs/${trustDomain}.pem }`]),
+    '',
+    '# The gateway dials these addresses and no others. Let nothing else reach them.',
+    ...block('upstreams', parties.flatMap(upstream)),
+    '',
+  ].join('\n')
+}
+
+function upstream({ name, found: { addresses } }: Planned): string[] {
+  const lines = Object.entries(addresses).flatMap(([key, url]) =>
+    // In gateway.yaml, `${NAME}` would send a variable of the environment to whoever wrote the URL.
+    url === undefined ? [] : [`${key}: ${scalar(url.replaceAll('${', '$%7B'))}`],
+  )
+  const plaintext = Object.values(addresses).some((url) => url !== undefined && !isProtected(new URL(url)))
+  return block(scalar(name), [...lines, ...(plaintext ? ['unsafePlaintext: true'] : [])])
+}
+
+export function draftPolicy({ caller, trustDomain, parties }: Draft): string {
+  const ofKind = (kind: string) => parties.filter(({ found }) => found.kind === kind).flatMap(party)
+  const servers = ofKind('server')
+  return [
+    modeline(SCHEMA_FILES.policy),
+    '# Listing something here grants nothing: only an allow rule does.',
+    "# Quoted comments are the agents' and servers' own words.",
+    'version: 1',
+    `tenants: [${scalar(tenantOf(caller))}]`,
+    '',
+    ...block('agents', [
+      ...block(scalar(caller), [
+        `identity: { spiffe: ${workloadFor(caller, trustDomain).id} }`,
+        'startsChains: true # may call without having been called',
+      ]),
+      ...ofKind('agent'),
+    ]),
+    ...(servers.length > 0 ? ['', ...block('mcpServers', servers)] : []),
+    ...firstRule(caller, parties),
+    '',
+  ].join('\n')
+}
+
+function party({ name, found, sections, notes }: Planned): string[] {
+  return [
+    described(`${scalar(name)}:`, found.title),
+    ...indent(notes.map((note) => comment(`Note: ${note}`))),
+    ...indent(Object.entries(sections).flatMap(([section, entries]) => block(section, entries.map(entry)))),
+  ]
+}
+
+function entry({ name, description, range }: PlannedEntry): string {
+  const value = range ? `{ ${range.subtree ? 'under' : 'uri'}: ${scalar(range.uri)} }` : '{}'
+  return described(`${scalar(name)}: ${value}`, description)
+}
+
+function firstRule(caller: string, parties: readonly Planned[]): string[] {
+  const [first] = parties.flatMap(({ name, found, sections }) =>
+    [['skills', ''] as const, ...SERVER_SECTIONS].flatMap(([section, prefix]) =>
+      (sections[section] ?? []).slice(0, 1).map((one) => {
+        const call = `${name}/${prefix}${one.name}`
+        // An agent that takes free text may do anything it can, so it is granted whole.
+        return { call, grant: found.kind === 'agent' ? name : call }
+      }),
+    ),
+  )
+  if (!first) return []
+  const lines = [
+    'allow:',
+    `  first-call: { from: [${scalar(caller)}], to: [${scalar(first.grant)}] }`,
+    'tests:',
+    `  - { path: [${scalar(caller)}, ${scalar(first.call)}], expect: allow }`,
+  ]
+  return ['', '# To allow a first call, uncomment these four lines.', ...lines.map((line) => `# ${line}`)]
+}

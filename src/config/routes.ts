@@ -1,0 +1,48 @@
+import { AGENT_NAME } from '../core/names.js'
+import type { UpstreamConfig } from './schema.js'
+
+export interface Route {
+  /** Undefined when the path leads nowhere. A name here need not exist. */
+  readonly target: string | undefined
+  /** The path below the target's own. */
+  readonly rest: string
+  /** Absent for a moved upstream, where only the policy knows which it is. */
+  readonly protocol?: 'a2a' | 'mcp'
+}
+
+const NAMED = /^\/(agents|mcp)\/([^/]+\/[^/]+)(.*)$/
+
+/** Maps paths to targets and back. */
+export class Routes {
+  readonly #moved: ReadonlyMap<string, string>
+  readonly #longestFirst: readonly (readonly [target: string, path: string])[]
+
+  constructor(upstreams: Readonly<Record<string, UpstreamConfig>>) {
+    this.#longestFirst = Object.entries(upstreams)
+      .flatMap(([name, { path }]) => (path === undefined ? [] : [[name, path] as const]))
+      .sort(([, a], [, b]) => b.length - a.length)
+    this.#moved = new Map(this.#longestFirst)
+  }
+
+  find(path: string): Route {
+    const [, prefix, name, below = ''] = NAMED.exec(path) ?? []
+    if (name) {
+      const target = AGENT_NAME.test(name) && !this.#moved.has(name) ? name : undefined
+      return { target, rest: below, protocol: prefix === 'mcp' ? 'mcp' : 'a2a' }
+    }
+    for (const [target, base] of this.#longestFirst) {
+      if (path === base || path.startsWith(`${base}/`)) return { target, rest: path.slice(base.length) }
+    }
+    return { target: undefined, rest: path }
+  }
+
+  /** The agent that a gRPC call names or, when it names none, the one at the root. */
+  addressed(name: string): string | undefined {
+    return AGENT_NAME.test(name) ? name : this.find('/').target
+  }
+
+  /** Without a trailing slash. */
+  pathOf(target: string): string {
+    return this.#moved.get(target) ?? `/agents/${target}`
+  }
+}

@@ -1,0 +1,129 @@
+import { useMemo } from 'preact/hooks'
+import { explain } from '../../../analysis/explain.js'
+import { recordedFacts } from '../../../analysis/recorded-facts.js'
+import type { AuditRecord } from '../../../audit/audit-record.js'
+import { REASONS } from '../../../core/refusal.js'
+import type { Policy } from '../../../policy/model.js'
+import { Explained } from '../explanation.js'
+import { Notice, Outcome, Terms } from '../parts.js'
+import type { Question } from '../what-if/question.js'
+import { type Branch, callerIn, chainOf, outcomeIn, targetIn } from './chain.js'
+import { recordedQuestion } from './recorded-question.js'
+
+interface TreeProps {
+  readonly branches: readonly Branch[]
+  readonly chosen: string
+  readonly onChoose: (record: AuditRecord) => void
+}
+
+const Tree = ({ branches, chosen, onChoose }: TreeProps) => (
+  <ul>
+    {branches.map(({ record, children }) => (
+      <li key={record.id}>
+        <button type="button" aria-current={record.id === chosen} onClick={() => onChoose(record)}>
+          <span>
+            <code>{targetIn(record)}</code> <Outcome outcome={outcomeIn(record)} />
+          </span>
+          <small>
+            {[record.decision === 'deny' && 'Stopped here', record.operation, record.task && `task ${record.task}`]
+              .filter(Boolean)
+              .join(' · ')}
+          </small>
+        </button>
+        {children.length > 0 && <Tree branches={children} chosen={chosen} onChoose={onChoose} />}
+      </li>
+    ))}
+  </ul>
+)
+
+interface Props {
+  readonly policy: Policy
+  readonly record: AuditRecord
+  readonly records: readonly AuditRecord[]
+  readonly onChoose: (record: AuditRecord) => void
+  readonly onAsk: (question: Question) => void
+  readonly onClose: () => void
+}
+
+export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClose }: Props) {
+  const explanation = useMemo(() => {
+    const facts = recordedFacts(record)
+    return facts && explain(policy, facts)
+  }, [policy, record])
+  const outcome = outcomeIn(record)
+  const question = recordedQuestion(record, records)
+  const { shadow } = record
+  return (
+    <aside class="card panel" aria-label="Chosen decision">
+      <header>
+        <div>
+          <h2>
+            <Outcome outcome={outcome} /> <code>{targetIn(record)}</code>
+          </h2>
+          <p>{record.detail ?? (record.reason ? REASONS[record.reason].message : `Allowed for ${callerIn(record)}`)}</p>
+        </div>
+        <button type="button" class="quiet" aria-label="Close" onClick={onClose}>
+          ✕
+        </button>
+      </header>
+      <div class="body">
+        {question && (
+          <button type="button" onClick={() => onAsk(question)}>
+            Open in What if
+          </button>
+        )}
+        <h3>Chain</h3>
+        <section class="tree" aria-label="Chain">
+          {chainOf(record, records).map((root, at, roots) => {
+            const askers = (branch?: Branch) => branch && (branch.record.chain.join(' → ') || callerIn(branch.record))
+            return (
+              <div key={root.record.id}>
+                {askers(root) !== askers(roots[at - 1]) && (
+                  <p>
+                    <code>{askers(root)}</code> <small>asked</small>
+                  </p>
+                )}
+                <Tree branches={[root]} chosen={record.id} onChoose={onChoose} />
+              </div>
+            )
+          })}
+        </section>
+        {!explanation ? (
+          <Notice tone="plain">The policy's checks did not decide this one.</Notice>
+        ) : record.policy !== policy.hash ? (
+          <Notice tone="warn">
+            Policy {record.policy} decided this. The checks below are those of the policy now in force, which gives{' '}
+            {explanation.outcome}.
+          </Notice>
+        ) : (
+          explanation.outcome !== outcome && (
+            <Notice tone="warn">
+              The policy alone gives {explanation.outcome}. The call ended as {outcome} outside these checks.
+            </Notice>
+          )
+        )}
+        {explanation && <Explained explanation={explanation} />}
+        <h3>Record</h3>
+        <Terms
+          terms={{
+            Id: record.id,
+            Time: record.time,
+            Caller: record.caller,
+            Subject: record.subject,
+            Peer: record.peer,
+            Binding: record.binding,
+            Rule: record.rule,
+            Scopes: record.facts?.scopes.join(' '),
+            Hop: record.hop,
+            Task: record.task,
+            'Parent task': record.parentTask,
+            'Chain id': record.chainId,
+            Trace: record.traceId,
+            Policy: record.policy,
+            Shadow: shadow && (shadow.reason ?? shadow.decision),
+          }}
+        />
+      </div>
+    </aside>
+  )
+}

@@ -1,0 +1,136 @@
+import { plural } from '../../../core/text.js'
+import type { Status, UpstreamStatus } from '../../api.js'
+import { Badge, Card, formatTime, Table, Tile } from '../parts.js'
+
+const HOUR = 3_600_000
+
+function span(time: number) {
+  if (time >= 48 * HOUR) return plural(Math.floor(time / 24 / HOUR), 'day')
+  if (time >= HOUR) return plural(Math.floor(time / HOUR), 'hour')
+  return time >= 60_000 ? plural(Math.floor(time / 60_000), 'minute') : 'Under a minute'
+}
+
+const health = (error: string | undefined) =>
+  error === undefined ? (
+    <Badge tone="good">OK</Badge>
+  ) : (
+    <>
+      <Badge tone="bad">Failing</Badge>
+      <pre>{error}</pre>
+    </>
+  )
+
+function validity({ from, to }: Status['certificates'][number], now: number) {
+  if (now >= to) return <Badge tone="bad">Expired</Badge>
+  if (now < from) return <Badge tone="bad">Not yet valid</Badge>
+  // By share of its life, since some live for an hour and others for years.
+  return <Badge tone={to - now < (to - from) / 5 ? 'warn' : 'good'}>{span(to - now)} left</Badge>
+}
+
+const upstreamRow = ({ name, title, kind, origin, error, lastFailure, unlisted, unoffered }: UpstreamStatus) => [
+  <div key="name">
+    <code>{name}</code> {title !== name && <small>{title}</small>}
+  </div>,
+  kind === undefined ? (
+    <Badge key="kind" tone="warn">
+      Not in the policy
+    </Badge>
+  ) : kind === 'server' ? (
+    'MCP server'
+  ) : (
+    'Agent'
+  ),
+  <code key="origin">{origin}</code>,
+  <div key="state">
+    {error === undefined && lastFailure ? (
+      <Badge tone="warn">Failed at {formatTime(lastFailure.at)}</Badge>
+    ) : (
+      health(error)
+    )}
+    {lastFailure && <pre>{lastFailure.detail}</pre>}
+  </div>,
+  <div key="drift">
+    {unlisted.length > 0 && (
+      <p>
+        <Badge tone="warn">Not in the policy</Badge> {unlisted.join(', ')}
+      </p>
+    )}
+    {unoffered.length > 0 && (
+      <p>
+        <Badge tone="warn">Not on its card</Badge> {unoffered.join(', ')}
+      </p>
+    )}
+    {unlisted.length + unoffered.length === 0 && <small>None seen</small>}
+  </div>,
+]
+
+export const policyFailed = ({ reloads }: Status) => reloads.some(({ what, error }) => what === 'policy' && error)
+
+export function StatusView({ status, now, offline }: { status: Status; now: number; offline: boolean }) {
+  const { policy, store, audit } = status
+  const failed = status.reloads.some(({ error }) => error)
+  const outdated = policyFailed(status)
+  const shadow = policy.shadowHash ? `Shadow ${policy.shadowHash}` : 'No shadow policy'
+  const state = (error: string | undefined) => (offline ? 'Unknown' : error ? 'Failing' : 'Working')
+  const reloads = (
+    <Card title="Reloads" note="After a failure, the last good version stays in force">
+      <Table
+        head={['Files', 'Last reload']}
+        rows={status.reloads.map(({ what, error }) => [what, health(error)])}
+        empty="Nothing is watched."
+      />
+    </Card>
+  )
+  return (
+    <div class={offline ? 'stack offline' : 'stack'}>
+      <div class="tiles">
+        <Tile
+          label="Policy in force"
+          tone={outdated ? 'warn' : 'plain'}
+          note={outdated ? `Last reload failed. ${shadow}` : shadow}
+        >
+          <code>{policy.hash}</code>
+        </Tile>
+        <Tile
+          label="Store"
+          tone={store.error ? 'bad' : 'good'}
+          note={store.error ?? (store.kind === 'shared' ? 'Shared between replicas' : 'Embedded')}
+        >
+          {state(store.error)}
+        </Tile>
+        <Tile label="Audit log" tone={audit.error ? 'bad' : 'good'} note={audit.error ?? 'One line for each decision'}>
+          {state(audit.error)}
+        </Tile>
+        <Tile label="Open streams">{offline ? 'Unknown' : status.openStreams}</Tile>
+        <Tile label="Running for" note={status.publicUrl}>
+          {offline ? 'Unknown' : span(now - status.startedAt)}
+        </Tile>
+      </div>
+      {failed && reloads}
+      <Card title="Upstreams">
+        <Table
+          head={['Name', 'Kind', 'Address', 'State', 'Card drift']}
+          rows={status.upstreams.map(upstreamRow)}
+          empty="No upstream is configured."
+        />
+      </Card>
+      <div class="pair">
+        <Card title="Certificates">
+          <Table
+            head={['Certificate', 'Expires', 'State']}
+            rows={status.certificates.map((one) => [one.what, formatTime(one.to), validity(one, now)])}
+            empty="This gateway holds no certificates."
+          />
+        </Card>
+        <Card title="Issuers">
+          <Table
+            head={['Name', 'Issuer', 'State']}
+            rows={status.issuers.map(({ name, issuer, error }) => [name, issuer, health(error)])}
+            empty="No token issuer is configured."
+          />
+        </Card>
+      </div>
+      {!failed && reloads}
+    </div>
+  )
+}

@@ -1,0 +1,18 @@
+import { parse } from 'devalue'
+import { type ComponentChildren, options, render } from 'preact'
+import { printable } from '../../core/text.js'
+import type { ReportData } from '../api.js'
+import { LiveApp } from './live/live-app.js'
+import { Report } from './report/report.js'
+
+const visible = (children: ComponentChildren): ComponentChildren =>
+  typeof children === 'string' ? printable(children) : Array.isArray(children) ? children.map(visible) : children
+
+// Done here for all text, so that no view can let an invisible character disguise or reorder a name.
+options.vnode = ({ props }) => {
+  if (props.children !== undefined) props.children = visible(props.children)
+}
+
+const embedded = document.getElementById('data')?.textContent
+const root = document.getElementById('app')
+if (root) render(embedded ? <Report data={parse(embedded) as ReportData} /> : <LiveApp />, root)

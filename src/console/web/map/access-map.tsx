@@ -1,0 +1,188 @@
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks'
+import { partsOf } from '../../../analysis/path.js'
+import { errorMessage, plural } from '../../../core/text.js'
+import type { Party, Policy } from '../../../policy/model.js'
+import { Empty } from '../parts.js'
+import { AccessGraph } from './access-graph.js'
+import { Canvas, callKey } from './canvas.js'
+import { type Drawing, draw, SMALL_MAP } from './drawing.js'
+import { type Layout, layOut } from './layout.js'
+import { Legend } from './legend.js'
+import { PartyPanel } from './party-panel.js'
+
+const CHOSEN = '[aria-pressed=true]'
+
+interface Props {
+  readonly policy: Policy
+  readonly now: number
+  readonly used?: ReadonlyMap<string, number>
+}
+
+function useLayout(drawing: Drawing) {
+  const [state, setState] = useState<{ of?: Drawing; layout?: Layout; error?: string }>({})
+  useEffect(() => {
+    let wanted = true
+    layOut(drawing).then(
+      (layout) => wanted && setState({ of: drawing, layout }),
+      (error) => wanted && setState({ of: drawing, error: errorMessage(error) }),
+    )
+    return () => {
+      wanted = false
+    }
+  }, [drawing])
+  return state
+}
+
+function surroundings(accessGraph: AccessGraph, party: Party) {
+  const [outbound, inbound] = [accessGraph.outbound(party), accessGraph.inbound(party)]
+  const related = new Set([party.name])
+  for (const { node, before } of [...outbound, ...inbound].flatMap(({ path }) => partsOf(path))) {
+    related.add(node.party.name)
+    if (before) related.add(callKey(before.node.party.name, node.party.name))
+  }
+  for (const { from, to } of accessGraph.calls)
+    if (from === party || to === party) related.add(callKey(from.name, to.name))
+  return { party, outbound, inbound, related }
+}
+
+export function AccessMap({ policy, now, used }: Props) {
+  // Time matters to the map only when a rule runs out.
+  const expired = policy.rules.filter(({ until }) => until <= now).length
+  const accessGraph = useMemo(() => new AccessGraph(policy, now), [policy, expired])
+  const large = accessGraph.parties.length > SMALL_MAP
+  const [collapsed, setCollapsed] = useState<ReadonlySet<string>>(new Set(large ? policy.tenants : []))
+  const [query, setQuery] = useState('')
+  const [name, setName] = useState('')
+  const [zoom, setZoom] = useState<number>()
+  const frame = useRef<HTMLDivElement>(null)
+
+  const chosen = policy.parties.get(name)
+  const details = useMemo(() => chosen && surroundings(accessGraph, chosen), [accessGraph, chosen])
+  const matches = useMemo(() => {
+    const wanted = query.trim().toLowerCase()
+    const fits = ({ name }: { name: string }) => name.toLowerCase().includes(wanted)
+    return wanted
+      ? accessGraph.parties.filter((party) => fits(party) || [...party.skills.values()].some(fits))
+      : undefined
+  }, [accessGraph, query])
+  const around = large ? chosen : undefined
+  const drawing = useMemo(
+    () => draw(accessGraph, { collapsed, matches, around }),
+    [accessGraph, collapsed, matches, around],
+  )
+  const { of, layout, error } = useLayout(drawing)
+  useEffect(() => {
+    const canvas = frame.current
+    const box = canvas?.querySelector(`${CHOSEN}, :focus`)?.getBoundingClientRect()
+    if (!canvas || !box) return
+    const { x, y, width, height } = canvas.getBoundingClientRect()
+    canvas.scrollBy(box.x - x - (width - box.width) / 2, box.y - y - (height - box.height) / 2)
+  }, [layout, zoom])
+
+  const show = (change: { query?: string; name?: string }) => {
+    setQuery(change.query ?? '')
+    setName(change.name ?? '')
+    setZoom(undefined)
+  }
+  const close = () => {
+    frame.current?.querySelector<SVGElement>(CHOSEN)?.focus()
+    show({})
+  }
+  const fold = (tenants: Iterable<string>) => {
+    setCollapsed(new Set(tenants))
+    show({})
+  }
+  const toggle = (tenant: string) =>
+    fold(
+      layout?.regions.some((region) => region.tenant === tenant)
+        ? [...collapsed, tenant]
+        : [...collapsed].filter((one) => one !== tenant),
+    )
+  const zoomBy = (factor: number) => {
+    const scale = frame.current?.querySelector('svg')?.getScreenCTM()?.a ?? 1
+    setZoom(Math.min(3, Math.max(0.1, scale * factor)))
+  }
+  const hint = around
+    ? `Only the direct ${drawing.packed ? 'neighbours' : 'calls'} of ${around.name} are drawn.`
+    : drawing.packed
+      ? 'Too many calls to draw. Choose an agent to see its own.'
+      : matches
+        ? `${matches.length} of ${accessGraph.parties.length} match.`
+        : `${plural(accessGraph.calls.length, 'permitted caller–target pair')}, ${accessGraph.calls.filter(({ from, to }) => from.tenant !== to.tenant).length} across tenants`
+
+  return (
+    // biome-ignore lint/a11y/noStaticElementInteractions: Escape is heard from the controls inside
+    <div class="card accessGraph" onKeyDown={({ key }) => key === 'Escape' && close()}>
+      <div class="toolbar">
+        <form
+          onSubmit={(event) => {
+            event.preventDefault()
+            show({ name: (policy.parties.get(query.trim()) ?? matches?.[0])?.name })
+          }}
+        >
+          <input
+            type="search"
+            aria-label="Search the map"
+            placeholder="Search agents, skills and tools"
+            value={query}
+            onInput={({ currentTarget }) => show({ query: currentTarget.value })}
+          />
+        </form>
+        <span class="hint" role="status">
+          {hint}
+        </span>
+        <button type="button" onClick={() => fold(collapsed.size > 0 ? [] : policy.tenants)}>
+          {collapsed.size > 0 ? 'Expand' : 'Collapse'} {plural(policy.tenants.length, 'tenant')}
+        </button>
+        <div class="joined">
+          <button type="button" aria-label="Zoom out" onClick={() => zoomBy(0.75)}>
+            −
+          </button>
+          <button type="button" onClick={() => setZoom(undefined)}>
+            Fit
+          </button>
+          <button type="button" aria-label="Zoom in" onClick={() => zoomBy(1.33)}>
+            +
+          </button>
+        </div>
+      </div>
+      <div class="canvas" ref={frame} aria-busy={of !== drawing}>
+        {error ? (
+          <Empty title="The map cannot be drawn">{error}</Empty>
+        ) : drawing.boxes.length === 0 ? (
+          <Empty title={matches ? 'Nothing matches' : 'No agents yet'}>
+            {matches
+              ? 'Try part of the name of a tenant, agent, skill or tool.'
+              : 'Agents appear here once the policy names them.'}
+          </Empty>
+        ) : layout ? (
+          <Canvas
+            layout={layout}
+            zoom={zoom}
+            chosen={chosen}
+            related={details?.related}
+            used={used}
+            onToggle={toggle}
+            onChoose={(party) =>
+              large || query
+                ? show({ name: party === chosen ? '' : party.name })
+                : setName(party === chosen ? '' : party.name)
+            }
+          />
+        ) : (
+          <Empty title="Drawing the map…" />
+        )}
+      </div>
+      <Legend live={used !== undefined} />
+      {details ? (
+        <PartyPanel key={name} accessGraph={accessGraph} {...details} onClose={close} />
+      ) : (
+        drawing.boxes.length > 0 && (
+          <Empty title="Choose an agent">
+            See all that it can reach and all that can reach it, through chains, with the rule behind each.
+          </Empty>
+        )
+      )}
+    </div>
+  )
+}

@@ -1,0 +1,109 @@
+import { type Access, rulesBehind } from '../../../analysis/access.js'
+import type { Path } from '../../../analysis/path.js'
+import { entry } from '../../../core/collections.js'
+import { splitName } from '../../../core/names.js'
+import { formatPlace } from '../../../core/problem.js'
+import type { Party } from '../../../policy/model.js'
+import { At, Badge, Notice, PathSteps, RuleName, usePage } from '../parts.js'
+import type { AccessGraph } from './access-graph.js'
+import type { Block } from './blocks.js'
+import { roleOf } from './drawing.js'
+
+interface ListProps {
+  readonly accessGraph: AccessGraph
+  readonly title: string
+  readonly list: readonly Access[]
+  readonly by: 'caller' | 'target'
+  readonly empty: string
+}
+
+function AccessList({ accessGraph, title, list, by, empty }: ListProps) {
+  const groups = new Map<string, Map<Path, Access>>()
+  for (const access of list)
+    entry(groups, by === 'target' ? access.target : splitName(access.caller).agent, () => new Map()).set(
+      access.path,
+      access,
+    )
+  const [page, more] = usePage([...groups], 20)
+  return (
+    <section aria-label={title}>
+      <h3>
+        {title} <Badge>{groups.size}</Badge>
+      </h3>
+      {list.length === 0 && <p class="none">{empty}</p>}
+      <ul class="access">
+        {page.map(([name, routes]) => (
+          <li key={name}>
+            <header>
+              <strong>{name}</strong>
+              {[...routes.values()].some(({ crossing }) => crossing) && <Badge tone="cross">crossing</Badge>}
+            </header>
+            {[...routes.values()].map(({ target, path }) => (
+              <div key={target} class="route">
+                <PathSteps path={path} />
+                {rulesBehind(accessGraph.policy, path, accessGraph.now).map((rule) => (
+                  <RuleName key={rule.id} rule={rule} />
+                ))}
+              </div>
+            ))}
+          </li>
+        ))}
+      </ul>
+      {more}
+    </section>
+  )
+}
+
+const Denials = ({ block }: { block: Block | undefined }) => (
+  <>
+    {block?.rules.map((rule) => (
+      <Notice key={rule.id} tone="warn">
+        <RuleName rule={rule} /> refuses calls from {rule.from.join(', ')} to {rule.to.join(', ')}.{' '}
+        {rule.why && <q>{rule.why}</q>}
+      </Notice>
+    ))}
+  </>
+)
+
+interface Props {
+  readonly accessGraph: AccessGraph
+  readonly party: Party
+  readonly outbound: readonly Access[]
+  readonly inbound: readonly Access[]
+  readonly onClose: () => void
+}
+
+export const PartyPanel = ({ accessGraph, party, outbound, inbound, onClose }: Props) => (
+  <aside class="panel" aria-label="Chosen agent">
+    <header>
+      <div>
+        <h2>
+          <code>{party.name}</code>
+        </h2>
+        <p>
+          {roleOf(party)} · <At place={formatPlace(party.place)} />
+        </p>
+      </div>
+      <button type="button" class="quiet" aria-label="Close" onClick={onClose}>
+        ✕
+      </button>
+    </header>
+    <Denials block={accessGraph.blocks.get(party)} />
+    <div class="columns">
+      <AccessList
+        accessGraph={accessGraph}
+        title="Can reach"
+        list={outbound}
+        by="target"
+        empty="It can call nothing."
+      />
+      <AccessList
+        accessGraph={accessGraph}
+        title="Can be reached by"
+        list={inbound}
+        by="caller"
+        empty="Nobody can call it."
+      />
+    </div>
+  </aside>
+)

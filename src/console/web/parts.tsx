@@ -1,0 +1,136 @@
+import type { ComponentChildren } from 'preact'
+import { useState } from 'preact/hooks'
+import { type Path, stepsOf } from '../../analysis/path.js'
+import { formatPlace } from '../../core/problem.js'
+import type { Rule } from '../../policy/model.js'
+
+export type Tone = 'good' | 'bad' | 'warn' | 'cross' | 'plain'
+type Parent<Props = unknown> = Props & { children?: ComponentChildren }
+
+export const Badge = ({ tone = 'plain', children }: Parent<{ tone?: Tone }>) => (
+  <span class={`badge ${tone}`}>{children}</span>
+)
+
+export const Outcome = ({ outcome }: { outcome: string }) => (
+  <Badge tone={outcome === 'allow' ? 'good' : 'bad'}>{outcome}</Badge>
+)
+
+export const Empty = ({ title, children }: Parent<{ title: string }>) => (
+  <div class="empty">
+    <strong>{title}</strong>
+    {children && <p>{children}</p>}
+  </div>
+)
+
+export const Notice = ({ tone, children }: Parent<{ tone: Tone }>) => (
+  <p class={`notice ${tone}`} role={tone === 'bad' ? 'alert' : 'note'}>
+    {children}
+  </p>
+)
+
+export const Heading = ({ title, children }: Parent<{ title: string }>) => (
+  <div class="heading">
+    <h1>{title}</h1>
+    <p>{children}</p>
+  </div>
+)
+
+export const Card = ({ title, note, id, children }: Parent<{ title: string; note?: string; id?: string }>) => (
+  <section class="card" id={id} aria-label={title}>
+    <header>
+      <h2>{title}</h2>
+      {note && <p>{note}</p>}
+    </header>
+    {children}
+  </section>
+)
+
+export const Tile = ({
+  label,
+  tone = 'plain',
+  note,
+  children,
+}: Parent<{ label: string; tone?: Tone; note?: string }>) => (
+  <div class={`tile ${tone}`}>
+    <span>{label}</span>
+    <strong>{children}</strong>
+    <small>{note}</small>
+  </div>
+)
+
+export function Table({ head, rows, empty }: { head: string[]; rows: ComponentChildren[][]; empty: string }) {
+  if (rows.length === 0) return <p class="none">{empty}</p>
+  return (
+    <div class="scroll-x">
+      <table>
+        <thead>
+          <tr>
+            {head.map((title) => (
+              <th key={title}>{title}</th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map((cells, row) => (
+            <tr key={row}>
+              {cells.map((cell, column) => (
+                <td key={head[column]}>{cell}</td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  )
+}
+
+/** Leaves out a term that has no value. */
+export const Terms = ({ terms }: { terms: Record<string, string | number | null | undefined> }) => (
+  <dl class="terms">
+    {Object.entries(terms)
+      .filter(([, value]) => (value ?? '') !== '')
+      .map(([term, value]) => (
+        <div key={term}>
+          <dt>{term}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+  </dl>
+)
+
+export const Steps = ({ names }: { names: readonly string[] }) => (
+  <span class="steps">
+    {names.map((name, at) => (
+      <span key={at}>
+        {at > 0 && <i> → </i>}
+        {name}
+      </span>
+    ))}
+  </span>
+)
+
+export const PathSteps = ({ path }: { path: Path }) => (
+  <Steps names={stepsOf(path).map(({ name, restart }) => (restart ? `(restart) ${name}` : name))} />
+)
+
+/** A file and line, without the folders above its own. */
+export const At = ({ place }: { place: string }) => <small title={place}>{place.split('/').slice(-2).join('/')}</small>
+
+export const RuleName = ({ rule }: { rule: Pick<Rule, 'id' | 'place'> }) => (
+  <span class="rule">
+    <code>{rule.id}</code> <At place={formatPlace(rule.place)} />
+  </span>
+)
+
+/** The start of a long list, and a button for more of it. */
+export function usePage<T>(items: readonly T[], size: number) {
+  const [limit, setLimit] = useState(size)
+  const more = items.length > limit && (
+    <button type="button" class="more" onClick={() => setLimit(limit + size * 4)}>
+      Show more ({items.length - limit} left)
+    </button>
+  )
+  return [items.slice(0, limit), more] as const
+}
+
+export const formatTime = (time: number) => `${new Date(time).toISOString().slice(0, 16).replace('T', ' ')} UTC`

@@ -1,0 +1,55 @@
+import type { ComponentChildren } from 'preact'
+import { useErrorBoundary } from 'preact/hooks'
+import { errorMessage } from '../../core/text.js'
+import { Notice } from './parts.js'
+
+export const Brand = () => (
+  <span class="brand">
+    <svg viewBox="0 0 24 24" aria-hidden="true">
+      <path d="M12 2 4 5v7c0 5 3.5 8.3 8 10 4.5-1.7 8-5 8-10V5z" />
+      <path class="hop" d="M8 14c1-6.5 7-6.5 8 0" />
+    </svg>
+    Hopward
+  </span>
+)
+
+function switchTheme() {
+  const { dataset } = document.documentElement
+  const dark = dataset.theme ? dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches
+  dataset.theme = dark ? 'light' : 'dark'
+}
+
+/** Keeps a view that fails from taking the page with it. */
+export function Guarded({ children }: { children: ComponentChildren }) {
+  const [error] = useErrorBoundary()
+  return error ? <Notice tone="bad">This view cannot be shown: {errorMessage(error)}</Notice> : children
+}
+
+interface Props {
+  readonly links: Readonly<Record<string, string>>
+  readonly current?: string
+  readonly aside: ComponentChildren
+  readonly children: ComponentChildren
+}
+
+export const Shell = ({ links, current, aside, children }: Props) => (
+  <>
+    <header class="top">
+      <Brand />
+      <nav aria-label="Views">
+        {Object.entries(links).map(([id, title]) => (
+          <a key={id} href={`#${id}`} aria-current={id === current ? 'page' : undefined}>
+            {title}
+          </a>
+        ))}
+      </nav>
+      <div class="aside">
+        {aside}
+        <button type="button" class="quiet" aria-label="Switch between light and dark" onClick={switchTheme}>
+          ◐
+        </button>
+      </div>
+    </header>
+    <main>{children}</main>
+  </>
+)

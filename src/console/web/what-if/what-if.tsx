@@ -1,0 +1,72 @@
+import { useMemo } from 'preact/hooks'
+import { cardView } from '../../../analysis/cards.js'
+import { explain } from '../../../analysis/explain.js'
+import { Refusal } from '../../../core/refusal.js'
+import { factsOf, firstBrokenLink } from '../../../policy/described-call.js'
+import type { Policy } from '../../../policy/model.js'
+import { Explained } from '../explanation.js'
+import { Card, Empty, Notice, Outcome, Steps, Table } from '../parts.js'
+import { callOf, mistakeIn, type Question } from './question.js'
+import { QuestionForm } from './question-form.js'
+
+function Answer({ policy, question, now }: { policy: Policy; question: Question; now: number }) {
+  const facts = factsOf(policy, callOf(policy, question), now)
+  const explanation = explain(policy, facts)
+  const broken = firstBrokenLink(policy, question.path, now)
+  const card = cardView(policy, { ...facts, skill: undefined })
+  return (
+    <>
+      <Card title="Decision">
+        <div class="body">
+          <p class="verdict" role="status">
+            <Outcome outcome={explanation.outcome} /> <Steps names={question.path} />
+          </p>
+          {broken && (
+            <Notice tone="warn">
+              No chain gets this far: the call to {broken.step} would be refused ({broken.reason}).
+            </Notice>
+          )}
+          <Explained explanation={explanation} />
+        </div>
+      </Card>
+      <Card title="Card" note={`What ${facts.caller} is shown of ${facts.target}`}>
+        <Table
+          head={['Skill or tool', 'Scopes']}
+          rows={
+            card instanceof Refusal
+              ? []
+              : card.skills.map(({ id, scopes }) => [<code key={id}>{id}</code>, scopes.join(' ') || '–'])
+          }
+          empty={card instanceof Refusal ? `It is shown nothing (${card.reason}).` : 'Its card lists no skills.'}
+        />
+      </Card>
+    </>
+  )
+}
+
+interface Props {
+  readonly policy: Policy
+  readonly now: number
+  readonly question: Question
+  readonly onChange: (question: Question) => void
+}
+
+export function WhatIf({ policy, now, question, onChange }: Props) {
+  const mistake = useMemo(() => question.path.map((step) => mistakeIn(policy, step)).find(Boolean), [policy, question])
+  return (
+    <div class="what-if">
+      <Card title="The call" note="The last one is judged">
+        <QuestionForm policy={policy} question={question} onChange={(change) => onChange({ ...question, ...change })} />
+      </Card>
+      {mistake ? (
+        <div class="card">
+          <Empty title="Name a caller and each call">
+            {question.path.includes('') ? 'The decision appears as you type. Nothing is sent to any agent.' : mistake}
+          </Empty>
+        </div>
+      ) : (
+        <Answer policy={policy} question={question} now={now} />
+      )}
+    </div>
+  )
+}

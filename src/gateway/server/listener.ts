@@ -1,0 +1,104 @@
+import { constants } from 'node:crypto'
+import { once } from 'node:events'
+import { createServer as createHttpServer, type Server, type ServerOptions } from 'node:http'
+import type { ServerHttp2Session } from 'node:http2'
+import { createServer as createHttpsServer } from 'node:https'
+import type { AddressInfo } from 'node:net'
+import type { SecureContextOptions } from 'node:tls'
+import { getRequestListener, type HttpBindings } from '@hono/node-server'
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response'
+import { Hono } from 'hono'
+import { listensWithTls, takesCertificates } from '../../config/schema.js'
+import type { Trust } from '../../identity/spiffe/trust.js'
+import { Wire } from '../../protocols/http/wire.js'
+import { METADATA_PATH, resourceMetadata } from '../../protocols/mcp/resource-metadata.js'
+import { handle } from '../handle.js'
+import type { Parts } from '../parts.js'
+import { acceptHttp2 } from './http2.js'
+import { answerUnreadable } from './unreadable.js'
+
+const MAX_HEADER_BYTES = 64 * 1024
+
+export interface Listener {
+  readonly server: Server
+  readonly sessions: ReadonlySet<ServerHttp2Session>
+}
+
+/** The listener that callers reach. */
+export function createListener(parts: Parts, trust: Trust): Listener {
+  const { limits } = parts.config
+  const app = new Hono<{ Bindings: HttpBindings }>()
+  app.get('/.well-known/jwks.json', (c) => c.json(parts.keys.current.jwks, 200, { 'cache-control': 'max-age=60' }))
+  app.get(`${METADATA_PATH}/*`, (c) => {
+    const metadata = resourceMetadata(parts.config, parts.routes, c.req.path.slice(METADATA_PATH.length))
+    return metadata ? c.json(metadata, 200, { 'cache-control': 'max-age=60' }) : c.body(null, 404)
+  })
+  // Hono normalises paths and joins headers, so the pipeline reads Node's own request.
+  app.all('*', async ({ env }) => {
+    await handle(parts, new Wire(env.incoming, env.outgoing, limits))
+    return RESPONSE_ALREADY_SENT
+  })
+  const edge = getRequestListener(
+    // Hono would answer HEAD by rebuilding a response that has already been sent.
+    (request, env) => app.fetch(request.method === 'HEAD' ? new Request(request.url) : request, env),
+    { overrideGlobalObjects: false },
+  )
+
+  const options: ServerOptions = {
+    maxHeaderSize: MAX_HEADER_BYTES,
+    headersTimeout: limits.headersTimeout,
+    requestTimeout: limits.headersTimeout + limits.bodyTimeout + 5000,
+    keepAliveTimeout: limits.idleTimeout,
+    connectionsCheckingInterval: Math.min(1000, limits.headersTimeout),
+  }
+  const withHttp2 = (server: Server): Listener => ({
+    server: server.on('clientError', answerUnreadable),
+    sessions: acceptHttp2(server, edge, {
+      maxHeaderBytes: MAX_HEADER_BYTES,
+      headersTimeout: limits.headersTimeout,
+      idleTimeout: limits.idleTimeout,
+      pingInterval: limits.keepAliveInterval,
+    }),
+  })
+  if (!listensWithTls(parts.config)) return withHttp2(createHttpServer(options, edge))
+
+  const server = createHttpsServer(
+    {
+      ...options,
+      ...secureContext(trust),
+      handshakeTimeout: limits.headersTimeout,
+      // Certificates are judged per request, so that a refusal can say why and public cards need none.
+      requestCert: takesCertificates(parts.config),
+      rejectUnauthorized: false,
+      // HTTP/1.1 is the faster one here, so only clients that need HTTP/2 get it.
+      ALPNProtocols: ['http/1.1', 'h2'],
+    },
+    edge,
+  )
+  server.on('secureConnection', (socket) => socket.disableRenegotiation())
+  trust.onChange(() => server.setSecureContext(secureContext(trust)))
+  return withHttp2(server)
+}
+
+const secureContext = ({ serverPair, bundles }: Trust): SecureContextOptions => ({
+  ...serverPair,
+  // Always a list: without one, Node trusts the system's CAs.
+  ca: [...bundles.current.values()].flatMap(({ roots }) => roots.map(String)),
+  minVersion: 'TLSv1.2',
+  // A resumed session hides the chain, and can count as authorized with no certificate at all.
+  secureOptions: constants.SSL_OP_NO_TICKET,
+})
+
+export async function listen(server: Server, { host, port }: { host: string; port: number }): Promise<number> {
+  await once(server.listen({ host, port, backlog: 4096 }), 'listening')
+  return (server.address() as AddressInfo).port
+}
+
+/** Stops listening and waits for calls to finish, but not longer than `timeout`. */
+export async function drain({ server, sessions }: Listener, timeout: number): Promise<void> {
+  const idleCloser = setInterval(() => server.closeIdleConnections(), 50)
+  for (const session of sessions) session.close()
+  await once(server.close(), 'close', { signal: AbortSignal.timeout(timeout) }).catch(() => {})
+  clearInterval(idleCloser)
+  for (const session of sessions) session.destroy()
+}

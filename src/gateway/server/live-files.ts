@@ -1,0 +1,45 @@
+import { once } from 'node:events'
+import { existsSync } from 'node:fs'
+import { join } from 'node:path'
+import { Worker } from 'node:worker_threads'
+import { createKeyFile, parseKeyFile } from '../../chain/key-file.js'
+import { KeySet } from '../../chain/key-set.js'
+import type { Config } from '../../config/schema.js'
+import {
+  type Current,
+  followFiles,
+  keepFileLoaded,
+  keepLoaded,
+  type ReloadWatcher,
+} from '../../core/files/reloading.js'
+import type { SourceFile } from '../../core/files/yaml-file.js'
+import { compileOrThrow } from '../../policy/compile.js'
+import type { Policy } from '../../policy/model.js'
+import { readPolicyFiles } from '../../policy/read.js'
+
+/** Below this, compiling takes less time than starting a thread. */
+const INLINE_POLICY_BYTES = 16 * 1024
+
+async function compile(files: SourceFile[]): Promise<Policy> {
+  if (files.reduce((size, { bytes }) => size + bytes.length, 0) <= INLINE_POLICY_BYTES) return compileOrThrow(files)
+  const [policy] = await once(
+    new Worker(new URL('./compile-worker.js', import.meta.url), { workerData: files }),
+    'message',
+  )
+  return policy
+}
+
+export function livePolicy(path: string, watcher: ReloadWatcher, onChange: (policy: Policy) => void) {
+  return keepLoaded({ what: 'policy', read: () => readPolicyFiles(path), build: compile }, watcher, onChange)
+}
+
+/** A broken shadow is reported, but never keeps the gateway from starting. */
+export function liveShadow(path: string, watcher: ReloadWatcher): Promise<Current<Policy | undefined>> {
+  return followFiles({ what: 'shadow policy', read: () => readPolicyFiles(path), build: compile }, watcher)
+}
+
+export async function liveKeys({ keys, dataDir }: Config, watcher: ReloadWatcher): Promise<Current<KeySet>> {
+  const path = keys ?? join(dataDir, 'keys.json')
+  if (!keys && !existsSync(path)) await createKeyFile(path)
+  return keepFileLoaded('keys', path, (file) => new KeySet(parseKeyFile(file)), watcher)
+}

@@ -1,0 +1,81 @@
+import { setMaxListeners } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { loadConfig } from '../../config/load.js'
+import type { Config } from '../../config/schema.js'
+import { type Log, logToStderr } from '../../core/log.js'
+import { openStore } from '../../store/open.js'
+import type { Store } from '../../store/store.js'
+import { createAdmin } from './admin.js'
+import { assemble } from './assemble.js'
+import { createConsole } from './console.js'
+import { createListener, drain, listen } from './listener.js'
+
+/** Long enough for calls that were cut off to write their last record. */
+const LAST_RECORDS_MS = 50
+
+export interface RunningGateway {
+  readonly port: number
+  readonly adminPort: number | undefined
+  readonly consolePort: number | undefined
+  /** Turns readiness off, lets calls finish, and flushes everything. */
+  close(): Promise<void>
+}
+
+export async function startGateway(
+  configFile: string,
+  { log = logToStderr }: { log?: Log } = {},
+): Promise<RunningGateway> {
+  const config = await loadConfig(configFile)
+  const store = await openStore(config, log)
+  const lifetime = new AbortController()
+  setMaxListeners(0, lifetime.signal)
+  try {
+    return await start(config, store, log, lifetime)
+  } catch (error) {
+    lifetime.abort()
+    await store.close()
+    throw error
+  }
+}
+
+async function start(config: Config, store: Store, log: Log, lifetime: AbortController): Promise<RunningGateway> {
+  const assembly = await assemble(config, store, log, lifetime.signal)
+  const { parts, trust } = assembly
+  let closing: Promise<void> | undefined
+  const listener = createListener(parts, trust)
+  // An outage hits every replica alike, and 503 says more than a refused connection. But a replica that has never
+  // reached its store may have a wrong password, and must not replace one that works.
+  let storeWorked = !store.error
+  const isReady = () => {
+    storeWorked ||= !store.error
+    return storeWorked && !closing && listener.server.listening && (!config.workloadApi || trust.hasSvid)
+  }
+  const admin = createAdmin(parts.metrics, isReady)
+  const consoleServer = config.console && parts.recent && (await createConsole(config.console, assembly, parts.recent))
+  lifetime.signal.addEventListener('abort', () => {
+    for (const server of [listener.server, admin, consoleServer]) server?.close().closeAllConnections()
+  })
+  const port = await listen(listener.server, config.listen)
+  const adminPort = config.admin && (await listen(admin, config.admin))
+  const consolePort = config.console && consoleServer && (await listen(consoleServer, config.console))
+  log('info', 'listening', {
+    port,
+    adminPort,
+    consolePort,
+    publicUrl: config.publicUrl,
+    policy: parts.policy.current.hash,
+  })
+
+  const close = async () => {
+    log('info', 'stopping')
+    // Load balancers need a moment to notice, and calls that they send meanwhile must still work.
+    await sleep(config.shutdown.delay)
+    parts.streams.stopAll()
+    await drain(listener, config.shutdown.timeout)
+    lifetime.abort()
+    await sleep(LAST_RECORDS_MS)
+    await Promise.all([parts.audit.close(), parts.tracing?.close()])
+    await store.close()
+  }
+  return { port, adminPort, consolePort, close: () => (closing ??= close()) }
+}

@@ -1,0 +1,73 @@
+import { loadConfig } from '../../config/load.js'
+import { type Config, hasBundle } from '../../config/schema.js'
+import type { Credentials, Workload } from '../../core/credentials.js'
+import { Refusal } from '../../core/refusal.js'
+import { sha256 } from '../../core/text.js'
+import { wrongCertificate } from '../../identity/authenticator.js'
+import type { BearerTokens } from '../../identity/bearer-tokens.js'
+import { Mesh } from '../../identity/mesh/mesh.js'
+import { openIdentity } from '../../identity/open.js'
+import { parsePemCertificates } from '../../identity/spiffe/certificate.js'
+import { verifySvid } from '../../identity/spiffe/svid.js'
+import type { Trust } from '../../identity/spiffe/trust.js'
+import { identify } from '../../policy/identify.js'
+import { livePolicy } from './live-files.js'
+
+const CLIENT_AUTH = '1.3.6.1.5.5.7.3.2'
+
+export type Whoami =
+  { agent: string; scopes: readonly string[]; notes: string[] } | { reason: string; cause: string | undefined }
+
+/** Runs the gateway's own checks on credentials that are not on a connection. */
+export async function whoami(configFile: string, token: string | undefined, pem: string | undefined): Promise<Whoami> {
+  const config = await loadConfig(configFile)
+  const lifetime = new AbortController()
+  const watcher = { signal: lifetime.signal, report() {} }
+  try {
+    const policy = await livePolicy(config.policies, watcher, () => {})
+    const { trust, tokens } = await openIdentity(config, watcher, () => {})
+    const credentials = await check(tokens, token, pem === undefined ? undefined : certificate(config, trust, pem))
+    const caller = credentials instanceof Refusal ? credentials : identify(policy.current, credentials)
+    if (caller instanceof Refusal) return { reason: caller.reason, cause: caller.fields.detail }
+
+    const notes = [
+      token && !caller.token && caller.agent.identity.spiffe && pem && 'the token lends this agent no scopes',
+      caller.token?.boundTo.key && 'the token is bound to a key, so each call needs a DPoP proof',
+      caller.token?.onlyFor && `the token works only at ${caller.token.onlyFor.join(', ')}`,
+      !caller.agent.startsChains && 'it may call only while it serves a call, with the ticket',
+    ].filter((note): note is string => typeof note === 'string' && note !== '')
+    return { agent: caller.agent.name, scopes: caller.token?.scopes ?? caller.agent.scopes, notes }
+  } finally {
+    lifetime.abort()
+  }
+}
+
+function certificate(config: Config, trust: Trust, pem: string): Workload | string {
+  const chain = parsePemCertificates(pem)
+  const [leaf] = chain
+  if (!leaf) throw new Error('the --cert file holds no PEM certificate')
+  if (config.mesh) {
+    const identity = new Mesh(config.mesh, trust.bundles, (domain) => hasBundle(config, domain)).accept({ chain })(
+      Date.now(),
+    )
+    return typeof identity !== 'string' && 'absence' in identity ? identity.absence : identity
+  }
+  const svid = verifySvid(chain, trust.bundles.current, Date.now())
+  if (typeof svid === 'string') return svid
+  // Despite its name, this lists the extended usages.
+  if (leaf.keyUsage && !leaf.keyUsage.includes(CLIENT_AUTH)) return 'the TLS handshake found INVALID_PURPOSE'
+  return { spiffeId: svid.spiffeId, thumbprint: sha256(leaf.raw), holds: () => true }
+}
+
+async function check(
+  tokens: BearerTokens,
+  text: string | undefined,
+  peer: Workload | string | undefined,
+): Promise<Credentials | Refusal> {
+  if (typeof peer === 'string') return new Refusal('unauthenticated', { detail: peer })
+  const workloads = peer ? [peer] : []
+  const token = text === undefined ? undefined : await tokens.verify(text, Date.now())
+  if (token instanceof Refusal) return token
+  if (token && 'spiffeId' in token) return { workloads: [...workloads, token], secrets: [] }
+  return (token && wrongCertificate(token, peer)) ?? { workloads, token, secrets: [] }
+}

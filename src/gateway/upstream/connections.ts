@@ -1,0 +1,54 @@
+import { TLSSocket } from 'node:tls'
+import { buildConnector, Pool } from 'undici'
+import { entry } from '../../core/collections.js'
+import { GrpcChannel } from './grpc-channel.js'
+import type { TlsIdentity } from './tls-identity.js'
+
+const CONNECT_TIMEOUT_MS = 5000
+
+/** Pooled connections by origin, all with one TLS identity. */
+export class Connections {
+  readonly #pools = new Map<string, Pool>()
+  readonly #channels = new Map<string, GrpcChannel>()
+
+  constructor(
+    private readonly maxReplyBytes: number,
+    private readonly tls?: TlsIdentity,
+  ) {}
+
+  pool(origin: string): Pool {
+    // No cap on connections, because each open stream holds one. `httpCall` keeps the time.
+    return entry(
+      this.#pools,
+      origin,
+      () => new Pool(origin, { connect: this.#connector(), headersTimeout: 0, bodyTimeout: 0 }),
+    )
+  }
+
+  channel(url: URL): GrpcChannel {
+    return entry(this.#channels, url.origin, () => new GrpcChannel(url, this.maxReplyBytes, this.tls))
+  }
+
+  /** `close` lets calls finish; `destroy` does not. */
+  async end(how: 'close' | 'destroy'): Promise<void> {
+    await Promise.allSettled([...this.#pools.values(), ...this.#channels.values()].map((each) => each[how]()))
+  }
+
+  #connector(): buildConnector.connector {
+    const { tls } = this
+    const connect = buildConnector({
+      timeout: CONNECT_TIMEOUT_MS,
+      // A resumed session would skip `verify`.
+      ...(tls && { secureContext: tls.context, checkServerIdentity: tls.verify, maxCachedSessions: 0 }),
+    })
+    return (options, done) =>
+      connect(options, (...outcome) => {
+        const [, socket] = outcome
+        if (tls && socket instanceof TLSSocket) {
+          const cut = () => void socket.destroy(new Error("the agent's certificate has expired or lost its trust"))
+          socket.once('close', tls.watch(socket.getPeerCertificate(true), cut))
+        }
+        done(...outcome)
+      })
+  }
+}

@@ -1,0 +1,85 @@
+import { Metadata, type StatusObject, status } from '@grpc/grpc-js'
+import { Refusal, upstreamFailed } from '../../core/refusal.js'
+import type { GrpcChannel } from './grpc-channel.js'
+import { type Headers, timedOut, type Waiter } from './http-call.js'
+
+export interface GrpcStatus {
+  readonly code: number
+  readonly message: string
+  readonly details?: Uint8Array | undefined
+}
+
+export interface GrpcRequest {
+  readonly path: string
+  readonly headers: Headers
+  readonly message: Buffer
+  readonly streaming: boolean
+  /** The caller's own, or infinity. */
+  readonly deadline: number
+}
+
+export interface GrpcReply {
+  readonly headers: Record<string, string>
+  /** Messages, then a status if it is not OK. A refusal stands for a status that the caller must not see. */
+  readonly items: AsyncIterable<Buffer | GrpcStatus | Refusal>
+  cancel(): void
+}
+
+/** Resolves once the agent has begun to answer. */
+export function grpcCall(channel: GrpcChannel, request: GrpcRequest, timeout: number, waiter: Waiter) {
+  const metadata = new Metadata()
+  for (const [name, value] of Object.entries(request.headers)) if (/^[ -~]*$/.test(value)) metadata.set(name, value)
+  const deadline = request.streaming ? request.deadline : Math.min(request.deadline, Date.now() + timeout)
+  const { call, ended } = channel.start(request.path, request.message, metadata, deadline)
+  const stopListening = waiter.onGone(() => call.cancel())
+  void ended.then(stopListening)
+
+  // Reading the call with `for await` would drop the messages that precede a failure.
+  async function* items() {
+    let final: StatusObject | undefined
+    let wake = () => {}
+    call.on('readable', () => wake())
+    void ended.then((found) => {
+      final = found
+      wake()
+    })
+    for (;;) {
+      const message: Buffer | null = call.read()
+      if (message) yield message
+      else if (final) break
+      else {
+        await new Promise<void>((resolve) => {
+          wake = resolve
+        })
+      }
+    }
+    if (final.code !== status.OK) yield failure(final, timeout)
+  }
+
+  return new Promise<GrpcReply | Refusal>((resolve) => {
+    const timer = setTimeout(() => {
+      resolve(timedOut(timeout))
+      call.cancel()
+    }, timeout)
+    const begin = (head?: Metadata) => {
+      clearTimeout(timer)
+      const headers = Object.fromEntries(
+        Object.entries(head?.getMap() ?? {}).map(([name, value]) => [name, `${value}`]),
+      )
+      resolve({ headers, items: items(), cancel: () => call.cancel() })
+    }
+    call.once('metadata', begin)
+    void ended.then(() => begin())
+  })
+}
+
+/** The client library makes up some statuses, and their text names the agent's address. */
+function failure({ code, details, metadata }: StatusObject, timeout: number): GrpcStatus | Refusal {
+  if (code === status.CANCELLED && details === 'Cancelled on client') return upstreamFailed('the call was cancelled')
+  if (code === status.DEADLINE_EXCEEDED)
+    return new Refusal('upstream_failed', { ...timedOut(timeout).fields, detail: details })
+  if (code === status.UNAVAILABLE || code === status.UNAUTHENTICATED)
+    return upstreamFailed(`${status[code]}: ${details}`)
+  const [encoded] = metadata.get('grpc-status-details-bin')
+  return { code, message: details, details: Buffer.isBuffer(encoded) ? encoded : undefined }
+}

@@ -1,0 +1,26 @@
+import type { OutgoingHttpHeaders } from 'node:http'
+import type { Refusal } from '../../core/refusal.js'
+
+/** One request's way of speaking. */
+export interface Binding {
+  /** For the audit log, such as `JSONRPC 1.0`. */
+  readonly label: string
+  /** The OAuth resource that the request is for, where the protocol has one. */
+  readonly resource?: URL
+  refuse(refusal: Refusal, decisionId: string, headers: OutgoingHttpHeaders): void
+}
+
+/** Events from an agent. A refusal among them ends the stream, and so does an exception. */
+export interface EventSource<Event> {
+  readonly events: AsyncIterable<Event | Refusal>
+  close(): void
+}
+
+/** Events to a caller. */
+export interface EventSink<Event> {
+  /** Returns a promise when the caller is behind, which settles once it has caught up. */
+  write(event: Event): Promise<void> | undefined
+  keepAlive(): void
+  end(): void
+  fail(refusal: Refusal, decisionId: string): void
+}

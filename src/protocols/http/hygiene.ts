@@ -1,0 +1,43 @@
+import { readJson } from '../../core/json.js'
+import { malformed, type Refusal } from '../../core/refusal.js'
+import { decodeUtf8 } from '../../core/text.js'
+import type { Wire } from './wire.js'
+
+const SINGLE_HEADER = /^(?:authorization|host|origin|dpop|x-api-key|content-type|a2a-version|hopward-.*|mcp-.*)$/i
+const PLAIN_PATH = /^\/[\w\-.~:@!$&'()*+,=%/]*$/
+// Dot segments, doubled slashes, and escapes of separators, controls or characters that need none.
+const ODD_PATH =
+  /\/\/|\/\.\.?(?:\/|$)|%(?![0-9a-f]{2})|%(?:[01].|2[5def]|3[0-9ab]|[46][1-9a-f]|[57][0-9a]|5[cf]|7[ef])/i
+
+/** Refuses a request line or headers that two programs could read differently. */
+export function checkHead({ path, query, request, headers }: Wire): Refusal | undefined {
+  if (!PLAIN_PATH.test(path) || ODD_PATH.test(path) || query.includes('#')) {
+    return malformed('envelope', 'The path has a dot segment, a doubled slash or a needless or unsafe escape.')
+  }
+  const seen = new Set<string>()
+  for (let at = 0; at < request.rawHeaders.length; at += 2) {
+    const name = request.rawHeaders[at] ?? ''
+    if (!SINGLE_HEADER.test(name)) continue
+    if (seen.has(name.toLowerCase())) return malformed('envelope', `The ${name} header is repeated.`)
+    seen.add(name.toLowerCase())
+  }
+  if (!/^(?:identity)?$/i.test(headers['content-encoding'] ?? '')) {
+    return malformed('media_type', 'A compressed body is not accepted.')
+  }
+  if (!/^(?:chunked)?$/i.test(headers['transfer-encoding'] ?? '')) {
+    return malformed('envelope', 'Only the chunked transfer encoding is accepted.')
+  }
+  return undefined
+}
+
+const JSON_TYPE = /^application\/(?:a2a\+)?json\s*(?:;|$)/i
+const OTHER_CHARSET = /charset\s*=(?!\s*"?utf-?8"?\s*(?:;|$))/i
+
+export function readJsonBody(wire: Wire, body: Buffer): { value: unknown } | Refusal {
+  const type = wire.header('content-type') ?? ''
+  if (!JSON_TYPE.test(type) || OTHER_CHARSET.test(type)) {
+    return malformed('media_type', 'The Content-Type must be application/json, in UTF-8.')
+  }
+  const text = decodeUtf8(body)
+  return text === undefined ? malformed('syntax', 'The body is not UTF-8.') : readJson(text)
+}

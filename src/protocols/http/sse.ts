@@ -1,0 +1,59 @@
+import type { OutgoingHttpHeaders } from 'node:http'
+import type { Readable } from 'node:stream'
+import { createParser, type EventSourceMessage } from 'eventsource-parser'
+import type { Refusal } from '../../core/refusal.js'
+import type { EventSink } from './binding.js'
+import type { Wire } from './wire.js'
+
+export type SseEvent = EventSourceMessage
+
+/** Reads only as fast as it is consumed. Throws when the stream breaks or an event is over `maxSize`. */
+export async function* readEvents(stream: Readable, maxSize: number): AsyncGenerator<SseEvent> {
+  const events: SseEvent[] = []
+  let overflow = false
+  const parser = createParser({
+    maxBufferSize: maxSize,
+    // The parser's own limit counts characters, and only those of an unfinished event.
+    onEvent(event) {
+      overflow ||= Buffer.byteLength(event.data) > maxSize
+      if (!overflow) events.push(event)
+    },
+    onError(error) {
+      overflow ||= error.type === 'max-buffer-size-exceeded'
+    },
+  })
+  const decoder = new TextDecoder()
+  for await (const chunk of stream) {
+    parser.feed(decoder.decode(chunk, { stream: true }))
+    yield* events.splice(0)
+    if (overflow) throw new Error(`an event is over maxReplyBytes (${maxSize})`)
+  }
+}
+
+export function formatEvent({ event, id, data }: SseEvent): string {
+  const head = (event === undefined ? '' : `event: ${event}\n`) + (id === undefined ? '' : `id: ${id}\n`)
+  return `${head}data: ${data.replaceAll('\n', '\ndata: ')}\n\n`
+}
+
+export function openEventStream(
+  wire: Wire,
+  headers: OutgoingHttpHeaders,
+  farewell: (refusal: Refusal, decisionId: string) => SseEvent,
+): EventSink<SseEvent> {
+  wire.response.writeHead(200, {
+    ...headers,
+    'content-type': 'text/event-stream',
+    'cache-control': 'no-store, no-transform',
+    // Tells an nginx in front not to hold events back.
+    'x-accel-buffering': 'no',
+  })
+  wire.response.flushHeaders()
+  return {
+    write: (event) => wire.write(formatEvent(event)),
+    keepAlive() {
+      if (wire.response.writableLength === 0) void wire.write(': keep-alive\n\n')
+    },
+    end: () => wire.end(),
+    fail: (refusal, decisionId) => wire.end(formatEvent(farewell(refusal, decisionId))),
+  }
+}
