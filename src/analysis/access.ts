@@ -1,6 +1,6 @@
 import { compareText, unique } from '../core/collections.js'
 import { Refusal } from '../core/refusal.js'
-import { decide, type Permit } from '../policy/decide.js'
+import { type Allow, decide } from '../policy/decide.js'
 import { factsOf } from '../policy/described-call.js'
 import type { Policy, Rule } from '../policy/model.js'
 import { crossesTenants, type Path, partsOf } from './path.js'
@@ -34,7 +34,7 @@ export function rulesBehind(policy: Policy, path: Path, now: number): readonly R
   const parts = partsOf(path)
   const names = parts.map(({ node }) => node.name).slice(Math.max(0, parts.findLastIndex(({ restart }) => restart) - 1))
   const facts = factsOf(policy, { path: names, scopes: scopesOf(path) }, now)
-  let decision: Permit | Refusal = decide(policy, { ...facts, intent: 'manage' })
+  let decision: Allow | Refusal = decide(policy, { ...facts, intent: 'manage' })
   if (decision instanceof Refusal && facts.chain.ticket === 'none') {
     // The path starts at an agent that is taken to be serving a call.
     const serving = path.before?.node.skills.map(({ id }) => id) ?? []

@@ -3,7 +3,7 @@ import { createInterface } from 'node:readline'
 import { pipeline, type Readable } from 'node:stream'
 import { createGunzip } from 'node:zlib'
 import { z } from 'zod'
-import { INTENTS, type Intent } from '../policy/facts.js'
+import { ENDINGS, INTENTS, type Intent } from '../policy/facts.js'
 import { inputsSchema } from '../policy/inputs-schema.js'
 
 const texts = z.array(z.string())
@@ -15,11 +15,22 @@ const auditedFacts = z.object({
   chain: z.discriminatedUnion('ticket', [
     z.object({ ticket: z.literal('invalid') }),
     z.object({ ticket: z.literal('none'), hops: count }),
-    z.object({ ticket: z.enum(['live', 'expired']), hops: count, upstream: texts, serving: texts, calls: count }),
+    z.object({
+      ticket: z.enum(['live', 'expired']),
+      hops: count,
+      upstream: texts,
+      serving: texts,
+      calls: count,
+      links: z.array(z.string().nullable()).optional(),
+      ended: z.enum(ENDINGS).optional(),
+    }),
   ]),
   inputs: inputsSchema.optional(),
   webhook: z.string().optional(),
   foreignTask: z.boolean().optional(),
+  unrelatedTask: z.boolean().optional(),
+  revokedTask: z.boolean().optional(),
+  unlistedSkills: texts.optional(),
 })
 
 const record = z.object({

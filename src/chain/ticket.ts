@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import type { Permit } from '../policy/decide.js'
+import type { Allow as Permit } from '../policy/decide.js'
 import { type ChainFacts, callersOf } from '../policy/facts.js'
 import type { Policy } from '../policy/model.js'
 import type { KeySet } from './key-set.js'

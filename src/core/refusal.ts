@@ -14,6 +14,8 @@ export const REASONS = {
     message: 'This agent may only call while it serves a call. Send the Hopward-Chain header that it received.',
   },
   chain_invalid: { http: 403, grpc: 7, message: 'The Hopward-Chain ticket is forged, expired or for another agent.' },
+  revoked: { http: 403, grpc: 7, message: 'The chain has been revoked.' },
+  chain_ended: { http: 403, grpc: 7, message: 'The work that the Hopward-Chain ticket came with is over.' },
   chain_too_deep: { http: 403, grpc: 7, message: 'The chain has made as many hops as the policy allows.' },
   chain_loop: { http: 403, grpc: 7, message: 'The chain has already visited this agent.' },
   chain_budget: { http: 403, grpc: 7, message: 'The chain has made as many calls as the policy allows.' },
@@ -38,6 +40,8 @@ export interface RefusalFields {
   readonly detail?: string
   /** For the audit log only. */
   readonly rule?: string
+  /** The number of the chain's earlier call that is refused, where it is not this one. */
+  readonly link?: number
   readonly malformation?: Malformation
   readonly scopes?: readonly string[]
   /** The `error` of an OAuth challenge. */

@@ -37,6 +37,7 @@ export function compileParties(merged: Merged, names: Names, limits: Limits, rat
         inputs: Object.entries(value.inputs ?? {}),
         requirements: [],
         chainLifetime: value.chainLifetime,
+        outlivesTask: value.outlivesTask ?? false,
         range: uri === undefined ? undefined : { uri, subtree: value.under !== undefined },
       }
       return [id, skill]
@@ -55,6 +56,7 @@ export function compileParties(merged: Merged, names: Names, limits: Limits, rat
       webhooks: value.webhooks,
       bySkill: value.dispatch === 'by-skill',
       maxVisits: value.maxVisits ?? limits.maxVisits,
+      sharedSessions: false,
       skills: new Map(skillsOf(name, { value: value.skills, file, path: [...path, 'skills'] })),
     }
     parties.set(name, agent)
@@ -90,6 +92,7 @@ export function compileParties(merged: Merged, names: Names, limits: Limits, rat
       webhooks: [],
       bySkill: true,
       maxVisits: limits.maxVisits,
+      sharedSessions: value.sharedSessions,
       skills,
     })
   }

@@ -1,14 +1,24 @@
 import { unique } from '../core/collections.js'
 import { type Reason, Refusal } from '../core/refusal.js'
 import { quote } from '../core/text.js'
-import { callersOf, type Facts, hopOf, INTENTS } from './facts.js'
+import {
+  badTicket,
+  type Call,
+  chainRequired,
+  earlierLinks,
+  forgedTicket,
+  needsLiveWork,
+  pastLimits,
+  servingNow,
+} from './chain-checks.js'
+import { callersOf, type Facts, INTENTS } from './facts.js'
 import { hasType, matches } from './inputs.js'
 import { findBan, findRule, holdsFor, isVisible, otherTenants, skillsNeeded } from './lookup.js'
 import type { Party, Policy, Rule, Skill } from './model.js'
 import { matchWebhook } from './webhooks.js'
 
-/** Proof that a call was allowed. Only `decide` makes one, and nothing is forwarded without it. */
-class Permit {
+/** Proof that these facts were allowed. Only `decide` makes one. */
+class Allow {
   declare private readonly madeByDecide: true
 
   constructor(
@@ -18,107 +28,118 @@ class Permit {
     readonly skills: readonly Skill[],
     /** The `allow` rule behind each of those skills. */
     readonly rules: readonly Rule[],
+    /** The `allow` rules behind the chain's earlier calls. */
+    readonly earlierRules: readonly Rule[] = [],
   ) {}
 }
 
-export type { Permit }
+export type { Allow }
 
-interface Call {
-  readonly policy: Policy
-  readonly facts: Facts
-  readonly caller: Party
-  readonly target: Party
-  readonly callers: readonly string[]
+/** The one judge of every call. Pure: time, tickets, ownership and the chain's state arrive as facts. */
+export function decide(policy: Policy, facts: Facts): Allow | Refusal {
+  const { skills } = INTENTS[facts.intent]
+  if (skills === 'public') return judgePublic(policy, facts)
+  const call = lookUp(policy, facts)
+  if (call instanceof Refusal) return call
+  if (!isVisible(policy, call.caller, call.target, facts.now)) {
+    return new Refusal('not_found', { detail: 'the target is private, and no rule lets the caller use it' })
+  }
+  return skills === 'named' ? judge(call, skillsNeeded(call.target, facts.skill)) : judgeEach(call)
 }
 
-/** The one judge of every call. Pure: time, tickets and ownership arrive as facts. */
-export function decide(policy: Policy, facts: Facts): Permit | Refusal {
+function lookUp(policy: Policy, facts: Facts): Call | Refusal {
   const caller = policy.parties.get(facts.caller)
   if (caller?.kind !== 'agent') return new Refusal('unknown_caller', { detail: 'the policy has no such agent' })
   const target = policy.parties.get(facts.target)
   if (!target) return new Refusal('not_found', { detail: 'the policy has no such target' })
-  if (!isVisible(policy, caller, target, facts.now)) {
-    return new Refusal('not_found', { detail: 'the target is private, and no rule lets the caller use it' })
-  }
-  const call = { policy, facts, caller, target, callers: callersOf(facts) }
-  return INTENTS[facts.intent].skills === 'named' ? judge(call, skillsNeeded(target, facts.skill)) : judgeEach(call)
+  return { policy, facts, caller, target, callers: callersOf(facts) }
+}
+
+function judgePublic(policy: Policy, facts: Facts): Allow | Refusal {
+  const target = policy.parties.get(facts.target)
+  if (!target?.public) return new Refusal('not_found', { detail: 'the target has no public card' })
+  const skills = [...target.skills.values()].filter((skill) => skill.public)
+  return new Allow(facts, target, skills, [])
 }
 
 /** The checks, in the order in which their reasons win. */
-function judge(call: Call, skills: readonly Skill[]): Permit | Refusal {
+function judge(call: Call, skills: readonly Skill[], earlierRules = recheckLinks(call)): Allow | Refusal {
   const { facts, target } = call
-  const early = banned(call, 'deny', facts.foreignTask ? [] : skills) ?? brokenChain(call)
+  const early = banned(call, 'deny', facts.foreignTask ? [] : skills) ?? badTicket(call) ?? pastLimits(call)
   if (early) return early
-  if (facts.foreignTask) return new Refusal('task_not_found', { detail: "the task is missing or someone else's" })
+  if (facts.foreignTask) return new Refusal('task_not_found', { detail: notFoundDetail(target) })
+  if (earlierRules instanceof Refusal) return earlierRules
   const rules = grants(call, skills)
   if (rules instanceof Refusal) return rules
   return (
+    unlistedSkills(call) ??
     undelegable(call, skills) ??
     banned(call, 'never', skills) ??
     badInput(call, skills) ??
     missingScope(call, skills) ??
     refusedWebhook(call) ??
-    new Permit(facts, target, skills, rules)
+    new Allow(facts, target, skills, rules, earlierRules)
   )
 }
+
+const notFoundDetail = ({ kind, sharedSessions }: Party) =>
+  kind === 'agent'
+    ? "the task is missing or someone else's"
+    : `the session is missing or someone else's${sharedSessions ? '' : '. One session for several first callers needs sharedSessions: true on the server'}`
 
 /** Of several skills' refusals, the one that came closest to an allow says most. */
 const CLOSEST_FIRST: readonly Reason[] = ['missing_scope', 'not_delegable', 'chain_required', 'denied']
 
-function judgeEach(call: Call): Permit | Refusal {
+function judgeEach(call: Call): Allow | Refusal {
   const { facts, target } = call
-  const blocked = banned(call, 'deny', []) ?? badTicket(call)
+  const mayBeEmpty = INTENTS[facts.intent].skills === 'any'
+  const blocked = banned(call, 'deny', []) ?? (mayBeEmpty ? forgedTicket(call) : badTicket(call))
   if (blocked) return blocked
+  const earlierRules = recheckLinks(call)
   const all = [...target.skills.values()]
-  const decisions = (target.bySkill ? all.map((skill) => [skill]) : [all]).map((skills) => judge(call, skills))
-  const permits = decisions.filter((decision) => decision instanceof Permit)
-  if (permits.length > 0 || INTENTS[facts.intent].skills === 'any') {
-    const skills = permits.flatMap((permit) => permit.skills)
-    const rules = permits.flatMap((permit) => permit.rules)
-    return new Permit(facts, target, skills, rules)
+  const choices = target.bySkill ? all.map((skill) => [skill]) : [all]
+  const decisions = choices.map((skills) => judge(call, skills, earlierRules))
+  const allows = decisions.filter((decision) => decision instanceof Allow)
+  if (allows.length > 0 || mayBeEmpty) {
+    const skills = allows.flatMap((allow) => allow.skills)
+    const rules = allows.flatMap((allow) => allow.rules)
+    return new Allow(facts, target, skills, rules, allows[0]?.earlierRules)
   }
   const refusals = decisions.filter((decision) => decision instanceof Refusal)
   const closest = CLOSEST_FIRST.map((reason) => refusals.find((refusal) => refusal.reason === reason)).find(Boolean)
-  return closest ?? refusals[0] ?? judge(call, [])
+  return closest ?? refusals[0] ?? judge(call, [], earlierRules)
+}
+
+/** A chain's authority comes from each of its calls, so it ends when the policy withdraws one of them. */
+function recheckLinks({ policy, facts }: Call): Rule[] | Refusal {
+  const rules: Rule[] = []
+  if (!needsLiveWork(facts)) return rules
+  for (const [at, link] of earlierLinks(policy, facts).entries()) {
+    const found = grantsOfLink(policy, link)
+    if (found instanceof Refusal) {
+      const { rule, detail = 'a rule forbids it' } = found.fields
+      const which = `call ${at + 1} of the chain, from ${link.caller} to ${link.target}`
+      return new Refusal(found.reason, { rule, link: at + 1, detail: `${which}, is no longer allowed: ${detail}` })
+    }
+    rules.push(...found)
+  }
+  return rules
+}
+
+function grantsOfLink(policy: Policy, facts: Facts): Rule[] | Refusal {
+  const link = lookUp(policy, facts)
+  if (link instanceof Refusal) return new Refusal('not_allowed', link.fields)
+  const skills = skillsNeeded(link.target, facts.skill)
+  const rules = banned(link, 'deny', skills) ?? grants(link, skills)
+  if (rules instanceof Refusal) return rules
+  const undelegated = facts.chain.ticket === 'none' ? undefined : undelegable(link, skills)
+  return undelegated ?? banned(link, 'never', skills) ?? rules
 }
 
 function banned({ policy, facts, target, callers }: Call, kind: 'deny' | 'never', skills: readonly Skill[]) {
   for (const { patterns } of skills.length > 0 ? skills : [target]) {
     const rule = findBan(policy, kind, callers, patterns, facts.now)
     if (rule) return new Refusal('denied', { rule: rule.id, detail: rule.why })
-  }
-  return undefined
-}
-
-const chainRequired = ({ name }: Party) =>
-  new Refusal('chain_required', { detail: `${name} sent no ticket and does not have startsChains` })
-
-function badTicket({ facts: { chain, intent }, caller }: Call): Refusal | undefined {
-  const needed = INTENTS[intent].ticket
-  if (chain.ticket === 'none' && !caller.startsChains && needed !== 'optional') return chainRequired(caller)
-  if (chain.ticket === 'invalid') return new Refusal('chain_invalid', { detail: "the ticket is forged or another's" })
-  if (chain.ticket === 'expired' && needed !== 'authentic') {
-    return new Refusal('chain_invalid', { detail: 'the ticket has expired' })
-  }
-  return undefined
-}
-
-function brokenChain(call: Call): Refusal | undefined {
-  const { policy, facts, target, callers } = call
-  const { chain } = facts
-  const refusal = badTicket(call)
-  if (refusal || chain.ticket === 'invalid') return refusal
-
-  const { maxHops, maxCallsPerChain } = policy.limits
-  const hop = hopOf(chain, target)
-  if (hop > maxHops) return new Refusal('chain_too_deep', { detail: `this is hop ${hop}, and maxHops is ${maxHops}` })
-  let visits = 1
-  for (const name of callers) if (name === target.name) visits++
-  if (visits > target.maxVisits) {
-    return new Refusal('chain_loop', { detail: `this is visit ${visits}, and maxVisits is ${target.maxVisits}` })
-  }
-  if (chain.ticket !== 'none' && facts.intent === 'work' && chain.calls >= maxCallsPerChain) {
-    return new Refusal('chain_budget', { detail: `maxCallsPerChain is ${maxCallsPerChain}` })
   }
   return undefined
 }
@@ -146,11 +167,22 @@ function grants({ policy, facts, caller, target, callers }: Call, skills: readon
   return rules
 }
 
-function undelegable({ facts: { chain }, caller }: Call, skills: readonly Skill[]): Refusal | undefined {
-  if (chain.ticket === 'none' && caller.startsChains) return undefined
-  if (chain.ticket === 'none' && caller.skills.size === 0) return chainRequired(caller)
-  // Only previews get here without a ticket, and they show what any of the caller's skills may call.
-  const serving = 'serving' in chain ? chain.serving : [...caller.skills.keys()]
+/** An agent that chooses the skill itself may choose one that no rule has granted. */
+function unlistedSkills({ facts, target }: Call): Refusal | undefined {
+  const agentChooses = !target.bySkill || (facts.intent === 'work' && facts.skill === undefined)
+  const unlisted = agentChooses ? facts.unlistedSkills?.filter((id) => !target.skills.has(id)) : undefined
+  if (!unlisted?.length) return undefined
+  const remedy = target.bySkill ? 'name a skill in the call, or list it' : 'list it under skills'
+  return new Refusal('not_allowed', {
+    detail: `the card of ${target.name} has ${unlisted.map(quote).join(', ')}, which the policy lacks: ${remedy}`,
+  })
+}
+
+function undelegable(call: Call, skills: readonly Skill[]): Refusal | undefined {
+  const { facts, caller } = call
+  if (facts.chain.ticket === 'none' && caller.startsChains) return undefined
+  if (facts.chain.ticket === 'none' && caller.skills.size === 0) return chainRequired(caller)
+  const serving = servingNow(call)
   const stray = skills.find(
     ({ patterns }) =>
       !serving.some((id) => {

@@ -1,7 +1,7 @@
 import { splitName } from '../core/names.js'
 import { Refusal } from '../core/refusal.js'
-import { decide, type Permit } from './decide.js'
-import type { ChainFacts, Facts } from './facts.js'
+import { type Allow, decide } from './decide.js'
+import type { ChainFacts, Ending, Facts } from './facts.js'
 import { pickInputs } from './inputs.js'
 import { skillsNeeded } from './lookup.js'
 import type { Policy, PolicyTest } from './model.js'
@@ -14,10 +14,13 @@ export interface DescribedCall {
   readonly webhook?: string | undefined
   /** Delegated calls made so far. Default: those on the path. */
   readonly calls?: number | undefined
+  /** Of the last caller's ticket. A first caller has none, and can only be `revoked`, in a follow-up. */
+  readonly ended?: Ending | undefined
 }
 
 /** The facts that the gateway would gather for the last call of the path. */
-export function factsOf(policy: Policy, { path, scopes, inputs, webhook, calls }: DescribedCall, now: number): Facts {
+export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts {
+  const { path, scopes, inputs, webhook, calls, ended } = call
   const steps = path.map((step) => {
     const { agent, skill } = splitName(step)
     const party = policy.parties.get(agent)
@@ -36,6 +39,7 @@ export function factsOf(policy: Policy, { path, scopes, inputs, webhook, calls }
           upstream: steps.map(({ agent }) => agent),
           serving: caller.needed.map(({ id }) => id),
           calls: calls ?? steps.length - 1,
+          ended,
         }
   return {
     now,
@@ -47,6 +51,7 @@ export function factsOf(policy: Policy, { path, scopes, inputs, webhook, calls }
     skill: target.skill,
     inputs: pickInputs(target.needed, inputs),
     webhook,
+    revokedTask: (steps.length === 0 && ended === 'revoked') || undefined,
   }
 }
 
@@ -61,11 +66,11 @@ export function firstBrokenLink(policy: Policy, path: readonly string[], now: nu
   return undefined
 }
 
-export const outcomeOf = (decision: Permit | Refusal) => (decision instanceof Refusal ? decision.reason : 'allow')
+export const outcomeOf = (decision: Allow | Refusal) => (decision instanceof Refusal ? decision.reason : 'allow')
 
 export interface TestResult {
   readonly test: PolicyTest
-  readonly decision: Permit | Refusal
+  readonly decision: Allow | Refusal
   readonly passed: boolean
 }
 

@@ -2,22 +2,42 @@ import type { Inputs } from './inputs.js'
 import type { Party } from './model.js'
 
 /** What a call is for, which settles the checks that apply to it. */
-export const INTENTS = {
+const TABLE = {
   /** A send or a tool call: every check. */
   work: { ticket: 'live', skills: 'named' },
-  /** Get, subscribe and cancel, which must go on after the chain has ended. */
-  observe: { ticket: 'authentic', skills: 'named' },
+  /** Get and subscribe, which must go on after the work has ended. */
+  observe: { ticket: 'unrevoked', skills: 'named' },
+  /** Stopping a task or a subscription, which even a revoked chain may do. */
+  cancel: { ticket: 'authentic', skills: 'named' },
   /** A task's push configurations. */
   manage: { ticket: 'live', skills: 'named' },
   /** ListTasks: for whoever may use some skill. */
   list: { ticket: 'live', skills: 'some' },
   /** MCP handshakes and lists: likewise, and without a ticket, for what some `mayCall` permits. */
-  preview: { ticket: 'optional', skills: 'some' },
-  /** A card: like a preview, but it may be empty. */
-  card: { ticket: 'optional', skills: 'any' },
+  preview: { ticket: 'live', skills: 'some', ticketless: true },
+  /** Ending an MCP session, or a request in it. */
+  close: { ticket: 'authentic', skills: 'some', ticketless: true },
+  /** A card: like a preview, but it may be empty. A client needs one even to cancel. */
+  card: { ticket: 'live', skills: 'any', ticketless: true },
+  /** A public card, which is the same for everyone. */
+  discover: { ticket: 'live', skills: 'public' },
 } as const
 
-export type Intent = keyof typeof INTENTS
+export type Intent = keyof typeof TABLE
+
+interface Checks {
+  /** The least that a ticket must be. */
+  readonly ticket: 'live' | 'unrevoked' | 'authentic'
+  readonly skills: 'named' | 'some' | 'any' | 'public'
+  /** Open to an agent that sends no ticket and cannot start chains. */
+  readonly ticketless?: true
+}
+
+export const INTENTS: Record<Intent, Checks> = TABLE
+
+/** How the work that a ticket came with can end. Each takes away all that the one before it does. */
+export const ENDINGS = ['finished', 'canceled', 'revoked'] as const
+export type Ending = (typeof ENDINGS)[number]
 
 /** All that `decide` knows of a call. Plain data, so that an audit record can hold it. */
 export interface Facts {
@@ -34,7 +54,19 @@ export interface Facts {
   readonly webhook?: string | undefined
   /** The call names a task that is missing or someone else's. */
   readonly foreignTask?: boolean | undefined
+  /** The task is the caller's, but nothing was sent to it for the work that the ticket came with. */
+  readonly unrelatedTask?: boolean | undefined
+  /** The call would continue or follow a task of a revoked chain. */
+  readonly revokedTask?: boolean | undefined
+  /** Skills on the target's own card that the policy lacked. */
+  readonly unlistedSkills?: readonly string[] | undefined
 }
+
+/** What a call asks for: the facts that come from its protocol. */
+export type AuthorizationRequest = Pick<
+  Facts,
+  'intent' | 'skill' | 'inputs' | 'webhook' | 'foreignTask' | 'unrelatedTask' | 'unlistedSkills'
+>
 
 export type ChainFacts =
   | { readonly ticket: 'invalid' }
@@ -53,6 +85,9 @@ export type ChainFacts =
       readonly serving: readonly string[]
       /** Delegated calls that the chain has made. */
       readonly calls: number
+      /** The skill named in each call that led here, or null for none. Without it, those calls are taken on trust. */
+      readonly links?: readonly (string | null)[] | undefined
+      readonly ended?: Ending | undefined
     }
 
 /** Every caller in the chain, first to last. */

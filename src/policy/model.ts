@@ -40,6 +40,8 @@ export interface Party {
   readonly webhooks: readonly string[]
   readonly bySkill: boolean
   readonly maxVisits: number
+  /** On a server only: a session belongs to its direct caller alone. */
+  readonly sharedSessions: boolean
   /** Those whose `from` matches it. */
   readonly rateLimits: readonly RateLimit[]
   readonly skills: ReadonlyMap<string, Skill>
@@ -59,6 +61,7 @@ export interface Skill {
   readonly inputs: readonly (readonly [name: string, type: InputType])[]
   readonly requirements: Requirement[]
   readonly chainLifetime: number | undefined
+  readonly outlivesTask: boolean
   /** On a resource only. */
   readonly range: UriRange | undefined
 }

@@ -4,6 +4,7 @@ import { closed, digests, list, nonEmptyList, orEmpty, positiveDuration, section
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
 import { REASONS, type Reason } from '../core/refusal.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
+import { ENDINGS } from './facts.js'
 import { normaliseUri, toolId } from './resources.js'
 import { parseWebhook } from './webhooks.js'
 
@@ -49,6 +50,7 @@ const skill = closed({
   ...tool,
   mayCall: list(text).describe('What the agent may call while it serves this skill.'),
   chainLifetime: positiveDuration.optional(),
+  outlivesTask: flag.describe('May go on delegating after its task is over, unless the task is cancelled.'),
 })
 
 const agent = closed({
@@ -88,6 +90,7 @@ const mcpServer = closed({
   ),
   prompts: section(skillId, orEmpty(closed({ scopes: tool.scopes }))),
   resources: section(skillId, resource),
+  sharedSessions: flag.describe('Keeps nothing in a session, so that an agent may use one for all its callers.'),
 })
 
 const from = nonEmptyList(text).describe('Callers: tenant/agent, group:NAME, tenant/* or "*".')
@@ -162,6 +165,7 @@ export const policyTest = closed({
   inputs: section(text, z.unknown()),
   webhook: text.optional(),
   calls: z.int().min(0).optional().describe('Delegated calls that the chain has already made.'),
+  ended: z.enum(ENDINGS).optional().describe("How the work that the last caller's ticket came with has ended."),
   expect: z.enum(['allow', ...(Object.keys(REASONS) as Reason[])]),
 })
 

@@ -1,7 +1,7 @@
 import { formatTraceparent } from '../../audit/trace.js'
 import { nextTicket, type Ticket } from '../../chain/ticket.js'
 import { Refusal } from '../../core/refusal.js'
-import { decide, type Permit } from '../../policy/decide.js'
+import { decide, type Allow as Permit } from '../../policy/decide.js'
 import type { Facts } from '../../policy/facts.js'
 import type { Party } from '../../policy/model.js'
 import { StoreError } from '../../store/store.js'

@@ -1,6 +1,6 @@
 import type { AuditRecord } from '../../audit/audit-record.js'
 import { Refusal } from '../../core/refusal.js'
-import { decide, type Permit } from '../../policy/decide.js'
+import { decide, type Allow as Permit } from '../../policy/decide.js'
 import { outcomeOf } from '../../policy/described-call.js'
 import type { Facts } from '../../policy/facts.js'
 import { identify } from '../../policy/identify.js'

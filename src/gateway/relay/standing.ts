@@ -1,5 +1,5 @@
 import { Refusal } from '../../core/refusal.js'
-import { decide, type Permit } from '../../policy/decide.js'
+import { decide, type Allow as Permit } from '../../policy/decide.js'
 import { identify } from '../../policy/identify.js'
 import type { Admission } from '../admit/admit.js'
 import type { Exchange } from '../exchange.js'
