@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto'
-import { ownerKey } from '../../dist/gateway/receive/asker.js'
+import { newChainId, newWorkId } from '../../dist/chain/ids.js'
+import { Owner } from '../../dist/chain/owner.js'
 import { EmbeddedStore } from '../../dist/store/embedded.js'
 import { AGENT, ISSUER, pathOf } from './site.js'
 
@@ -31,14 +32,14 @@ export const get = (token, at = 0) =>
 /** Gives the storefront `count` tasks, each with its context, in the store of the gateway called `name`. */
 export async function fillStore(name, count) {
   const store = new EmbeddedStore(pathOf(`${name}/data`), () => {})
-  const caller = 'retail/storefront'
-  const owner = ownerKey({ agent: { name: caller }, token: { issuerUrl: ISSUER, subject: 'storefront' } }, caller)
+  const owner = new Owner({ agent: 'retail/storefront', issuer: ISSUER, subject: 'storefront' }).key
   for (let from = 0; from < count; from += 50_000) {
     const claims = []
     for (let at = from; at < Math.min(from + 50_000, count); at++) {
       const [id, createdAt] = [storedId(at), Date.now()]
+      const task = { skill: 'check-stock', context: id, chainId: newChainId(createdAt), work: newWorkId(createdAt) }
       claims.push(
-        store.claim({ kind: 'task', agent: AGENT, id }, { owner, createdAt, skill: 'check-stock', context: id }),
+        store.claim({ kind: 'task', agent: AGENT, id }, { owner, createdAt, ...task }),
         store.claim({ kind: 'context', agent: AGENT, id }, { owner, createdAt }),
       )
     }

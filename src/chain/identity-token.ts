@@ -2,7 +2,7 @@ import { SignJWT } from 'jose'
 import { LRUCache } from 'lru-cache'
 import { tenantOf } from '../core/names.js'
 import type { KeySet } from './key-set.js'
-import type { Ticket } from './ticket.js'
+import { callersIn, type Ticket } from './ticket.js'
 
 const LIFETIME_SECONDS = 120
 const REUSE_MS = 60_000
@@ -13,7 +13,8 @@ export class IdentityTokens {
 
   constructor(private readonly issuer: string) {}
 
-  for(keys: KeySet, audience: string, { callers, serving }: Ticket, now: number): Promise<string> {
+  for(keys: KeySet, audience: string, ticket: Ticket, now: number): Promise<string> {
+    const [callers, { serving }] = [callersIn(ticket), ticket]
     const { kid, privateKey } = keys.active(now)
     const cacheKey = `${kid}\n${audience}\n${callers.join(' ')}\n${serving.join('\n')}`
     const cached = this.#fresh.get(cacheKey)

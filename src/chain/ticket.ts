@@ -1,49 +1,105 @@
-import { randomUUID } from 'node:crypto'
-import type { Allow as Permit } from '../policy/decide.js'
-import { type ChainFacts, callersOf } from '../policy/facts.js'
+import type { Allow } from '../policy/decide.js'
+import type { ChainFacts } from '../policy/facts.js'
 import type { Policy } from '../policy/model.js'
+import { newChainId, newWorkId } from './ids.js'
 import type { KeySet } from './key-set.js'
+
+/** An agent, and the token that is part of its identity. */
+export interface Principal {
+  readonly agent: string
+  readonly issuer?: string | undefined
+  readonly subject?: string | undefined
+}
+
+/** One call of a chain. */
+export interface Link {
+  readonly agent: string
+  /** The skill that was named. */
+  readonly skill?: string | undefined
+  /** The ids of the work that the call is part of: its task's first, and a send's own last. */
+  readonly work: readonly string[]
+}
 
 /** What `Hopward-Chain` holds. Replicas of different releases exchange it, so a change needs a new binding. */
 export interface Ticket {
   readonly chainId: string
-  readonly traceparent: string
-  /** The callers so far, first to last. */
-  readonly callers: readonly string[]
+  /** The store that holds the chain's state. Absent once the chain has passed through gateways with different ones. */
+  readonly store?: string | undefined
+  readonly origin: Principal
+  /** The calls so far. The last one reached the holder. */
+  readonly links: readonly Link[]
   /** The skills that the holder is serving. */
   readonly serving: readonly string[]
   readonly hops: number
   readonly expiresAt: number
-  /** When the chain's first ticket expires, and with it the call budget. */
-  readonly chainEndsAt: number
+  /** The call budget, which begins with a first caller's send and ends with its ticket. */
+  readonly budget: { readonly id: string; readonly endsAt: number }
 }
 
-const binding = (holder: string) => `ticket/1 ${holder}`
+export type TracedTicket = Ticket & { readonly traceparent: string }
 
-export const sealTicket = (keys: KeySet, holder: string, ticket: Ticket, now: number) =>
+/** How a stored task is tied to its chain. */
+export interface TaskRef {
+  readonly chainId: string
+  /** The ids under which tickets know it, its own first. */
+  readonly work: readonly [string, ...string[]]
+}
+
+/** An agent that answers every send with one task would otherwise swell the tickets for it. */
+const MAX_WORK_IDS = 8
+
+const binding = (holder: string) => `ticket/2 ${holder}`
+
+export const sealTicket = (keys: KeySet, holder: string, ticket: TracedTicket, now: number) =>
   keys.seal(binding(holder), ticket, now)
 
-export const openTicket = (keys: KeySet, holder: string, text: string) => keys.open<Ticket>(binding(holder), text)
+export const openTicket = (keys: KeySet, holder: string, text: string) => keys.open<TracedTicket>(binding(holder), text)
 
+/** The callers before the holder, first to last. */
+export const callersIn = ({ origin, links }: Ticket) => [origin.agent, ...links.slice(0, -1).map(({ agent }) => agent)]
+
+/** The work that the holder is doing. */
+export const workOf = ({ links }: Ticket) => links.at(-1)?.work ?? []
+
+/** The facts of a chain of which the store knows nothing. */
 export function chainFacts(ticket: Ticket, now: number): ChainFacts {
-  const { hops, callers, serving, expiresAt } = ticket
-  return { ticket: now < expiresAt ? 'live' : 'expired', hops, upstream: callers, serving, calls: 0 }
+  const { hops, serving, expiresAt } = ticket
+  const links = ticket.links.map(({ skill }) => skill ?? null)
+  return { ticket: now < expiresAt ? 'live' : 'expired', hops, upstream: callersIn(ticket), serving, calls: 0, links }
 }
 
-/** The ticket for the target of a permitted call. It can end sooner than the one before it, never later. */
-export function nextTicket(policy: Policy, permit: Permit, held: Ticket | undefined, traceparent: string): Ticket {
-  const { facts, skills } = permit
+export interface Delegation {
+  readonly caller: Principal
+  /** The caller's own ticket. */
+  readonly held: Ticket | undefined
+  /** The task that the call acts on. */
+  readonly task: TaskRef | undefined
+  /** This gateway's. */
+  readonly store: string
+}
+
+/** The ticket for the target of an allowed call. It can end sooner than the one before it, never later. */
+export function nextTicket(
+  policy: Policy,
+  { facts, skills }: Allow,
+  { caller, held, task, store }: Delegation,
+): Ticket {
+  const { now, intent, chain, target, skill } = facts
   const unstated = held ? Number.POSITIVE_INFINITY : policy.limits.chainLifetime
   // Polling a task must not hand its agent fresh authority, so only work gets a live ticket.
-  const lifetime = facts.intent === 'work' ? Math.max(...skills.map((skill) => skill.chainLifetime ?? unstated)) : 0
-  const expiresAt = lifetime === 0 ? 0 : Math.min(facts.now + lifetime, held?.expiresAt ?? Number.POSITIVE_INFINITY)
+  const lifetime = intent === 'work' ? Math.max(...skills.map((one) => one.chainLifetime ?? unstated)) : 0
+  const expiresAt = lifetime === 0 ? 0 : Math.min(now + lifetime, held?.expiresAt ?? Number.POSITIVE_INFINITY)
+  const send = intent === 'work' ? newWorkId(now) : ''
+  const [own, ...joined] = task?.work ?? []
+  const work = [own, ...(send ? [send] : joined.slice(-MAX_WORK_IDS))].filter((id) => id !== undefined)
   return {
-    chainId: held?.chainId ?? randomUUID(),
-    traceparent,
-    callers: callersOf(facts),
+    chainId: held?.chainId ?? task?.chainId ?? newChainId(now),
+    store: !held || held.store === store ? store : undefined,
+    origin: held?.origin ?? caller,
+    links: [...(held?.links ?? []), { agent: target, skill, work }],
     serving: skills.map(({ id }) => id),
-    hops: ('hops' in facts.chain ? facts.chain.hops : 0) + 1,
+    hops: ('hops' in chain ? chain.hops : 0) + 1,
     expiresAt,
-    chainEndsAt: held?.chainEndsAt ?? expiresAt,
+    budget: held?.budget ?? { id: send, endsAt: expiresAt },
   }
 }

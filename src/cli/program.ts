@@ -11,6 +11,7 @@ import { registerKeys } from './commands/keys.js'
 import { registerReach, registerWhoCan } from './commands/reach.js'
 import { registerReplay } from './commands/replay.js'
 import { registerReport } from './commands/report.js'
+import { registerRevoke } from './commands/revoke.js'
 import { registerSchema } from './commands/schema.js'
 import { registerSecret } from './commands/secret.js'
 import { registerServe } from './commands/serve.js'
@@ -27,6 +28,7 @@ export function createProgram(): Command {
     registerCerts,
     registerKeys,
     registerStore,
+    registerRevoke,
     registerSecret,
     registerWhoami,
     registerCheck,

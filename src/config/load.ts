@@ -1,14 +1,17 @@
 import { readFile } from 'node:fs/promises'
 import { dirname, resolve } from 'node:path'
 import type { Path } from '../core/files/schema-issues.js'
-import { YamlFile } from '../core/files/yaml-file.js'
+import { type SourceFile, YamlFile } from '../core/files/yaml-file.js'
 import { isObject } from '../core/json.js'
 import { ProblemsError } from '../core/problem.js'
 import { crossCheck } from './cross-checks.js'
 import { type Config, configSchema } from './schema.js'
 
-export async function loadConfig(name: string): Promise<Config> {
-  const file = new YamlFile({ name, bytes: await readFile(name) })
+export const loadConfig = async (name: string) => parseConfig({ name, bytes: await readFile(name) })
+
+export function parseConfig(source: SourceFile): Config {
+  const { name } = source
+  const file = new YamlFile(source)
   const expanded = expand(file.data ?? {}, [], file)
   const config = file.problems.length === 0 ? file.read(configSchema(dirname(resolve(name))), expanded) : undefined
   if (config) crossCheck(config, file)

@@ -85,6 +85,8 @@ const limitsSchema = closed({
   headersTimeout: positiveDuration.prefault('10s'),
   bodyTimeout: positiveDuration.prefault('30s'),
   readerTimeout: positiveDuration.prefault('60s'),
+  lateReplyTimeout: positiveDuration.prefault('15m'),
+  maxLateReplies: whole(1, 1_000_000).default(256),
   // Longer than load balancers keep an idle connection, so that they close first.
   idleTimeout: positiveDuration.prefault('75s'),
   keepAliveInterval: positiveDuration.prefault('15s'),

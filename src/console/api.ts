@@ -48,6 +48,8 @@ export interface Status {
   readonly policy: { readonly hash: string; readonly shadowHash?: string | undefined }
   /** Everything that is reloaded; `policy` is always there. */
   readonly reloads: readonly { readonly what: string; readonly error?: string | undefined }[]
+  /** The keys of gateway.yaml that have been edited and need a restart. */
+  readonly restartNeeded: readonly string[]
   readonly certificates: readonly { readonly what: string; readonly from: number; readonly to: number }[]
   readonly issuers: readonly { readonly name: string; readonly issuer: string; readonly error?: string | undefined }[]
   readonly upstreams: readonly UpstreamStatus[]

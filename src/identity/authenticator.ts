@@ -15,9 +15,11 @@ import type { TrustBundles } from './spiffe/trust-bundle.js'
 
 const AUTHORIZATION = /^(bearer|dpop|basic) +(\S+)$/i
 
+/** Connections outlast a reload, and an authenticator does not. */
+const peers = new WeakMap<Socket, PeerCertificate | null>()
+
 /** Checks whatever a request presents. One bad credential is final: there is no falling back to the others. */
 export class Authenticator {
-  readonly #peers = new WeakMap<Socket, PeerCertificate | null>()
   readonly #mesh: Mesh | undefined
 
   constructor(
@@ -66,12 +68,31 @@ export class Authenticator {
     return { workloads, token, secrets, absence }
   }
 
+  /** Credentials that `earlier` accepted, with their token verified again if its issuer has since been changed. */
+  async recheck(
+    credentials: Credentials,
+    earlier: Authenticator,
+    request: Presentation,
+    resource: URL | undefined,
+  ): Promise<Credentials | Refusal> {
+    const { token: before } = credentials
+    const issuerIn = ({ tokens }: Authenticator) => tokens.issuers.find(({ name }) => name === before?.issuer)
+    if (!before || issuerIn(this) === issuerIn(earlier)) return credentials
+    const [, , text = ''] = AUTHORIZATION.exec(request.header('authorization') ?? '') ?? []
+    const token = await this.tokens.verify(text, Date.now())
+    if (token instanceof Refusal) return token
+    if ('spiffeId' in token || token.issuerUrl !== before.issuerUrl || token.subject !== before.subject) {
+      return invalidToken("the token is someone else's under the new configuration")
+    }
+    return wrongResource(token, resource) ?? { ...credentials, token }
+  }
+
   #tlsIdentity(request: Presentation, now: number): MeshIdentity | undefined {
     const { socket } = request
-    let peer = this.#peers.get(socket)
+    let peer = peers.get(socket)
     if (peer === undefined) {
       peer = socket instanceof TLSSocket ? tlsPeer(socket, this.bundles) : null
-      this.#peers.set(socket, peer)
+      peers.set(socket, peer)
     }
     const workload = peer?.workload(now)
     // A client shows its new certificate only on a new connection, so none may idle past the old one's end.

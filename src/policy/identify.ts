@@ -11,6 +11,29 @@ export interface Caller {
   readonly proofs: readonly Proof[]
 }
 
+/** Whoever asks for a public card and is no known agent. No policy has this name, so `decide` allows it nothing else. */
+export const ANONYMOUS: Caller = {
+  agent: {
+    kind: 'agent',
+    name: '',
+    tenant: '',
+    place: { file: '', line: 0, column: 0, source: '' },
+    patterns: [],
+    identity: {},
+    scopes: [],
+    startsChains: false,
+    public: false,
+    webhooks: [],
+    bySkill: false,
+    maxVisits: 0,
+    sharedSessions: false,
+    rateLimits: [],
+    skills: new Map(),
+  },
+  token: undefined,
+  proofs: [],
+}
+
 /** One credential. Any of its `keys` finds it in the policy; only its `label` is ever shown. */
 interface Credential {
   readonly label: string

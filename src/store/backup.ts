@@ -6,35 +6,48 @@ import { pipeline } from 'node:stream/promises'
 import { z } from 'zod'
 import { AGENT_NAME } from '../core/names.js'
 import { inputsSchema } from '../policy/inputs-schema.js'
-import { HANDLE_KINDS, type Handle, type Holding, STORE_FORMAT, type Store } from './store.js'
+import { ID_KINDS, type OwnedId, STORE_FORMAT, type Store, unreadableFormat } from './store.js'
 
 const BATCH = 500
 
+const word = z.string().regex(/^[\w-]{1,64}$/)
+const time = z.int().min(0)
 const header = z.strictObject({ hopwardStore: z.number() })
 const footer = z.strictObject({ records: z.number() })
-const record = z.strictObject({
-  kind: z.enum(HANDLE_KINDS),
+const owner = z.strictObject({
+  kind: z.enum(ID_KINDS),
   agent: z.string().regex(AGENT_NAME),
   id: z
     .string()
     .min(1)
     .refine((id) => Buffer.byteLength(id) <= 1024 && !/\p{Cc}/u.test(id)),
-  owner: z.string().regex(/^[\w-]{1,64}$/),
-  createdAt: z.int().min(0),
+  owner: word,
+  createdAt: time,
   skill: z.string().optional(),
   inputs: z.array(inputsSchema).optional(),
   context: z.string().optional(),
   alias: z.string().optional(),
+  chainId: word.optional(),
+  work: word.optional(),
+  startedBy: z.array(word).optional(),
+  joined: z.array(z.strictObject({ work: word, until: time })).optional(),
 })
+const entry = z.union([owner, z.strictObject({ flag: z.string().regex(/^[\w -]{1,256}$/), createdAt: time })])
+type Entry = z.output<typeof entry>
 
-/** Writes every owner as JSON lines, whole or not at all, and never over another file. Returns the count. */
+/** Writes every owner and flag as JSON lines, whole or not at all, and never over another file. Returns the count. */
 export async function exportStore(store: Store, path: string): Promise<number> {
   let records = 0
   async function* lines() {
     yield `${JSON.stringify({ hopwardStore: STORE_FORMAT })}\n`
-    for await (const [handle, holding] of store.entries()) {
+    for await (const [owned, record] of store.entries()) {
       records++
-      yield `${JSON.stringify({ ...handle, ...holding })}\n`
+      yield `${JSON.stringify({ ...owned, ...record })}\n`
+    }
+    // Last, so that every task in the file has the end that it had when it was read.
+    for await (const [flag, createdAt] of store.flags()) {
+      records++
+      yield `${JSON.stringify({ flag, createdAt })}\n`
     }
     yield `${JSON.stringify({ records })}\n`
   }
@@ -48,33 +61,39 @@ export async function exportStore(store: Store, path: string): Promise<number> {
   return records
 }
 
-/** Adds the file's owners. One that the store already has is never changed. */
+/** Adds the file's records. An owner that the store already has is never changed. */
 export async function importStore(
   store: Store,
   path: string,
-): Promise<{ added: number; present: number; conflicts: Handle[] }> {
+): Promise<{ added: number; present: number; conflicts: OwnedId[] }> {
   // A first pass, so that a damaged file changes nothing.
   let records = 0
   for await (const _ of readBackup(path)) records++
 
   let present = 0
-  const conflicts: Handle[] = []
-  let batch: [Handle, Holding][] = []
-  const flush = async () => {
-    const claims = batch.map(async ([handle, holding]) => {
-      const known = await store.get(handle)
-      if ((known ?? (await store.claim(handle, holding))).owner !== holding.owner) conflicts.push(handle)
-      else if (known) present++
-    })
-    batch = []
-    await Promise.all(claims)
+  const conflicts: OwnedId[] = []
+  const add = async (one: Entry) => {
+    if ('flag' in one) {
+      if (!(await store.raise([one.flag], one.createdAt))) present++
+      return
+    }
+    const { kind, agent, id, ...record } = one
+    const owned = { kind, agent, id }
+    const known = await store.get(owned)
+    if ((known ?? (await store.claim(owned, record))).owner !== record.owner) conflicts.push(owned)
+    else if (known) present++
   }
-  for await (const entry of readBackup(path)) if (batch.push(entry) === BATCH) await flush()
-  await flush()
+  // Flags first, so that a running gateway never sees a task without its end.
+  for (const flags of [true, false]) {
+    const batch: Entry[] = []
+    const flush = () => Promise.all(batch.splice(0).map(add))
+    for await (const one of readBackup(path)) if ('flag' in one === flags && batch.push(one) === BATCH) await flush()
+    await flush()
+  }
   return { added: records - present - conflicts.length, present, conflicts }
 }
 
-async function* readBackup(path: string): AsyncGenerator<[Handle, Holding]> {
+async function* readBackup(path: string): AsyncGenerator<Entry> {
   let number = 0
   let records = 0
   let ended = false
@@ -86,19 +105,17 @@ async function* readBackup(path: string): AsyncGenerator<[Handle, Holding]> {
     if (number === 1) {
       const format = header.safeParse(value).data?.hopwardStore
       if (format === undefined) throw fail('this is not a file from `hopward store export`')
-      if (format !== STORE_FORMAT)
-        throw fail(`it has store format ${format}, and this release reads format ${STORE_FORMAT}`)
+      if (unreadableFormat(format)) throw fail(`it has ${unreadableFormat(format)}`)
       continue
     }
     const count = footer.safeParse(value).data?.records
     if (ended || (count !== undefined && count !== records)) throw fail('the closing count does not match the records')
     ended = count !== undefined
     if (ended) continue
-    const { data } = record.safeParse(value)
+    const { data } = entry.safeParse(value)
     if (!data) throw fail('this line is damaged or cut short')
-    const { kind, agent, id, ...holding } = data
     records++
-    yield [{ kind, agent, id }, holding]
+    yield data
   }
   if (!ended) throw new Error(`${path} is cut short: it has no closing count`)
 }

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto'
 import { mkdirSync } from 'node:fs'
 import { type Database, open, type RootDatabase } from 'lmdb'
 import type { Log } from '../core/log.js'
@@ -5,13 +6,17 @@ import { errorMessage } from '../core/text.js'
 import {
   type Counter,
   embeddedPath,
-  type Handle,
-  type Holding,
-  handleKey,
-  parseHandleKey,
+  type Found,
+  idKey,
+  type OpenOptions,
+  type OwnedId,
+  type OwnerRecord,
+  parseIdKey,
   STORE_FORMAT,
   type Store,
   StoreError,
+  type Transaction,
+  unreadableFormat,
 } from './store.js'
 
 const SWEEP_MS = 60_000
@@ -35,72 +40,83 @@ const OPTIONS = {
 /** One LMDB file. Writes of the same moment share a commit, off the event loop. */
 export class EmbeddedStore implements Store {
   error: string | undefined
+  readonly id: string
   readonly #meta: Database<number | string, string>
   readonly #rates = new Map<string, { expiresAt: number; count: number }>()
   #prober: NodeJS.Timeout | undefined
   readonly #root: RootDatabase
-  readonly #holdings: Database<Holding, string>
+  readonly #records: Database<OwnerRecord, string>
   readonly #tasksByOwner: Database<true, [agent: string, owner: string, createdAt: number, id: string]>
+  readonly #flags: Database<number, string>
   readonly #counters: Database<number, [expiresAt: number, name: string]>
   readonly #sweeper: NodeJS.Timeout
 
   constructor(
     dataDir: string,
     private readonly log: Log,
+    { keepFormat }: OpenOptions = {},
   ) {
     mkdirSync(dataDir, { recursive: true, mode: 0o700 })
     const path = embeddedPath(dataDir)
     this.#root = open({ path, ...OPTIONS })
     this.#meta = this.#root.openDB({ name: 'meta' })
     const format = this.#meta.get('format')
-    if (format === undefined) this.#meta.putSync('format', STORE_FORMAT)
-    else if (format !== STORE_FORMAT) {
+    const unreadable = format !== undefined && unreadableFormat(format)
+    if (unreadable) {
       void this.#root.close()
-      throw new Error(`${path} has store format ${format}, and this release reads format ${STORE_FORMAT}`)
+      throw new Error(`${path} has ${unreadable}`)
     }
-    this.#holdings = this.#root.openDB({ name: 'holdings' })
+    if (format !== STORE_FORMAT && !keepFormat) {
+      this.#root.transactionSync(() => {
+        this.#meta.putSync('format', STORE_FORMAT)
+        if (!this.#meta.doesExist('id')) this.#meta.putSync('id', randomBytes(9).toString('base64url'))
+      })
+    }
+    this.id = String(this.#meta.get('id'))
+    this.#records = this.#root.openDB({ name: 'holdings' })
     this.#tasksByOwner = this.#root.openDB({ name: 'tasksByOwner' })
+    this.#flags = this.#root.openDB({ name: 'flags' })
     this.#counters = this.#root.openDB({ name: 'counters' })
     // A failed sweep is harmless, and the next one covers it.
     this.#sweeper = setInterval(() => this.#sweep().catch(() => {}), SWEEP_MS).unref()
   }
 
-  async get(handle: Handle): Promise<Holding | undefined> {
-    return this.#holdings.get(handleKey(handle))
+  async get(owned: OwnedId): Promise<OwnerRecord | undefined> {
+    return this.#records.get(idKey(owned))
   }
 
-  async claim(handle: Handle, holding: Holding): Promise<Holding> {
-    const key = handleKey(handle)
-    const claiming = this.#holdings.ifNoExists(key, () => {
-      this.#holdings.put(key, holding)
-      if (handle.kind === 'task')
-        this.#tasksByOwner.put([handle.agent, holding.owner, holding.createdAt, handle.id], true)
+  async claim(owned: OwnedId, record: OwnerRecord): Promise<OwnerRecord> {
+    const key = idKey(owned)
+    const claiming = this.#records.ifNoExists(key, () => {
+      this.#records.put(key, record)
+      if (owned.kind === 'task') this.#tasksByOwner.put([owned.agent, record.owner, record.createdAt, owned.id], true)
     })
-    const standing = (await this.#committed(claiming)) ? holding : this.#holdings.get(key)
+    const standing = (await this.#committed(claiming)) ? record : this.#records.get(key)
     if (!standing) throw new StoreError('a record was removed while it was being claimed')
     return standing
   }
 
-  async amend(handle: Handle, holding: Holding): Promise<void> {
-    const key = handleKey(handle)
-    await this.#committed(
-      this.#root.transaction(() => this.#holdings.doesExist(key) && void this.#holdings.put(key, holding)),
-    )
+  async update(owned: OwnedId, change: (record: OwnerRecord) => OwnerRecord): Promise<void> {
+    const updating = this.#root.transaction(() => {
+      const record = this.#records.get(idKey(owned))
+      if (record) this.#records.put(idKey(owned), change(record))
+    })
+    await this.#committed(updating)
   }
 
-  async remove(handle: Handle, { owner, createdAt }: Holding): Promise<void> {
+  async remove(owned: OwnedId, { owner, createdAt }: OwnerRecord): Promise<void> {
     const removing = this.#root.transaction(() => {
-      const standing = this.#holdings.get(handleKey(handle))
+      const standing = this.#records.get(idKey(owned))
       if (standing?.owner !== owner || standing.createdAt !== createdAt) return
-      this.#holdings.remove(handleKey(handle))
-      if (handle.kind === 'task') this.#tasksByOwner.remove([handle.agent, owner, createdAt, handle.id])
+      this.#records.remove(idKey(owned))
+      if (owned.kind === 'task') this.#tasksByOwner.remove([owned.agent, owner, createdAt, owned.id])
     })
     await this.#committed(removing)
   }
 
-  async *entries(): AsyncGenerator<[Handle, Holding]> {
+  async *entries(): AsyncGenerator<[OwnedId, OwnerRecord]> {
     // Without a snapshot, so that a long walk does not keep freed pages from being reused.
-    for (const { key, value } of this.#holdings.getRange({ snapshot: false })) yield [parseHandleKey(key), value]
+    for (const { key, value } of this.#records.getRange({ snapshot: false })) yield [parseIdKey(key), value]
   }
 
   async tasksOf(agent: string, owner: string, limit: number): Promise<string[]> {
@@ -108,13 +124,43 @@ export class EmbeddedStore implements Store {
     return [...this.#tasksByOwner.getKeys(range)].map(([, , , id]) => id)
   }
 
-  spend({ name, expiresAt }: Counter, limit: number): Promise<boolean> {
-    const spending = this.#counters.transaction(() => {
-      const count = this.#counters.get([expiresAt, name]) ?? 0
-      if (count < limit) this.#counters.put([expiresAt, name], count + 1)
-      return count < limit
+  async transact(transaction: Transaction): Promise<Found> {
+    const { counter, writes } = transaction
+    if (!writes) return this.#read(transaction)
+    const writing = this.#root.transaction(() => {
+      const found = this.#read(transaction)
+      const spent = counter && found.count >= counter.limit
+      if (spent || found.claimedByOther || writes.unless.some((flag) => found.raised.has(flag))) return found
+      if (counter) this.#counters.put([counter.expiresAt, counter.name], found.count + 1)
+      for (const flag of writes.raise) if (!this.#flags.doesExist(flag)) this.#flags.put(flag, Date.now())
+      const { claim } = writes
+      if (claim && !this.#records.doesExist(idKey(claim.id))) this.#records.put(idKey(claim.id), claim.record)
+      return found
     })
-    return this.#committed(spending)
+    return this.#committed(writing)
+  }
+
+  #read({ flags, counter, writes }: Transaction): Found {
+    const owner = writes?.claim && this.#records.get(idKey(writes.claim.id))?.owner
+    return {
+      raised: new Set(flags.filter((flag) => this.#flags.doesExist(flag))),
+      count: (counter && this.#counters.get([counter.expiresAt, counter.name])) ?? 0,
+      claimedByOther: owner !== undefined && !writes?.claim?.owners.includes(owner),
+    }
+  }
+
+  async raise(flags: readonly string[], at: number): Promise<boolean> {
+    const missing = flags.filter((flag) => !this.#flags.doesExist(flag))
+    await Promise.all(missing.map((flag) => this.#committed(this.#flags.put(flag, at))))
+    return missing.length > 0
+  }
+
+  async *flags(): AsyncGenerator<[string, number]> {
+    for (const { key, value } of this.#flags.getRange({ snapshot: false })) yield [key, value]
+  }
+
+  async removeFlag(flag: string): Promise<void> {
+    await this.#committed(this.#flags.remove(flag))
   }
 
   async count({ name, expiresAt }: Counter, limit: number): Promise<boolean> {
@@ -122,10 +168,6 @@ export class EmbeddedStore implements Store {
     const count = this.#rates.get(key)?.count ?? 0
     if (count < limit) this.#rates.set(key, { expiresAt, count: count + 1 })
     return count < limit
-  }
-
-  async spent({ name, expiresAt }: Counter): Promise<number> {
-    return this.#counters.get([expiresAt, name]) ?? 0
   }
 
   async close(): Promise<void> {

@@ -1,18 +1,25 @@
+import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import { Redis } from 'ioredis'
 import type { Config } from '../config/schema.js'
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
+import { SCRIPTS, type Scripts } from './redis-scripts.js'
 import {
   type Counter,
-  type Handle,
-  type Holding,
-  handleKey,
-  parseHandleKey,
+  type Found,
+  idKey,
+  type OpenOptions,
+  type OwnedId,
+  type OwnerRecord,
+  parseIdKey,
   STORE_FORMAT,
   type Store,
   StoreError,
+  spend,
+  type Transaction,
+  unreadableFormat,
 } from './store.js'
 
 const TIMEOUT_MS = 1000
@@ -22,34 +29,10 @@ const CLOCK_MARGIN_MS = 60_000
 /** With any other value the server can forget what it has acknowledged. */
 const DURABLE = { appendonly: 'yes', appendfsync: 'always', 'maxmemory-policy': 'noeviction' }
 
-const CLAIM = `
-local standing = redis.call('GET', KEYS[1])
-if standing then return standing end
-redis.call('SET', KEYS[1], ARGV[1])
-if KEYS[2] then redis.call('ZADD', KEYS[2], ARGV[2], ARGV[3]) end
-return ARGV[1]`
-
-const REMOVE = `
-local standing = cjson.decode(redis.call('GET', KEYS[1]) or '{}')
-if standing.owner ~= ARGV[1] or standing.createdAt ~= tonumber(ARGV[2]) then return 0 end
-if KEYS[2] then redis.call('ZREM', KEYS[2], ARGV[3]) end
-return redis.call('DEL', KEYS[1])`
-
-const SPEND = `
-if tonumber(redis.call('GET', KEYS[1]) or '0') >= tonumber(ARGV[1]) then return 0 end
-redis.call('INCR', KEYS[1])
-redis.call('PEXPIRE', KEYS[1], ARGV[2])
-return 1`
-
-interface Scripts {
-  claim(keyCount: number, ...words: (string | number)[]): Promise<string>
-  remove(keyCount: number, ...words: (string | number)[]): Promise<number>
-  spend(key: string, limit: number, lifetime: number): Promise<number>
-}
-
 /** Valkey or Redis, shared by replicas. */
 export class RedisStore implements Store {
   error: string | undefined = 'not connected yet'
+  id = ''
   readonly #redis: Redis & Scripts
   readonly #prefix: string
   #prober: NodeJS.Timeout | undefined
@@ -57,8 +40,8 @@ export class RedisStore implements Store {
   #connectionError: string | undefined
 
   /** Resolves even when the server is down: the gateway starts, and recovers by itself. */
-  static async open(url: string, config: Config['store'], log: Log): Promise<RedisStore> {
-    const store = new RedisStore(url, config, log)
+  static async open(url: string, config: Config['store'], log: Log, options: OpenOptions): Promise<RedisStore> {
+    const store = new RedisStore(url, config, log, options)
     await once(store.#redis, 'ready', { signal: AbortSignal.timeout(2 * TIMEOUT_MS) }).catch(() => {})
     await store.#probe()
     store.#prober = setInterval(() => store.#probe(), PROBE_MS).unref()
@@ -69,6 +52,7 @@ export class RedisStore implements Store {
     url: string,
     { username, password, ca, cert, key, prefix }: Config['store'],
     private readonly log: Log,
+    private readonly options: OpenOptions,
   ) {
     // Read for each new connection, so that they rotate without a restart.
     const tls = () => {
@@ -90,7 +74,7 @@ export class RedisStore implements Store {
       retryStrategy: (attempt) => Math.min(attempt * 100, 1000),
       // After a failover this address may lead to a replica.
       reconnectOnError: ({ message }) => message.includes('READONLY'),
-      scripts: { claim: { lua: CLAIM }, remove: { lua: REMOVE }, spend: { lua: SPEND, numberOfKeys: 1 } },
+      scripts: SCRIPTS,
     }) as Redis & Scripts
     this.#redis.on('error', (error) => {
       // A plain server lets a TLS handshake time out, which looks like a firewall.
@@ -111,58 +95,96 @@ export class RedisStore implements Store {
     })
   }
 
-  async get(handle: Handle): Promise<Holding | undefined> {
-    const text = await this.#run(() => this.#redis.get(this.#holdingKey(handle)))
+  async get(owned: OwnedId): Promise<OwnerRecord | undefined> {
+    const text = await this.#run(() => this.#redis.get(this.#recordKey(owned)))
     return text === null ? undefined : JSON.parse(text)
   }
 
-  async claim(handle: Handle, holding: Holding): Promise<Holding> {
-    const keys = this.#keysOf(handle, holding.owner)
+  async claim(owned: OwnedId, record: OwnerRecord): Promise<OwnerRecord> {
+    const keys = this.#keysOf(owned, record.owner)
     return JSON.parse(
       await this.#run(() =>
-        this.#redis.claim(keys.length, ...keys, JSON.stringify(holding), holding.createdAt, handle.id),
+        this.#redis.claim(keys.length, ...keys, JSON.stringify(record), record.createdAt, owned.id),
       ),
     )
   }
 
-  async amend(handle: Handle, holding: Holding): Promise<void> {
-    await this.#run(() => this.#redis.set(this.#holdingKey(handle), JSON.stringify(holding), 'XX'))
+  async update(owned: OwnedId, change: (record: OwnerRecord) => OwnerRecord): Promise<void> {
+    const key = this.#recordKey(owned)
+    let text = await this.#run(() => this.#redis.get(key))
+    // Each turn means that another change has been stored, so someone always gets on.
+    while (text !== null) {
+      const [was, next] = [text, JSON.stringify(change(JSON.parse(text)))]
+      text = next === was ? null : await this.#run(() => this.#redis.replace(1, key, was, next))
+    }
   }
 
-  async remove(handle: Handle, { owner, createdAt }: Holding): Promise<void> {
-    const keys = this.#keysOf(handle, owner)
-    await this.#run(() => this.#redis.remove(keys.length, ...keys, owner, createdAt, handle.id))
+  async remove(owned: OwnedId, { owner, createdAt }: OwnerRecord): Promise<void> {
+    const keys = this.#keysOf(owned, owner)
+    await this.#run(() => this.#redis.remove(keys.length, ...keys, owner, createdAt, owned.id))
   }
 
   tasksOf(agent: string, owner: string, limit: number): Promise<string[]> {
     return this.#run(() => this.#redis.zrange(this.#indexKey(agent, owner), '0', String(limit - 1)))
   }
 
-  async *entries(): AsyncGenerator<[Handle, Holding]> {
-    const start = `${this.#prefix}holding `
+  async *entries(): AsyncGenerator<[OwnedId, OwnerRecord]> {
+    for await (const [key, text] of this.#scan('holding')) yield [parseIdKey(key), JSON.parse(text)]
+  }
+
+  async transact({ flags, counter, writes }: Transaction): Promise<Found> {
+    const claim = writes?.claim
+    const keys = [
+      ...[...flags, ...(writes?.raise ?? [])].map(this.#flagKey),
+      ...(counter ? [this.#counterKey(counter)] : []),
+      ...(claim ? [this.#recordKey(claim.id)] : []),
+    ]
+    const plan = {
+      blocking: flags.map((flag) => writes?.unless.includes(flag) ?? false),
+      raises: writes?.raise.length ?? 0,
+      write: writes !== undefined,
+      now: String(Date.now()),
+      limit: counter?.limit,
+      lifetime: counter && String(Math.max(Math.ceil(counter.expiresAt - Date.now()), 0) + CLOCK_MARGIN_MS),
+      record: claim && JSON.stringify(claim.record),
+      owners: claim?.owners,
+    }
+    const [count = 0, foreign, ...raised] = await this.#run(() =>
+      this.#redis.transact(keys.length, ...keys, JSON.stringify(plan)),
+    )
+    return { raised: new Set(flags.filter((_, at) => raised[at] === 1)), count, claimedByOther: foreign === 1 }
+  }
+
+  async raise(flags: readonly string[], at: number): Promise<boolean> {
+    return (
+      flags.length > 0 && (await this.#run(() => this.#redis.raise(flags.length, ...flags.map(this.#flagKey), at))) > 0
+    )
+  }
+
+  async *flags(): AsyncGenerator<[string, number]> {
+    for await (const [flag, text] of this.#scan('flag')) yield [flag, Number(text)]
+  }
+
+  async removeFlag(flag: string): Promise<void> {
+    await this.#run(() => this.#redis.del(this.#flagKey(flag)))
+  }
+
+  count(counter: Counter, limit: number): Promise<boolean> {
+    return spend(this, counter, limit)
+  }
+
+  async *#scan(kind: 'holding' | 'flag'): AsyncGenerator<[key: string, text: string]> {
+    const start = `${this.#prefix}${kind} `
     let cursor = '0'
     do {
       const [next, keys] = await this.#run(() => this.#redis.scan(cursor, 'MATCH', `${start}*`, 'COUNT', 1000))
       const texts = keys.length > 0 ? await this.#run(() => this.#redis.mget(keys)) : []
       for (const [at, key] of keys.entries()) {
         const text = texts[at]
-        if (text) yield [parseHandleKey(key.slice(start.length)), JSON.parse(text)]
+        if (text) yield [key.slice(start.length), text]
       }
       cursor = next
     } while (cursor !== '0')
-  }
-
-  async spend(counter: Counter, limit: number): Promise<boolean> {
-    const lifetime = Math.max(Math.ceil(counter.expiresAt - Date.now()), 0) + CLOCK_MARGIN_MS
-    return (await this.#run(() => this.#redis.spend(this.#counterKey(counter), limit, lifetime))) === 1
-  }
-
-  count(counter: Counter, limit: number): Promise<boolean> {
-    return this.spend(counter, limit)
-  }
-
-  async spent(counter: Counter): Promise<number> {
-    return Number(await this.#run(() => this.#redis.get(this.#counterKey(counter))))
   }
 
   async close(): Promise<void> {
@@ -170,13 +192,14 @@ export class RedisStore implements Store {
     this.#redis.removeAllListeners('close').disconnect()
   }
 
-  #holdingKey = (handle: Handle) => `${this.#prefix}holding ${handleKey(handle)}`
+  #recordKey = (owned: OwnedId) => `${this.#prefix}holding ${idKey(owned)}`
   #indexKey = (agent: string, owner: string) => `${this.#prefix}tasks ${agent} ${owner}`
+  #flagKey = (flag: string) => `${this.#prefix}flag ${flag}`
   #counterKey = ({ name, expiresAt }: Counter) => `${this.#prefix}counter ${expiresAt} ${name}`
 
   /** The record, and for a task its owner's index. */
-  #keysOf(handle: Handle, owner: string): string[] {
-    return [this.#holdingKey(handle), ...(handle.kind === 'task' ? [this.#indexKey(handle.agent, owner)] : [])]
+  #keysOf(owned: OwnedId, owner: string): string[] {
+    return [this.#recordKey(owned), ...(owned.kind === 'task' ? [this.#indexKey(owned.agent, owner)] : [])]
   }
 
   async #run<T>(command: () => Promise<T>): Promise<T> {
@@ -192,9 +215,14 @@ export class RedisStore implements Store {
     this.#probing = true
     try {
       if (this.#redis.status !== 'ready') throw new Error(this.#connectionError ?? 'not connected')
-      const format = await this.#redis.claim(1, `${this.#prefix}format`, STORE_FORMAT)
-      if (format !== String(STORE_FORMAT))
-        throw new Error(`it has store format ${format}, and this release reads format ${STORE_FORMAT}`)
+      const formatKey = `${this.#prefix}format`
+      const format = await this.#redis.claim(1, formatKey, STORE_FORMAT)
+      const unreadable = unreadableFormat(format)
+      if (unreadable) throw new Error(`it has ${unreadable}`)
+      if (Number(format) < STORE_FORMAT && !this.options.keepFormat) {
+        await this.#redis.replace(1, formatKey, format, STORE_FORMAT)
+      }
+      this.id = await this.#redis.claim(1, `${this.#prefix}id`, randomBytes(9).toString('base64url'))
       await this.#redis.set(`${this.#prefix}probe`, '', 'PX', 60_000)
       this.#connectionError = undefined
       this.#setError(undefined)
@@ -209,7 +237,7 @@ export class RedisStore implements Store {
       // Managed services often disable CONFIG.
       const found = Object.values(Object(await this.#redis.config('GET', name).catch(() => [wanted]))).at(-1)
       if (found !== wanted)
-        this.log('warn', 'the store may forget owners and budgets', { setting: name, found, wanted })
+        this.log('warn', 'the store may forget owners, ends and budgets', { setting: name, found, wanted })
     }
   }
 

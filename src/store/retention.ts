@@ -7,15 +7,27 @@ import type { Store } from './store.js'
 const LONGEST_PAUSE_MS = 3_600_000
 const BATCH = 500
 
+export interface Retention {
+  readonly retention: number
+  /** The longest that a ticket may be live. */
+  longestLifetime(): number
+}
+
 /** Forgets owners older than `retention`. Their tasks then look missing to everyone. */
-export function sweepOldOwners(store: Store, retention: number, signal: AbortSignal, log: Log): void {
+export function sweepOldOwners(store: Store, { retention, longestLifetime }: Retention, signal: AbortSignal, log: Log) {
   let running = false
   const sweep = async () => {
     if (running) return
     running = true
     try {
-      const removed = await removeBefore(store, Date.now() - retention, signal)
+      const cutoff = Date.now() - retention
+      const removed = await removeWhere(store.entries(), signal, ([owned, record]) =>
+        record.createdAt < cutoff ? store.remove(owned, record) : undefined,
+      )
       if (removed > 0) log('info', 'forgot owners past their retention', { removed })
+      // An end must outlast its task, and then the last ticket that a follow-up to it was given.
+      const flagCutoff = cutoff - LONGEST_PAUSE_MS - longestLifetime()
+      await removeWhere(store.flags(), signal, ([flag, at]) => (at < flagCutoff ? store.removeFlag(flag) : undefined))
     } catch (error) {
       if (!signal.aborted) log('warn', 'cannot apply the retention', { error: errorMessage(error) })
     }
@@ -25,19 +37,22 @@ export function sweepOldOwners(store: Store, retention: number, signal: AbortSig
   repeat(Math.min(retention / 2, LONGEST_PAUSE_MS), signal, sweep)
 }
 
-async function removeBefore(store: Store, cutoff: number, signal: AbortSignal): Promise<number> {
-  let seen = 0
+/** `remove` gives nothing for an item that stays. Returns how many went. */
+async function removeWhere<T>(
+  items: AsyncIterable<T>,
+  signal: AbortSignal,
+  remove: (item: T) => Promise<void> | undefined,
+): Promise<number> {
   let removed = 0
-  let batch: Parameters<Store['remove']>[] = []
+  const batch: T[] = []
   const flush = async () => {
-    await Promise.all([breathe(), ...batch.map(([handle, holding]) => store.remove(handle, holding))])
-    removed += batch.length
-    batch = []
+    const removals = batch.splice(0).flatMap((item) => remove(item) ?? [])
+    await Promise.all([breathe(), ...removals])
+    removed += removals.length
   }
-  for await (const record of store.entries()) {
+  for await (const item of items) {
     if (signal.aborted) return removed
-    if (record[1].createdAt < cutoff) batch.push(record)
-    if (++seen % BATCH === 0) await flush()
+    if (batch.push(item) === BATCH) await flush()
   }
   await flush()
   return removed

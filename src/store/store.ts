@@ -2,23 +2,29 @@ import { join } from 'node:path'
 import type { Inputs } from '../policy/inputs.js'
 
 /** Raised with every change to the records or their keys, together with a migration. */
-export const STORE_FORMAT = 1
+export const STORE_FORMAT = 2
 
-/** An MCP session has two records: who opened it, and for which first caller it is used. */
-export const HANDLE_KINDS = ['task', 'context', 'session', 'session-use'] as const
+/** Format 2 only adds to format 1. Its number keeps out older releases, which would ignore ends and revocations. */
+export const unreadableFormat = (format: unknown) =>
+  [1, STORE_FORMAT].includes(Number(format))
+    ? undefined
+    : `store format ${format}, and this release reads formats 1 and ${STORE_FORMAT}`
+
+/** An MCP session has two records: who opened it, and for which origin it is used. */
+export const ID_KINDS = ['task', 'context', 'session', 'session-use'] as const
 
 /** An id that an agent gave out. Ids of different agents never meet. */
-export interface Handle {
-  readonly kind: (typeof HANDLE_KINDS)[number]
+export interface OwnedId {
+  readonly kind: (typeof ID_KINDS)[number]
   readonly agent: string
   readonly id: string
 }
 
-export const handleKey = ({ kind, agent, id }: Handle) => `${kind} ${agent} ${id}`
+export const idKey = ({ kind, agent, id }: OwnedId) => `${kind} ${agent} ${id}`
 
-export function parseHandleKey(key: string): Handle {
+export function parseIdKey(key: string): OwnedId {
   const [kind, agent, ...id] = key.split(' ')
-  return { kind, agent, id: id.join(' ') } as Handle
+  return { kind, agent, id: id.join(' ') } as OwnedId
 }
 
 export const embeddedPath = (dataDir: string) => join(dataDir, 'owners.mdb')
@@ -29,8 +35,8 @@ export class StoreError extends Error {
   }
 }
 
-export interface Holding {
-  /** A digest of the caller, its token's subject and the chain's first caller. */
+export interface OwnerRecord {
+  /** A key of an `Owner`. It never changes. */
   readonly owner: string
   readonly createdAt: number
   /** The skill that a task is pinned to; absent when it needs all. */
@@ -41,6 +47,14 @@ export interface Holding {
   readonly context?: string | undefined
   /** The owner's own name for a context. */
   readonly alias?: string | undefined
+  /** The chain that made a task. Absent in format 1, like the fields below. */
+  readonly chainId?: string | undefined
+  /** The id under which tickets know the task. */
+  readonly work?: string | undefined
+  /** The work that the task's caller was doing. */
+  readonly startedBy?: readonly string[] | undefined
+  /** Sends that named no task and were answered with this one, each until its ticket expires. */
+  readonly joined?: readonly { readonly work: string; readonly until: number }[] | undefined
 }
 
 /** A count that is forgotten at `expiresAt`. The two fields together name it. */
@@ -49,25 +63,65 @@ export interface Counter {
   readonly expiresAt: number
 }
 
+/** Reads, and writes that depend on them, as one step. A flag is a name that, once raised, stays raised. */
+export interface Transaction {
+  readonly flags: readonly string[]
+  readonly counter?: (Counter & { readonly limit: number }) | undefined
+  /** Made all together with one more on the counter, or not at all: not if the counter has reached its limit. */
+  readonly writes?:
+    | {
+        /** Nor if one of these, which are among `flags`, is raised. */
+        readonly unless: readonly string[]
+        readonly raise: readonly string[]
+        /** Nor if this id has an owner other than `owners`. It is not a task's. */
+        readonly claim?: { readonly id: OwnedId; readonly record: OwnerRecord; readonly owners: readonly string[] }
+      }
+    | undefined
+}
+
+/** What a transaction found, before its own writes. */
+export interface Found {
+  readonly raised: ReadonlySet<string>
+  readonly count: number
+  readonly claimedByOther: boolean
+}
+
 /** What the gateway must remember. Every method rejects with a `StoreError` when the store cannot answer. */
 export interface Store {
   /** Why it is known to be down. It recovers by itself. */
   readonly error: string | undefined
-  get(handle: Handle): Promise<Holding | undefined>
-  /** Stores durably unless the handle already has an owner, and returns the record that stands. */
-  claim(handle: Handle, holding: Holding): Promise<Holding>
-  /** Replaces the record of a handle that is already this owner's. */
-  amend(handle: Handle, holding: Holding): Promise<void>
+  /** The same for all gateways that share this store, and for no other store. */
+  readonly id: string
+  get(owned: OwnedId): Promise<OwnerRecord | undefined>
+  /** Stores durably unless the id already has an owner, and returns the record that stands. */
+  claim(owned: OwnedId, record: OwnerRecord): Promise<OwnerRecord>
+  /** Changes a record that exists, losing no parallel change. `change` may run several times. */
+  update(owned: OwnedId, change: (record: OwnerRecord) => OwnerRecord): Promise<void>
   /** Only if this is still the record that stands. */
-  remove(handle: Handle, holding: Holding): Promise<void>
+  remove(owned: OwnedId, record: OwnerRecord): Promise<void>
   /** Every record, in no order; one that is written meanwhile may be missed or given twice. */
-  entries(): AsyncIterable<[Handle, Holding]>
+  entries(): AsyncIterable<[OwnedId, OwnerRecord]>
   /** Up to `limit` ids of the owner's tasks. */
   tasksOf(agent: string, owner: string, limit: number): Promise<string[]>
-  /** Adds one unless the count has reached `limit`. Exact under parallel calls. */
-  spend(counter: Counter, limit: number): Promise<boolean>
-  /** Like `spend`, for counts that a restart may forget. */
+  /** Atomic and durable, in one round trip. */
+  transact(transaction: Transaction): Promise<Found>
+  /** Durable. Resolves to whether any of them was not yet raised. */
+  raise(flags: readonly string[], at: number): Promise<boolean>
+  /** Every flag and when it was raised, like `entries`. */
+  flags(): AsyncIterable<[string, number]>
+  removeFlag(flag: string): Promise<void>
+  /** Adds one unless the count has reached `limit`, for counts that a restart may forget. */
   count(counter: Counter, limit: number): Promise<boolean>
-  spent(counter: Counter): Promise<number>
   close(): Promise<void>
+}
+
+/** Durably adds one unless the count has reached `limit`. Exact under parallel calls. */
+export async function spend(store: Store, counter: Counter, limit: number): Promise<boolean> {
+  const found = await store.transact({ flags: [], counter: { ...counter, limit }, writes: { unless: [], raise: [] } })
+  return found.count < limit
+}
+
+export interface OpenOptions {
+  /** Leaves a store of an older format as it is, for the release that may still be using it. */
+  readonly keepFormat?: boolean
 }

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest'
 import { Routes } from '../../dist/config/routes.js'
 import { findResource, normaliseUri } from '../../dist/policy/resources.js'
 import { matchWebhook } from '../../dist/policy/webhooks.js'
-import { fillPath, fitsInPath, REST_ROUTES } from '../../dist/protocols/a2a/rest-routes.js'
+import { fillPath, fitsInPath, REST_ROUTES } from '../../dist/protocols/a2a/bindings/rest-routes.js'
 import { checkHead } from '../../dist/protocols/http/hygiene.js'
 import { fuzz, spoilt, textOf } from './fuzz.js'
 

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
+import { SessionOwnership } from '../../dist/chain/sessions.js'
 import { judgeCall } from '../../dist/gateway/a2a/judge-call.js'
-import { Ownership } from '../../dist/gateway/a2a/ownership.js'
-import { SessionOwnership } from '../../dist/gateway/mcp/session.js'
 import { ownerKey } from '../../dist/gateway/receive/asker.js'
+import { Ownership } from '../../dist/protocols/a2a/ownership.js'
 import { NOW, policyOf, scratch, verdict } from './support.js'
 
 const { store } = scratch()

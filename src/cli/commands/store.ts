@@ -1,11 +1,9 @@
 import { existsSync } from 'node:fs'
 import type { Command } from 'commander'
-import { loadConfig } from '../../config/load.js'
 import { plural, quote } from '../../core/text.js'
 import { exportStore, importStore } from '../../store/backup.js'
-import { openStore } from '../../store/open.js'
-import { embeddedPath, type Store } from '../../store/store.js'
 import { print } from '../output/formats.js'
+import { withStore } from '../with-store.js'
 
 const SHOWN_CONFLICTS = 20
 
@@ -18,7 +16,7 @@ export function registerStore(program: Command): void {
     .requiredOption('--out <file>', 'where to write')
     .action(async ({ config, out }: { config: string; out: string }) => {
       if (existsSync(out)) throw new Error(`${out} already exists`)
-      await withStore(config, true, async (opened, name) => {
+      await withStore(config, { mustExist: true, keepFormat: true }, async (opened, name) => {
         print(`Wrote ${plural(await exportStore(opened, out), 'record')} to ${out}, from ${name}.`)
       })
     })
@@ -28,7 +26,7 @@ export function registerStore(program: Command): void {
     .argument('<file>')
     .option('-c, --config <file>', 'the configuration', 'gateway.yaml')
     .action(async (file: string, { config }: { config: string }) => {
-      const conflicts = await withStore(config, false, async (opened, name) => {
+      const conflicts = await withStore(config, {}, async (opened, name) => {
         const { added, present, conflicts } = await importStore(opened, file)
         print(
           `Imported ${plural(added, 'record')} into ${name}${present > 0 ? `, which already had ${present} more` : ''}.`,
@@ -40,24 +38,4 @@ export function registerStore(program: Command): void {
       print(`${plural(conflicts.length, 'conflict')}: the store has another owner, and keeps it.`)
       for (const { kind, agent, id } of conflicts.slice(0, SHOWN_CONFLICTS)) print(`  ${kind} ${quote(id)} of ${agent}`)
     })
-}
-
-async function withStore<T>(
-  configFile: string,
-  mustExist: boolean,
-  use: (store: Store, name: string) => Promise<T>,
-): Promise<T> {
-  const config = await loadConfig(configFile)
-  // Opening would make an empty store, and an empty backup would look like a success.
-  if (mustExist && !config.store.url && !existsSync(embeddedPath(config.dataDir)))
-    throw new Error(`there is no store in ${config.dataDir}`)
-  const store = await openStore(config, () => {})
-  try {
-    return await use(
-      store,
-      config.store.url ? `the store at ${new URL(config.store.url).host}` : embeddedPath(config.dataDir),
-    )
-  } finally {
-    await store.close()
-  }
 }

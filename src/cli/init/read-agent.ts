@@ -3,7 +3,7 @@ import { unique } from '../../core/collections.js'
 import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core/json.js'
 import { fetchJson } from '../../core/net/fetch-json.js'
 import { quote } from '../../core/text.js'
-import { readUpstreamCard } from '../../protocols/a2a/cards/upstream-card.js'
+import { readUpstreamCard } from '../../protocols/cards/upstream-card.js'
 import type { FoundAgent } from './found.js'
 
 const WELL_KNOWN = ['/.well-known/agent-card.json', '/.well-known/agent.json']

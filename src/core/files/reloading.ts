@@ -12,6 +12,8 @@ export interface Reloadable<T> {
   read(): Promise<SourceFile[]>
   /** Throws when the files cannot be used. */
   build(files: SourceFile[]): T | Promise<T>
+  /** A failure may pass without a change to the files. */
+  readonly retried?: boolean
 }
 
 export interface ReloadWatcher {
@@ -39,24 +41,45 @@ export async function keepLoaded<T>(
 }
 
 /** Like `keepLoaded`, but has no value until the files can be used. */
-export function followFiles<T>(source: Reloadable<T>, watcher: ReloadWatcher): Promise<Current<T | undefined>> {
-  return keepLoaded(source, watcher).catch((error: unknown) => {
+export function followFiles<T>(
+  source: Reloadable<T>,
+  watcher: ReloadWatcher,
+  onChange: (value: T) => void,
+): Promise<Current<T | undefined>> {
+  return keepLoaded(source, watcher, onChange).catch((error: unknown) => {
     watcher.report(source.what, errorMessage(error))
     const holder: { current: T | undefined } = { current: undefined }
-    follow(source, watcher, holder, '')
+    follow(source, watcher, holder, '', onChange)
     return holder
   })
+}
+
+/** Calls `apply` with each edit of a file that has been loaded. It may name files that are yet to come, so it is retried. */
+export function followFile(
+  what: string,
+  loaded: SourceFile,
+  watcher: ReloadWatcher,
+  apply: (file: SourceFile) => Promise<void>,
+): void {
+  const build = ([file]: SourceFile[]) => apply(file as SourceFile)
+  follow(
+    { what, read: () => readFiles([loaded.name]), build, retried: true },
+    watcher,
+    { current: undefined },
+    fingerprint([loaded]),
+  )
 }
 
 function follow<T>(
   source: Reloadable<T>,
   watcher: ReloadWatcher,
-  holder: { current: T },
+  holder: { current: T | undefined },
   loaded: string,
   onChange?: (value: T) => void,
 ): void {
   let handled = loaded
   let previous = loaded
+  let failure: string | undefined
 
   async function poll() {
     const files = await source.read().catch((error: unknown) => errorMessage(error))
@@ -64,18 +87,24 @@ function follow<T>(
     // A half-written policy can be valid and lack its deny rules, so wait until two reads agree.
     const settled = seen === previous
     previous = seen
-    if (!settled || seen === handled) return
+    if (!settled || (seen === handled && !(source.retried && failure))) return
+    if (seen !== handled) failure = undefined
     handled = seen
     if (typeof files === 'string') throw new Error(files)
-    holder.current = await source.build(files)
-    onChange?.(holder.current)
+    const value = await source.build(files)
+    holder.current = value
+    onChange?.(value)
+    failure = undefined
     watcher.report(source.what)
   }
 
   const schedule = () => {
     setTimeout(async () => {
       if (watcher.signal.aborted) return
-      await poll().catch((error: unknown) => watcher.report(source.what, errorMessage(error)))
+      await poll().catch((error: unknown) => {
+        if (errorMessage(error) !== failure) watcher.report(source.what, errorMessage(error))
+        failure = errorMessage(error)
+      })
       schedule()
     }, POLL_MS).unref()
   }

@@ -15,6 +15,12 @@ export class Refresher<T> {
     private readonly onError: (error: string) => void,
   ) {}
 
+  /** The last good result, after a look-up if there has been none. */
+  async get(): Promise<T | undefined> {
+    if (this.value === undefined) await this.refresh()
+    return this.value
+  }
+
   /** Never rejects. Within the cooldown it does nothing, so callers cannot flood the source through it. */
   refresh(): Promise<void> {
     if (this.#running || Date.now() - this.#attemptedAt < this.cooldownMs) return this.#running ?? Promise.resolve()

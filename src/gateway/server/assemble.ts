@@ -2,71 +2,80 @@ import { AuditLog } from '../../audit/audit-log.js'
 import { Metrics } from '../../audit/metrics.js'
 import { openTracing } from '../../audit/tracing.js'
 import { IdentityTokens } from '../../chain/identity-token.js'
-import { Routes } from '../../config/routes.js'
-import type { Config } from '../../config/schema.js'
 import { RecentDecisions } from '../../console/recent-decisions.js'
-import type { Log } from '../../core/log.js'
-import { Authenticator } from '../../identity/authenticator.js'
-import { openIdentity } from '../../identity/open.js'
-import type { Trust } from '../../identity/spiffe/trust.js'
-import { CardSigner } from '../../protocols/a2a/cards/signatures.js'
+import { Trust } from '../../identity/spiffe/trust.js'
+import type { Policy } from '../../policy/model.js'
 import { BufferBudget } from '../../protocols/http/buffer-budget.js'
 import { sweepOldOwners } from '../../store/retention.js'
-import type { Store } from '../../store/store.js'
-import { Throttle } from '../admit/throttle.js'
-import type { Parts } from '../parts.js'
-import { OpenStreams } from '../relay/open-streams.js'
-import { CardSource } from '../upstream/card-source.js'
-import { openUpstreams } from '../upstream/upstream.js'
-import { liveKeys, livePolicy, liveShadow } from './live-files.js'
+import { LateReplies } from '../late-replies.js'
+import { OpenStreams } from '../open-streams.js'
+import type { Services } from '../services.js'
+import type { Snapshot } from '../snapshot.js'
+import { Throttle } from '../throttle.js'
+import { followCards } from './card-drift.js'
+import { liveKeys } from './live-files.js'
 import { reportMismatches } from './mismatches.js'
 import { Reloads } from './reloads.js'
+import { followSnapshots, type Snapshots, type Sources } from './snapshots.js'
 import { registerStateMetrics } from './state-metrics.js'
 
 export interface Assembly {
-  readonly parts: Parts
+  readonly services: Services
+  readonly snapshots: Snapshots
   readonly trust: Trust
   readonly reloads: Reloads
 }
 
-/** Builds the parts and joins them. Their background work ends when `signal` aborts. */
-export async function assemble(config: Config, store: Store, log: Log, signal: AbortSignal): Promise<Assembly> {
+/** Builds the services and joins them. Their background work ends when `signal` aborts. */
+export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal: AbortSignal): Promise<Assembly> {
+  const { config, store, log } = given
   const metrics = new Metrics()
   const reloads = new Reloads(signal, log, metrics)
-  let onPolicy = () => {}
-  const policy = await livePolicy(config.policies, reloads, () => onPolicy())
-  const { trust, tokens } = await openIdentity(config, reloads, log)
-  const upstreams = await openUpstreams(config, trust, reloads)
-  const useOnce = (name: string, expiresAt: number) => store.spend({ name, expiresAt }, 1)
+  const trust = await Trust.open(config, reloads)
+  const snapshots = await followSnapshots({ ...given, trust, reloads })
 
-  const parts: Parts = {
-    config,
-    policy,
-    upstreams,
+  let sawForeignStore = false
+  const services: Services = {
+    snapshot: snapshots,
     store,
     metrics,
     log,
-    shadow: config.shadowPolicies === undefined ? undefined : await liveShadow(config.shadowPolicies, reloads),
     keys: await liveKeys(config, reloads),
     tracing: await openTracing(log),
     recent: config.console && new RecentDecisions(),
-    routes: new Routes(config.upstreams),
-    authenticator: new Authenticator(config, trust.bundles, tokens, useOnce),
-    buffers: new BufferBudget(config.limits.maxBufferedBytes),
+    buffers: new BufferBudget(),
     throttle: new Throttle(store),
     identityTokens: new IdentityTokens(config.publicUrl),
-    cards: new CardSource(upstreams.values(), policy, log, signal),
-    cardSigner: new CardSigner(`${config.publicUrl}/.well-known/jwks.json`),
-    streams: new OpenStreams(config.limits.keepAliveInterval, signal),
+    streams: new OpenStreams(store, () => snapshots.current.config.limits.keepAliveInterval, signal),
+    lateReplies: new LateReplies(log, signal),
     audit: new AuditLog(config.audit.file, log),
+    onForeignStore() {
+      if (!sawForeignStore) log('warn', FOREIGN_STORE, { fix: 'give the gateways one store' })
+      sawForeignStore = true
+    },
   }
-  reportMismatches(config, policy.current, log)
-  onPolicy = () => {
-    log('info', 'policy in force', { policy: policy.current.hash })
-    reportMismatches(config, policy.current, log)
-    void parts.cards.refreshAll()
+
+  const refreshCards = followCards(snapshots, log, signal)
+  let longestLifetime = 0
+  const takeUp = (now: Snapshot) => {
+    longestLifetime = Math.max(longestLifetime, longestLifetimeIn(now.policy))
+    reportMismatches(now.config, now.policy, log)
+    refreshCards()
   }
-  if (config.store.retention) sweepOldOwners(store, config.store.retention, signal, log)
-  registerStateMetrics(parts, trust, reloads)
-  return { parts, trust, reloads }
+  takeUp(snapshots.current)
+  snapshots.onSwap((now, before) => {
+    if (now.policy !== before.policy) log('info', 'policy in force', { policy: now.policy.hash })
+    if (now.shadow === before.shadow) takeUp(now)
+  })
+  const { retention } = config.store
+  if (retention) sweepOldOwners(store, { retention, longestLifetime: () => longestLifetime }, signal, log)
+  registerStateMetrics(services, trust, reloads)
+  return { services, snapshots, trust, reloads }
 }
+
+const FOREIGN_STORE = 'a ticket names another store, so this gateway cannot see the ends and revocations of such chains'
+
+const longestLifetimeIn = ({ parties, limits }: Policy) =>
+  [...parties.values()]
+    .flatMap(({ skills }) => [...skills.values()])
+    .reduce((longest, { chainLifetime = 0 }) => Math.max(longest, chainLifetime), limits.chainLifetime)

@@ -7,6 +7,7 @@ import { createConsoleApp } from '../../console/app.js'
 import type { RecentDecisions } from '../../console/recent-decisions.js'
 import { liveKeyPair } from '../../identity/spiffe/key-pair.js'
 import type { Assembly } from './assemble.js'
+import { driftOf } from './card-drift.js'
 import { certificatesInUse } from './state-metrics.js'
 
 /** The console's own listener. */
@@ -19,7 +20,11 @@ export async function createConsole(
   const app = createConsoleApp({
     tokens,
     decisions,
-    policy: assembly.parts.policy,
+    policy: {
+      get current() {
+        return assembly.snapshots.current.policy
+      },
+    },
     status: () => statusOf(assembly, decisions, startedAt),
   })
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false })
@@ -31,25 +36,27 @@ export async function createConsole(
   return server
 }
 
-function statusOf({ parts, trust, reloads }: Assembly, decisions: RecentDecisions, startedAt: number): Status {
-  const { config, policy, shadow, cards, store, audit, streams } = parts
-  const { tokens } = parts.authenticator
-  const drifts = cards.drift()
+function statusOf({ services, trust, reloads }: Assembly, decisions: RecentDecisions, startedAt: number): Status {
+  const { store, audit, streams } = services
+  const snapshot = services.snapshot.current
+  const { config, policy, shadow, upstreams } = snapshot
+  const { tokens } = snapshot.authenticator
   return {
     publicUrl: config.publicUrl,
     startedAt,
-    policy: { hash: policy.current.hash, shadowHash: shadow?.current?.hash },
+    policy: { hash: policy.hash, shadowHash: shadow?.hash },
     reloads: [...reloads.errors].map(([what, error]) => ({ what, error })),
+    restartNeeded: reloads.restartNeeded,
     certificates: certificatesInUse(trust),
     issuers: tokens.issuers.map((one) => ({ name: one.name, issuer: one.config.issuer, error: tokens.errorOf(one) })),
-    upstreams: [...parts.upstreams.values()].map(({ name, url }) => ({
+    upstreams: [...upstreams.values()].map(({ name, url, card }) => ({
       name,
-      kind: policy.current.parties.get(name)?.kind,
+      kind: policy.parties.get(name)?.kind,
       origin: url.origin,
-      title: cards.peek(name)?.about.name,
-      error: cards.errorOf(name),
+      title: card.value?.about.name,
+      error: card.error,
       lastFailure: decisions.lastFailure(name),
-      ...(drifts.get(name) ?? { unlisted: [], unoffered: [] }),
+      ...(driftOf(snapshot, name) ?? { unlisted: [], unoffered: [] }),
     })),
     store: { kind: config.store.url ? 'shared' : 'embedded', error: store.error },
     audit: { error: audit.error },

@@ -2,17 +2,11 @@ import type { Server } from 'node:http'
 import { createServer, type Http2ServerRequest, type Http2ServerResponse, type ServerHttp2Session } from 'node:http2'
 import type { Socket } from 'node:net'
 import { type TLSSocket, Server as TlsServer } from 'node:tls'
+import type { Limits } from '../../config/schema.js'
 
 const PREFACE = 'PRI'
 const MAX_CONCURRENT_STREAMS = 1000
 const MAX_SESSION_MEGABYTES = 256
-
-export interface Http2Options {
-  readonly maxHeaderBytes: number
-  readonly headersTimeout: number
-  readonly idleTimeout: number
-  readonly pingInterval: number
-}
 
 /**
  * Adds HTTP/2, which gRPC needs, to an HTTP/1 server's port: by ALPN under TLS, and by its preface without.
@@ -21,7 +15,8 @@ export interface Http2Options {
 export function acceptHttp2(
   server: Server,
   listener: (request: Http2ServerRequest, response: Http2ServerResponse) => unknown,
-  { maxHeaderBytes, headersTimeout, idleTimeout, pingInterval }: Http2Options,
+  maxHeaderBytes: number,
+  limits: () => Limits,
 ): ReadonlySet<ServerHttp2Session> {
   const settings = { maxConcurrentStreams: MAX_CONCURRENT_STREAMS, maxHeaderListSize: maxHeaderBytes }
   const http2 = createServer({ settings, maxSessionMemory: MAX_SESSION_MEGABYTES }, (request, response) => {
@@ -33,15 +28,15 @@ export function acceptHttp2(
   http2.on('session', (session) => {
     let open = 0
     let usedAt = Date.now()
-    const firstRequest = setTimeout(() => session.destroy(), headersTimeout).unref()
+    const firstRequest = setTimeout(() => session.destroy(), limits().headersTimeout).unref()
     // A ping keeps quiet streams alive through load balancers, as a comment does for server-sent events.
     const timer = setInterval(() => {
       if (session.destroyed) return
       if (open > 0) session.ping(() => {})
       // Closing waits for a stream whose headers are half sent, and Node reports no such stream.
       else if (session.closed) session.destroy()
-      else if (Date.now() - usedAt > idleTimeout) session.close()
-    }, pingInterval).unref()
+      else if (Date.now() - usedAt > limits().idleTimeout) session.close()
+    }, limits().keepAliveInterval).unref()
     sessions.add(session)
     session.on('close', () => {
       clearInterval(timer)
@@ -69,7 +64,7 @@ export function acceptHttp2(
   server.on(event, (socket: TLSSocket) => {
     if (secure) return route(socket, socket.alpnProtocol === 'h2')
     const drop = () => socket.destroy()
-    const timer = setTimeout(drop, headersTimeout).unref()
+    const timer = setTimeout(drop, limits().headersTimeout).unref()
     socket.on('error', drop).on('end', drop)
     socket.once('data', (first: Buffer) => {
       clearTimeout(timer)

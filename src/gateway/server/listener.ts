@@ -8,12 +8,12 @@ import type { SecureContextOptions } from 'node:tls'
 import { getRequestListener, type HttpBindings } from '@hono/node-server'
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response'
 import { Hono } from 'hono'
-import { listensWithTls, takesCertificates } from '../../config/schema.js'
+import { type Limits, listensWithTls, takesCertificates } from '../../config/schema.js'
 import type { Trust } from '../../identity/spiffe/trust.js'
 import { Wire } from '../../protocols/http/wire.js'
 import { METADATA_PATH, resourceMetadata } from '../../protocols/mcp/resource-metadata.js'
-import { handle } from '../handle.js'
-import type { Parts } from '../parts.js'
+import { handle } from '../pipeline.js'
+import type { Assembly } from './assemble.js'
 import { acceptHttp2 } from './http2.js'
 import { answerUnreadable } from './unreadable.js'
 
@@ -25,17 +25,19 @@ export interface Listener {
 }
 
 /** The listener that callers reach. */
-export function createListener(parts: Parts, trust: Trust): Listener {
-  const { limits } = parts.config
+export function createListener({ services, snapshots, trust }: Assembly): Listener {
+  const { config: started } = snapshots.current
+  const limits = () => snapshots.current.config.limits
   const app = new Hono<{ Bindings: HttpBindings }>()
-  app.get('/.well-known/jwks.json', (c) => c.json(parts.keys.current.jwks, 200, { 'cache-control': 'max-age=60' }))
+  app.get('/.well-known/jwks.json', (c) => c.json(services.keys.current.jwks, 200, { 'cache-control': 'max-age=60' }))
   app.get(`${METADATA_PATH}/*`, (c) => {
-    const metadata = resourceMetadata(parts.config, parts.routes, c.req.path.slice(METADATA_PATH.length))
+    const { config, routes } = snapshots.current
+    const metadata = resourceMetadata(config, routes, c.req.path.slice(METADATA_PATH.length))
     return metadata ? c.json(metadata, 200, { 'cache-control': 'max-age=60' }) : c.body(null, 404)
   })
   // Hono normalises paths and joins headers, so the pipeline reads Node's own request.
   app.all('*', async ({ env }) => {
-    await handle(parts, new Wire(env.incoming, env.outgoing, limits))
+    await handle(services, new Wire(env.incoming, env.outgoing, limits()))
     return RESPONSE_ALREADY_SENT
   })
   const edge = getRequestListener(
@@ -46,29 +48,25 @@ export function createListener(parts: Parts, trust: Trust): Listener {
 
   const options: ServerOptions = {
     maxHeaderSize: MAX_HEADER_BYTES,
-    headersTimeout: limits.headersTimeout,
-    requestTimeout: limits.headersTimeout + limits.bodyTimeout + 5000,
-    keepAliveTimeout: limits.idleTimeout,
-    connectionsCheckingInterval: Math.min(1000, limits.headersTimeout),
+    ...timeouts(started.limits),
+    connectionsCheckingInterval: Math.min(1000, started.limits.headersTimeout),
   }
-  const withHttp2 = (server: Server): Listener => ({
-    server: server.on('clientError', answerUnreadable),
-    sessions: acceptHttp2(server, edge, {
-      maxHeaderBytes: MAX_HEADER_BYTES,
-      headersTimeout: limits.headersTimeout,
-      idleTimeout: limits.idleTimeout,
-      pingInterval: limits.keepAliveInterval,
-    }),
-  })
-  if (!listensWithTls(parts.config)) return withHttp2(createHttpServer(options, edge))
+  const withHttp2 = (server: Server): Listener => {
+    snapshots.onSwap(({ config }) => Object.assign(server, timeouts(config.limits)))
+    return {
+      server: server.on('clientError', answerUnreadable),
+      sessions: acceptHttp2(server, edge, MAX_HEADER_BYTES, limits),
+    }
+  }
+  if (!listensWithTls(started)) return withHttp2(createHttpServer(options, edge))
 
   const server = createHttpsServer(
     {
       ...options,
       ...secureContext(trust),
-      handshakeTimeout: limits.headersTimeout,
+      handshakeTimeout: started.limits.headersTimeout,
       // Certificates are judged per request, so that a refusal can say why and public cards need none.
-      requestCert: takesCertificates(parts.config),
+      requestCert: takesCertificates(started),
       rejectUnauthorized: false,
       // HTTP/1.1 is the faster one here, so only clients that need HTTP/2 get it.
       ALPNProtocols: ['http/1.1', 'h2'],
@@ -79,6 +77,12 @@ export function createListener(parts: Parts, trust: Trust): Listener {
   trust.onChange(() => server.setSecureContext(secureContext(trust)))
   return withHttp2(server)
 }
+
+const timeouts = ({ headersTimeout, bodyTimeout, idleTimeout }: Limits) => ({
+  headersTimeout,
+  requestTimeout: headersTimeout + bodyTimeout + 5000,
+  keepAliveTimeout: idleTimeout,
+})
 
 const secureContext = ({ serverPair, bundles }: Trust): SecureContextOptions => ({
   ...serverPair,

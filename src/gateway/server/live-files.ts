@@ -34,8 +34,12 @@ export function livePolicy(path: string, watcher: ReloadWatcher, onChange: (poli
 }
 
 /** A broken shadow is reported, but never keeps the gateway from starting. */
-export function liveShadow(path: string, watcher: ReloadWatcher): Promise<Current<Policy | undefined>> {
-  return followFiles({ what: 'shadow policy', read: () => readPolicyFiles(path), build: compile }, watcher)
+export function liveShadow(
+  path: string,
+  watcher: ReloadWatcher,
+  onChange: (policy: Policy) => void,
+): Promise<Current<Policy | undefined>> {
+  return followFiles({ what: 'shadow policy', read: () => readPolicyFiles(path), build: compile }, watcher, onChange)
 }
 
 export async function liveKeys({ keys, dataDir }: Config, watcher: ReloadWatcher): Promise<Current<KeySet>> {

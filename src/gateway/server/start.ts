@@ -1,7 +1,9 @@
 import { setMaxListeners } from 'node:events'
+import { readFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { loadConfig } from '../../config/load.js'
+import { parseConfig } from '../../config/load.js'
 import type { Config } from '../../config/schema.js'
+import type { SourceFile } from '../../core/files/yaml-file.js'
 import { type Log, logToStderr } from '../../core/log.js'
 import { openStore } from '../../store/open.js'
 import type { Store } from '../../store/store.js'
@@ -25,12 +27,13 @@ export async function startGateway(
   configFile: string,
   { log = logToStderr }: { log?: Log } = {},
 ): Promise<RunningGateway> {
-  const config = await loadConfig(configFile)
+  const file = { name: configFile, bytes: await readFile(configFile) }
+  const config = parseConfig(file)
   const store = await openStore(config, log)
   const lifetime = new AbortController()
   setMaxListeners(0, lifetime.signal)
   try {
-    return await start(config, store, log, lifetime)
+    return await start(file, config, store, log, lifetime)
   } catch (error) {
     lifetime.abort()
     await store.close()
@@ -38,11 +41,17 @@ export async function startGateway(
   }
 }
 
-async function start(config: Config, store: Store, log: Log, lifetime: AbortController): Promise<RunningGateway> {
-  const assembly = await assemble(config, store, log, lifetime.signal)
-  const { parts, trust } = assembly
+async function start(
+  file: SourceFile,
+  config: Config,
+  store: Store,
+  log: Log,
+  lifetime: AbortController,
+): Promise<RunningGateway> {
+  const assembly = await assemble({ file, config, store, log }, lifetime.signal)
+  const { services, snapshots, trust } = assembly
   let closing: Promise<void> | undefined
-  const listener = createListener(parts, trust)
+  const listener = createListener(assembly)
   // An outage hits every replica alike, and 503 says more than a refused connection. But a replica that has never
   // reached its store may have a wrong password, and must not replace one that works.
   let storeWorked = !store.error
@@ -50,8 +59,9 @@ async function start(config: Config, store: Store, log: Log, lifetime: AbortCont
     storeWorked ||= !store.error
     return storeWorked && !closing && listener.server.listening && (!config.workloadApi || trust.hasSvid)
   }
-  const admin = createAdmin(parts.metrics, isReady)
-  const consoleServer = config.console && parts.recent && (await createConsole(config.console, assembly, parts.recent))
+  const admin = createAdmin(services.metrics, isReady)
+  const consoleServer =
+    config.console && services.recent && (await createConsole(config.console, assembly, services.recent))
   lifetime.signal.addEventListener('abort', () => {
     for (const server of [listener.server, admin, consoleServer]) server?.close().closeAllConnections()
   })
@@ -63,18 +73,22 @@ async function start(config: Config, store: Store, log: Log, lifetime: AbortCont
     adminPort,
     consolePort,
     publicUrl: config.publicUrl,
-    policy: parts.policy.current.hash,
+    policy: snapshots.current.policy.hash,
   })
 
   const close = async () => {
     log('info', 'stopping')
     // Load balancers need a moment to notice, and calls that they send meanwhile must still work.
-    await sleep(config.shutdown.delay)
-    parts.streams.stopAll()
-    await drain(listener, config.shutdown.timeout)
+    const { delay, timeout } = snapshots.current.config.shutdown
+    await sleep(delay)
+    services.streams.stopAll()
+    const deadline = performance.now() + timeout
+    await drain(listener, timeout)
+    // A send whose caller has left still needs its task's owner stored.
+    while (services.lateReplies.all.size > 0 && performance.now() < deadline) await sleep(LAST_RECORDS_MS)
     lifetime.abort()
     await sleep(LAST_RECORDS_MS)
-    await Promise.all([parts.audit.close(), parts.tracing?.close()])
+    await Promise.all([services.audit.close(), services.tracing?.close()])
     await store.close()
   }
   return { port, adminPort, consolePort, close: () => (closing ??= close()) }

@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto'
 import type { Trust } from '../../identity/spiffe/trust.js'
-import type { Parts } from '../parts.js'
+import type { Services } from '../services.js'
+import { driftOf } from './card-drift.js'
 import type { Reloads } from './reloads.js'
 
 /** The listener's certificate, and the root of each bundle that lasts longest. */
@@ -20,23 +21,36 @@ export function certificatesInUse({ serverPair, bundles }: Trust): { what: strin
 }
 
 /** Gauges that are read when they are scraped. */
-export function registerStateMetrics(parts: Parts, trust: Trust, reloads: Reloads): void {
-  const { metrics, policy, streams, cards, audit, store } = parts
-  const { tokens } = parts.authenticator
+export function registerStateMetrics(services: Services, trust: Trust, reloads: Reloads): void {
+  const { metrics, snapshot, streams, lateReplies, audit, store } = services
   const single = (name: string, help: string, read: () => number) => metrics.gauge(name, help, [], () => [[{}, read()]])
 
   single('hopward_open_streams', 'Streams being relayed.', () => streams.all.size)
+  single(
+    'hopward_late_replies',
+    'Sends that are still followed after their callers have gone.',
+    () => lateReplies.all.size,
+  )
+  single('hopward_restart_needed', '1 while an edit to gateway.yaml needs a restart.', () =>
+    Math.min(reloads.restartNeeded.length, 1),
+  )
   single('hopward_audit_failing', '1 while the audit log cannot be written.', () => (audit.error ? 1 : 0))
   single('hopward_store_up', '1 while the store answers.', () => (store.error ? 0 : 1))
-  metrics.gauge('hopward_policy_info', 'The policy in force.', ['hash'], () => [[{ hash: policy.current.hash }, 1]])
+  metrics.gauge('hopward_policy_info', 'The policy in force.', ['hash'], () => [
+    [{ hash: snapshot.current.policy.hash }, 1],
+  ])
   metrics.gauge('hopward_reload_failing', '1 while changed files are unusable and older ones hold.', ['what'], () =>
     [...reloads.errors].map(([what, error]) => [{ what }, error ? 1 : 0]),
   )
-  metrics.gauge('hopward_issuer_up', '1 when the latest call to an issuer worked.', ['issuer'], () =>
-    tokens.issuers.map((one) => [{ issuer: one.name }, tokens.errorOf(one) ? 0 : 1]),
-  )
+  metrics.gauge('hopward_issuer_up', '1 when the latest call to an issuer worked.', ['issuer'], () => {
+    const { tokens } = snapshot.current.authenticator
+    return tokens.issuers.map((one) => [{ issuer: one.name }, tokens.errorOf(one) ? 0 : 1])
+  })
   metrics.gauge('hopward_card_drift', "Skills on an agent's card that the policy lacks.", ['target'], () =>
-    [...cards.drift()].map(([target, { unlisted }]) => [{ target }, unlisted.length]),
+    [...snapshot.current.upstreams.keys()].flatMap((target) => {
+      const drift = driftOf(snapshot.current, target)
+      return drift ? [[{ target }, drift.unlisted.length] as const] : []
+    }),
   )
   metrics.gauge(
     'hopward_certificate_start_timestamp_seconds',

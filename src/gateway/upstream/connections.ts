@@ -11,10 +11,7 @@ export class Connections {
   readonly #pools = new Map<string, Pool>()
   readonly #channels = new Map<string, GrpcChannel>()
 
-  constructor(
-    private readonly maxReplyBytes: number,
-    private readonly tls?: TlsIdentity,
-  ) {}
+  constructor(private readonly tls?: TlsIdentity) {}
 
   pool(origin: string): Pool {
     // No cap on connections, because each open stream holds one. `httpCall` keeps the time.
@@ -25,8 +22,8 @@ export class Connections {
     )
   }
 
-  channel(url: URL): GrpcChannel {
-    return entry(this.#channels, url.origin, () => new GrpcChannel(url, this.maxReplyBytes, this.tls))
+  channel(url: URL, maxReplyBytes: number): GrpcChannel {
+    return entry(this.#channels, `${url.origin} ${maxReplyBytes}`, () => new GrpcChannel(url, maxReplyBytes, this.tls))
   }
 
   /** `close` lets calls finish; `destroy` does not. */

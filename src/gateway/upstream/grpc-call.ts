@@ -1,29 +1,8 @@
 import { Metadata, type StatusObject, status } from '@grpc/grpc-js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
+import type { GrpcReply, GrpcRequest, GrpcStatus, Waiter } from '../../protocols/http/channel.js'
 import type { GrpcChannel } from './grpc-channel.js'
-import { type Headers, timedOut, type Waiter } from './http-call.js'
-
-export interface GrpcStatus {
-  readonly code: number
-  readonly message: string
-  readonly details?: Uint8Array | undefined
-}
-
-export interface GrpcRequest {
-  readonly path: string
-  readonly headers: Headers
-  readonly message: Buffer
-  readonly streaming: boolean
-  /** The caller's own, or infinity. */
-  readonly deadline: number
-}
-
-export interface GrpcReply {
-  readonly headers: Record<string, string>
-  /** Messages, then a status if it is not OK. A refusal stands for a status that the caller must not see. */
-  readonly items: AsyncIterable<Buffer | GrpcStatus | Refusal>
-  cancel(): void
-}
+import { timedOut } from './http-call.js'
 
 /** Resolves once the agent has begun to answer. */
 export function grpcCall(channel: GrpcChannel, request: GrpcRequest, timeout: number, waiter: Waiter) {

@@ -3,30 +3,7 @@ import { Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage, joinChunks } from '../../core/text.js'
-
-export type Headers = Record<string, string>
-
-export interface HttpRequest {
-  readonly method: string
-  readonly path: string
-  readonly headers: Headers
-  readonly body?: string | undefined
-}
-
-export interface HttpReply {
-  readonly status: number
-  readonly headers: IncomingHttpHeaders
-  /** An event stream is handed over as it starts; anything else, once it is whole. */
-  readonly body: Buffer | Readable
-}
-
-/** Whoever waits for the reply. */
-export interface Waiter {
-  /** Calls `listener` when the caller leaves, at once if it already has. Returns how to stop listening. */
-  onGone(listener: () => void): () => void
-  /** A refusal when there is no room for a reply of this size. */
-  hold(which: 'reply', size: number): Refusal | undefined
-}
+import type { HttpReply, HttpRequest, Tap, Waiter } from '../../protocols/http/channel.js'
 
 export interface CallLimits {
   readonly timeout: number
@@ -48,26 +25,35 @@ export function httpCall(
   request: HttpRequest,
   { timeout, maxReplyBytes }: CallLimits,
   waiter: Waiter,
+  tap?: Tap,
 ): Promise<HttpReply | Refusal> {
   return new Promise((resolve) => {
     let controller: Dispatcher.DispatchController | undefined
     let abandoned: Error | undefined
+    let tapped = false
+    let over = false
     let stream: Readable | undefined
     let stopListening: (() => void) | undefined
     let status = 0
     let headers: IncomingHttpHeaders = {}
     let size = 0
-    const chunks: Buffer[] = []
+    let chunks: Buffer[] = []
 
     const settle = (outcome: HttpReply | Refusal) => {
       clearTimeout(timer)
       stopListening?.()
       resolve(outcome)
     }
+    const hangUpIfUnread = () => {
+      if (!abandoned || over) return
+      if (tapped) controller?.resume()
+      else controller?.abort(abandoned)
+    }
     const abandon = (refusal: Refusal) => {
       abandoned = new Error(refusal.fields.detail)
+      chunks = []
       settle(refusal)
-      controller?.abort(abandoned)
+      hangUpIfUnread()
     }
     const timer = setTimeout(() => abandon(timedOut(timeout)), timeout)
     stopListening = waiter.onGone(() => abandon(callerLeft))
@@ -76,16 +62,24 @@ export function httpCall(
     dispatcher.dispatch(request, {
       onRequestStart(started) {
         controller = started
-        if (abandoned) started.abort(abandoned)
+        if (abandoned) return started.abort(abandoned)
+        tapped = tap !== undefined
+        tap?.sent(() => {
+          tapped = false
+          hangUpIfUnread()
+        })
       },
       onResponseStart(control, statusCode, replyHeaders) {
         status = statusCode
         headers = replyHeaders
-        if (status !== 200 || !/^text\/event-stream\s*(?:;|$)/i.test(String(headers['content-type']))) return
+        const isStream = status === 200 && /^text\/event-stream\s*(?:;|$)/i.test(String(headers['content-type']))
+        tap?.head(status, isStream)
+        if (!isStream || abandoned) return
         stream = new Readable({
           read: () => control.resume(),
           destroy(error, done) {
-            if (!this.readableEnded) control.abort(error ?? new Error('the stream was closed'))
+            abandoned ??= error ?? new Error('the stream was closed')
+            hangUpIfUnread()
             done(error)
           },
         })
@@ -94,6 +88,8 @@ export function httpCall(
         settle({ status, headers, body: stream })
       },
       onResponseData(control, chunk) {
+        tap?.data(chunk)
+        if (abandoned) return
         if (stream) {
           if (!stream.push(chunk)) control.pause()
           return
@@ -107,10 +103,14 @@ export function httpCall(
         else chunks.push(chunk)
       },
       onResponseEnd() {
+        over = true
+        tap?.end()
         if (stream) stream.push(null)
         else settle({ status, headers, body: joinChunks(chunks) })
       },
       onResponseError(_, error) {
+        over = true
+        tap?.end()
         if (stream) stream.destroy(error)
         else settle(upstreamFailed(errorMessage(error)))
       },

@@ -37,16 +37,15 @@ export class TlsConnections {
   private constructor(
     private readonly config: TlsConfig,
     private readonly trust: Trust,
-    private readonly maxReplyBytes: number,
   ) {}
 
-  static async open(name: string, config: TlsConfig, trust: Trust, maxReplyBytes: number, watcher: ReloadWatcher) {
-    const self = new TlsConnections(config, trust, maxReplyBytes)
+  static async open(name: string, config: TlsConfig, trust: Trust, watcher: ReloadWatcher) {
+    const self = new TlsConnections(config, trust)
     const { ca, cert, key } = config
     const changed = () => self.#materialChanged()
     if (cert && key) self.#ownPair = await liveKeyPair(`certificate for ${name}`, { cert, key }, watcher, changed)
     if (ca) self.#ca = await keepFileLoaded(`ca of ${name}`, ca, parseBundle, watcher, changed)
-    if (config.spiffeId) trust.onChange(changed)
+    if (config.spiffeId) watcher.signal.addEventListener('abort', trust.onChange(changed))
     repeat(CHECK_MS, watcher.signal, () => self.#review())
     watcher.signal.addEventListener('abort', () => {
       for (const connections of self.#all) void connections.end('destroy')
@@ -59,6 +58,12 @@ export class TlsConnections {
     return this.#newest
   }
 
+  /** Resolves once the calls under way have finished. */
+  async drain(): Promise<void> {
+    this.#newest = undefined
+    await Promise.all([...this.#all].map((connections) => connections.end('close')))
+  }
+
   #begin(): Connections {
     const { spiffeId } = this.config
     const bundle = spiffeId
@@ -67,7 +72,7 @@ export class TlsConnections {
     const pair = this.#ownPair?.current ?? (spiffeId ? this.trust.clientPair : undefined)
     // A pinned agent with no bundle gets an empty list: without one, Node trusts the system's CAs.
     const ca = bundle?.roots.map(String) ?? (spiffeId ? [] : undefined)
-    const connections: Connections = new Connections(this.maxReplyBytes, {
+    const connections: Connections = new Connections({
       context: createSecureContext({ ...pair, ca }),
       verify: (host, certificate) => {
         if (!spiffeId) return checkServerIdentity(host, certificate)

@@ -1,62 +1,96 @@
-import type { Config, UpstreamConfig } from '../../config/schema.js'
-import type { Current, ReloadWatcher } from '../../core/files/reloading.js'
+import { isDeepStrictEqual } from 'node:util'
+import type { Permit } from '../../chain/authorize.js'
+import type { Limits, UpstreamConfig } from '../../config/schema.js'
+import type { Current } from '../../core/files/reloading.js'
 import { fetchJson } from '../../core/net/fetch-json.js'
+import { Refresher } from '../../core/net/refresher.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
-import type { Trust } from '../../identity/spiffe/trust.js'
-import { Connections } from './connections.js'
-import { type GrpcReply, type GrpcRequest, grpcCall } from './grpc-call.js'
-import { type Headers, type HttpReply, type HttpRequest, httpCall, type Waiter } from './http-call.js'
-import { TlsConnections } from './tls-connections.js'
+import type { UpstreamCard } from '../../protocols/cards/upstream-card.js'
+import type { Channel, Headers, Waiter } from '../../protocols/http/channel.js'
+import type { Call, Exchange } from '../../protocols/protocol.js'
+import { fetchCard } from './agent-card.js'
+import type { Connections } from './connections.js'
+import { grpcCall } from './grpc-call.js'
+import { httpCall } from './http-call.js'
+
+const CARD_RETRY_MS = 1000
 
 /** A configured agent or MCP server: the only addresses to which calls are sent. */
 export class Upstream {
   readonly url: URL
-  readonly restUrl: URL | undefined
+  /** The agent's own card. While the agent is down, the last good one stays. */
+  readonly card: Refresher<UpstreamCard>
+  readonly #restUrl: URL | undefined
   readonly #grpcUrl: URL | undefined
-  readonly #limits
+  readonly #connections: Current<Connections>
 
   constructor(
     readonly name: string,
     readonly config: UpstreamConfig,
-    private readonly connections: Current<Connections>,
-    maxReplyBytes: number,
+    connections: Current<Connections>,
+    onCardError: (error: string) => void,
   ) {
     this.url = new URL(config.url)
-    this.restUrl = config.restUrl ? new URL(config.restUrl) : undefined
+    this.#restUrl = config.restUrl ? new URL(config.restUrl) : undefined
     this.#grpcUrl = config.grpcUrl ? new URL(config.grpcUrl) : undefined
-    this.#limits = { timeout: config.timeout, maxReplyBytes }
+    this.#connections = connections
+    const read = (url: URL) =>
+      fetchJson(connections.current.pool(url.origin), url, { headers: { ...config.headers, 'a2a-version': '1.0' } })
+    this.card = new Refresher(() => fetchCard(config, read), CARD_RETRY_MS, onCardError)
   }
 
-  call(origin: string, request: HttpRequest, waiter: Waiter): Promise<HttpReply | Refusal> {
-    return httpCall(this.connections.current.pool(origin), request, this.#limits, waiter)
+  /** After a reload, an agent that is still where it was keeps its card. */
+  inheritCard({ config, card }: Upstream): void {
+    const source = ({ url, cardUrl, cardKeys }: UpstreamConfig) => [url, cardUrl, cardKeys]
+    if (isDeepStrictEqual(source(config), source(this.config))) this.card.value = card.value
   }
 
-  async callGrpc(request: GrpcRequest, waiter: Waiter): Promise<GrpcReply | Refusal> {
-    if (!this.#grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
-    return grpcCall(this.connections.current.channel(this.#grpcUrl), request, this.config.timeout, waiter)
-  }
-
-  fetchJson(url: URL, headers: Headers): Promise<unknown> {
-    return fetchJson(this.connections.current.pool(url.origin), url, {
-      headers: { ...this.config.headers, ...headers },
-    })
+  /** The only way in. The channel goes to the call that the permit holds, and to nothing else. */
+  send<Reply>(
+    permit: Permit<Call<Reply>>,
+    exchange: Exchange,
+    caller: Waiter & { readonly limits: Limits },
+    onwardHeaders: () => Promise<Headers>,
+  ): Promise<Reply | Refusal> {
+    if (permit.allows[0].target.name !== this.name) throw new Error(`the permit is not for ${this.name}`)
+    const limits = { timeout: this.config.timeout, maxReplyBytes: caller.limits.maxReplyBytes }
+    const open = (waiter: Waiter, makeHeaders: () => Promise<Headers>): Channel => {
+      let made: Promise<Headers> | undefined
+      const withOnward = async <Request extends { headers: Headers }>(request: Request) => {
+        made ??= makeHeaders()
+        return { ...request, headers: { ...(await made), ...request.headers } }
+      }
+      return {
+        url: this.url,
+        restUrl: this.#restUrl,
+        attended: waiter === caller,
+        http: async (origin, request, tap) => {
+          const whole = await withOnward(request)
+          return httpCall(this.#connections.current.pool(origin), whole, limits, waiter, tap)
+        },
+        grpc: async (request) => {
+          if (!this.#grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
+          const whole = await withOnward(request)
+          return grpcCall(
+            this.#connections.current.channel(this.#grpcUrl, limits.maxReplyBytes),
+            whole,
+            limits.timeout,
+            waiter,
+          )
+        },
+        unattended: (signal) =>
+          open(until(signal), async () => ({ ...(await onwardHeaders()), 'hopward-lookup': exchange.decisionId })),
+      }
+    }
+    return permit.call.forward(open(caller, onwardHeaders), exchange)
   }
 }
 
-export async function openUpstreams(
-  config: Config,
-  trust: Trust,
-  watcher: ReloadWatcher,
-): Promise<Map<string, Upstream>> {
-  const { maxReplyBytes } = config.limits
-  const plain = { current: new Connections(maxReplyBytes) }
-  watcher.signal.addEventListener('abort', () => void plain.current.end('destroy'))
-  const upstreams = new Map<string, Upstream>()
-  for (const [name, upstream] of Object.entries(config.upstreams)) {
-    const connections = upstream.tls
-      ? await TlsConnections.open(name, upstream.tls, trust, maxReplyBytes, watcher)
-      : plain
-    upstreams.set(name, new Upstream(name, upstream, connections, maxReplyBytes))
-  }
-  return upstreams
-}
+const until = (signal: AbortSignal): Waiter => ({
+  onGone(listener) {
+    if (signal.aborted) listener()
+    signal.addEventListener('abort', listener)
+    return () => signal.removeEventListener('abort', listener)
+  },
+  hold: () => undefined,
+})

@@ -13,7 +13,7 @@ const FIRST_SVID_TIMEOUT_MS = 60_000
 export class Trust {
   readonly bundles: { current: TrustBundles } = { current: new Map() }
   readonly #fileBundles = new Map<string, TrustBundle>()
-  readonly #listeners: (() => void)[] = []
+  readonly #listeners = new Set<() => void>()
   #filePair: Current<KeyPair> | undefined
   #x509: X509State | undefined
   #jwtKeys = new Map<string, SigningKeys>()
@@ -47,8 +47,10 @@ export class Trust {
     return this.#x509 !== undefined
   }
 
-  onChange(listener: () => void): void {
-    this.#listeners.push(listener)
+  /** Returns how to stop listening. */
+  onChange(listener: () => void): () => void {
+    this.#listeners.add(listener)
+    return () => this.#listeners.delete(listener)
   }
 
   async #follow({ socket, spiffeId }: NonNullable<Config['workloadApi']>, withJwt: boolean, watcher: ReloadWatcher) {

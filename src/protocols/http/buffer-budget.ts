@@ -13,9 +13,7 @@ export class BufferBudget {
   #total = 0
   readonly #byCaller = new Map<string, number>()
 
-  constructor(private readonly capacity: number) {}
-
-  lease(caller: string): Lease {
+  lease(caller: string, capacity: number): Lease {
     let held = 0
     const add = (bytes: number) => {
       const callers = (this.#byCaller.get(caller) ?? 0) + bytes
@@ -28,8 +26,7 @@ export class BufferBudget {
     const fits = (inUse: number, bytes: number, room: number) => inUse === held || inUse + bytes <= room
     return {
       take: (bytes) => {
-        const ok =
-          fits(this.#total, bytes, this.capacity) && fits(this.#byCaller.get(caller) ?? 0, bytes, this.capacity / 2)
+        const ok = fits(this.#total, bytes, capacity) && fits(this.#byCaller.get(caller) ?? 0, bytes, capacity / 2)
         if (ok) add(bytes)
         return ok
       },

@@ -53,7 +53,7 @@ export function readMessage(envelope: JsonObject): McpCall | Refusal {
   delete objectOr(objectOr(capabilities).extensions)[TASKS_EXTENSION]
   return {
     operation: method,
-    intent: items.length > 0 ? known.intent : 'preview',
+    intent: known.names && items.length === 0 ? 'preview' : known.intent,
     items,
     message: { jsonrpc, id, method, params },
     arguments: objectOr(params).arguments,

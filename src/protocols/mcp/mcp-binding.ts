@@ -1,9 +1,8 @@
 import type { OutgoingHttpHeaders } from 'node:http'
 import { writeJson } from '../../core/json.js'
 import { malformed, Refusal } from '../../core/refusal.js'
-import type { Headers, HttpReply } from '../../gateway/upstream/http-call.js'
-import type { Upstream } from '../../gateway/upstream/upstream.js'
 import type { Binding, EventSink } from '../http/binding.js'
+import type { Channel, Headers, HttpReply } from '../http/channel.js'
 import { readJsonBody } from '../http/hygiene.js'
 import { type RpcId, readEnvelope, rpcCode, rpcId } from '../http/json-rpc.js'
 import { isId } from '../http/shape.js'
@@ -62,12 +61,13 @@ export class McpBinding implements Binding {
     }
     return body.length > 0
       ? malformed('envelope', 'Only a POST has a body.')
-      : { operation, intent: 'preview', items: [] }
+      : { operation, intent: this.wire.method === 'DELETE' ? 'close' : 'preview', items: [] }
   }
 
-  forward(upstream: Upstream, { message }: McpCall, headers: Headers): Promise<HttpReply | Refusal> {
-    const { origin, pathname, search } = upstream.url
-    headers.accept = 'application/json, text/event-stream'
+  forward(channel: Channel, { message }: McpCall, resumeFrom: string | undefined): Promise<HttpReply | Refusal> {
+    const { origin, pathname, search } = channel.url
+    const headers: Headers = { accept: 'application/json, text/event-stream' }
+    if (resumeFrom !== undefined) headers['last-event-id'] = resumeFrom
     if (this.#revision) headers['mcp-protocol-version'] = this.#revision
     if (this.session) headers['mcp-session-id'] = this.session
     if (message) {
@@ -75,7 +75,7 @@ export class McpBinding implements Binding {
       writeMirrors(this.wire, message, this.stateless, headers)
     }
     const request = { method: this.wire.method, path: pathname + search, headers, body: message && writeJson(message) }
-    return upstream.call(origin, request, this.wire)
+    return channel.http(origin, request)
   }
 
   openStream(headers: OutgoingHttpHeaders): EventSink<SseEvent> {

@@ -34,7 +34,7 @@ export const METHODS = new Map<string, Method>([
   ['prompts/get', method('work', 'prompt', { name: 'id', arguments: 'object', ...retry })],
   ['resources/read', method('work', 'resource', { uri: 'text', ...retry })],
   ['resources/subscribe', method('work', 'resource', { uri: 'text' })],
-  ['resources/unsubscribe', method('observe', 'resource', { uri: 'text' })],
+  ['resources/unsubscribe', method('cancel', 'resource', { uri: 'text' })],
   [
     'completion/complete',
     method('manage', 'reference', {
@@ -56,7 +56,7 @@ export const METHODS = new Map<string, Method>([
   ],
   ['notifications/initialized', preview()],
   ['notifications/roots/list_changed', preview()],
-  ['notifications/cancelled', preview({ requestId: 'any', reason: 'any' })],
+  ['notifications/cancelled', method('close', undefined, { requestId: 'any', reason: 'any' })],
   ['notifications/progress', preview({ progressToken: 'any', progress: 'any', total: 'any', message: 'any' })],
 ])
 

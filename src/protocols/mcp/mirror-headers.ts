@@ -1,6 +1,6 @@
 import { type JsonObject, objectOr } from '../../core/json.js'
 import { malformed, type Refusal } from '../../core/refusal.js'
-import type { Headers } from '../../gateway/upstream/http-call.js'
+import type { Headers } from '../http/channel.js'
 import type { Wire } from '../http/wire.js'
 
 const ENCODED = /^=\?base64\?(.*)\?=$/

@@ -1,0 +1,120 @@
+import { Refusal } from '../core/refusal.js'
+import { type Allow, decide } from '../policy/decide.js'
+import { type AuthorizationRequest, ENDINGS, type Facts } from '../policy/facts.js'
+import type { Policy } from '../policy/model.js'
+import type { Store, Transaction } from '../store/store.js'
+import { type ChainState, gatherAndCharge } from './state.js'
+import type { TaskRef, Ticket } from './ticket.js'
+
+/** The facts that come from the connection, and are the same for all that a call asks. */
+export type CallerFacts = Pick<Facts, 'now' | 'caller' | 'scopes' | 'chain' | 'target'>
+
+/** A call, as far as its decision and its chain are concerned. */
+export interface Authorizable {
+  /** What it does, then each further thing that it names. All must be allowed. */
+  readonly requests: readonly [AuthorizationRequest, ...AuthorizationRequest[]]
+  /** The task that it acts on. */
+  readonly task?: TaskRef | undefined
+  /** It continues or follows that task, so the task's chain must not have been revoked. */
+  readonly followsTask?: boolean
+  /** Written in one step with the chain's charge, and only if the call is allowed. */
+  readonly writes?: Partial<Pick<NonNullable<Transaction['writes']>, 'raise' | 'claim'>> | undefined
+}
+
+/** Proof that this very call was allowed and charged. Only `authorize` makes one, and an upstream takes nothing else. */
+class Permit<Call> {
+  declare private readonly madeByAuthorize: true
+
+  constructor(
+    readonly call: Call,
+    /** One for each of its requests. */
+    readonly allows: Allows,
+  ) {}
+}
+
+export type { Permit }
+
+export type Allows = readonly [Allow, ...Allow[]]
+
+export interface Verdict<Outcome> {
+  /** Of the request that settled it. */
+  readonly facts: Facts
+  /** Of the call's first request. */
+  readonly first: Facts
+  readonly outcome: Outcome | Refusal
+}
+
+export interface Authorization<Call> {
+  readonly policy: Policy
+  readonly store: Store
+  readonly known: CallerFacts
+  readonly ticket: Ticket | undefined
+  readonly call: Call
+  /** Asked of an allowed call before it is charged, for what else may stop it. */
+  objection(): Promise<Refusal | undefined>
+}
+
+/**
+ * `decide` needs the chain's state, and the state may be charged only if `decide` allows. So the call is first judged
+ * as if the chain were whole, the store charges it only in the states where that holds, and the state that the store
+ * found has the last word.
+ */
+export async function authorize<Call extends Authorizable>(asked: Authorization<Call>): Promise<Verdict<Permit<Call>>> {
+  const { policy, store, known, ticket, call } = asked
+  const isAllowed = ({ outcome }: Verdict<Allows>) => !(outcome instanceof Refusal)
+  const judgeIn = (state: ChainState) => judge(policy, known, call, state)
+
+  const hoped = judgeIn({})
+  const objection = isAllowed(hoped) ? await asked.objection() : undefined
+  const spends = call.requests[0].intent === 'work' && known.chain.ticket === 'live'
+  const charges = isAllowed(hoped) && !objection && (spends || call.writes !== undefined)
+  const worst = charges && ticket ? ENDINGS.findIndex((ended) => !isAllowed(judgeIn({ ended }))) : 0
+  const state = await gatherAndCharge(store, {
+    ticket,
+    taskChain: call.followsTask ? call.task?.chainId : undefined,
+    maxCalls: spends ? policy.limits.maxCallsPerChain : undefined,
+    charge: charges
+      ? { raise: [], ...call.writes, despite: worst === -1 ? ENDINGS : ENDINGS.slice(0, worst) }
+      : undefined,
+  })
+
+  const isWhole = !state.ended && !state.calls && !state.revokedTask && !state.claimedByOther
+  const { facts, first, outcome } = isWhole ? hoped : judgeIn(state)
+  // A state can only take away, so a call that is allowed now was allowed before and has been charged.
+  return { facts, first, outcome: outcome instanceof Refusal ? outcome : (objection ?? new Permit(call, outcome)) }
+}
+
+function judge(policy: Policy, known: CallerFacts, { requests }: Authorizable, state: ChainState): Verdict<Allows> {
+  const [request, ...further] = requests
+  const first = factsOf(known, request, state)
+  const allow = decide(policy, first)
+  if (allow instanceof Refusal) return { facts: first, first, outcome: allow }
+  const allows: [Allow, ...Allow[]] = [allow]
+  for (const other of further) {
+    const facts = factsOf(known, other, state)
+    const decision = decide(policy, facts)
+    if (decision instanceof Refusal) return { facts, first, outcome: decision }
+    allows.push(decision)
+  }
+  return { facts: first, first, outcome: allows }
+}
+
+export function factsOf(known: CallerFacts, request: AuthorizationRequest, state: ChainState = {}): Facts {
+  const { chain } = known
+  const { ended, calls = 0 } = state
+  return {
+    now: known.now,
+    intent: request.intent,
+    caller: known.caller,
+    scopes: known.scopes,
+    chain: 'calls' in chain && (ended || calls > 0) ? { ...chain, calls, ended } : chain,
+    target: known.target,
+    skill: request.skill,
+    inputs: request.inputs,
+    webhook: request.webhook,
+    foreignTask: request.foreignTask || state.claimedByOther || undefined,
+    unrelatedTask: request.unrelatedTask,
+    revokedTask: state.revokedTask || undefined,
+    unlistedSkills: request.unlistedSkills,
+  }
+}

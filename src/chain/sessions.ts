@@ -1,0 +1,40 @@
+import type { Store } from '../store/store.js'
+import type { Owner } from './owner.js'
+
+/**
+ * The MCP sessions of one caller at one server. A session is its opener's from the start. A handshake need carry no
+ * ticket, so the session gets its origin and tenants from the first call that shows them.
+ */
+export class Sessions {
+  constructor(
+    private readonly store: Store,
+    private readonly server: string,
+    private readonly owner: Owner,
+  ) {}
+
+  async isOpener(id: string): Promise<boolean> {
+    return this.owner.alone.owns(await this.store.get({ kind: 'session', agent: this.server, id }))
+  }
+
+  /** For whom the session is used so far. */
+  async useOf(id: string): Promise<'nobody' | 'owner' | 'other'> {
+    const record = await this.store.get(this.dedication(id).id)
+    return !record ? 'nobody' : this.owner.owns(record) ? 'owner' : 'other'
+  }
+
+  /** The claim that ties the session to this owner. */
+  dedication(id: string) {
+    const record = { owner: this.owner.key, createdAt: Date.now() }
+    return { id: { kind: 'session-use', agent: this.server, id } as const, record, owners: this.owner.keys }
+  }
+
+  /** Stores the owner of a session that the server has just given out. False if it is someone else's. */
+  async claim(id: string, dedicate: boolean): Promise<boolean> {
+    const { store, server, owner } = this
+    const opener = owner.alone
+    const record = { owner: opener.key, createdAt: Date.now() }
+    if (!opener.owns(await store.claim({ kind: 'session', agent: server, id }, record))) return false
+    const use = this.dedication(id)
+    return !dedicate || owner.owns(await store.claim(use.id, use.record))
+  }
+}

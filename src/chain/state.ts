@@ -1,0 +1,78 @@
+// What the gateway holds of a chain: its ends, its revocation and its budget, as flags and counters in the store.
+import { ENDINGS, type Ending } from '../policy/facts.js'
+import type { Store, Transaction } from '../store/store.js'
+import { type TaskRef, type Ticket, workOf } from './ticket.js'
+
+/** `id` is a chain's for `revoked`, and otherwise that of some work. */
+export const endFlag = (ending: Ending, id: string) => `${ending} ${id}`
+
+/** Some work has sent a follow-up to a task that other work started. */
+export const continuedFlag = (sender: string, task: TaskRef) => `continued ${sender} ${task.work[0]}`
+
+/** What the store knows that bears on a call. */
+export interface ChainState {
+  /** Of the caller's ticket. */
+  readonly ended?: Ending | undefined
+  readonly calls?: number
+  readonly revokedTask?: boolean
+  /** The session has just been taken by someone else. */
+  readonly claimedByOther?: boolean
+}
+
+type Writes = NonNullable<Transaction['writes']>
+
+export interface ChainCall {
+  readonly ticket: Ticket | undefined
+  /** The chain of the task that the call continues or follows. */
+  readonly taskChain: string | undefined
+  /** The size of the budget, if the call spends from it. */
+  readonly maxCalls: number | undefined
+  /** Absent for a call that is refused whatever the state. */
+  readonly charge:
+    | (Omit<Writes, 'unless'> & {
+        /** The endings of its ticket under which the call is still allowed. */
+        readonly despite: readonly Ending[]
+      })
+    | undefined
+}
+
+/** For each ending, the flags that end this ticket so. Only a cancel reaches down from the work above it. */
+const flagsOf = (ticket: Ticket): Record<Ending, string[]> => ({
+  finished: workOf(ticket).map((id) => endFlag('finished', id)),
+  canceled: ticket.links.flatMap(({ work }) => work.map((id) => endFlag('canceled', id))),
+  revoked: [endFlag('revoked', ticket.chainId)],
+})
+
+/** Reads a chain's state and, if that lets the call through, charges it. One atomic step, and none if none is needed. */
+export async function gatherAndCharge(store: Store, call: ChainCall): Promise<ChainState> {
+  const { ticket, taskChain, maxCalls, charge } = call
+  const ends = ticket && flagsOf(ticket)
+  const ofTask = taskChain === undefined ? [] : [endFlag('revoked', taskChain)]
+  const watched = (endings: readonly Ending[]) => [...ofTask, ...endings.flatMap((ending) => ends?.[ending] ?? [])]
+  const counter =
+    ticket && maxCalls !== undefined
+      ? { name: `chain ${ticket.budget.id}`, expiresAt: ticket.budget.endsAt, limit: maxCalls }
+      : undefined
+  const writes =
+    charge && (counter || charge.claim || charge.raise.length > 0)
+      ? { ...charge, unless: watched(ENDINGS.filter((ending) => !charge.despite.includes(ending))) }
+      : undefined
+  const flags = watched(ENDINGS)
+  if (flags.length === 0 && !writes) return {}
+
+  const { raised, count, claimedByOther } = await store.transact({ flags, counter, writes })
+  return {
+    ended: ENDINGS.findLast((ending) => ends?.[ending].some((flag) => raised.has(flag))),
+    calls: count,
+    revokedTask: ofTask.some((flag) => raised.has(flag)),
+    claimedByOther,
+  }
+}
+
+/** Resolves to false if it had been revoked before. */
+export const revokeChain = (store: Store, chainId: string) => store.raise([endFlag('revoked', chainId)], Date.now())
+
+export async function revokedAmong(store: Store, chainIds: readonly string[]): Promise<string[]> {
+  const { raised } = await store.transact({ flags: chainIds.map((id) => endFlag('revoked', id)) })
+  return chainIds.filter((id) => raised.has(endFlag('revoked', id)))
+}

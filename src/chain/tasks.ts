@@ -1,0 +1,148 @@
+import { isDeepStrictEqual } from 'node:util'
+import type { Inputs } from '../policy/inputs.js'
+import type { OwnedId, OwnerRecord, Store } from '../store/store.js'
+import { derivedId, newWorkId } from './ids.js'
+import type { Owner } from './owner.js'
+import { continuedFlag, endFlag } from './state.js'
+import { type TaskRef, type Ticket, workOf } from './ticket.js'
+
+const MAX_INPUT_SETS = 64
+
+/** A stored task of the caller's. */
+export interface OwnedTask extends TaskRef {
+  readonly id: string
+  readonly record: OwnerRecord
+}
+
+/** An allowed send, to which the agent may answer with a task. */
+export interface Send {
+  /** The one that the agent was given. */
+  readonly ticket: Ticket
+  readonly inputs: Inputs | undefined
+}
+
+const sendIdOf = ({ ticket }: Send) => workOf(ticket).at(-1) ?? ''
+
+/** One owner's tasks at one agent: whose they are, what they were sent, and when they end. */
+export class Tasks {
+  constructor(
+    private readonly store: Store,
+    private readonly agent: string,
+    private readonly owner: Owner,
+  ) {}
+
+  /** Undefined for a missing task and for someone else's alike. */
+  async find(id: string): Promise<OwnedTask | undefined> {
+    return this.#ifOwn(id, await this.store.get(this.#idOf(id)))
+  }
+
+  async isForeign(id: string): Promise<boolean> {
+    const record = await this.store.get(this.#idOf(id))
+    return record !== undefined && !this.owner.owns(record)
+  }
+
+  async list(limit: number): Promise<string[]> {
+    const lists = await Promise.all(this.owner.keys.map((key) => this.store.tasksOf(this.agent, key, limit)))
+    return lists.flat().slice(0, limit)
+  }
+
+  /** Whether the work that this ticket came with has sent anything to the task. Format 1 did not record that. */
+  async isRelated(task: OwnedTask, ticket: Ticket): Promise<boolean> {
+    const { work, startedBy } = task.record
+    if (work === undefined || workOf(ticket).some((id) => startedBy?.includes(id))) return true
+    const flags = workOf(ticket).map((id) => continuedFlag(id, task))
+    return flags.length > 0 && (await this.store.transact({ flags })).raised.size > 0
+  }
+
+  /**
+   * Stores the owner of the task that a send's answer names, and its end if it is `finished`. Undefined if the task is
+   * someone else's.
+   */
+  async adopt(id: string, context: string | undefined, send: Send, answer: 'open' | 'finished' | 'message') {
+    const { chainId, links, expiresAt } = send.ticket
+    const now = Date.now()
+    const sendId = sendIdOf(send)
+    const record = {
+      owner: this.owner.key,
+      createdAt: now,
+      skill: links.at(-1)?.skill,
+      inputs: send.inputs && [send.inputs],
+      context,
+      chainId,
+      startedBy: links.at(-2)?.work,
+      // A message ends its send's ticket, and must not end those of later follow-ups with it.
+      ...(answer === 'message'
+        ? { work: newWorkId(now), joined: [{ work: sendId, until: expiresAt }] }
+        : { work: sendId }),
+    }
+    // Together, so that they share a commit.
+    const [claimed] = await Promise.all([
+      this.store.claim(this.#idOf(id), record),
+      answer === 'finished' && this.endSend(send),
+    ])
+    const task = this.#ifOwn(id, claimed)
+    if (!task || task.work.includes(sendId)) return task
+    const joined = await this.#join(task, send)
+    if (joined && answer === 'finished') await this.end(joined, 'finished')
+    return joined
+  }
+
+  /** The send turns out to be part of a task with another id for its work, and so must end with that. */
+  async #join(task: OwnedTask, send: Send): Promise<OwnedTask | undefined> {
+    const { expiresAt, links } = send.ticket
+    const work = sendIdOf(send)
+    await this.store.update(this.#idOf(task.id), (record) => ({
+      ...withInputs(record, send.inputs),
+      joined: [...(record.joined ?? []).filter(({ until }) => until > Date.now()), { work, until: expiresAt }],
+    }))
+    // Read after the update: an end that came before it did not know of this send.
+    const endings = ['finished', 'canceled'] as const
+    const { raised } = await this.store.transact({ flags: endings.map((ending) => endFlag(ending, task.work[0])) })
+    const flags = endings.flatMap((ending) => (raised.has(endFlag(ending, task.work[0])) ? endFlag(ending, work) : []))
+    await this.store.raise([...flags, ...continuationFlags(task, links.at(-2)?.work)], Date.now())
+    return this.find(task.id)
+  }
+
+  async addInputs({ id, record }: OwnedTask, added: Inputs): Promise<void> {
+    if (withInputs(record, added) !== record) await this.store.update(this.#idOf(id), (now) => withInputs(now, added))
+  }
+
+  /** Ends the tickets that came with the sends to a task. */
+  async end(task: OwnedTask, ending: 'finished' | 'canceled'): Promise<void> {
+    const raise = (work: readonly string[]) =>
+      this.store.raise(
+        work.map((id) => endFlag(ending, id)),
+        Date.now(),
+      )
+    const isNews = await raise(task.work)
+    // A send may have joined the task since its record was read.
+    if (isNews || ending === 'canceled') await raise((await this.find(task.id))?.work.slice(1) ?? [])
+  }
+
+  /** Ends the ticket of this send alone. */
+  async endSend(send: Send): Promise<void> {
+    await this.store.raise([endFlag('finished', sendIdOf(send))], Date.now())
+  }
+
+  #idOf(id: string): OwnedId {
+    return { kind: 'task', agent: this.agent, id }
+  }
+
+  #ifOwn(id: string, record: OwnerRecord | undefined): OwnedTask | undefined {
+    if (!this.owner.owns(record)) return undefined
+    // A task of format 1 gets a chain of its own, so that it can end and be revoked like any other.
+    const chainId = record.chainId ?? derivedId(`chain ${this.agent} ${id}`)
+    return { id, record, chainId, work: [record.work ?? chainId, ...(record.joined ?? []).map(({ work }) => work)] }
+  }
+}
+
+/** What to store when `sender` sends to a task, so that it may still read and cancel that task after its own end. */
+export const continuationFlags = (task: OwnedTask, sender: readonly string[] = []) =>
+  sender.some((id) => task.record.startedBy?.includes(id)) ? [] : sender.map((id) => continuedFlag(id, task))
+
+function withInputs(record: OwnerRecord, added: Inputs | undefined): OwnerRecord {
+  const known = record.inputs ?? []
+  if (!added || known.some((inputs) => isDeepStrictEqual(inputs, added))) return record
+  // An empty set passes no check, so a task with too many to remember needs its inputs on every follow-up.
+  return { ...record, inputs: known.length < MAX_INPUT_SETS ? [...known, added] : [{}] }
+}

@@ -1,0 +1,84 @@
+import type { AuditRecord } from '../audit/audit-record.js'
+import { unique } from '../core/collections.js'
+import type { Refusal } from '../core/refusal.js'
+import { callersOf, type Facts, hopOf } from '../policy/facts.js'
+import type { Policy } from '../policy/model.js'
+import { matchWebhook, parseWebhook } from '../policy/webhooks.js'
+import { isId } from '../protocols/http/shape.js'
+import type { Progress } from './request.js'
+
+export interface Outcome {
+  readonly id: string
+  readonly traceId: string
+  readonly refusal: Refusal | undefined
+  /** The id of the allow that this follows. */
+  readonly after: string | undefined
+  /** The task that the call has turned out to create. */
+  readonly task: string | undefined
+}
+
+let lastTime = { at: 0, text: '' }
+
+/** Under load, many records share a millisecond. */
+function isoTime(at: number): string {
+  if (at !== lastTime.at) lastTime = { at, text: new Date(at).toISOString() }
+  return lastTime.text
+}
+
+export const operationOf = ({ decoded, protocol }: Progress) => decoded?.operation ?? protocol.operation
+
+/** The record of a request, from as much as was known of it when it was allowed or stopped. */
+export function auditRecord(request: Progress, { id, traceId, refusal, after, task }: Outcome): AuditRecord {
+  const { wire, protocol, credentials, decoded, ticket, parentTask, call, permit } = request
+  const { policy } = request.snapshot
+  // A public card is no call on a chain.
+  const facts = request.facts?.intent === 'discover' ? undefined : request.facts
+  const target = facts && policy.parties.get(facts.target)
+  const caller = request.caller?.agent.name || null
+  const rule = refusal ? refusal.fields.rule : unique(permit?.allows[0].rules.map((one) => one.id) ?? []).join(' ')
+  return {
+    time: isoTime(facts && !after ? facts.now : Date.now()),
+    id,
+    decision: refusal ? 'deny' : 'allow',
+    reason: refusal?.reason ?? null,
+    rule: rule || null,
+    detail: refusal?.fields.detail ?? refusal?.fields.message,
+    caller,
+    chain: facts ? callersOf(facts) : caller ? [caller] : [],
+    target: request.target ?? null,
+    skill: facts?.skill,
+    operation: operationOf(request) ?? null,
+    binding: protocol.binding.label,
+    hop: target && facts.chain.ticket !== 'invalid' ? hopOf(facts.chain, target) : undefined,
+    task: (decoded && 'task' in decoded ? decoded.task : undefined) ?? task,
+    parentTask: isId(parentTask) ? parentTask : undefined,
+    chainId: ticket?.chainId ?? call?.task?.chainId ?? (facts && request.onward?.chainId),
+    traceId,
+    policy: policy.hash,
+    peer: wire.peer,
+    subject: request.caller?.token?.subject,
+    secret: (caller && credentials?.secrets.map(({ digest }) => digest.slice(0, 13)).join(' ')) || undefined,
+    after,
+    shadow: after ? undefined : request.shadow,
+    facts: facts && !after ? auditedFacts(facts, policy) : undefined,
+  }
+}
+
+function auditedFacts(facts: Facts, policy: Policy): AuditRecord['facts'] {
+  const { intent, caller, scopes, chain, inputs, webhook, foreignTask, unrelatedTask, revokedTask, unlistedSkills } =
+    facts
+  // The rest of a webhook's URL is often its secret.
+  const shown = (url: string) =>
+    matchWebhook(policy.parties.get(caller)?.webhooks ?? [], url) ?? parseWebhook(url)?.origin ?? ''
+  return {
+    intent,
+    scopes,
+    chain,
+    inputs,
+    webhook: webhook && shown(webhook),
+    foreignTask,
+    unrelatedTask,
+    revokedTask,
+    unlistedSkills,
+  }
+}

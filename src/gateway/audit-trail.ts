@@ -1,0 +1,82 @@
+import { randomUUID } from 'node:crypto'
+import type { AuditRecord } from '../audit/audit-record.js'
+import { type Trace, traceOf } from '../audit/trace.js'
+import { Refusal } from '../core/refusal.js'
+import { auditRecord, operationOf } from './audit-record.js'
+import type { Permitted, Progress } from './request.js'
+import type { Services } from './services.js'
+
+/** Where one request's outcomes go: the audit log, the console, metrics and its span. No decision reads from it. */
+export class AuditTrail {
+  /** That of the request's first record. */
+  readonly id: string = randomUUID()
+  readonly #startedAt = performance.now()
+  #trace: Trace | undefined
+  #lastRecord: AuditRecord | undefined
+  #task: string | undefined
+  #showTask: ((task: string) => void) | undefined
+
+  constructor(private readonly services: Services) {}
+
+  /** Gives the trace to pass on. A call that cannot be audited does not go on. */
+  async allow(request: Permitted): Promise<Trace | Refusal> {
+    const record = this.#record(request, undefined)
+    if (!(await this.services.audit.write(record)))
+      return new Refusal('unavailable', { detail: 'the audit log failed' })
+    this.#count(record, request)
+    this.#showTask = this.services.recent?.add(record)
+    return this.#traceOf(request)
+  }
+
+  /** Records a refusal, or a failure after an allow, and returns the record's id. */
+  async refusal(request: Progress, refusal: Refusal): Promise<string> {
+    const record = this.#record(request, refusal)
+    this.#count(record, request)
+    this.services.recent?.add(record)
+    await this.services.audit.write(record)
+    return record.id
+  }
+
+  /** The task that the call has turned out to create. */
+  noteTask(task: string): void {
+    if (this.#task !== undefined) return
+    this.#task = task
+    this.#showTask?.(task)
+  }
+
+  /** Once the reply, or the start of its stream, has gone. */
+  measure(): void {
+    const seconds = (performance.now() - this.#startedAt) / 1000
+    this.services.metrics.duration.observe({ operation: this.#lastRecord?.operation ?? 'unknown' }, seconds)
+  }
+
+  #record(request: Progress, refusal: Refusal | undefined): AuditRecord {
+    const after = this.#lastRecord && this.id
+    const { traceId } = this.#traceOf(request)
+    const outcome = { id: after ? randomUUID() : this.id, traceId, refusal, after, task: this.#task }
+    this.#lastRecord = auditRecord(request, outcome)
+    this.#task = this.#lastRecord.task
+    return this.#lastRecord
+  }
+
+  /** The span starts late and is backdated, because only the ticket may say which trace it belongs to. */
+  #traceOf(request: Progress): Trace {
+    if (this.#trace) return this.#trace
+    const { wire, ticket } = request
+    const sent = traceOf(wire.header('traceparent'), 'caller')
+    // An agent that copies only the ticket still stays in the trace.
+    const parent = ticket && sent.origin === 'new' ? traceOf(ticket.traceparent, 'ticket') : sent
+    const span = this.services.tracing?.start(operationOf(request) ?? 'request', parent, this.#startedAt)
+    // A moment later, so that the record of a call that was cut short is in.
+    if (span) wire.onGone(() => setImmediate(() => span.end(this.#lastRecord, this.#task)))
+    this.#trace = span?.trace ?? parent
+    return this.#trace
+  }
+
+  #count({ target: named, operation, decision, reason, shadow }: AuditRecord, { snapshot }: Progress): void {
+    const { metrics } = this.services
+    const target = named !== null && snapshot.upstreams.has(named) ? named : 'unknown'
+    metrics.decisions.inc({ target, operation: operation ?? 'unknown', decision, reason: reason ?? 'allowed' })
+    if (shadow) metrics.shadowDisagreements.inc({ target, live: decision, shadow: shadow.decision })
+  }
+}

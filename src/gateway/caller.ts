@@ -1,0 +1,57 @@
+// Who is calling: when the request arrives, and again if the gateway is reloaded while it is under way.
+import { openTicket } from '../chain/ticket.js'
+import { Refusal } from '../core/refusal.js'
+import { ANONYMOUS, identify } from '../policy/identify.js'
+import { checkHead } from '../protocols/http/hygiene.js'
+import type { Identified, Routed } from './request.js'
+import type { Services } from './services.js'
+import type { Snapshot } from './snapshot.js'
+
+/** Maps the request's credentials to one agent, and opens its ticket. */
+export async function authenticate({ keys, store, onForeignStore }: Services, request: Routed) {
+  const { wire, snapshot, protocol } = request
+  const unreadable = checkHead(wire) ?? foreignOrigin(request)
+  if (unreadable) return unreadable
+  const credentials = await snapshot.authenticator.authenticate(wire, protocol.binding.resource, Date.now())
+  if (credentials instanceof Refusal) return credentials
+  const known = identify(snapshot.policy, credentials)
+  const caller = known instanceof Refusal && protocol.isPublic ? ANONYMOUS : known
+  if (caller instanceof Refusal) return caller
+
+  const sealed = wire.header('hopward-chain')
+  const ticket = sealed === undefined ? undefined : openTicket(keys.current, caller.agent.name, sealed)
+  if (ticket && store.id && ticket.store !== store.id) onForeignStore()
+  const parentTask = wire.header('hopward-parent-task') || undefined
+  return { ...request, credentials, caller, ticket, parentTask } satisfies Identified
+}
+
+/** A browser sends client certificates by itself, so another site's page could otherwise call with them. */
+function foreignOrigin({ wire, protocol, snapshot: { config } }: Routed): Refusal | undefined {
+  const origin = protocol.readsBody && wire.header('origin')
+  if (origin === undefined || origin === config.publicUrl || config.allowedOrigins.includes(origin)) return undefined
+  return new Refusal('not_allowed', { message: 'Calls from this web origin are not accepted.' })
+}
+
+export const lapsedCredential = ({ caller }: Identified, now: number) =>
+  caller.proofs.every((proof) => proof.holds(now))
+    ? undefined
+    : new Refusal('unauthenticated', { challenge: 'invalid_token', detail: 'a credential expired or lost its trust' })
+
+/** The same request under a later snapshot, if that still takes its credentials for the same agent. */
+export async function reauthenticate<Request extends Identified>(request: Request, snapshot: Snapshot) {
+  const { wire, protocol, caller: before } = request
+  if (before === ANONYMOUS) return { ...request, snapshot }
+  const credentials = await snapshot.authenticator.recheck(
+    request.credentials,
+    request.snapshot.authenticator,
+    wire,
+    protocol.binding.resource,
+  )
+  if (credentials instanceof Refusal) return credentials
+  const caller = identify(snapshot.policy, credentials)
+  if (caller instanceof Refusal) return caller
+  if (caller.agent.name !== before.agent.name) {
+    return new Refusal('unknown_caller', { detail: `the credentials now identify ${caller.agent.name}` })
+  }
+  return { ...request, snapshot, credentials, caller }
+}

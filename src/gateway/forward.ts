@@ -1,0 +1,64 @@
+import { formatTraceparent, type Trace } from '../audit/trace.js'
+import { factsOf } from '../chain/authorize.js'
+import { sealTicket } from '../chain/ticket.js'
+import { tenantOf } from '../core/names.js'
+import { Refusal } from '../core/refusal.js'
+import { decide } from '../policy/decide.js'
+import type { Headers } from '../protocols/http/channel.js'
+import type { Exchange } from '../protocols/protocol.js'
+import type { AuditTrail } from './audit-trail.js'
+import { relayStream } from './relay-stream.js'
+import type { Permitted } from './request.js'
+import { responseHeaders } from './respond.js'
+import type { Services } from './services.js'
+
+const FORWARDED = ['a2a-extensions', 'x-a2a-extensions', 'accept-language', 'user-agent', 'x-request-id']
+
+/** Sends a permitted and audited call to its upstream, and relays the reply. */
+export async function forward(services: Services, request: Permitted, trail: AuditTrail, trace: Trace) {
+  const { wire, upstream, permit, onward, known } = request
+  const exchange: Exchange = {
+    decisionId: trail.id,
+    allow: permit.allows[0],
+    ticket: onward,
+    traceId: trace.traceId,
+    parentTask: request.parentTask,
+    headers: (headers = {}) => responseHeaders(services, wire, trail.id, headers),
+    decide: (asked) => decide(services.snapshot.current.policy, factsOf({ ...known, now: Date.now() }, asked)),
+    noteTask: (id) => trail.noteTask(id),
+    stream: (relay) => relayStream(services, request, trail, relay),
+    linger(recover) {
+      const account = `${known.caller} ${tenantOf(onward.origin.agent)} ${upstream.name}`
+      services.lateReplies.await({ account, decision: trail.id, target: upstream.name }, wire.limits, recover)
+    },
+  }
+  const reply = await upstream.send(permit, exchange, wire, () => onwardHeaders(services, request, trace))
+  return reply instanceof Refusal ? reply : permit.call.relay(reply, exchange)
+}
+
+/** Built from an allow-list, so no credential and no `Hopward-*` header of the caller's can slip through. */
+async function onwardHeaders(services: Services, request: Permitted, trace: Trace): Promise<Headers> {
+  const { wire, upstream, permit, onward, known } = request
+  const headers: Headers = {}
+  const hopByHop = wire
+    .header('connection')
+    ?.toLowerCase()
+    .split(',')
+    .map((name) => name.trim())
+  for (const names of [FORWARDED, upstream.config.forwardHeaders, trace.origin === 'caller' ? ['tracestate'] : []]) {
+    for (const name of names) {
+      const value = wire.header(name)
+      if (value !== undefined && !hopByHop?.includes(name)) headers[name] = value
+    }
+  }
+  Object.assign(headers, upstream.config.headers)
+
+  const keys = services.keys.current
+  const traceparent = formatTraceparent(trace)
+  headers.traceparent = traceparent
+  headers['hopward-identity'] = await services.identityTokens.for(keys, upstream.name, onward, Date.now())
+  if (permit.allows[0].target.kind === 'agent') {
+    headers['hopward-chain'] = sealTicket(keys, upstream.name, { ...onward, traceparent }, known.now)
+  }
+  return headers
+}

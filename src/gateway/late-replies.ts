@@ -1,0 +1,56 @@
+import type { Limits } from '../config/schema.js'
+import { entry } from '../core/collections.js'
+import type { Log } from '../core/log.js'
+import { errorMessage } from '../core/text.js'
+import type { Recover } from '../protocols/protocol.js'
+
+interface Send {
+  /** Whose share it takes. */
+  readonly account: string
+  readonly decision: string
+  readonly target: string
+}
+
+/** Sends that the gateway still follows although their callers have had an answer or have left. */
+export class LateReplies {
+  readonly all = new Set<AbortController>()
+  readonly #accounts = new Map<string, { open: number; lookUps: Promise<unknown> }>()
+
+  constructor(
+    private readonly log: Log,
+    signal: AbortSignal,
+  ) {
+    signal.addEventListener('abort', () => {
+      for (const patience of this.all) patience.abort('the gateway stopped')
+    })
+  }
+
+  await(
+    { account: name, decision, target }: Send,
+    { maxLateReplies, lateReplyTimeout }: Limits,
+    recover: Recover,
+  ): void {
+    const account = entry(this.#accounts, name, () => ({ open: 0, lookUps: Promise.resolve() }))
+    const patience = new AbortController()
+    const timer = setTimeout(() => patience.abort('lateReplyTimeout has passed'), lateReplyTimeout).unref()
+    if (++account.open > maxLateReplies) patience.abort('its caller has reached maxLateReplies')
+    this.all.add(patience)
+
+    const inTurn = <T>(lookUp: () => Promise<T>) => {
+      const turn = account.lookUps.then(lookUp)
+      account.lookUps = turn.catch(() => {})
+      return turn
+    }
+    const giveUp = (why: string) =>
+      this.log('warn', 'a send may have left a task without an owner', { decision, target, why })
+    recover(patience.signal, inTurn)
+      .then((stored) => stored || giveUp(patience.signal.reason ?? 'the agent did not name it'))
+      .catch((error: unknown) => giveUp(errorMessage(error)))
+      .finally(() => {
+        clearTimeout(timer)
+        patience.abort()
+        this.all.delete(patience)
+        if (--account.open === 0) this.#accounts.delete(name)
+      })
+  }
+}

@@ -1,0 +1,87 @@
+import { Refusal, upstreamFailed } from '../core/refusal.js'
+import { errorMessage } from '../core/text.js'
+import type { StreamRelay } from '../protocols/protocol.js'
+import type { AuditTrail } from './audit-trail.js'
+import { lapsedCredential } from './caller.js'
+import type { OpenStream } from './open-streams.js'
+import { type Authorized, firstExpiry, reauthorize } from './reauthorize.js'
+import { type Permitted, type Progress, Refused } from './request.js'
+import type { Services } from './services.js'
+
+const STOPPING = new Refusal('unavailable', { message: 'The gateway is stopping. Subscribe again.' })
+
+const unavailable = (error: unknown) => new Refusal('unavailable', { detail: errorMessage(error) })
+
+/** Passes events on one at a time, for as long as the call that opened the stream would still be allowed. */
+export function relayStream<Event>(
+  { streams, snapshot }: Services,
+  opened: Permitted,
+  trail: AuditTrail,
+  { source, sink, vet, onStop }: StreamRelay<Event>,
+): void {
+  const { wire, onward, call, permit } = opened
+  let authorized: Authorized = { request: opened, until: firstExpiry(permit.allows) }
+  let reauthorizing: Promise<void> | undefined
+  let wroteAt = Date.now()
+  let over = false
+  let mayStop = onStop === 'at once'
+
+  const finish = (refusal?: Refusal, request: Progress = authorized.request) => {
+    if (over) return
+    over = true
+    streams.all.delete(stream)
+    source.close()
+    if (refusal) void trail.refusal(request, refusal).then((id) => sink.fail(refusal, id))
+    else sink.end()
+  }
+
+  /** Ends the stream if its authority has run out. Gives a promise while that is being found out. */
+  const check = (now: number) => {
+    const { request, until } = authorized
+    if (request.snapshot === snapshot.current && now < until) {
+      const lapsed = lapsedCredential(request, now)
+      return lapsed && void finish(lapsed)
+    }
+    reauthorizing ??= reauthorize(request, snapshot.current)
+      .catch((error: unknown) => new Refused(request, unavailable(error)))
+      .then((outcome) => {
+        reauthorizing = undefined
+        if (outcome instanceof Refused) finish(outcome.refusal, outcome.request)
+        else authorized = outcome
+      })
+    return reauthorizing
+  }
+
+  const stream: OpenStream = {
+    chainIds: call.task ? [onward.chainId, call.task.chainId] : [onward.chainId],
+    end: finish,
+    tick(now) {
+      if (mayStop && streams.stopping) return finish(STOPPING)
+      void check(now)
+      if (over || now - wroteAt < snapshot.current.config.limits.keepAliveInterval) return
+      wroteAt = now
+      sink.keepAlive()
+    },
+  }
+  streams.all.add(stream)
+  wire.onGone(finish)
+
+  const pass = async (event: Event) => {
+    const refusal = await vet(event)
+    if (refusal) return refusal
+    await check(Date.now())
+    if (over) return undefined
+    wroteAt = Date.now()
+    mayStop ||= onStop === 'after first event'
+    await sink.write(event)
+    return undefined
+  }
+  const pump = async () => {
+    for await (const event of source.events) {
+      const refusal = event instanceof Refusal ? event : await pass(event).catch(unavailable)
+      if (refusal || over) return refusal
+    }
+    return undefined
+  }
+  pump().then(finish, (error) => finish(upstreamFailed(errorMessage(error))))
+}

@@ -1,0 +1,60 @@
+// A request at each stage of the pipeline. Each value holds the one before it, and none is ever changed.
+import type { AuditRecord } from '../audit/audit-record.js'
+import type { CallerFacts, Permit } from '../chain/authorize.js'
+import type { Ticket, TracedTicket } from '../chain/ticket.js'
+import type { Credentials } from '../core/credentials.js'
+import type { Refusal } from '../core/refusal.js'
+import type { Facts } from '../policy/facts.js'
+import type { Caller } from '../policy/identify.js'
+import type { Wire } from '../protocols/http/wire.js'
+import type { Call, Decoded, Protocol } from '../protocols/protocol.js'
+import type { Snapshot } from './snapshot.js'
+import type { Upstream } from './upstream/upstream.js'
+
+export interface Routed {
+  readonly wire: Wire
+  readonly snapshot: Snapshot
+  readonly protocol: Protocol
+  /** The name that the address gives, which need not exist. */
+  readonly target: string | undefined
+}
+
+export interface Identified extends Routed {
+  readonly credentials: Credentials
+  readonly caller: Caller
+  readonly ticket: TracedTicket | undefined
+  readonly parentTask: string | undefined
+}
+
+export interface Received extends Identified {
+  readonly decoded: Decoded
+}
+
+export interface Gathered extends Received {
+  readonly upstream: Upstream
+  readonly known: CallerFacts
+  readonly call: Call
+}
+
+export interface Judged extends Gathered {
+  /** What settled the decision. */
+  readonly facts: Facts
+  readonly shadow: AuditRecord['shadow']
+}
+
+export interface Permitted extends Judged {
+  readonly permit: Permit<Call>
+  /** The ticket for the target. */
+  readonly onward: Ticket
+}
+
+/** A request at any stage. */
+export type Progress = Routed & Partial<Omit<Permitted, keyof Routed>>
+
+/** Where a request stopped, and why. */
+export class Refused {
+  constructor(
+    readonly request: Progress,
+    readonly refusal: Refusal,
+  ) {}
+}

@@ -1,0 +1,38 @@
+import { Refusal } from '../core/refusal.js'
+import { GrpcBinding, isGrpc } from '../protocols/a2a/bindings/grpc-binding.js'
+import { JsonRpcBinding } from '../protocols/a2a/bindings/json-rpc-binding.js'
+import { RestBinding } from '../protocols/a2a/bindings/rest-binding.js'
+import { isRestPath } from '../protocols/a2a/bindings/rest-routes.js'
+import { cardProtocol } from '../protocols/a2a/card-protocol.js'
+import { a2aProtocol } from '../protocols/a2a/protocol.js'
+import type { Wire } from '../protocols/http/wire.js'
+import { mcpProtocol } from '../protocols/mcp/protocol.js'
+import type { Protocol } from '../protocols/protocol.js'
+import type { Routed } from './request.js'
+import type { Snapshot } from './snapshot.js'
+
+const CARD_PATH = /^\/\.well-known\/agent(?:-card)?\.json$/
+
+/** Picks the target and the protocol by the request's address. */
+export function route(snapshot: Snapshot, wire: Wire): Routed {
+  const { routes, config, policy, upstreams } = snapshot
+  if (isGrpc(wire)) return { wire, snapshot, target: undefined, protocol: a2aProtocol(wire, new GrpcBinding(wire)) }
+
+  const { target, rest, protocol: named } = routes.find(wire.path)
+  const to = (protocol: Protocol): Routed => ({ wire, snapshot, target, protocol })
+  const party = policy.parties.get(target ?? '')
+  const atEndpoint = target !== undefined && (rest === '' || rest === '/')
+  if (named ? named === 'mcp' : party?.kind === 'server') {
+    return to(atEndpoint ? mcpProtocol(wire, new URL(config.publicUrl + wire.path.replace(/\/$/, ''))) : nothing(wire))
+  }
+  if (atEndpoint) return to(a2aProtocol(wire, new JsonRpcBinding(wire)))
+  if (target !== undefined && isRestPath(rest)) return to(a2aProtocol(wire, new RestBinding(wire, rest)))
+  const hasPublicCard = party?.kind === 'agent' && party.public && upstreams.has(party.name)
+  return to(CARD_PATH.test(rest) ? cardProtocol(wire, hasPublicCard) : nothing(wire))
+}
+
+/** It refuses only after the caller is known, so a stranger gets the same answer as at a private agent's address. */
+const nothing = (wire: Wire): Protocol => ({
+  binding: new JsonRpcBinding(wire),
+  decode: () => new Refusal('not_found', { detail: 'nothing is served at this path' }),
+})

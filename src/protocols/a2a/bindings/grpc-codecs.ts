@@ -1,0 +1,82 @@
+import { randomBytes } from 'node:crypto'
+import * as a2a from '@a2a-js/sdk'
+import { A2AService } from '@a2a-js/sdk/server/grpc'
+import { type JsonObject, objectOr, readJson, writeJson } from '../../../core/json.js'
+import { Refusal } from '../../../core/refusal.js'
+import type { Operation } from './operations.js'
+
+export const SERVICE_PATH = '/lf.a2a.v1.A2AService/'
+
+/** Between protobuf and the ProtoJSON that the rest of the gateway reads. Unknown fields do not survive. */
+export interface Codec {
+  /** Throws on bytes that are not this message. */
+  decode(bytes: Buffer): JsonObject | Refusal
+  encode(json: unknown): Buffer
+}
+
+interface JsonType<T> {
+  fromJSON(json: unknown): T
+  toJSON(message: T): unknown
+}
+
+interface Method<Request, Reply> {
+  requestSerialize(message: Request): Buffer
+  requestDeserialize(bytes: Buffer): Request
+  responseSerialize(message: Reply): Buffer
+  responseDeserialize(bytes: Buffer): Reply
+}
+
+// The SDK's Struct codec loses the key `__proto__`, so it crosses the gateway under a name of the same length.
+const PROTO_KEY = '\x0a\x09__proto__'
+const STAND_IN = `\x0a\x09_${randomBytes(6).toString('base64url')}`
+
+function swap(bytes: Buffer, from: string, to: string): Buffer {
+  return bytes.includes(from) ? Buffer.from(bytes.toString('latin1').replaceAll(from, to), 'latin1') : bytes
+}
+
+const codec = <T>(type: JsonType<T>, read: (bytes: Buffer) => T, write: (message: T) => Buffer): Codec => ({
+  decode(bytes) {
+    // Through text, so that the JSON limits hold.
+    const json = readJson(JSON.stringify(type.toJSON(read(swap(bytes, PROTO_KEY, STAND_IN)))))
+    return json instanceof Refusal ? json : objectOr(json.value)
+  },
+  encode: (json) => swap(write(type.fromJSON(JSON.parse(writeJson(json)))), STAND_IN, PROTO_KEY),
+})
+
+const codecs = <Request, Reply>(
+  method: Method<Request, Reply>,
+  request: JsonType<Request>,
+  reply: JsonType<Reply>,
+) => ({
+  request: codec(request, method.requestDeserialize, method.requestSerialize),
+  reply: codec(reply, method.responseDeserialize, method.responseSerialize),
+})
+
+const Config = a2a.TaskPushNotificationConfig
+const Empty = { fromJSON: () => ({}), toJSON: () => ({}) }
+
+export const CODECS: Record<Operation, { request: Codec; reply: Codec }> = {
+  SendMessage: codecs(A2AService.sendMessage, a2a.SendMessageRequest, a2a.SendMessageResponse),
+  SendStreamingMessage: codecs(A2AService.sendStreamingMessage, a2a.SendMessageRequest, a2a.StreamResponse),
+  GetTask: codecs(A2AService.getTask, a2a.GetTaskRequest, a2a.Task),
+  CancelTask: codecs(A2AService.cancelTask, a2a.CancelTaskRequest, a2a.Task),
+  SubscribeToTask: codecs(A2AService.subscribeToTask, a2a.SubscribeToTaskRequest, a2a.StreamResponse),
+  ListTasks: codecs(A2AService.listTasks, a2a.ListTasksRequest, a2a.ListTasksResponse),
+  CreateTaskPushNotificationConfig: codecs(A2AService.createTaskPushNotificationConfig, Config, Config),
+  GetTaskPushNotificationConfig: codecs(
+    A2AService.getTaskPushNotificationConfig,
+    a2a.GetTaskPushNotificationConfigRequest,
+    Config,
+  ),
+  ListTaskPushNotificationConfigs: codecs(
+    A2AService.listTaskPushNotificationConfigs,
+    a2a.ListTaskPushNotificationConfigsRequest,
+    a2a.ListTaskPushNotificationConfigsResponse,
+  ),
+  DeleteTaskPushNotificationConfig: codecs(
+    A2AService.deleteTaskPushNotificationConfig,
+    a2a.DeleteTaskPushNotificationConfigRequest,
+    Empty,
+  ),
+  GetExtendedAgentCard: codecs(A2AService.getExtendedAgentCard, a2a.GetExtendedAgentCardRequest, a2a.AgentCard),
+}

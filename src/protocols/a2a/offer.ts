@@ -1,0 +1,35 @@
+// What an agent's own card says that bears on a call.
+import { malformed, type Refusal } from '../../core/refusal.js'
+import { isGuarded } from '../cards/interfaces.js'
+import type { Scope } from '../protocol.js'
+import type { A2aBinding } from './bindings/binding.js'
+import { unsupportedVersion } from './bindings/version.js'
+
+/** The gateway does not translate, so a call goes on only in a binding and version that its agent speaks. */
+export async function checkOffered({ upstream }: Scope, binding: A2aBinding): Promise<Refusal | undefined> {
+  const { config, card } = upstream
+  const { transport } = binding
+  const { version } = binding.dialect
+  if (!isGuarded({ transport, version }, config)) {
+    return malformed('method', `This agent is not offered over ${transport}.`)
+  }
+  // Without a card, or with one that names no interface, the agent answers for itself.
+  const speaks = () => {
+    const served = card.value?.interfaces ?? []
+    return served.length === 0 || served.some((one) => one.transport === transport && one.version === version)
+  }
+  if (speaks()) return undefined
+  // The agent may have been upgraded since its card was read.
+  await card.refresh()
+  if (speaks()) return undefined
+  const offered = (card.value?.interfaces ?? []).filter((one) => isGuarded(one, config))
+  const names = offered.map((one) => `${one.version} over ${one.transport}`).join(', ')
+  return unsupportedVersion(`This agent does not speak A2A ${version} over ${transport}. It offers: ${names}.`)
+}
+
+/** Waits for a card that has not been read, so that nothing slips through just after a start. */
+export async function unlistedSkills({ upstream, target }: Scope): Promise<string[] | undefined> {
+  const offered = (await upstream.card.get())?.skills.keys() ?? []
+  const unlisted = [...offered].filter((id) => !target.skills.has(id))
+  return unlisted.length > 0 ? unlisted : undefined
+}

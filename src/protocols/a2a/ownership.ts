@@ -1,0 +1,118 @@
+import type { OwnedTask, Send } from '../../chain/tasks.js'
+import { Tasks } from '../../chain/tasks.js'
+import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core/json.js'
+import { type Refusal, upstreamFailed } from '../../core/refusal.js'
+import { isId } from '../http/shape.js'
+import type { Scope } from '../protocol.js'
+import type { Subject } from './bindings/dialect.js'
+import { isTerminal } from './bindings/states.js'
+
+/** The task that a reply or an event is about. */
+export const taskIdOf = ({ kind, object }: Subject) => (kind === 'task' ? object.id : object.taskId) || undefined
+
+/** One caller's view of one agent's tasks and contexts, for the length of a call. */
+export class Ownership {
+  /** Whether the last `release` changed its subject. */
+  edited = false
+  readonly tasks: Tasks
+  readonly #known = new Map<string, OwnedTask>()
+  /** The caller's name for each context known to be its own. */
+  readonly #contexts = new Map<string, string>()
+  #substitute: { id: string; alias: string } | undefined
+  #answered = false
+
+  constructor(private readonly scope: Pick<Scope, 'store' | 'target' | 'owner'>) {
+    this.tasks = new Tasks(scope.store, scope.target.name, scope.owner)
+  }
+
+  /** Undefined for a missing task and for someone else's alike. */
+  async task(id: string): Promise<OwnedTask | undefined> {
+    return this.#known.get(id) ?? this.#remember(await this.tasks.find(id))
+  }
+
+  /** The id under which the agent knows the context that the caller named, in a call that may continue `task`. */
+  async context(named: string, task?: OwnedTask): Promise<string> {
+    const { store, target, owner } = this.scope
+    if (owner.owns(await store.get({ kind: 'context', agent: target.name, id: named }))) {
+      this.#contexts.set(named, named)
+      return named
+    }
+    this.#substitute = { id: owner.privateContextId(target.name, named, task?.record.context), alias: named }
+    return this.#substitute.id
+  }
+
+  /**
+   * Clears a task, message or update for the caller: stores the owner of new ids and the end of finished work, refuses
+   * someone else's ids, and puts the caller's own context names back. Only the reply to a `send` may bring a new task.
+   */
+  async release(subject: Subject, send?: Send): Promise<Refusal | undefined> {
+    const { kind, object } = subject
+    const task = taskIdOf(subject)
+    const context = object.contextId || undefined
+    if (task === undefined ? kind !== 'message' : !isId(task)) return upstreamFailed('the reply has no usable task id')
+
+    // The task is stored even if the reply is then refused, so that its owner can still cancel it.
+    const [ownTask, ownContext] = await Promise.all([
+      !isId(task) || this.#holdTask(task, subject, send),
+      !isId(context) || this.#contexts.has(context) || this.#holdContext(context, send !== undefined),
+      // A later message is a remark on a task that goes on.
+      send && kind === 'message' && !this.#answered && this.tasks.endSend(send),
+    ])
+    this.#answered = true
+    if (!ownTask) return upstreamFailed("the reply names someone else's task")
+    if (context !== undefined && !isId(context)) return upstreamFailed('the reply has no usable context id')
+    if (!ownContext) return upstreamFailed("the reply names someone else's context")
+
+    const messages = [object, objectOr(object.status).message, ...arrayOr(object.history)].filter(isObject)
+    for (const id of mentionedTasks(messages)) {
+      if (this.#known.has(id) || !(await this.tasks.isForeign(id))) continue
+      return upstreamFailed("the reply names someone else's task")
+    }
+    this.edited = false
+    for (const message of messages) {
+      const alias = this.#contexts.get(String(message.contextId))
+      if (alias === undefined || alias === message.contextId) continue
+      message.contextId = alias
+      this.edited = true
+    }
+    return undefined
+  }
+
+  async #holdTask(id: string, { kind, object }: Subject, send: Send | undefined): Promise<boolean> {
+    const finished = kind !== 'message' && isTerminal(object)
+    const known = this.#known.get(id)
+    // A send may have looked the task up only because it refers to it.
+    if (send && !known?.work.some((work) => send.ticket.links.at(-1)?.work.includes(work))) {
+      const context = isId(object.contextId) ? textOr(object.contextId) : undefined
+      const state = kind === 'message' ? 'message' : finished ? 'finished' : 'open'
+      return this.#remember(await this.tasks.adopt(id, context, send, state)) !== undefined
+    }
+    const task = known ?? (await this.task(id))
+    if (task && finished) await this.tasks.end(task, 'finished')
+    return task !== undefined
+  }
+
+  async #holdContext(id: string, likelyNew: boolean): Promise<boolean> {
+    const { store, target, owner } = this.scope
+    const owned = { kind: 'context', agent: target.name, id } as const
+    const alias = id === this.#substitute?.id ? this.#substitute.alias : undefined
+    const known = likelyNew ? undefined : await store.get(owned)
+    const record = known ?? (await store.claim(owned, { owner: owner.key, createdAt: Date.now(), alias }))
+    const isOwn = owner.owns(record)
+    if (isOwn) this.#contexts.set(id, record.alias ?? id)
+    return isOwn
+  }
+
+  #remember(task: OwnedTask | undefined): OwnedTask | undefined {
+    if (task) this.#known.set(task.id, task)
+    return task
+  }
+}
+
+function mentionedTasks(messages: readonly JsonObject[]): Set<string> {
+  const ids = new Set<string>()
+  for (const { taskId, task_id, referenceTaskIds } of messages) {
+    for (const id of [taskId, task_id, ...arrayOr(referenceTaskIds)]) if (isId(id)) ids.add(id)
+  }
+  return ids
+}

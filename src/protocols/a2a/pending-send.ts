@@ -1,0 +1,144 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { OwnedTask, Send } from '../../chain/tasks.js'
+import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core/json.js'
+import { Refusal } from '../../core/refusal.js'
+import { StoreError } from '../../store/store.js'
+import type { Channel } from '../http/channel.js'
+import { OutlineTap } from '../http/outline.js'
+import type { Wire } from '../http/wire.js'
+import type { Exchange, Recover } from '../protocol.js'
+import type { A2aBinding } from './bindings/binding.js'
+import type { A2aCall } from './bindings/call.js'
+import type { Subject } from './bindings/dialect.js'
+import { type Ownership, taskIdOf } from './ownership.js'
+
+/** The pauses before each look for a task that the agent has not told of. */
+const LOOKUP_PAUSES_MS = [0, 250, 1000, 4000, 15_000, 60_000, 240_000]
+/** A busy agent's latest tasks may hide one that has been working for long. */
+const LOOKUP_STATES = [undefined, 'TASK_STATE_WORKING', 'TASK_STATE_SUBMITTED']
+const LOOKUP_PAGES = 2
+const LOOKUP_PAGE_SIZE = 50
+const STORE_RETRY_MS = 1000
+
+interface JudgedSend {
+  readonly wire: Wire
+  readonly binding: A2aBinding
+  readonly call: A2aCall
+  readonly ownership: Ownership
+  readonly task: OwnedTask | undefined
+  readonly context: string | undefined
+}
+
+/**
+ * A send whose first answer has not been stored. If the caller leaves or the reply is refused, the agent has the task
+ * all the same, so the gateway reads on, and asks the agent's list, until the task has its owner.
+ */
+export class PendingSend {
+  readonly tap = new OutlineTap()
+  readonly #send: Send
+  /** The first answer, once it has come. */
+  #answer: Subject | 'error' | undefined
+  #stored = false
+
+  constructor(
+    private readonly judged: JudgedSend,
+    private readonly channel: Channel,
+    private readonly exchange: Exchange,
+  ) {
+    this.#send = { ticket: exchange.ticket, inputs: exchange.allow.facts.inputs }
+    judged.wire.onGone(() => {
+      const mayHaveArrived = this.tap.wasSent || judged.binding.transport === 'GRPC'
+      if (!this.#stored && mayHaveArrived) exchange.linger((signal, inTurn) => this.#recover(signal, inTurn))
+      else this.tap.close()
+    })
+  }
+
+  /** Like `Ownership.release`, for each answer to the send. */
+  async release(subject: Subject): Promise<Refusal | undefined> {
+    this.#answer ??= subject
+    const refusal = await this.judged.ownership.release(subject, this.#send)
+    this.#stored = true
+    return refusal
+  }
+
+  /** The agent has answered with an error. If that is its first answer, the send has no work left. */
+  async failed(): Promise<void> {
+    if (this.#answer !== undefined && this.#answer !== 'error') return
+    this.#answer = 'error'
+    await this.judged.ownership.tasks.endSend(this.#send)
+    this.#stored = true
+  }
+
+  #recover: Recover = async (signal, inTurn) => {
+    const close = () => this.tap.close()
+    if (signal.aborted || this.#answer) close()
+    signal.addEventListener('abort', close)
+    const { binding, task } = this.judged
+    const replyOver = new AbortController()
+    const reading = this.#readReply(signal).finally(() => this.tap.wasSent && replyOver.abort())
+    // Only 1.0 has a list, and a follow-up's task is known.
+    const mayLook = !task && binding.dialect.version === '1.0'
+    for (const pause of mayLook ? LOOKUP_PAUSES_MS : []) {
+      await sleep(pause, undefined, { signal: AbortSignal.any([signal, replyOver.signal]), ref: false }).catch(() => {})
+      if (signal.aborted || this.#answer) break
+      const isLast = replyOver.signal.aborted
+      const found = await inTurn(() => this.#lookUp(signal))
+      if (isObject(found)) await this.#store({ kind: 'task', object: found }, signal)
+      if (found || isLast) break
+    }
+    // The reply may yet say that the work is over.
+    await reading
+    return this.#stored || task !== undefined
+  }
+
+  async #readReply(signal: AbortSignal): Promise<void> {
+    if (this.#answer) return this.#store(this.#answer, signal)
+    const { binding } = this.judged
+    const outline = await this.tap.read()
+    const answer = outline && binding.readOutline?.(outline)
+    const first = answer?.failed ? 'error' : binding.dialect.subject(objectOr(answer?.result))
+    if (first) await this.#store(first, signal)
+  }
+
+  /** Waits out an outage of the store. */
+  async #store(answer: Subject | 'error', signal: AbortSignal): Promise<void> {
+    do {
+      try {
+        if (answer === 'error') return await this.failed()
+        const id = textOr(taskIdOf(answer))
+        if (!(await this.release(answer)) && id) this.exchange.noteTask(id)
+        return
+      } catch (error) {
+        if (!(error instanceof StoreError)) throw error
+      }
+      await sleep(STORE_RETRY_MS, undefined, { signal, ref: false }).catch(() => {})
+    } while (!signal.aborted)
+  }
+
+  /** Only the gateway writes a decision's id into a message, so the task that began with it is this send's. */
+  async #lookUp(signal: AbortSignal): Promise<JsonObject | 'cannot list' | undefined> {
+    const { binding, call, context } = this.judged
+    const channel = this.channel.unattended(signal)
+    const isThisSend = (message: unknown) =>
+      objectOr(objectOr(objectOr(message).metadata).hopward).decisionId === this.exchange.decisionId
+    for (const status of LOOKUP_STATES) {
+      let pageToken: string | undefined
+      for (let page = 0; page < LOOKUP_PAGES && (page === 0 || pageToken); page++) {
+        if (this.#answer) return undefined
+        const params = { tenant: call.params.tenant, contextId: context, status, pageSize: LOOKUP_PAGE_SIZE, pageToken }
+        const reply = await binding.forward(channel, { operation: 'ListTasks', params })
+        if (reply instanceof Refusal) return undefined
+        const { content } = reply
+        if ('events' in content) content.close()
+        if ('events' in content || content.failed) return 'cannot list'
+        const { tasks, nextPageToken } = objectOr(content.result)
+        const found = arrayOr(tasks).find((task) => isThisSend(arrayOr(objectOr(task).history)[0]))
+        if (isObject(found)) return found
+        pageToken = textOr(nextPageToken)
+      }
+      // The whole list has been seen.
+      if (!status && !pageToken) break
+    }
+    return undefined
+  }
+}

@@ -1,0 +1,101 @@
+import { endFlag } from '../../chain/state.js'
+import { continuationFlags, type OwnedTask } from '../../chain/tasks.js'
+import { workOf } from '../../chain/ticket.js'
+import { unique } from '../../core/collections.js'
+import { malformed, Refusal } from '../../core/refusal.js'
+import type { AuthorizationRequest } from '../../policy/facts.js'
+import { pickInputs } from '../../policy/inputs.js'
+import { skillsNeeded } from '../../policy/lookup.js'
+import type { Party } from '../../policy/model.js'
+import type { Wire } from '../http/wire.js'
+import type { Call, Protocol, Scope } from '../protocol.js'
+import type { A2aBinding } from './bindings/binding.js'
+import { type A2aCall, readCall } from './bindings/call.js'
+import { isStreaming, OPERATIONS } from './bindings/operations.js'
+import { checkOffered, unlistedSkills } from './offer.js'
+import { Ownership } from './ownership.js'
+import { type A2aReply, forwardCall, relayReply } from './relay.js'
+
+/** A2A over any binding. */
+export const a2aProtocol = (wire: Wire, binding: A2aBinding): Protocol => ({
+  binding,
+  readsBody: true,
+  decode(body) {
+    const request = binding.decode(body)
+    if (request instanceof Refusal) return request
+    const { operation, addressee } = request
+    const call = readCall(binding.dialect, request, wire.header('hopward-skill'))
+    if (call instanceof Refusal) return { operation, addressee, refusal: call }
+    const gather = (scope: Scope) => gatherFacts(scope, wire, binding, call)
+    return { operation, addressee, targetKind: 'agent', task: call.task, gather }
+  },
+})
+
+/** Finds who owns each task and context that the call names, and what it would have the agent do. */
+async function gatherFacts(scope: Scope, wire: Wire, binding: A2aBinding, call: A2aCall): Promise<Call<A2aReply>> {
+  const { target, ticket } = scope
+  const { operation, references, webhook } = call
+  const intent = OPERATIONS[operation]
+  const ownership = new Ownership(scope)
+  const task = call.task === undefined ? undefined : await ownership.task(call.task)
+  const context = call.context === undefined ? undefined : await ownership.context(call.context, task)
+  const referenced = references.length > 0 ? await Promise.all(references.map((id) => ownership.task(id))) : []
+
+  const skill = task ? task.record.skill : call.skill
+  const inputSets = (party: Party) => (intent === 'work' ? inputsOf(call, party, skill, task) : [])
+  const [inputs, ...otherInputs] = inputSets(target)
+  const agentMayChoose = intent === 'card' || (intent === 'work' && (!target.bySkill || skill === undefined))
+  const windsUp = intent === 'observe' || intent === 'cancel'
+  const request: AuthorizationRequest = {
+    intent,
+    skill,
+    inputs,
+    webhook,
+    foreignTask: (call.task !== undefined && !task) || referenced.includes(undefined) || undefined,
+    unrelatedTask: (windsUp && task && ticket && !(await ownership.tasks.isRelated(task, ticket))) || undefined,
+    unlistedSkills: agentMayChoose ? await unlistedSkills(scope) : undefined,
+  }
+
+  const judged = { scope, wire, binding, call, ownership, task, context }
+  return {
+    requests: [
+      request,
+      ...otherInputs.map((other) => ({ ...request, inputs: other })),
+      // A referenced task is handed to the agent, so the caller must still be allowed its skill as well.
+      ...unique(referenced.map((one) => one?.record.skill)).map(
+        (other) => ({ intent: 'observe', skill: other }) as const,
+      ),
+    ],
+    reread: (party) => ({ skill, inputs: inputSets(party)[0] }),
+    task,
+    followsTask: intent === 'work' || isStreaming(operation),
+    writes: task && { raise: flagsFor(call, task, scope) },
+    opensStream: isStreaming(operation),
+    needsStore: intent === 'work' || operation === 'ListTasks',
+    objection: () => (task && contradicts(call, context, task, target)) ?? checkOffered(scope, binding),
+    forward: (channel, exchange) => forwardCall(judged, channel, exchange),
+    relay: (reply, exchange) => relayReply(judged, reply, exchange),
+  }
+}
+
+/** A cancel ends the task's tickets before the agent hears of it, and so whatever the agent answers. */
+function flagsFor({ operation }: A2aCall, task: OwnedTask, { ticket }: Scope): string[] {
+  if (operation === 'CancelTask') return task.work.map((id) => endFlag('canceled', id))
+  return OPERATIONS[operation] === 'work' ? continuationFlags(task, ticket && workOf(ticket)) : []
+}
+
+function inputsOf({ data }: A2aCall, target: Party, skill: string | undefined, task: OwnedTask | undefined) {
+  if (task && data.length === 0) return task.record.inputs ?? []
+  return [pickInputs(skillsNeeded(target, skill), data.length === 1 ? data[0] : undefined)]
+}
+
+function contradicts({ skill }: A2aCall, context: string | undefined, { record }: OwnedTask, target: Party) {
+  // An unpinned task needs every skill, so naming one of them changes nothing.
+  if (skill !== undefined && (record.skill === undefined ? !target.skills.has(skill) : skill !== record.skill)) {
+    return malformed('params', 'A follow-up cannot name another skill than its task has.')
+  }
+  if (context !== undefined && record.context !== undefined && context !== record.context) {
+    return malformed('params', 'A follow-up cannot name another context than its task has.')
+  }
+  return undefined
+}

@@ -1,0 +1,104 @@
+// An allowed A2A call on its way to the agent, and the reply on its way back.
+import type { OwnedTask } from '../../chain/tasks.js'
+import { arrayOr, isObject, objectOr } from '../../core/json.js'
+import { Refusal, upstreamFailed } from '../../core/refusal.js'
+import { publishCard } from '../cards/publish.js'
+import type { Channel } from '../http/channel.js'
+import type { Wire } from '../http/wire.js'
+import type { Exchange, Scope } from '../protocol.js'
+import type { A2aBinding, Answer, Reply } from './bindings/binding.js'
+import { type A2aCall, stampCall } from './bindings/call.js'
+import type { Subject } from './bindings/dialect.js'
+import { taskOfName } from './bindings/dialect-0.3-proto.js'
+import { isStreaming, OPERATIONS } from './bindings/operations.js'
+import { listTasks } from './list-tasks.js'
+import { type Ownership, taskIdOf } from './ownership.js'
+import { PendingSend } from './pending-send.js'
+
+export interface JudgedCall {
+  readonly scope: Scope
+  readonly wire: Wire
+  readonly binding: A2aBinding
+  readonly call: A2aCall
+  readonly ownership: Ownership
+  /** The task that the call acts on. */
+  readonly task: OwnedTask | undefined
+  /** The agent's name for the context that the call names. */
+  readonly context: string | undefined
+}
+
+export interface A2aReply extends Reply<Answer> {
+  /** Clears one answer for the caller. Absent for one that the gateway has made itself. */
+  vet?(answer: Answer): Promise<Refusal | undefined> | Refusal | undefined
+}
+
+export async function forwardCall(
+  judged: JudgedCall,
+  channel: Channel,
+  exchange: Exchange,
+): Promise<A2aReply | Refusal> {
+  const { scope, binding, call, ownership, task, context } = judged
+  const { allow, ticket, decisionId, traceId, parentTask } = exchange
+  const { intent, skill, inputs } = allow.facts
+  if (intent === 'card') {
+    const signed = await publishCard(scope, allow, binding.dialect.form)
+    return signed instanceof Refusal ? signed : { headers: {}, content: binding.answer(signed.card) }
+  }
+
+  stampCall(binding.dialect, call, {
+    tenant: scope.upstream.config.tenant,
+    context,
+    skill: skill ?? call.skill,
+    hopward: { chainId: ticket.chainId, decisionId, traceId, parentTaskId: parentTask },
+  })
+  if (intent === 'list') {
+    const content = await listTasks({ binding, channel, ownership, scope, exchange }, call.params)
+    return content instanceof Refusal ? content : { headers: {}, content }
+  }
+  // Stored first: if the reply is lost, the agent may be working on the new inputs all the same.
+  if (task && inputs) await ownership.tasks.addInputs(task, inputs)
+  // For a send that has joined the task since its record was read.
+  if (task && intent === 'cancel') await ownership.tasks.end(task, 'canceled')
+
+  const send = intent === 'work' ? new PendingSend(judged, channel, exchange) : undefined
+  const reply = await binding.forward(channel, call, send?.tap)
+  if (reply instanceof Refusal) return reply
+  return { ...reply, vet: (answer) => vet(judged, answer, exchange, send) }
+}
+
+export async function relayReply({ binding, call }: JudgedCall, reply: A2aReply, exchange: Exchange) {
+  const { content, headers, vet = () => undefined } = reply
+  if (!('events' in content)) return (await vet(content)) ?? void binding.reply(content, exchange.headers(headers))
+  if (!isStreaming(call.operation)) {
+    content.close()
+    return upstreamFailed('the agent answered a plain call with a stream')
+  }
+  const sink = binding.openStream(exchange.headers(headers))
+  exchange.stream({ source: content, sink, vet, onStop: 'after first event' })
+  return undefined
+}
+
+async function vet(judged: JudgedCall, answer: Answer, exchange: Exchange, send: PendingSend | undefined) {
+  const { call, ownership } = judged
+  if (answer.failed) return void (await send?.failed())
+  if (OPERATIONS[call.operation] === 'manage') return vetPushConfigs(answer.result, call.task)
+  const subject = subjectOf(judged, answer.result)
+  if (!subject) return upstreamFailed('the reply is not one task, message or update')
+  const refusal = await (send ? send.release(subject) : ownership.release(subject))
+  answer.edited = ownership.edited
+  const id = taskIdOf(subject)
+  if (!refusal && typeof id === 'string') exchange.noteTask(id)
+  return refusal
+}
+
+function vetPushConfigs(result: unknown, task: string | undefined): Refusal | undefined {
+  const configs = [result, ...arrayOr(result), ...arrayOr(objectOr(result).configs)].filter(isObject)
+  const stray = configs.some(({ taskId, name }) => (taskId || taskOfName(name) || task) !== task)
+  return stray ? upstreamFailed("the reply holds another task's push configuration") : undefined
+}
+
+function subjectOf({ binding, call: { operation } }: JudgedCall, result: unknown): Subject | undefined {
+  if (!isObject(result)) return undefined
+  const isBareTask = operation === 'GetTask' || operation === 'CancelTask'
+  return isBareTask ? { kind: 'task', object: result } : binding.dialect.subject(result)
+}

@@ -1,0 +1,48 @@
+import type { KeySet } from '../../chain/key-set.js'
+import type { UpstreamConfig } from '../../config/schema.js'
+import type { JsonForm } from '../../core/a2a.js'
+import type { Current } from '../../core/files/reloading.js'
+import type { Refresher } from '../../core/net/refresher.js'
+import { type Refusal, upstreamFailed } from '../../core/refusal.js'
+import type { Allow } from '../../policy/decide.js'
+import type { Party, Policy } from '../../policy/model.js'
+import { buildCard } from './build.js'
+import { addressOf, isGuarded } from './interfaces.js'
+import { type Enforced, publicCallers, waysIn } from './security.js'
+import type { CardSigner, SignedCard } from './signatures.js'
+import type { UpstreamCard } from './upstream-card.js'
+
+/** What cards say of the gateway itself. */
+export interface CardSite {
+  readonly publicUrl: string
+  readonly signer: CardSigner
+  pathOf(target: string): string
+  enforced(): Enforced
+}
+
+interface CardScope {
+  readonly policy: Policy
+  readonly caller: Party
+  readonly upstream: { readonly config: UpstreamConfig; readonly card: Refresher<UpstreamCard> }
+  readonly site: CardSite
+  readonly keys: Current<KeySet>
+}
+
+/** The gateway's card for an agent, with the skills that were allowed. */
+export async function publishCard(
+  { policy, caller, upstream: { config, card }, site, keys }: CardScope,
+  { facts, target, skills }: Allow,
+  form: JsonForm,
+): Promise<SignedCard | Refusal> {
+  const upstream = await card.get()
+  if (!upstream) return upstreamFailed(card.error ?? 'the card has not been read')
+  const interfaces = upstream.interfaces
+    .filter((served) => isGuarded(served, config))
+    .map((served) => addressOf(served, site.publicUrl, target.name, site.pathOf(target.name)))
+  if (interfaces.length === 0) return upstreamFailed('the card lists no interface for which a URL is configured')
+
+  const isPublic = facts.intent === 'discover'
+  const ways = waysIn(isPublic ? publicCallers(policy, target, facts.now) : [caller], site.enforced())
+  const mayPush = isPublic || caller.webhooks.length > 0
+  return site.signer.sign(buildCard({ upstream, target, skills, interfaces, ways, mayPush }, form), keys.current)
+}

@@ -1,0 +1,71 @@
+// How a protocol talks to an upstream. The gateway opens a channel only for a permit.
+import type { IncomingHttpHeaders } from 'node:http'
+import type { Readable } from 'node:stream'
+import type { Refusal } from '../../core/refusal.js'
+
+export type Headers = Record<string, string>
+
+export interface HttpRequest {
+  readonly method: string
+  readonly path: string
+  readonly headers: Headers
+  readonly body?: string | undefined
+}
+
+export interface HttpReply {
+  readonly status: number
+  readonly headers: IncomingHttpHeaders
+  /** An event stream is handed over as it starts; anything else, once it is whole. */
+  readonly body: Buffer | Readable
+}
+
+export interface GrpcStatus {
+  readonly code: number
+  readonly message: string
+  readonly details?: Uint8Array | undefined
+}
+
+export interface GrpcRequest {
+  readonly path: string
+  readonly headers: Headers
+  readonly message: Buffer
+  readonly streaming: boolean
+  /** The caller's own, or infinity. */
+  readonly deadline: number
+}
+
+export interface GrpcReply {
+  readonly headers: Record<string, string>
+  /** Messages, then a status if it is not OK. A refusal stands for a status that the caller must not see. */
+  readonly items: AsyncIterable<Buffer | GrpcStatus | Refusal>
+  cancel(): void
+}
+
+/** Whoever waits for the reply. */
+export interface Waiter {
+  /** Calls `listener` when the caller leaves, at once if it already has. Returns how to stop listening. */
+  onGone(listener: () => void): () => void
+  /** A refusal when there is no room for a reply of this size. */
+  hold(which: 'reply', size: number): Refusal | undefined
+}
+
+/** A second reader of an HTTP reply, for whom the call stays open after its waiter has left or refused it. */
+export interface Tap {
+  /** The request is on its way. `release` says that the tap has read enough. */
+  sent(release: () => void): void
+  head(status: number, isStream: boolean): void
+  data(chunk: Buffer): void
+  /** Nothing more will come. */
+  end(): void
+}
+
+export interface Channel {
+  readonly url: URL
+  readonly restUrl: URL | undefined
+  /** Whether the caller is waiting for these calls, so that its deadline applies. */
+  readonly attended: boolean
+  http(origin: string, request: HttpRequest, tap?: Tap): Promise<HttpReply | Refusal>
+  grpc(request: GrpcRequest): Promise<GrpcReply | Refusal>
+  /** For calls that go on after the caller has had its answer, until `signal` aborts. */
+  unattended(signal: AbortSignal): Channel
+}
