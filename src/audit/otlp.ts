@@ -4,7 +4,7 @@ import { BasicTracerProvider, BatchSpanProcessor } from '@opentelemetry/sdk-trac
 import type { Log } from '../core/log.js'
 import { quote, suggest } from '../core/text.js'
 import type { AuditRecord } from './audit-record.js'
-import type { Tracing } from './tracing.js'
+import type { Tracing } from './trace.js'
 
 const EXPORTERS = {
   'http/protobuf': () => import('@opentelemetry/exporter-trace-otlp-proto'),

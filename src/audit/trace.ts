@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto'
+import type { AuditRecord } from './audit-record.js'
 
 export interface Trace {
   readonly traceId: string
@@ -28,3 +29,16 @@ export function traceOf(traceparent: string | undefined, origin: 'caller' | 'tic
 }
 
 export const formatTraceparent = ({ traceId, spanId, flags }: Trace) => `00-${traceId}-${spanId}-${flags}`
+
+export interface RequestSpan {
+  /** What to pass on, so that the agent's spans are its children. */
+  readonly trace: Trace
+  /** `record` is the request's last. */
+  end(record: AuditRecord | undefined, task: string | undefined): void
+}
+
+export interface Tracing {
+  start(operation: string, parent: Trace, startedAt: number): RequestSpan
+  /** Sends what is still waiting. */
+  close(): Promise<void>
+}

@@ -1,19 +1,5 @@
 import type { Log } from '../core/log.js'
-import type { AuditRecord } from './audit-record.js'
-import type { Trace } from './trace.js'
-
-export interface RequestSpan {
-  /** What to pass on, so that the agent's spans are its children. */
-  readonly trace: Trace
-  /** `record` is the request's last. */
-  end(record: AuditRecord | undefined, task: string | undefined): void
-}
-
-export interface Tracing {
-  start(operation: string, parent: Trace, startedAt: number): RequestSpan
-  /** Sends what is still waiting. */
-  close(): Promise<void>
-}
+import type { Tracing } from './trace.js'
 
 /** Undefined unless the standard variables ask for OTLP traces, in which case alone the SDK is loaded. */
 export async function openTracing(log: Log): Promise<Tracing | undefined> {

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Inputs } from '../policy/inputs.js'
+import type { Inputs } from '../policy/facts.js'
 import type { OwnedId, OwnerRecord, Store } from '../store/store.js'
 import { derivedId, newWorkId } from './ids.js'
 import type { Owner } from './owner.js'

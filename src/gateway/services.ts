@@ -1,6 +1,6 @@
 import type { AuditLog } from '../audit/audit-log.js'
 import type { Metrics } from '../audit/metrics.js'
-import type { Tracing } from '../audit/tracing.js'
+import type { Tracing } from '../audit/trace.js'
 import type { IdentityTokens } from '../chain/identity-token.js'
 import type { KeySet } from '../chain/key-set.js'
 import type { RecentDecisions } from '../console/recent-decisions.js'

@@ -1,6 +1,3 @@
-import type { Inputs } from './inputs.js'
-import type { Party } from './model.js'
-
 /** What a call is for, which settles the checks that apply to it. */
 const TABLE = {
   /** A send or a tool call: every check. */
@@ -38,6 +35,13 @@ export const INTENTS: Record<Intent, Checks> = TABLE
 /** How the work that a ticket came with can end. Each takes away all that the one before it does. */
 export const ENDINGS = ['finished', 'canceled', 'revoked'] as const
 export type Ending = (typeof ENDINGS)[number]
+
+/**
+ * An input as it is judged, stored and audited. Text is held as a digest, because it may be a customer's
+ * data; `near` is a number with more digits than a double keeps.
+ */
+export type InputValue = number | boolean | string | { readonly near: number }
+export type Inputs = Readonly<Record<string, InputValue>>
 
 /** All that `decide` knows of a call. Plain data, so that an audit record can hold it. */
 export interface Facts {
@@ -95,4 +99,5 @@ export const callersOf = ({ chain, caller }: Pick<Facts, 'chain' | 'caller'>): r
   'upstream' in chain ? [...chain.upstream, caller] : [caller]
 
 /** Which hop a call is. A tool call is not one, and has the number of the hop that makes it. */
-export const hopOf = ({ hops }: { hops: number }, target: Party) => hops + (target.kind === 'agent' ? 1 : 0)
+export const hopOf = ({ hops }: { hops: number }, target: { kind: 'agent' | 'server' }) =>
+  hops + (target.kind === 'agent' ? 1 : 0)

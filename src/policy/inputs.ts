@@ -1,14 +1,8 @@
 import { foldKey, isObject, LiteralNumber } from '../core/json.js'
 import { sha256 } from '../core/text.js'
+import type { Inputs, InputValue } from './facts.js'
 import type { Skill } from './model.js'
 import type { Condition, InputType } from './schema.js'
-
-/**
- * An input as it is judged, stored and audited. Text is held as a digest, because it may be a customer's
- * data; `near` is a number with more digits than a double keeps.
- */
-export type InputValue = number | boolean | string | { readonly near: number }
-export type Inputs = Readonly<Record<string, InputValue>>
 
 export const digestText = (text: string) => `sha256:${sha256(text).slice(0, 22)}`
 

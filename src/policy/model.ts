@@ -1,4 +1,5 @@
 import type { Place } from '../core/problem.js'
+import type { UriRange } from './resources.js'
 import type { Condition, Identity, InputType, TestEntry } from './schema.js'
 
 /** A compiled policy: plain data, never changed after it is built. */
@@ -64,13 +65,6 @@ export interface Skill {
   readonly outlivesTask: boolean
   /** On a resource only. */
   readonly range: UriRange | undefined
-}
-
-/** The URIs of one resource entry. */
-export interface UriRange {
-  readonly uri: string
-  /** Also everything below it, by whole segments. */
-  readonly subtree: boolean
 }
 
 export interface Rule {

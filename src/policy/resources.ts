@@ -1,4 +1,14 @@
-import type { Party, Skill, UriRange } from './model.js'
+/** The URIs of one resource entry. */
+export interface UriRange {
+  readonly uri: string
+  /** Also everything below it, by whole segments. */
+  readonly subtree: boolean
+}
+
+interface Entry {
+  readonly id: string
+  readonly range: UriRange | undefined
+}
 
 // What a server could still turn into a step upwards after the URI has been normalised.
 const ESCAPES_RANGE = /(?:^|[/=?&#;:])\.\.?(?:$|[/?&#;])|\\|%(?:2e|2f|5c|25|00)/i
@@ -19,7 +29,7 @@ export function covers({ uri: base, subtree }: UriRange, uri: string): boolean {
   return !ESCAPES_RANGE.test(rest) && !(base.slice(-1) + rest).includes('//')
 }
 
-export function findResource(skills: Iterable<Skill>, uri: string): Skill | undefined {
+export function findResource(skills: Iterable<Entry>, uri: string): Entry | undefined {
   const normal = normaliseUri(uri)
   if (normal === undefined) return undefined
   for (const skill of skills) if (skill.range && covers(skill.range, normal)) return skill
@@ -27,7 +37,7 @@ export function findResource(skills: Iterable<Skill>, uri: string): Skill | unde
 }
 
 /** A template belongs to the entry that covers whatever may follow its fixed beginning. */
-export function findTemplate(skills: Iterable<Skill>, template: string): Skill | undefined {
+export function findTemplate(skills: Iterable<Entry>, template: string): Entry | undefined {
   const cut = template.indexOf('{')
   if (cut === -1) return findResource(skills, template)
   const subtrees = [...skills].filter(({ range }) => range?.subtree)
@@ -42,4 +52,5 @@ export const UNLISTED = '*'
 
 export const toolId = (name: string) => (name.startsWith(PROMPT) || name.startsWith(RESOURCE) ? UNLISTED : name)
 
-export const resourceId = (server: Party, uri: string) => findResource(server.skills.values(), uri)?.id ?? UNLISTED
+export const resourceId = (server: { readonly skills: ReadonlyMap<string, Entry> }, uri: string) =>
+  findResource(server.skills.values(), uri)?.id ?? UNLISTED

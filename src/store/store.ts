@@ -1,5 +1,5 @@
 import { join } from 'node:path'
-import type { Inputs } from '../policy/inputs.js'
+import type { Inputs } from '../policy/facts.js'
 
 /** Raised with every change to the records or their keys, together with a migration. */
 export const STORE_FORMAT = 2

@@ -14,6 +14,7 @@ import { Authenticator } from '../../dist/identity/authenticator.js'
 import { checkProof } from '../../dist/identity/oauth/dpop.js'
 import { readClaims } from '../../dist/identity/oauth/token-claims.js'
 import { openIdentity } from '../../dist/identity/open.js'
+import { spend } from '../../dist/store/store.js'
 import { dpopKey, tokenHash } from '../oauth/dpop-key.js'
 import { startIssuer } from '../support/issuer.js'
 import { dersOf } from '../support/mesh.js'
@@ -44,7 +45,7 @@ const configOf = (more) =>
 const stopping = new AbortController()
 const { trust, tokens } = await openIdentity(configOf(), { signal: stopping.signal, report() {} }, logToStderr)
 afterAll(() => Promise.all([stopping.abort(), idp.stop()]))
-const useOnce = (name, expiresAt) => store.spend({ name, expiresAt }, 1)
+const useOnce = (name, expiresAt) => spend(store, { name, expiresAt }, 1)
 
 const T = NOW / 1000
 const read = (claims, name = 'plain') => {

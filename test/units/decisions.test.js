@@ -143,7 +143,17 @@ test.each([
   expect(skills.map(({ id }, at) => `${id} ${rules[at].id}`)).toEqual(expected)
 })
 
-const held = (expiresAt) => ({ chainId: 'first', expiresAt, chainEndsAt: NOW + 99_000 })
+const held = (expiresAt) => ({
+  ...{
+    chainId: 'first',
+    store: 'here',
+    origin: { agent: 'a/app' },
+    links: [{ agent: 'a/mid', skill: 'relay', work: ['w'] }],
+  },
+  ...{ expiresAt, budget: { id: 'w', endsAt: NOW + 99_000 } },
+})
+const after = (facts, before, store = 'here') =>
+  nextTicket(policy, judge(facts), { caller: { agent: 'a/app' }, held: before, store })
 
 test.each([
   ["the policy's lifetime", {}, undefined, NOW + 10_000],
@@ -152,16 +162,21 @@ test.each([
   ['no longer than the ticket before it', each('work', 'a/mid'), held(NOW + 5), NOW + 5],
   ['no time, when it only polls', { intent: 'observe' }, undefined, 0],
 ])('a ticket lasts for %s', (_, facts, before, expiresAt) => {
-  const chainEndsAt = before?.chainEndsAt ?? expiresAt
-  expect(nextTicket(policy, judge(facts), before, 'trace')).toMatchObject({ expiresAt, chainEndsAt })
+  expect(after(facts, before)).toMatchObject({ expiresAt, budget: before?.budget ?? { endsAt: expiresAt } })
 })
 
 test('a ticket carries the chain on, and is expired from the moment it ends', () => {
-  const ticket = nextTicket(policy, judge(via()), held(NOW + 1), 'trace')
-  const facts = { hops: 2, upstream: ['a/app', 'a/mid'], serving: ['read'], calls: 0 }
+  const ticket = after(via(), held(NOW + 1))
+  const facts = { hops: 2, upstream: ['a/app', 'a/mid'], serving: ['read'], calls: 0, links: ['relay', 'read'] }
   expect(ticket.chainId).toBe('first')
   expect(chainFacts(ticket, NOW)).toEqual({ ticket: 'live', ...facts })
   expect(chainFacts(ticket, NOW + 1)).toEqual({ ticket: 'expired', ...facts })
+})
+
+test('a ticket names its store only while the whole chain has had that one', () => {
+  const elsewhere = after(via(), held(NOW), 'there')
+  expect([after({}).store, after(via(), held(NOW)).store]).toEqual(['here', 'here'])
+  expect([elsewhere.store, after(via(), elsewhere).store]).toEqual([undefined, undefined])
 })
 
 test('a ticket opens for its holder alone', async () => {

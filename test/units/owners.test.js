@@ -1,21 +1,31 @@
 import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
-import { SessionOwnership } from '../../dist/chain/sessions.js'
-import { judgeCall } from '../../dist/gateway/a2a/judge-call.js'
-import { ownerKey } from '../../dist/gateway/receive/asker.js'
+import { authorize } from '../../dist/chain/authorize.js'
+import { Owner } from '../../dist/chain/owner.js'
+import { Sessions } from '../../dist/chain/sessions.js'
+import { shadowVerdict } from '../../dist/gateway/shadow.js'
+import { V1 } from '../../dist/protocols/a2a/bindings/dialect-1.0.js'
 import { Ownership } from '../../dist/protocols/a2a/ownership.js'
+import { a2aProtocol } from '../../dist/protocols/a2a/protocol.js'
 import { NOW, policyOf, scratch, verdict } from './support.js'
 
 const { store } = scratch()
+const ownerOf = (agent, ticket) => new Owner({ agent }, ticket)
+const sendOf = ({ skill, inputs } = {}) => ({
+  ticket: { chainId: randomUUID(), links: [{ skill, work: [randomUUID()] }], expiresAt: NOW },
+  inputs: inputs?.[0],
+})
 const task = (id, contextId, more) => ({ kind: 'task', object: { id, contextId, ...more } })
 const message = (object) => ({ kind: 'message', object })
 
 /** A new agent, at which two callers each have a task and a context. Gives a fresh view for each call. */
 async function agentWithTasks(pin = {}) {
-  const agent = `a/${randomUUID()}`
-  const view = (owner = 'me') => new Ownership(store, agent, owner)
-  await Promise.all([view().release(task('mine', 'my'), pin), view('them').release(task('theirs', 'their'), {})])
-  return view
+  const target = { name: `a/${randomUUID()}` }
+  const view = (owner = 'a/app') => new Ownership({ store, target, owner: ownerOf(owner) })
+  await view().release(task('mine', 'my'), sendOf(pin))
+  await view('a/them').release(task('theirs', 'their'), sendOf())
+  for (const inputs of pin.inputs ?? []) await view().tasks.addInputs(await view().task('mine'), inputs)
+  return Object.assign(view, { agent: target.name })
 }
 
 test.each([
@@ -37,15 +47,16 @@ test.each([
   ['a context id that is not text', task('mine', 1), 'no usable context id'],
 ])('a reply with %s is judged alike each time', async (_, subject, expected, pin) => {
   const mine = (await agentWithTasks())()
-  expect(verdict(await mine.release(subject, pin))).toMatch(expected)
-  expect(verdict(await mine.release(subject, pin))).toMatch(expected)
+  const send = pin && sendOf(pin)
+  expect(verdict(await mine.release(subject, send))).toMatch(expected)
+  expect(verdict(await mine.release(subject, send))).toMatch(expected)
 })
 
 test('a caller finds only its own tasks and contexts', async () => {
   const view = await agentWithTasks({ skill: 'read' })
-  expect(await view().task('mine')).toMatchObject({ skill: 'read', context: 'my' })
+  expect((await view().task('mine')).record).toMatchObject({ skill: 'read', context: 'my' })
   expect(await view().task('theirs')).toBeUndefined()
-  expect(await view().tasks(9)).toEqual(['mine'])
+  expect(await view().tasks.list(9)).toEqual(['mine'])
   expect(await view().context('my')).toBe('my')
 })
 
@@ -53,10 +64,10 @@ test('a context that a caller names is private to it, and comes back under that 
   const view = await agentWithTasks()
   const mine = view()
   const id = await mine.context('their')
-  expect(await view('third').context('their')).not.toBe(id)
+  expect(await view('a/third').context('their')).not.toBe(id)
   for (const call of [mine, view()]) {
     const reply = task('new', id, { history: [{ contextId: id }, { contextId: 'other' }] })
-    await call.release(reply, {})
+    await call.release(reply, sendOf())
     expect(reply).toEqual(task('new', 'their', { history: [{ contextId: 'their' }, { contextId: 'other' }] }))
     expect(call.edited).toBe(true)
     await call.release(task('mine', 'my'))
@@ -64,8 +75,15 @@ test('a context that a caller names is private to it, and comes back under that 
   }
 })
 
-test("a private context's id is a UUID that no release may change", async () => {
-  expect(await new Ownership(store, 'a/desk', 'me').context('chat')).toBe('777ffdb6-af47-81a0-a965-c8aaa63d0812')
+test("a first caller's private context id is a UUID that no release may change", () => {
+  expect(ownerOf('a/app').privateContextId('a/desk', 'chat')).toBe('e47dc825-2cb8-81cb-ad9d-e0e7da88f550')
+})
+
+test('a task whose reply is refused for what else it names still gets its owner', async () => {
+  const view = await agentWithTasks()
+  const refused = task('new', 'my', { history: [{ taskId: 'theirs' }] })
+  expect(verdict(await view().release(refused, sendOf()))).toMatch("else's task")
+  expect(await view().task('new')).toMatchObject({ id: 'new' })
 })
 
 test('a refused reply is not marked as edited', async () => {
@@ -75,17 +93,17 @@ test('a refused reply is not marked as edited', async () => {
 })
 
 test('a task that had no inputs remembers its first', async () => {
-  const mine = (await agentWithTasks())()
-  await mine.addInputs('mine', await mine.task('mine'), { sum: 1 })
-  expect((await mine.task('mine')).inputs).toEqual([{ sum: 1 }])
+  const view = await agentWithTasks()
+  await view().tasks.addInputs(await view().task('mine'), { sum: 1 })
+  expect((await view().task('mine')).record.inputs).toEqual([{ sum: 1 }])
 })
 
 test('a task remembers 64 distinct sets of inputs, and then none that passes', async () => {
   const sets = Array.from({ length: 64 }, (_, sum) => ({ sum }))
   const view = await agentWithTasks({ inputs: sets.slice(0, 63) })
   const add = async (sum) => {
-    await view().addInputs('mine', await view().task('mine'), { sum })
-    return (await view().task('mine')).inputs
+    await view().tasks.addInputs(await view().task('mine'), { sum })
+    return (await view().task('mine')).record.inputs
   }
   expect([await add(63), await add(0), await add(64)]).toEqual([sets, sets, [{}]])
 })
@@ -102,12 +120,26 @@ const document = (sum) => ({
 })
 const policy = policyOf(document('sum'))
 const credentials = { workloads: [{ spiffeId }], secrets: [] }
-const asker = { agent: policy.parties.get('a/app'), credentials, now: NOW, chain: { ticket: 'none', hops: 0 } }
 
+/** Takes a call through its protocol and `authorize`, as the pipeline does. */
 async function judged(view, fields, { target = 'a/desk', shadow } = {}) {
-  const call = { operation: 'SendMessage', task: 'mine', references: [], data: [], ...fields }
-  const exchange = { policy, parts: { shadow: { current: shadow } }, notes: {} }
-  return { ...(await judgeCall(exchange, asker, policy.parties.get(target), call, view())), ...exchange.notes }
+  const { operation, task, references, data, skill, context } = { operation: 'SendMessage', task: 'mine', ...fields }
+  const parts = data?.map((one) => ({ data: one })) ?? []
+  const message = { taskId: task ?? '', contextId: context ?? '', referenceTaskIds: references ?? [], parts }
+  const params = operation === 'GetTask' ? { id: task } : { message }
+  const binding = { dialect: V1, transport: 'JSONRPC', decode: () => ({ operation, params }) }
+  const call = await a2aProtocol({ header: () => skill }, binding)
+    .decode()
+    .gather({
+      store,
+      owner: ownerOf('a/app'),
+      target: { ...policy.parties.get(target), name: view.agent },
+      upstream: { config: {}, card: { get: () => undefined } },
+    })
+  const known = { now: NOW, caller: 'a/app', scopes: [], chain: { ticket: 'none', hops: 0 }, target }
+  const { facts, first, outcome } = await authorize({ policy, store, known, call, objection: call.objection })
+  const request = { credentials, call, snapshot: { policy } }
+  return { decision: outcome, facts, task: call.task, shadow: shadow && shadowVerdict(shadow, request, first) }
 }
 
 const reading = { skill: 'read' }
@@ -150,15 +182,15 @@ test.each([
 
 test('a task without a context may be given one', async () => {
   const view = await agentWithTasks()
-  await view().release(task('loose'), reading)
+  await view().release(task('loose'), sendOf(reading))
   expect(verdict((await judged(view, { task: 'loose', context: 'my' })).decision)).toBe('ok')
 })
 
 test('a task whose id is "undefined" is not taken for an absent id', async () => {
   const view = await agentWithTasks()
-  await view().release(task('undefined'), reading)
-  expect(await view('them').release(task('theirs'))).toBeUndefined()
-  expect((await judged(view, { task: undefined, ...reading })).holding).toBeUndefined()
+  await view().release(task('undefined'), sendOf(reading))
+  expect(await view('a/them').release(task('theirs'))).toBeUndefined()
+  expect((await judged(view, { task: undefined, ...reading })).task).toBeUndefined()
 })
 
 test('a shadow policy reads the inputs that it declares', async () => {
@@ -167,17 +199,15 @@ test('a shadow policy reads the inputs that it declares', async () => {
   expect(shadow).toMatchObject({ reason: 'missing_scope', rule: 'require.big' })
 })
 
-test('a session stays with its opener, and with the first caller that uses it', async () => {
+test('a session stays with its opener, and with the origin that uses it', async () => {
   const server = `a/${randomUUID()}`
-  const as = (name, first = name) => {
-    const caller = { agent: { name } }
-    return new SessionOwnership(store, server, { ...caller, now: NOW, owner: ownerKey(caller, first) })
-  }
+  const as = (name, first) =>
+    new Sessions(store, server, ownerOf(name, first && { origin: { agent: first }, links: [] }))
   expect(await as('a/app').isOpener('s')).toBe(false)
-  expect(await as('a/app').claim('s')).toBeUndefined()
-  expect(verdict(await as('a/other').claim('s'))).toMatch("else's session")
-  expect(verdict(await as('a/app').claim(''))).toMatch('no usable session id')
+  expect([await as('a/app').claim('s', false), await as('a/other').claim('s', false)]).toEqual([true, false])
   expect([await as('a/app', 'a/one').isOpener('s'), await as('a/other').isOpener('s')]).toEqual([true, false])
-  const use = (first) => as('a/app', first).dedicate('s')
+  expect(await as('a/app', 'a/one').useOf('s')).toBe('nobody')
+  const use = (first) => as('a/app', first).claim('s', true)
   expect([await use('a/one'), await use('a/two'), await use('a/one')]).toEqual([true, false, true])
+  expect([await as('a/app', 'a/one').useOf('s'), await as('a/app', 'a/two').useOf('s')]).toEqual(['owner', 'other'])
 })

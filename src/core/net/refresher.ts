@@ -6,6 +6,8 @@ export class Refresher<T> {
   /** Why the latest attempt failed. */
   error: string | undefined
   succeededAt = 0
+  /** How long the latest attempt took. */
+  tookMs = 0
   #attemptedAt = 0
   #running: Promise<void> | undefined
 
@@ -29,6 +31,7 @@ export class Refresher<T> {
   }
 
   async #attempt(): Promise<void> {
+    const startedAt = performance.now()
     try {
       this.value = await this.fetch()
       this.error = undefined
@@ -38,6 +41,7 @@ export class Refresher<T> {
       if (error !== this.error) this.onError(error)
       this.error = error
     }
+    this.tookMs = performance.now() - startedAt
     this.#attemptedAt = Date.now()
     this.#running = undefined
   }

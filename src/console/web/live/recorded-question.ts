@@ -1,5 +1,5 @@
 import type { AuditRecord } from '../../../audit/audit-record.js'
-import type { InputValue } from '../../../policy/inputs.js'
+import type { InputValue } from '../../../policy/facts.js'
 import type { Question } from '../what-if/question.js'
 
 const step = (agent: string, skill: string | undefined) => (skill === undefined ? agent : `${agent}/${skill}`)
