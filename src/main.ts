@@ -11,7 +11,8 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 })
 
 try {
-  await createProgram().parseAsync()
+  const program = await createProgram(process.argv.slice(2))
+  await program.parseAsync()
 } catch (error) {
   // Commander has printed its own message, and also ends --help and --version this way.
   if (!(error instanceof CommanderError)) console.error(printable(errorMessage(error)))

@@ -1,44 +1,35 @@
 import { readFileSync } from 'node:fs'
 import { Command } from 'commander'
-import { registerCard } from './commands/card.js'
-import { registerCerts } from './commands/certs.js'
-import { registerCheck } from './commands/check.js'
-import { registerDemo } from './commands/demo.js'
-import { registerDiff } from './commands/diff.js'
-import { registerExplain } from './commands/explain.js'
-import { registerInit } from './commands/init.js'
-import { registerKeys } from './commands/keys.js'
-import { registerReach, registerWhoCan } from './commands/reach.js'
-import { registerReplay } from './commands/replay.js'
-import { registerReport } from './commands/report.js'
-import { registerSchema } from './commands/schema.js'
-import { registerSecret } from './commands/secret.js'
-import { registerServe } from './commands/serve.js'
-import { registerStore } from './commands/store.js'
-import { registerWhoami } from './commands/whoami.js'
 
-export function createProgram(): Command {
+type Register = (program: Command) => void
+
+/** In the order that help lists them. */
+const COMMANDS: Record<string, () => Promise<Register>> = {
+  init: async () => (await import('./commands/init.js')).registerInit,
+  serve: async () => (await import('./commands/serve.js')).registerServe,
+  demo: async () => (await import('./commands/demo.js')).registerDemo,
+  certs: async () => (await import('./commands/certs.js')).registerCerts,
+  keys: async () => (await import('./commands/keys.js')).registerKeys,
+  store: async () => (await import('./commands/store.js')).registerStore,
+  secret: async () => (await import('./commands/secret.js')).registerSecret,
+  whoami: async () => (await import('./commands/whoami.js')).registerWhoami,
+  check: async () => (await import('./commands/check.js')).registerCheck,
+  schema: async () => (await import('./commands/schema.js')).registerSchema,
+  diff: async () => (await import('./commands/diff.js')).registerDiff,
+  replay: async () => (await import('./commands/replay.js')).registerReplay,
+  explain: async () => (await import('./commands/explain.js')).registerExplain,
+  'who-can': async () => (await import('./commands/reach.js')).registerWhoCan,
+  reach: async () => (await import('./commands/reach.js')).registerReach,
+  card: async () => (await import('./commands/card.js')).registerCard,
+  report: async () => (await import('./commands/report.js')).registerReport,
+}
+
+/** Loads only the command that `args` names. Help, and the suggestion for a misspelt name, need them all. */
+export async function createProgram([name = '']: readonly string[]): Promise<Command> {
   const { version, description } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'))
   const program = new Command('hopward').description(description).version(version).exitOverride()
-  for (const register of [
-    registerInit,
-    registerServe,
-    registerDemo,
-    registerCerts,
-    registerKeys,
-    registerStore,
-    registerSecret,
-    registerWhoami,
-    registerCheck,
-    registerSchema,
-    registerDiff,
-    registerReplay,
-    registerExplain,
-    registerWhoCan,
-    registerReach,
-    registerCard,
-    registerReport,
-  ])
-    register(program)
+  const named = Object.hasOwn(COMMANDS, name) && COMMANDS[name]
+  const loaders = named ? [named] : Object.values(COMMANDS)
+  for (const register of await Promise.all(loaders.map((load) => load()))) register(program)
   return program
 }
