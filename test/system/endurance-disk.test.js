@@ -4,11 +4,11 @@ import { once } from 'node:events'
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { text as readText } from 'node:stream/consumers'
 import { expect, onTestFinished, test } from 'vitest'
-import { expectAudited, onlyRawAgent, outcomesOf, trusting, underLoad } from '../endurance/mixed-load.js'
-import { AGENT } from '../endurance/protocols.js'
 import { task } from '../support/raw-agent.js'
 import { startReplica } from '../support/replicas.js'
 import { useWorld } from '../support/world.js'
+import { expectAudited, onlyRawAgent, outcomesOf, trusting, underLoad } from './endurance/mixed-load.js'
+import { AGENT } from './endurance/protocols.js'
 
 const DISK_BYTES = 8 * 1024 * 1024
 const world = useWorld({ policy: onlyRawAgent })

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest'
-import { onlyRawAgent, outcomesOf, underLoad } from '../endurance/mixed-load.js'
 import { shareKeys } from '../support/replicas.js'
 import { useValkey } from '../support/valkey.js'
 import { useWorld } from '../support/world.js'
+import { onlyRawAgent, outcomesOf, underLoad } from './endurance/mixed-load.js'
 
 const valkey = useValkey()
 const world = useWorld({

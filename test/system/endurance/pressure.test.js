@@ -1,9 +1,9 @@
 import { once } from 'node:events'
 import { describe, expect, test } from 'vitest'
-import { envelope } from '../support/caller.js'
-import { message } from '../support/messages.js'
-import { task } from '../support/raw-agent.js'
-import { useWorld } from '../support/world.js'
+import { envelope } from '../../support/caller.js'
+import { message } from '../../support/messages.js'
+import { task } from '../../support/raw-agent.js'
+import { useWorld } from '../../support/world.js'
 import { FORBIDDEN, onlyRawAgent, sendBody, trusting, underLoad } from './mixed-load.js'
 import { AGENT, callerOver, PROTOCOLS, readReply } from './protocols.js'
 

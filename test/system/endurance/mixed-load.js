@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect } from 'vitest'
-import { envelope } from '../support/caller.js'
-import { message } from '../support/messages.js'
-import { task } from '../support/raw-agent.js'
+import { envelope } from '../../support/caller.js'
+import { message } from '../../support/messages.js'
+import { task } from '../../support/raw-agent.js'
 import { AGENT, callerOver, PROTOCOLS } from './protocols.js'
 
 const MAX_CALLS_PER_LANE = 1500
