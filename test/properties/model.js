@@ -1,6 +1,17 @@
 // The policy language as the manual states it. It reads the document as written, and shares no code with the gateway.
 
-const tenantOf = (name) => name.split('/')[0]
+const split = new Map()
+/** Remembered, since the walks take the same few names apart millions of times. */
+export function partsOf(name) {
+  let parts = split.get(name)
+  if (!parts) {
+    const [tenant, agent, skill] = name.split('/')
+    parts = { tenant, agent: agent === undefined ? tenant : `${tenant}/${agent}`, skill }
+    split.set(name, parts)
+  }
+  return parts
+}
+export const tenantOf = (name) => partsOf(name).tenant
 
 export function matches(document, patterns, party, skill) {
   return patterns.some((pattern) =>

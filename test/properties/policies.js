@@ -1,5 +1,6 @@
 import fc from 'fast-check'
 import { compilePolicy } from '../../dist/policy/compile.js'
+import { tenantOf } from './model.js'
 
 export const NOW = Date.parse('2030-06-15T12:00:00Z')
 export const SCOPES = ['read', 'write', 'large']
@@ -11,7 +12,8 @@ const percent = (chance) => fc.nat(99).map((roll) => roll < chance)
 const sometimes = (chance, value) => fc.tuple(percent(chance), value).map(([yes, it]) => (yes ? it : undefined))
 const named = (prefix, values) => Object.fromEntries(values.map((value, at) => [`${prefix}${at}`, value]))
 const each = (keys, entry) => fc.record(Object.fromEntries(keys.map((key, at) => [key, entry(key, at)])))
-export const tenantOf = (name) => name.split('/')[0]
+
+export { tenantOf }
 
 /** Who exists. It is drawn first, so that every name in a rule matches something. */
 const casts = fc

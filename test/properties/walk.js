@@ -1,11 +1,12 @@
 import { Refusal } from '../../dist/core/refusal.js'
 import { decide } from '../../dist/policy/decide.js'
+import { partsOf } from './model.js'
 import { NOW, SCOPES } from './policies.js'
 
 /** Where a walk stands: who holds the ticket, what it says, and every step so far. */
 export const startAt = (caller) => ({ caller, chain: { ticket: 'none', hops: 0 }, steps: [{ name: caller }] })
 export const withoutTicket = (state) => ({ ...state, chain: { ticket: 'none', hops: 0 }, restart: true })
-export const agentOf = (name) => name.split('/').slice(0, 2).join('/')
+export const agentOf = (name) => partsOf(name).agent
 export const firstCallers = (policy) =>
   [...policy.parties.values()].filter((party) => party.startsChains).map((party) => party.name)
 
@@ -23,7 +24,7 @@ export const factsOf = (policy, { caller, chain }, call) => ({
   scopes: policy.parties.get(caller).identity.oauth ? SCOPES : [],
   chain,
   target: agentOf(call),
-  skill: call.split('/')[2],
+  skill: partsOf(call).skill,
   inputs: { amount: 1 },
 })
 
