@@ -5,13 +5,12 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync
 import { createServer } from 'node:https'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import forge from 'node-forge'
 import { Agent, request } from 'undici'
 import { afterEach, beforeEach, describe, expect, test } from 'vitest'
 import { createAuthority, issue } from '../dist/cli/pki/authority.js'
+import { entry } from './support/cli.js'
 
-const MAIN = fileURLToPath(new URL('../dist/main.js', import.meta.url))
 const ID = 'spiffe://corp.example/ns/retail/sa/orders'
 const DAY = 86_400_000
 
@@ -83,8 +82,8 @@ describe('hopward certs', () => {
   })
   afterEach(() => rmSync(cwd, { recursive: true }))
 
-  const certs = (...args) => spawnSync(process.execPath, [MAIN, 'certs', ...args], { cwd, encoding: 'utf8' })
-  const actions = (...args) => JSON.parse(certs('--json', ...args).stdout).map((entry) => entry.action)
+  const certs = (...args) => spawnSync(process.execPath, [entry, 'certs', ...args], { cwd, encoding: 'utf8' })
+  const actions = (...args) => JSON.parse(certs('--json', ...args).stdout).map(({ action }) => action)
   const path = (file) => join(cwd, 'certs', file)
   const read = (file) => readFileSync(path(file), 'utf8')
   const pair = (stem) => ({ cert: read(`${stem}.pem`), key: read(`${stem}.key`) })

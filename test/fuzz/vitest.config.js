@@ -6,5 +6,10 @@ console.log(`To repeat this run, set FUZZ_RUNS=${FUZZ_RUNS} FUZZ_SEED=${FUZZ_SEE
 
 export default {
   ...usual,
-  test: { ...usual.test, include: ['test/fuzz/*.test.js'], testTimeout: 0, env: { FUZZ_RUNS, FUZZ_SEED } },
+  test: {
+    ...usual.test,
+    include: ['test/fuzz/*.test.js'],
+    testTimeout: 0,
+    env: { ...usual.test.env, FUZZ_RUNS, FUZZ_SEED },
+  },
 }

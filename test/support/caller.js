@@ -1,15 +1,25 @@
 import http from 'node:http'
 import https from 'node:https'
 import { text as readText } from 'node:stream/consumers'
+import { createSecureContext } from 'node:tls'
 import { Agent, fetch } from 'undici'
+import { remembered } from './remembered.js'
 
 export const envelope = (method, params, id = 1) => JSON.stringify({ jsonrpc: '2.0', id, method, params })
 
-/** Someone who holds credentials. `tls` is `{ca, cert?, key?}`; `token` may be a promise. */
-export function createCaller({ url, tls, token, localAddress, headers: ownHeaders = {} }) {
-  const dispatcher = new Agent({ connect: tls, localAddress })
+const contexts = new WeakMap()
+const dispatchers = new WeakMap()
+
+/**
+ * Someone who holds credentials. `tls` is `{ca, cert?, key?}`; `token` may be a promise.
+ * Raw requests have this caller's own connections. Official clients share theirs with all who hold the same `tls`.
+ */
+export function createCaller({ url, tls = {}, token, localAddress, headers: ownHeaders = {} }) {
+  const connect = { ...tls, secureContext: remembered(contexts, tls, () => createSecureContext(tls)) }
+  const newDispatcher = () => new Agent({ connect, localAddress })
+  const dispatcher = localAddress ? newDispatcher() : remembered(dispatchers, tls, newDispatcher)
   const transport = url.startsWith('https:') ? https : http
-  const agent = new transport.Agent({ ...tls, localAddress, keepAlive: true })
+  const agent = new transport.Agent({ ...connect, localAddress, keepAlive: true })
   const headers = async () => ({ ...(token && { authorization: `Bearer ${await token}` }), ...ownHeaders })
 
   /** Sends the path and headers as written. A list repeats a header, and `undefined` leaves it out. */

@@ -1,3 +1,4 @@
+import { randomInt } from 'node:crypto'
 import { once } from 'node:events'
 import { createServer } from 'node:net'
 
@@ -16,12 +17,14 @@ export async function listen(server, port = 0) {
   }
 }
 
-// Below the range that the system hands out, and apart for each worker, so nobody takes a port before it is used.
-let nextPort = 10_000 + ((process.pid * 40) % 20_000)
+// Below the range that the system hands out, and above 10080, which `fetch` refuses to call.
+// Each worker has a lane of its own, so nobody takes a port before it is used.
+const [FIRST_PORT, LANES, PORTS_PER_LANE] = [11_000, 200, 100]
+let turn = randomInt(PORTS_PER_LANE)
 
 /** A port for a server whose address must be known before it starts. */
 export async function reservePort() {
-  const port = nextPort++
+  const port = FIRST_PORT + (process.pid % LANES) * PORTS_PER_LANE + (turn++ % PORTS_PER_LANE)
   const probe = createServer().listen(port, '127.0.0.1')
   try {
     await once(probe, 'listening')

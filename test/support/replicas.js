@@ -1,6 +1,5 @@
 import { onTestFinished } from 'vitest'
 import { createKeyFile } from '../../dist/chain/key-file.js'
-import { startGateway } from './gateway.js'
 import { reservePort } from './loopback.js'
 import { toYaml } from './world.js'
 
@@ -24,10 +23,10 @@ export async function startReplica(world, edit, env) {
     url,
     config,
     configFile,
-    gateway: await startGateway(configFile, env),
+    gateway: await world.startGateway(configFile, env),
     async restart() {
       await replica.gateway.stop()
-      replica.gateway = await startGateway(configFile, env)
+      replica.gateway = await world.startGateway(configFile, env)
     },
   })
   onTestFinished(() => replica.gateway.stop())

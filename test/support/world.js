@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
-import { afterAll, beforeAll, expect } from 'vitest'
+import { afterAll, beforeAll, expect, onTestFinished } from 'vitest'
 import { stringify } from 'yaml'
 import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { auditLog } from './audit-log.js'
@@ -15,8 +15,18 @@ import { forwarded } from './mesh.js'
 import { startOAuthServer } from './oauth-server.js'
 import { startRawAgent } from './raw-agent.js'
 import { expectRefusal } from './refusals.js'
+import { remembered } from './remembered.js'
 
 export const toYaml = (value) => stringify(value, { aliasDuplicateObjects: false })
+
+const gatewaysOf = (world) => world.gateways.filter(({ child }) => child.connected)
+
+function shiftClock(world, ms) {
+  world.clock.ahead += ms
+  // A step may close idle connections, which later callers must not race for.
+  world.credentials.clear()
+  return Promise.all(gatewaysOf(world).map((gateway) => gateway.setClockAhead(world.clock.ahead)))
+}
 
 /**
  * A whole deployment: a gateway process, two issuers, and a running agent for each one in the policy that has skills.
@@ -31,6 +41,11 @@ export const toYaml = (value) => stringify(value, { aliasDuplicateObjects: false
 export class World {
   agents = {}
   issuers = {}
+  /** Every gateway that was started for this world, replicas too. */
+  gateways = []
+  /** The usual certificates and tokens, kept since making them and shaking hands costs more than most calls. */
+  credentials = new Map()
+  clock = { ahead: 0 }
   #options
 
   constructor(options = {}) {
@@ -90,7 +105,34 @@ export class World {
   /** Kills the gateway without warning, and starts it from `config` with the same data. */
   async restart() {
     await this.gateway?.stop()
-    this.gateway = await startGateway(this.write('gateway.yaml', toYaml(this.config)), this.#options.env)
+    this.gateway = await this.startGateway(this.write('gateway.yaml', toYaml(this.config)), this.#options.env)
+  }
+
+  /** A gateway on this world's clock. */
+  async startGateway(configFile, env) {
+    const gateway = await startGateway(configFile, { HOPWARD_TEST_CLOCK_AHEAD: this.clock.ahead, ...env })
+    this.gateways.push(gateway)
+    // Nobody is to inherit a connection to the process before.
+    this.credentials.clear()
+    return gateway
+  }
+
+  /** The gateway's time, in milliseconds. */
+  now() {
+    return Date.now() + this.clock.ahead
+  }
+
+  /**
+   * Moves `Date` forward in the gateway and its replicas, across restarts, so that tickets, tokens, certificates,
+   * caches and rate windows age at once. Each background interval that the step spans runs once; timeouts keep their
+   * pace. Issuers, agents, OpenSSL and Valkey keep the real time, so after a long step date a new token from `now()`.
+   *
+   * The clock goes back when the test ends. `keep` leaves it ahead, for when the gateway has noted the later time
+   * in something that further tests use, such as a cooldown.
+   */
+  async advanceClock(ms, { keep = false } = {}) {
+    if (!keep) onTestFinished(() => shiftClock(this, -ms))
+    await shiftClock(this, ms)
   }
 
   async stop() {
@@ -108,6 +150,10 @@ export class World {
     mkdirSync(dirname(this.path(file)), { recursive: true })
     writeFileSync(this.path('next.tmp'), text)
     renameSync(this.path('next.tmp'), this.path(file))
+    // Not at once, so that files written together are seen together.
+    setImmediate(() => {
+      for (const gateway of gatewaysOf(this)) gateway.pollFiles()
+    })
     return this.path(file)
   }
 
@@ -125,23 +171,36 @@ export class World {
     const before = await reloads()
     this.policy = this.editedPolicy(edit)
     this.write('policies/company.yaml', toYaml(this.policy))
+    await this.gateway.pollFiles()
     await expect.poll(reloads).toBeGreaterThan(before)
   }
 
   /**
    * A raw caller with the credentials that the policy lists for this name, or none without a name.
    * `certificate` and `token` replace them (null leaves one out); `scopes` and `claims` shape the token.
+   * Callers of one name share a certificate and a token; pass your own to get ones that the gateway has never seen.
    * In a mesh world the certificate travels in the header, as its proxy would send it.
    */
   caller(name, { scopes = usualScopes, claims, certificate, token, ticket, headers, localAddress } = {}) {
     const { spiffe, oauth } = name ? this.policy.agents[name].identity : {}
-    if (certificate === undefined && spiffe) certificate = issue(this.authority, { uris: [spiffe] })
-    if (token === undefined && oauth) token = this.issuers[oauth.issuer].token(oauth.client, scopes, claims)
+    const { authority } = this
+    const usual = (key, make) => remembered(this.credentials, JSON.stringify([this.url, ...key]), make)
+    const newTls = (pair) => ({ ca: authority.cert, ...pair })
+    const tls =
+      certificate === undefined
+        ? usual([authority.cert, spiffe], () => newTls(spiffe && issue(authority, { uris: [spiffe] })))
+        : newTls(certificate)
+    if (token === undefined && oauth) {
+      const grant = () => this.issuers[oauth.issuer].token(oauth.client, scopes, claims)
+      const minute = Math.floor(Date.now() / 60_000)
+      // Only the real server is slow to grant.
+      token = oauth.issuer === 'corp' && !claims ? usual([oauth.client, scopes, minute], grant) : grant()
+    }
     const mesh = this.url.startsWith('http:') && this.config.mesh
-    const vouched = mesh && certificate && forwarded[mesh.header](certificate.cert)
+    const vouched = mesh && tls.cert && forwarded[mesh.header](tls.cert)
     return createCaller({
       url: this.url,
-      tls: { ca: this.authority.cert, ...certificate },
+      tls,
       token,
       localAddress,
       headers: { ...vouched, ...(ticket !== undefined && { 'hopward-chain': ticket }), ...headers },

@@ -6,6 +6,7 @@ import {
 } from '@a2a-js/sdk/client'
 import { GrpcTransportFactory } from '@a2a-js/sdk/client/grpc'
 import { channelCredentials, watchGrpc } from '../grpc.js'
+import { remembered } from '../remembered.js'
 import { startSdkAgent } from '../sdk-agent.js'
 import { adaptSdkClient } from './sdk-client.js'
 import { watchHttp } from './sessions.js'
@@ -37,13 +38,16 @@ const overHttp = (Factory) => ({
     }),
 })
 
+/** grpc-js shares a connection among clients that hold the very same credentials. */
+const channels = new WeakMap()
+
 const overGrpc = {
   address: (url) => new URL(url).host,
   /** Also takes a `deadline`. */
   connect(caller, url, { discover, deadline } = {}) {
     const { host, pathname } = new URL(url)
     const endpoint = { url: host, tenant: pathname.slice('/agents/'.length, -1) }
-    const grpcChannelCredentials = channelCredentials(caller.tls)
+    const grpcChannelCredentials = remembered(channels, caller.tls, () => channelCredentials(caller.tls))
     return adaptSdkClient(() => {
       let headers
       const { interceptor, explain } = watchGrpc(() => headers)

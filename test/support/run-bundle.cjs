@@ -1,0 +1,22 @@
+// Stands in for dist/main.js: runs the script that bundle.js made, with the code that an earlier run compiled.
+const { existsSync, readFileSync, renameSync, writeFileSync } = require('node:fs')
+const { Script } = require('node:vm')
+
+const WARM_AFTER_MS = 2000
+
+const filename = process.env.HOPWARD_TEST_BUNDLE
+const cache = `${filename}.${process.argv[2] === 'serve' ? 'serve' : 'other'}.cache`
+const cachedData = existsSync(cache) ? readFileSync(cache) : undefined
+const script = new Script(readFileSync(filename, 'latin1'), { filename, cachedData })
+
+function keepCompiledCode() {
+  if (existsSync(cache)) return
+  writeFileSync(`${cache}.${process.pid}`, script.createCachedData())
+  renameSync(`${cache}.${process.pid}`, cache)
+}
+
+// V8 compiles a function when it first runs, so the cache is taken once the process has done some work.
+if (process.argv[2] === 'serve') setTimeout(keepCompiledCode, WARM_AFTER_MS).unref()
+else process.once('exit', keepCompiledCode)
+
+script.runInThisContext()(require)

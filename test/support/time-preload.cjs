@@ -1,0 +1,66 @@
+// Preloaded into each gateway that a test starts, so that the product needs no switch for tests.
+// It answers gateway.js, and knows nothing of the gateway's modules.
+
+/** File polls are known by their delay. Should that change, they are no longer hurried. */
+const FILE_POLL_MS = 400
+/** The gateway uses a file once two reads agree. */
+const READS = 2
+
+let ahead = Number(process.env.HOPWARD_TEST_CLOCK_AHEAD ?? 0)
+const realNow = Date.now
+const now = () => realNow() + ahead
+Date.now = now
+globalThis.Date = new Proxy(Date, {
+  construct: (Real, args, target) => Reflect.construct(Real, args.length ? args : [now()], target),
+})
+
+/** Background work does not keep the process alive, which tells it from a deadline of the same length. */
+const inBackground = (timer) => !timer.hasRef() && !timer._destroyed
+
+const intervals = new Map()
+const realSetInterval = setInterval
+globalThis.setInterval = (callback, period, ...args) => {
+  const timer = realSetInterval(callback, period, ...args)
+  intervals.set(timer, { period, run: () => callback.apply(timer, args) })
+  return timer
+}
+
+const polls = new Map()
+const reading = new Set()
+const realSetTimeout = setTimeout
+globalThis.setTimeout = (callback, delay, ...args) => {
+  if (delay !== FILE_POLL_MS) return realSetTimeout(callback, delay, ...args)
+  const run = () => {
+    polls.delete(timer)
+    const read = Promise.resolve(callback.apply(timer, args)).finally(() => reading.delete(read))
+    reading.add(read)
+  }
+  const timer = realSetTimeout(run, delay)
+  polls.set(timer, run)
+  return timer
+}
+
+const commands = {
+  setClockAhead(next) {
+    const step = next - ahead
+    ahead = next
+    for (const [timer, { period, run }] of [...intervals]) if (period <= step && inBackground(timer)) run()
+  },
+  async pollFiles() {
+    for (let read = 0; read < READS; read++) {
+      while (reading.size) await Promise.all(reading)
+      for (const [timer, run] of [...polls].filter(([timer]) => inBackground(timer))) {
+        clearTimeout(timer)
+        run()
+      }
+    }
+    await Promise.all(reading)
+  },
+}
+
+process.on('message', async ({ id, command, argument }) => {
+  await commands[command](argument)
+  process.send(id, () => {})
+})
+// Worker threads inherit this file, but have no channel.
+if (require('node:worker_threads').isMainThread) process.channel.unref()
