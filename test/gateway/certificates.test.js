@@ -80,6 +80,7 @@ describe('a certificate proves nothing', () => {
   test('once it expires, even on a connection that is already open', async () => {
     const caller = holder(fromCorp({ notAfter: new Date((now() + 3) * 1000) }))
     expect((await send(caller)).status).toBe(200)
+    await world.advanceClock(3000)
     await expect.poll(async () => (await send(caller)).status, { interval: 200 }).toBe(401)
   })
 })

@@ -27,6 +27,8 @@ const world = useWorld({
 })
 const send = (caller) => caller.send('retail/inventory', message('check-stock'))
 const statusFor = async (name, options) => (await send(world.caller(`retail/${name}`, options))).status
+/** The gateway asks an issuer at most once in five seconds. */
+const afterCooldown = () => world.advanceClock(5000, { keep: true })
 const sendUnknownKey = (issuer, kid) =>
   send(world.caller(undefined, { token: issuer.sign({ client_id: 'app' }, { header: { kid } }) }))
 
@@ -51,6 +53,7 @@ test('an issuer that is down gives 503, fails nobody else, and is used once it i
   expect(await statusFor('batch')).toBe(200)
 
   world.issuers.down.failing = false
+  await afterCooldown()
   await expect.poll(() => statusFor('down'), { interval: 200 }).toBe(200)
 })
 
@@ -58,7 +61,8 @@ test('a rotated key works within 10 s, even just after an unknown key id caused 
   expect(await statusFor('rotating')).toBe(200)
   await sendUnknownKey(world.issuers.rotating, 'unknown')
   await world.issuers.rotating.rotate()
-  await expect.poll(() => statusFor('rotating'), { interval: 200, timeout: 10_000 }).toBe(200)
+  await afterCooldown()
+  await expect.poll(() => statusFor('rotating'), { interval: 200, timeout: 5000 }).toBe(200)
 })
 
 test('known keys go on working while their issuer is down', async () => {
@@ -76,11 +80,13 @@ test('the last good keys serve for maxKeyAge, then callers get 503 until the iss
   await expect.poll(() => world.gateway.logs.some(({ issuer, error }) => issuer === 'aging' && error)).toBe(true)
   expect((await send(caller)).status).toBe(200)
 
+  await world.advanceClock(6000, { keep: true })
   await expect.poll(async () => (await send(caller)).status, { interval: 200 }).not.toBe(200)
   await world.expectRefusal('unavailable', () => send(caller))
   expect(await statusFor('batch')).toBe(200)
 
   world.issuers.aging.failing = false
+  await afterCooldown()
   await expect.poll(async () => (await send(caller)).status, { interval: 200 }).toBe(200)
 })
 

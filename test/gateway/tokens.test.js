@@ -82,8 +82,9 @@ describe('a token is refused with a challenge to fetch a new one', () => {
 })
 
 test('a token that was accepted is refused once it expires', async () => {
-  const caller = bearer(sign({ exp: now() + 3 }))
+  const caller = bearer(sign({ exp: now() + 30 }))
   expect((await send(caller)).status).toBe(200)
+  await world.advanceClock(30_000)
   await expect.poll(async () => (await send(caller)).status, { interval: 200 }).toBe(401)
 })
 

@@ -47,8 +47,9 @@ describe('with answers kept for long', () => {
   })
 
   test('an answer is not kept past the expiry', async () => {
-    const caller = bearer(await grant({ lifetime: 4 }))
+    const caller = bearer(await grant({ lifetime: 30 }))
     expect(await statusOf(caller)()).toBe(200)
+    await world.advanceClock(30_000)
     await expect.poll(statusOf(caller), { interval: 200 }).toBe(401)
   })
 

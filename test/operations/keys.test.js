@@ -72,7 +72,10 @@ test('no request fails while a rotation rolls over two gateways', async () => {
     await expect.poll(() => servedKids(late)).toHaveLength(2)
 
     // Stands in for the wait, with one gateway's clock ahead of the other's.
-    deliver([old, { ...added, activeFrom: new Date(Date.now() + 4000).toISOString() }], 'early.json')
+    deliver([old, { ...added, activeFrom: new Date(Date.now() + 60_000).toISOString() }], 'early.json')
+    await early.gateway.pollFiles()
+    await moreCalls()
+    await early.gateway.setClockAhead(60_000)
     await expect.poll(async () => signerOf(await startOrder(early))).toBe(added.kid)
   })
 

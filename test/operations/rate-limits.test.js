@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test, vi } from 'vitest'
 import { bindings } from '../support/bindings/index.js'
 import { walk } from '../support/chains.js'
@@ -69,7 +68,7 @@ describe('counting', () => {
       20_000,
     )
     expect(refused.headers['retry-after']).toMatch(/^[12]$/)
-    await sleep(refused.headers['retry-after'] * 1000 + 10)
+    await world.advanceClock(refused.headers['retry-after'] * 1000 + 10)
     expect((await send('retail/kiosk')).status).toBe(200)
   })
 

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { createLocalJWKSet, decodeJwt, jwtVerify } from 'jose'
 import { describe, expect, test } from 'vitest'
 import { bindings } from '../support/bindings/index.js'
@@ -193,7 +192,7 @@ describe.each(bindings)('delegation over $name', (binding) => {
     const { ticket, message: first } = world.received('retail/orders')
     const inventory = orders('retail/inventory', ticket)
     const { id } = await inventory.send(message('reserve', { text: 'hold' }), { returnImmediately: true })
-    await sleep(3100)
+    await world.advanceClock(3100)
 
     await world.expectRefusal('chain_invalid', () => inventory.send(message('reserve')))
     expect(stateOf(await inventory.getTask(id))).toBe('WORKING')

@@ -65,7 +65,7 @@ describe.each(bindings)('streams over $name', (binding) => {
   })
 
   test('a stream ends when its token, its certificate or the rule that allowed it runs out', async () => {
-    const exp = now() + 5
+    const exp = now() + 60
     const notAfter = new Date(exp * 1000)
     await world.changePolicy(({ allow }) => {
       allow['acme-checks-stock'].until = notAfter.toISOString()
@@ -80,8 +80,13 @@ describe.each(bindings)('streams over $name', (binding) => {
     const upstreamCalls = agent().requests.slice(-3)
 
     const ending = ({ events }) =>
-      collect(events).catch(({ reason }) => ({ reason, early: Date.now() < notAfter - 100 }))
-    expect(await Promise.all(streams.map(ending))).toEqual(
+      collect(events).catch(({ reason }) => ({ reason, early: world.now() < notAfter - 100 }))
+    const endings = Promise.all(streams.map(ending))
+    // One look at the streams shortly before, which must end none of them.
+    await world.advanceClock(notAfter - world.now() - 2000)
+    await world.gateway.admin('/healthz')
+    await world.advanceClock(2000)
+    expect(await endings).toEqual(
       ['unauthenticated', 'unauthenticated', 'not_allowed'].map((reason) => ({ reason, early: false })),
     )
     await expect.poll(() => upstreamCalls.map((call) => call.closed)).toEqual([true, true, true])

@@ -58,8 +58,9 @@ describe.each(['nginx', 'rfc9440'])('a certificate forwarded by %s, without a bu
   const world = useWorld({ mesh: { header }, config: (config) => delete config.trustDomains })
 
   test("is taken on the proxy's word until it expires", async () => {
-    const caller = holder(world, svid(stranger, kiosk, { notAfter: inSeconds(4) }))
+    const caller = holder(world, svid(stranger, kiosk, { notAfter: inSeconds(30) }))
     expect(await seenAs(world, caller)).toBe('retail/kiosk')
+    await world.advanceClock(30_000)
     await expect.poll(() => seenAs(world, caller), { interval: 200 }).toBe('unauthenticated')
   })
 

@@ -1,7 +1,6 @@
 import { once } from 'node:events'
 import { renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { connect as connectHttp2 } from 'node:http2'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { connect } from 'node:tls'
 import { Agent, fetch } from 'undici'
 import { describe, expect, test } from 'vitest'
@@ -36,11 +35,12 @@ describe('files', () => {
   }
 
   /** As spiffe-helper does it, but so slowly that the gateway reads every stage. */
-  async function overwrite(files) {
+  async function overwrite(files, moreCalls) {
     for (const [name, text] of Object.entries(files)) {
       for (const part of ['', text.slice(0, text.length * 0.6), text]) {
         writeFileSync(world.path(`svid/${name}`), part)
-        await sleep(1000)
+        await world.gateway.pollFiles()
+        await moreCalls()
       }
     }
   }
@@ -70,10 +70,10 @@ describe('files', () => {
     const events = client.stream(message('check-stock', { text: 'hold' }))
     const { task } = (await events.next()).value
 
-    await expectNoFailures([() => checkStock(kept), () => checkStock(kept), fresh], async () => {
+    await expectNoFailures([() => checkStock(kept), () => checkStock(kept), fresh], async (moreCalls) => {
       for (let round = 0; round < times; round++) {
         const [own, added] = [ownSvid(), createAuthority({ name: 'added' })]
-        await write(filesOf(own, old, added))
+        await write(filesOf(own, old, added), moreCalls)
         await expect.poll(() => servedSerial(world), { interval: 100 }).toBe(serialOf(own))
         const seenByAgent = () => world.agents['retail/inventory'].clients.at(-1).serialNumber
         await expect.poll(seenByAgent).toBe(serialOf(own))
@@ -110,7 +110,7 @@ describe("a caller's certificate", () => {
   })
 
   test('is renewed under load by a client that reads it only when it connects', async () => {
-    const expiry = inSeconds(8)
+    const expiry = inSeconds(25)
     let current = svid(world.authority, kiosk, { notAfter: expiry })
     const dispatcher = new Agent({
       connect({ hostname: host, port }, done) {
@@ -124,9 +124,10 @@ describe("a caller's certificate", () => {
       const reply = await fetch(`${world.url}/agents/retail/inventory/`, { method: 'POST', headers, body, dispatcher })
       return { status: reply.status, text: await reply.text() }
     }
-    await expectNoFailures([call, call], async () => {
+    await expectNoFailures([call, call], async (moreCalls) => {
       current = lasting(600)
-      await sleep(expiry - Date.now() + 500)
+      await moreCalls()
+      await world.advanceClock(expiry - world.now() + 500)
     })
   })
 

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
 import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { grpc, jsonRpc } from '../support/bindings/index.js'
@@ -82,35 +81,39 @@ describe.each([jsonRpc, grpc])('over $name', (binding) => {
     })
 
     test('renews its SVID under load, and no call fails as the old one expires', async () => {
-      const notAfter = inSeconds(8)
+      const notAfter = inSeconds(25)
       await become(svid(agents, id, { notAfter }), 'allow')
       const client = world.client('retail/kiosk', NAME)
-      await expectNoFailures([() => send(client), () => send(client)], async () => {
+      await expectNoFailures([() => send(client), () => send(client)], async (moreCalls) => {
         agent().present(svid(agents, id))
-        await sleep(notAfter - Date.now() + 1500)
+        await world.advanceClock(1000)
+        await moreCalls()
+        await world.advanceClock(notAfter - world.now() + 1500)
       })
     })
 
     test('keeps a stream that began under its new SVID when the old one expires', async () => {
-      const notAfter = inSeconds(6)
+      const notAfter = inSeconds(25)
       await become(svid(agents, id, { notAfter }), 'allow')
       await become(svid(agents, id), 'allow')
       const events = world.client('retail/kiosk', NAME).stream(message('check-stock', { text: 'hold' }))
       const { task } = (await events.next()).value
-      await sleep(notAfter - Date.now() + 1500)
+      await world.advanceClock(notAfter - world.now() + 1500)
       agent().release(task.id)
       expect(stateOf((await collect(events)).at(-1))).toBe('COMPLETED')
     })
 
     test('gets nothing once its intermediate has expired, on an open connection too', async () => {
-      await become(svid(createAuthority({ name: 'team', parent: agents, notAfter: inSeconds(5) }), id), 'allow')
+      await become(svid(createAuthority({ name: 'team', parent: agents, notAfter: inSeconds(25) }), id), 'allow')
+      await world.advanceClock(25_000)
       await expect.poll(outcome, { interval: 200 }).toBe('upstream_failed')
       await expectNotCalled()
     })
 
     test('gets nothing once its SVID has expired, on an open connection too', async () => {
-      const notAfter = inSeconds(5)
+      const notAfter = inSeconds(25)
       await become(svid(agents, id, { notAfter }), 'allow')
+      await world.advanceClock(25_000)
       await expect.poll(outcome, { interval: 200 }).toBe('upstream_failed')
       await expectNotCalled()
     })
