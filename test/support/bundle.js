@@ -1,5 +1,6 @@
 // Vitest's global setup. The tests start `hopward` hundreds of times, and most of a start is spent finding and
 // compiling a thousand modules. So `dist` is joined into one script, whose compiled code run-bundle.cjs can keep.
+// Set HOPWARD_TEST_UNBUNDLED=1 to run `dist` itself, as the demo's tests and the system tests always do.
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { isBuiltin } from 'node:module'
 import { tmpdir } from 'node:os'

@@ -5,7 +5,8 @@ const { Script } = require('node:vm')
 const WARM_AFTER_MS = 2000
 
 const filename = process.env.HOPWARD_TEST_BUNDLE
-const cache = `${filename}.${process.argv[2] === 'serve' ? 'serve' : 'other'}.cache`
+const command = /^[a-z-]+$/.exec(process.argv[2] ?? '')?.[0] ?? 'other'
+const cache = `${filename}.${command}.cache`
 const cachedData = existsSync(cache) ? readFileSync(cache) : undefined
 const script = new Script(readFileSync(filename, 'latin1'), { filename, cachedData })
 
@@ -16,7 +17,7 @@ function keepCompiledCode() {
 }
 
 // V8 compiles a function when it first runs, so the cache is taken once the process has done some work.
-if (process.argv[2] === 'serve') setTimeout(keepCompiledCode, WARM_AFTER_MS).unref()
+if (command === 'serve') setTimeout(keepCompiledCode, WARM_AFTER_MS).unref()
 else process.once('exit', keepCompiledCode)
 
 script.runInThisContext()(require)
