@@ -18,7 +18,8 @@ const view = (target: Party, skills: readonly Skill[]): CardView => ({
 /** The skills on the caller's extended card, or the items in its MCP lists. */
 export function cardView(policy: Policy, facts: Facts): CardView | Refusal {
   const intent = policy.parties.get(facts.target)?.kind === 'server' ? 'preview' : 'card'
-  const decision = decide(policy, { ...facts, intent })
+  // A card is asked for apart from any task.
+  const decision = decide(policy, { ...facts, intent, revokedTask: undefined })
   return decision instanceof Refusal ? decision : view(decision.target, decision.skills)
 }
 

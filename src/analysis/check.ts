@@ -48,6 +48,6 @@ function testFailure({ test, decision }: TestResult): Problem {
   return {
     ...test.place,
     message: `test ${test.name ?? test.path.join(' → ')}: expected ${test.expect}, got ${outcomeOf(decision)} (${cause})`,
-    fix: 'change the rules or the test; `hopward explain` with this path shows each check',
+    fix: `change the rules or the test; \`hopward explain${test.ended ? ` --ended ${test.ended}` : ''}\` with this path shows each check`,
   }
 }

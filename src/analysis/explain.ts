@@ -1,10 +1,12 @@
 import { unique } from '../core/collections.js'
 import { formatPlace } from '../core/problem.js'
 import { type Reason, Refusal } from '../core/refusal.js'
+import { earlierLinks, needsLiveWork } from '../policy/chain-checks.js'
 import { decide } from '../policy/decide.js'
 import { outcomeOf } from '../policy/described-call.js'
 import type { Facts } from '../policy/facts.js'
 import type { Policy } from '../policy/model.js'
+import { type FailedCheck, failedCheck } from './failed-check.js'
 import { smallestChange } from './remedies.js'
 
 export interface Explanation {
@@ -21,17 +23,36 @@ export interface Explanation {
   readonly changes: readonly string[]
 }
 
-/** In the order in which `decide` makes them, each by the reason that it gives. */
-const CHECKS: readonly (readonly [failures: readonly string[], check: string])[] = [
+/** A check with `isMade` needs a fact that not every call has, and must not be shown as passed without it. */
+type Check = readonly [
+  failures: readonly FailedCheck[],
+  check: string,
+  isMade?: (policy: Policy, facts: Facts) => boolean,
+]
+
+/** In the order in which `decide` makes them. */
+const CHECKS: readonly Check[] = [
   [['unknown_caller'], 'The policy knows the caller'],
   [['not_found'], 'The target exists for this caller'],
   [['deny'], 'No deny rule matches anyone in the chain'],
   [['chain_required', 'chain_invalid'], 'The caller starts chains, or has a good ticket'],
+  [['revoked'], 'No revocation stops the call'],
+  [['chain_ended'], "The ticket's work has not ended, or the call may outlive it"],
   [['chain_too_deep'], 'The chain is within maxHops'],
   [['chain_loop'], 'The target is within maxVisits'],
   [['chain_budget'], 'The chain is within maxCallsPerChain'],
   [['task_not_found'], "Any task or session named is the caller's own"],
+  [
+    ['link'],
+    "The chain's earlier calls are still allowed",
+    (policy, facts) => Boolean(needsLiveWork(facts)) && earlierLinks(policy, facts).length > 0,
+  ],
   [['not_allowed'], 'An allow rule covers the call and its tenants'],
+  [
+    ['unlisted'],
+    'The policy lists every skill that the agent may choose',
+    (_, facts) => Boolean(facts.unlistedSkills?.length),
+  ],
   [['not_delegable'], 'The skill being served may make the call'],
   [['never'], 'No never rule matches anyone in the chain'],
   [['bad_input'], 'The declared inputs are there'],
@@ -42,15 +63,16 @@ const CHECKS: readonly (readonly [failures: readonly string[], check: string])[]
 export function explain(policy: Policy, facts: Facts): Explanation {
   const decision = decide(policy, facts)
   const refusal = decision instanceof Refusal ? decision : undefined
-  const failure = refusal?.reason === 'denied' ? refusal.fields.rule?.split('.', 1)[0] : refusal?.reason
-  const failedAt = failure === undefined ? CHECKS.length : CHECKS.findIndex(([failures]) => failures.includes(failure))
+  const failure = refusal && failedCheck(policy, facts, refusal)
+  const checks = CHECKS.filter(([, , isMade]) => isMade?.(policy, facts) ?? true)
+  const failedAt = failure === undefined ? checks.length : checks.findIndex(([failures]) => failures.includes(failure))
   const rules =
     decision instanceof Refusal
       ? [...policy.rules, ...policy.requirements].filter(({ id }) => id === decision.fields.rule)
       : unique(decision.rules)
   return {
     outcome: outcomeOf(decision),
-    checks: CHECKS.map(([, check], at) => ({
+    checks: checks.map(([, check], at) => ({
       check,
       result: at < failedAt ? 'passed' : at === failedAt ? 'failed' : 'not reached',
     })),

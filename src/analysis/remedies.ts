@@ -1,6 +1,7 @@
 import { unique } from '../core/collections.js'
 import { formatPlace } from '../core/problem.js'
 import { Refusal } from '../core/refusal.js'
+import { earlierLinks, servingNow } from '../policy/chain-checks.js'
 import { indexRules } from '../policy/compile-rules.js'
 import { decide } from '../policy/decide.js'
 import { callersOf, type Facts, hopOf } from '../policy/facts.js'
@@ -8,8 +9,11 @@ import { hasType } from '../policy/inputs.js'
 import { findRule, holdsFor, otherTenants, skillsNeeded } from '../policy/lookup.js'
 import type { Party, Policy, Rule, Skill } from '../policy/model.js'
 import { parseWebhook } from '../policy/webhooks.js'
+import { failedCheck } from './failed-check.js'
 
 const MAX_CHANGES = 24
+/** Begins the words for a refusal that nothing lifts. */
+const NONE = 'none:'
 
 interface Trial {
   readonly policy: Policy
@@ -26,7 +30,8 @@ export function smallestChange(policy: Policy, facts: Facts): string[] {
   while (trial && changes.length < MAX_CHANGES) {
     const decision = decide(trial.policy, trial.facts)
     if (!(decision instanceof Refusal)) break
-    const [text, next]: Remedy = remedy(trial, decision)
+    const [text, next]: Remedy = linkRemedy(trial, decision) ?? remedy(trial, decision)
+    if (text.startsWith(NONE)) return [text]
     changes.push(text)
     trial = next
   }
@@ -43,10 +48,23 @@ const withParty = ({ policy, facts }: Trial, party: Party): Trial => ({
   policy: { ...policy, parties: new Map(policy.parties).set(party.name, party) },
 })
 
-const flow = (items: readonly string[]) =>
-  `[${items.map((item) => (/^[\w./-][\w./:-]*\w$/.test(item) ? item : JSON.stringify(item))).join(', ')}]`
+const word = (item: string) => (/^[\w./-][\w./:-]*\w$/.test(item) ? item : JSON.stringify(item))
+const flow = (items: readonly string[]) => `[${items.map(word).join(', ')}]`
 
-function remedy(trial: Trial, { reason, fields }: Refusal): Remedy {
+const withSkill = (trial: Trial, party: Party, skill: Skill) =>
+  withParty(trial, { ...party, skills: new Map(party.skills).set(skill.id, skill) })
+
+/** Where an earlier call of the chain is refused, it is that call that needs the change. */
+function linkRemedy({ policy, facts }: Trial, { reason, fields: { link, ...fields } }: Refusal): Remedy | undefined {
+  const earlier = link === undefined ? undefined : earlierLinks(policy, facts)[link - 1]
+  if (!earlier) return undefined
+  const [text, next] = remedy({ policy, facts: earlier }, new Refusal(reason, fields))
+  const worded = `for call ${link} of the chain, ${text}`
+  return next ? [worded, { policy: next.policy, facts }] : [worded]
+}
+
+function remedy(trial: Trial, refusal: Refusal): Remedy {
+  const { reason, fields } = refusal
   const { policy, facts } = trial
   const { chain } = facts
   const [caller, target] = [policy.parties.get(facts.caller), policy.parties.get(facts.target)]
@@ -61,9 +79,12 @@ function remedy(trial: Trial, { reason, fields }: Refusal): Remedy {
   switch (reason) {
     case 'not_found':
     case 'not_allowed':
+      if (failedCheck(policy, facts, refusal) === 'unlisted') return listSkills(trial, target)
       return skills.length > 0
         ? grant(trial, caller, target, skills)
-        : [`list it under ${target.name} (${formatPlace(target.place)})`]
+        : [
+            `list ${facts.skill === undefined ? 'a skill' : word(facts.skill)} under ${target.name} (${formatPlace(target.place)})`,
+          ]
     case 'denied': {
       const ban = policy.rules.find(({ id }) => id === fields.rule)
       const text = `narrow or remove ${fields.rule} (${ban && formatPlace(ban.place)}), which forbids this on purpose`
@@ -94,7 +115,17 @@ function remedy(trial: Trial, { reason, fields }: Refusal): Remedy {
       ]
     }
     case 'not_delegable':
-      return delegate(trial, caller, skills)
+      return delegate(trial, caller, target, skills)
+    case 'revoked':
+      return [`${NONE} a revocation is for good, so the first caller must start a new chain`]
+    case 'chain_ended': {
+      if ('ended' in chain && chain.ended === 'canceled') {
+        return [`${NONE} a cancel ends all the work beneath it, even with outlivesTask`]
+      }
+      const served = servedSkills(facts, caller)
+      const skill = served.find((one) => skills.some((needed) => mayCall(one, needed))) ?? served[0]
+      return skill ? outlive(trial, caller, skill) : [`restore the skill that ${caller.name} was serving`]
+    }
     case 'bad_input': {
       const wrong = skills
         .flatMap(({ inputs }) => inputs)
@@ -128,7 +159,13 @@ function remedy(trial: Trial, { reason, fields }: Refusal): Remedy {
     case 'chain_invalid':
       return ['send the ticket that this agent received, before the chain ends (limits.chainLifetime)']
     default:
-      return ['none: only the caller that made a task or session may use it']
+      if (target.kind === 'agent' || target.sharedSessions) {
+        return [`${NONE} only the caller that made a task or session may use it`]
+      }
+      return [
+        `open a session for each first caller, or, if ${caller.name} opened this one and the server keeps nothing in it, set sharedSessions: true on ${target.name} (${formatPlace(target.place)})`,
+        withParty(withFacts({ foreignTask: undefined }), { ...target, sharedSessions: true }),
+      ]
   }
 }
 
@@ -160,20 +197,53 @@ function grant(trial: Trial, caller: Party, target: Party, skills: readonly Skil
   return [`add an allow rule: { ${written.filter(Boolean).join(', ')} }`, withRules(trial, [...policy.rules, rule])]
 }
 
-function delegate(trial: Trial, caller: Party, skills: readonly Skill[]): Remedy {
-  const { chain } = trial.facts
-  const serving = ('serving' in chain ? chain.serving : [...caller.skills.keys()]).flatMap(
-    (id) => caller.skills.get(id) ?? [],
-  )
+/** Once listed, the skills need grants like any other, which the next trials find. */
+function listSkills(trial: Trial, target: Party): Remedy {
+  const ids = unique(trial.facts.unlistedSkills ?? []).filter((id) => !target.skills.has(id))
+  const skills = new Map(target.skills)
+  for (const id of ids) {
+    const name = `${target.name}/${id}`
+    skills.set(id, {
+      id,
+      name,
+      place: target.place,
+      patterns: [name, ...target.patterns],
+      scopes: [],
+      public: false,
+      mayCall: new Set(),
+      inputs: [],
+      requirements: [],
+      chainLifetime: undefined,
+      outlivesTask: false,
+      range: undefined,
+    })
+  }
+  const list = `list ${ids.map(word).join(', ')} under the skills of ${target.name} (${formatPlace(target.place)})`
+  return [target.bySkill ? `name a skill in the call, or ${list}` : list, withParty(trial, { ...target, skills })]
+}
+
+const mayCall = (served: Skill, { patterns }: Skill) => patterns.some((pattern) => served.mayCall.has(pattern))
+
+const servedSkills = ({ chain }: Facts, caller: Party) =>
+  ('serving' in chain ? chain.serving : [...caller.skills.keys()]).flatMap((id) => caller.skills.get(id) ?? [])
+
+const outlive = (trial: Trial, caller: Party, skill: Skill): Remedy => [
+  `set outlivesTask: true on ${skill.name} (${formatPlace(skill.place)})`,
+  withSkill(trial, caller, { ...skill, outlivesTask: true }),
+]
+
+function delegate(trial: Trial, caller: Party, target: Party, skills: readonly Skill[]): Remedy {
+  const all = servedSkills(trial.facts, caller)
+  const stillServed = servingNow({ ...trial, caller, target, callers: callersOf(trial.facts) })
+  const serving = all.filter(({ id }) => stillServed.includes(id))
   const [served] = serving
   if (!served) return [`restore the skill that ${caller.name} was serving`]
-  const lacking = skills.filter(
-    ({ patterns }) => !serving.some(({ mayCall }) => patterns.some((pattern) => mayCall.has(pattern))),
-  )
+  const lacking = skills.filter((needed) => !serving.some((one) => mayCall(one, needed)))
+  const finished = all.find((one) => lacking.some((needed) => mayCall(one, needed)))
+  if (finished) return outlive(trial, caller, finished)
   const names = lacking.map(({ name }) => name)
-  const widened = new Map(caller.skills).set(served.id, { ...served, mayCall: new Set([...served.mayCall, ...names]) })
   return [
     `add ${names.join(', ')} to mayCall of ${served.name} (${formatPlace(served.place)})`,
-    withParty(trial, { ...caller, skills: widened }),
+    withSkill(trial, caller, { ...served, mayCall: new Set([...served.mayCall, ...names]) }),
   ]
 }

@@ -32,6 +32,15 @@ const raised = <V>(was: V, is: V) => is > was
 const grown = <V>(was: readonly V[], is: readonly V[]) => !isSubset(is, was)
 const shrunk = <V>(was: readonly V[], is: readonly V[]) => !isSubset(was, is)
 
+/** A key of something new, which the access gained would not show. */
+const turnedOn = (subject: string, what: string): Setting => ({
+  subject,
+  what,
+  before: NONE,
+  after: 'true',
+  widens: true,
+})
+
 export function diffSettings(before: Policy, after: Policy): Setting[] {
   const settings: Setting[] = []
   const limit = comparer('limits', before.limits, after.limits, settings)
@@ -41,13 +50,15 @@ export function diffSettings(before: Policy, after: Policy): Setting[] {
 
   for (const [name, party] of after.parties) {
     const old = before.parties.get(name)
-    if (!old) continue
-    diffParty([before, old], [after, party], settings)
+    if (old) diffParty([before, old], [after, party], settings)
+    else if (party.sharedSessions) settings.push(turnedOn(name, 'sharedSessions'))
     for (const [id, skill] of party.skills) {
-      const oldSkill = old.skills.get(id)
+      const oldSkill = old?.skills.get(id)
       if (oldSkill) diffSkill(oldSkill, skill, settings)
-      else if (skill.public)
-        settings.push({ subject: skill.name, what: 'public', before: NONE, after: 'true', widens: true })
+      else {
+        if (old && skill.public) settings.push(turnedOn(skill.name, 'public'))
+        if (skill.outlivesTask) settings.push(turnedOn(skill.name, 'outlivesTask'))
+      }
     }
   }
   diffRules(before, after, settings)
@@ -62,6 +73,7 @@ function diffParty(before: [Policy, Party], after: [Policy, Party], into: Settin
   term('webhooks', (side) => side.webhooks, showList, grown)
   term('startsChains', (side) => side.startsChains, String, raised)
   term('public', (side) => side.public, String, raised)
+  term('sharedSessions', (side) => side.sharedSessions, String, raised)
   term(
     'dispatch',
     (side) => side.bySkill,
@@ -99,6 +111,10 @@ function diffSkill(before: Skill, after: Skill, into: Setting[]): void {
   term('scopes', (side) => side.scopes, showList, shrunk)
   term('inputs', (side) => side.inputs.map(([name, type]) => `${name}: ${type}`), showList, shrunk)
   term('public', (side) => side.public, String, raised)
+  term('outlivesTask', (side) => side.outlivesTask, String, raised)
+  // A free-text agent serves all its skills at once, so an entry that moves to this one makes no new route.
+  if (before.outlivesTask && after.outlivesTask)
+    term('mayCall after its task', (side) => [...side.mayCall], showList, grown)
   term(
     'uri',
     ({ range }) => (range ? `${range.subtree ? 'under ' : ''}${range.uri}` : NONE),

@@ -5,6 +5,7 @@ import { type Problem, ProblemsError } from '../core/problem.js'
 import { quote, sha256 } from '../core/text.js'
 import { compileParties } from './compile-parties.js'
 import { compileRequirements, compileRules, indexRules } from './compile-rules.js'
+import { ENDING_FIX, mistakeInEnding } from './described-call.js'
 import { GROUP, type Merged, mergeFiles } from './merge.js'
 import type { Limits, Policy, PolicyTest } from './model.js'
 import { Names } from './patterns.js'
@@ -81,6 +82,8 @@ function compileTests(merged: Merged, names: Names): PolicyTest[] {
         report('a tool makes no calls, so it can only end a path')
       }
     }
+    const ending = mistakeInEnding(value)
+    if (ending) file.report([...path, 'ended'], ending, ENDING_FIX)
     return file.problems.length > before ? [] : [{ ...value, place: file.place(path) }]
   })
 }

@@ -18,6 +18,14 @@ export interface DescribedCall {
   readonly ended?: Ending | undefined
 }
 
+/** Why `ended` cannot apply to this path. */
+export function mistakeInEnding({ path, ended }: Pick<DescribedCall, 'path' | 'ended'>): string | undefined {
+  if (path.length > 2 || ended === undefined || ended === 'revoked') return undefined
+  return `a first caller holds no ticket, so its work cannot be ${ended}`
+}
+
+export const ENDING_FIX = 'add the call that is made with the ticket to the path, or use revoked'
+
 /** The facts that the gateway would gather for the last call of the path. */
 export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts {
   const { path, scopes, inputs, webhook, calls, ended } = call
@@ -29,6 +37,8 @@ export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts
   const target = steps.pop()
   const caller = steps.pop()
   if (!target || !caller) throw new Error('a path needs the first caller and at least one call')
+  const mistake = mistakeInEnding(call)
+  if (mistake) throw new Error(`${mistake}: ${ENDING_FIX}`)
 
   const chain: ChainFacts =
     steps.length === 0

@@ -1,4 +1,4 @@
-import type { Command } from 'commander'
+import { type Command, Option } from 'commander'
 import { auditLines, parseRecord, type ReadRecord } from '../../analysis/audit-reader.js'
 import { type Explanation, explain } from '../../analysis/explain.js'
 import { recordedFacts } from '../../analysis/recorded-facts.js'
@@ -6,7 +6,7 @@ import { readJson } from '../../core/json.js'
 import { Refusal } from '../../core/refusal.js'
 import { oneLine, quote } from '../../core/text.js'
 import { type DescribedCall, factsOf, firstBrokenLink } from '../../policy/described-call.js'
-import { callersOf, type Facts } from '../../policy/facts.js'
+import { callersOf, ENDINGS, type Ending, type Facts } from '../../policy/facts.js'
 import { skillsNeeded } from '../../policy/lookup.js'
 import type { Policy } from '../../policy/model.js'
 import { print, printJson } from '../output/formats.js'
@@ -17,6 +17,7 @@ interface Options {
   scopes?: string[]
   input?: string[]
   webhook?: string
+  ended?: Ending
   decision?: string
   audit?: string
   json?: boolean
@@ -36,6 +37,11 @@ export function registerExplain(program: Command): void {
       one,
     ])
     .option('--webhook <url>', 'a webhook that the last call registers')
+    .addOption(
+      new Option('--ended <how>', "how the work that the last caller's ticket came with has ended")
+        .choices(ENDINGS)
+        .conflicts('decision'),
+    )
     .option('--decision <id>', 'explain this decision instead, from --audit')
     .option('--audit <file>', 'an audit log')
     .option('--json', 'print JSON')
@@ -83,7 +89,7 @@ async function findRecord(id: string, audit: string | undefined): Promise<ReadRe
 function describe(
   policy: Policy,
   path: readonly string[],
-  { scopes = [], input = [], webhook }: Options,
+  { scopes = [], input = [], webhook, ended }: Options,
 ): DescribedCall {
   if (path.length < 2) throw new Error('give the first caller and at least one call, or --decision and --audit')
   const target = path.map((name) => partyNamed(policy, name)).at(-1)
@@ -95,7 +101,7 @@ function describe(
     const json = types.get(name) === 'string' ? undefined : readJson(text)
     return [name, json && !(json instanceof Refusal) ? json.value : text]
   })
-  return { path, scopes, webhook, inputs: Object.fromEntries(inputs) }
+  return { path, scopes, webhook, ended, inputs: Object.fromEntries(inputs) }
 }
 
 const pathOf = (facts: Facts) => [
