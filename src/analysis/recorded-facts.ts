@@ -1,17 +1,14 @@
 import type { Facts } from '../policy/facts.js'
 import type { ReadRecord } from './audit-reader.js'
 
-/** What `decide` was given. Undefined for a call that was refused before it. */
-export function recordedFacts({
-  time,
-  caller,
-  target,
-  skill,
-  facts,
-}: Pick<ReadRecord, 'time' | 'caller' | 'target' | 'skill'> & {
+type Recorded = Pick<ReadRecord, 'time' | 'reason' | 'caller' | 'target' | 'skill'> & {
   facts?: Omit<Facts, 'now' | 'caller' | 'target'> | undefined
-}): Facts | undefined {
-  return facts && caller !== null && target !== null
-    ? { ...facts, now: Date.parse(time), caller, target, skill }
-    : undefined
+}
+
+/** What `decide` was given. Undefined for a call that was refused before it. */
+export function recordedFacts({ time, reason, caller, target, skill, facts }: Recorded): Facts | undefined {
+  if (!facts || caller === null || target === null) return undefined
+  // Version 0.1 refused a card to an expired ticket, as a preview still is.
+  const wasPreview = facts.intent === 'card' && facts.chain.ticket === 'expired' && reason === 'chain_invalid'
+  return { ...facts, intent: wasPreview ? 'preview' : facts.intent, now: Date.parse(time), caller, target, skill }
 }

@@ -1,5 +1,4 @@
-import { LRUCache } from 'lru-cache'
-import { Refusal } from '../core/refusal.js'
+import { type Reason, Refusal } from '../core/refusal.js'
 import { decide } from '../policy/decide.js'
 import { outcomeOf } from '../policy/described-call.js'
 import { callersOf, type Facts } from '../policy/facts.js'
@@ -7,10 +6,19 @@ import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy, Rule } from '../policy/model.js'
 import { parseRecord, type ReadRecord } from './audit-reader.js'
 import { recordedFacts } from './recorded-facts.js'
+import { Budgets } from './replay-budgets.js'
 
 /** Memory stays bounded whatever the log's size. */
 const MAX_KINDS_OF_CHANGE = 10_000
-const MAX_OPEN_CHAINS = 200_000
+
+/** What may still stop a call that `decide` has allowed. No policy's checks give these. */
+const AFTER_DECIDE: ReadonlySet<string> = new Set<Reason>([
+  'bad_request',
+  'too_large',
+  'rate_limited',
+  'upstream_failed',
+  'unavailable',
+])
 
 /** Calls that are alike and whose outcome changes alike. */
 export interface ReplayChange {
@@ -18,7 +26,7 @@ export interface ReplayChange {
   readonly target: string
   readonly operation: string | null
   readonly before: string
-  /** `cannot_tell` when the candidate declares an input that the log does not hold. */
+  /** `cannot_tell` when the candidate needs a fact that the log does not hold. */
   readonly after: string
   readonly rule: string | undefined
   /** The first one's decision id. */
@@ -31,7 +39,7 @@ export class Replay {
   readonly totals = { replayed: 0, changed: 0, notListed: 0, withoutFacts: 0, unreadable: 0 }
   readonly #changes = new Map<string, ReplayChange>()
   readonly #used = new Set<Rule>()
-  readonly #callsByChain = new LRUCache<string, number>({ max: MAX_OPEN_CHAINS })
+  readonly #budgets = new Budgets()
 
   constructor(private readonly policy: Policy) {}
 
@@ -52,23 +60,19 @@ export class Replay {
   }
 
   #judge(record: ReadRecord, recorded: Facts): void {
-    const { chainId } = record
-    const spends = chainId !== undefined && recorded.intent === 'work' && recorded.chain.ticket === 'live'
-    const calls = spends ? (this.#callsByChain.get(chainId) ?? 0) : 0
-    const facts =
-      'calls' in recorded.chain
-        ? { ...recorded, chain: { ...recorded.chain, calls: Math.max(calls, recorded.chain.calls) } }
-        : recorded
+    const isSamePolicy = record.policy === this.policy.hash
+    const facts = isSamePolicy ? recorded : this.#budgets.recount(record, recorded)
     const decision = decide(this.policy, facts)
     this.totals.replayed++
     if (!(decision instanceof Refusal) && facts.intent === 'work') {
-      for (const rule of decision.rules) this.#used.add(rule)
-      if (spends) this.#callsByChain.set(chainId, calls + 1)
+      for (const rule of [...decision.rules, ...decision.earlierRules]) this.#used.add(rule)
     }
+    const stoppedAnyway = record.reason !== null && AFTER_DECIDE.has(record.reason)
+    this.#budgets.note(record, recorded, !(decision instanceof Refusal || stoppedAnyway))
 
-    // A call that passed `decide` may still have been refused, for a reason that no policy changes.
-    const before = record.reason === null || record.reason === 'bad_request' ? 'allow' : record.reason
+    const before = record.reason === null || stoppedAnyway ? 'allow' : record.reason
     let after: string = outcomeOf(decision)
+    if (after === 'task_not_found' && !isSamePolicy && this.#mayShareSession(record, facts)) after = 'cannot_tell'
     if (after === before) return
     if (after === 'bad_input' && this.#lacksInputs(facts)) after = 'cannot_tell'
     this.totals.changed++
@@ -80,6 +84,12 @@ export class Replay {
     if (known) known.count++
     else if (this.#changes.size < MAX_KINDS_OF_CHANGE) this.#changes.set(key, { ...kind, example: record.id, count: 1 })
     else this.totals.notListed++
+  }
+
+  /** A record does not say whose the session was. Only its detail shows that the server already shared them. */
+  #mayShareSession({ detail }: ReadRecord, { target }: Facts): boolean {
+    const wasShared = detail?.startsWith('the session ') && !detail.includes('sharedSessions')
+    return Boolean(this.policy.parties.get(target)?.sharedSessions) && !wasShared
   }
 
   #lacksInputs({ target, skill, inputs = {} }: Facts): boolean {
