@@ -8,7 +8,7 @@ import { Explained } from '../explanation.js'
 import { Notice, Outcome, Terms } from '../parts.js'
 import type { Question } from '../what-if/question.js'
 import { type Branch, callerIn, chainOf, outcomeIn, targetIn } from './chain.js'
-import { recordedQuestion } from './recorded-question.js'
+import { recordedQuestion, stepsTo } from './recorded-question.js'
 
 interface TreeProps {
   readonly branches: readonly Branch[]
@@ -36,6 +36,23 @@ const Tree = ({ branches, chosen, onChoose }: TreeProps) => (
   </ul>
 )
 
+/** What the gateway knew of the chain, the task and the card. */
+function stateTerms(record: AuditRecord) {
+  const { facts } = record
+  const held = facts && 'serving' in facts.chain ? facts.chain : undefined
+  const task = [
+    facts?.foreignTask && "Missing or someone else's",
+    facts?.unrelatedTask && "Not part of this ticket's work",
+    facts?.revokedTask && 'Its chain is revoked',
+  ]
+  return {
+    'Earlier calls': held?.links && stepsTo(record).join(' → '),
+    Ticket: facts?.chain.ticket === 'none' ? undefined : (held?.ended ?? facts?.chain.ticket),
+    'Task or session': task.filter(Boolean).join('. '),
+    'Unlisted skills': facts?.unlistedSkills?.join(', '),
+  }
+}
+
 interface Props {
   readonly policy: Policy
   readonly record: AuditRecord
@@ -51,7 +68,7 @@ export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClos
     return facts && explain(policy, facts)
   }, [policy, record])
   const outcome = outcomeIn(record)
-  const question = recordedQuestion(record, records)
+  const question = recordedQuestion(record)
   const { shadow } = record
   return (
     <aside class="card panel" aria-label="Chosen decision">
@@ -115,6 +132,7 @@ export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClos
             Rule: record.rule,
             Scopes: record.facts?.scopes.join(' '),
             Hop: record.hop,
+            ...stateTerms(record),
             Task: record.task,
             'Parent task': record.parentTask,
             'Chain id': record.chainId,

@@ -7,7 +7,7 @@ import { firstQuestion, type Question } from '../what-if/question.js'
 import { WhatIf } from '../what-if/what-if.js'
 import { DecisionFeed } from './decision-feed.js'
 import { SignIn } from './sign-in.js'
-import { policyFailed, StatusView } from './status-view.js'
+import { reloadFailed, StatusView } from './status-view.js'
 import { type Snapshot, useGateway } from './use-gateway.js'
 
 const TOKEN_KEY = 'hopward-token'
@@ -46,14 +46,14 @@ function Content({ view, snapshot, offline }: { view: View; snapshot: Snapshot; 
       {view === 'map' && <AccessMap policy={policy} now={Date.now()} used={used} />}
       {view === 'decisions' && <DecisionFeed policy={policy} records={records} capacity={feed.capacity} onAsk={ask} />}
       {view === 'what-if' && <WhatIf policy={policy} now={Date.now()} question={question} onChange={setQuestion} />}
-      {view === 'status' && <StatusView status={status} now={Date.now()} offline={offline} />}
+      {view === 'status' && <StatusView status={status} inForce={policy} now={Date.now()} offline={offline} />}
     </Guarded>
   )
 }
 
 function Console({ token, view, onLeave }: { token: string; view: View; onLeave: (rejected: boolean) => void }) {
   const { snapshot, error } = useGateway(token, () => onLeave(true))
-  const stale = snapshot && policyFailed(snapshot.status)
+  const stale = snapshot && reloadFailed(snapshot.status, 'policy')
   const aside = (
     <>
       {snapshot && (
@@ -82,6 +82,12 @@ function Console({ token, view, onLeave }: { token: string; view: View; onLeave:
         <Notice tone="warn">
           The policy files have a mistake, so the last good policy is still in force.{' '}
           {view !== 'status' && <a href="#status">See the error</a>}
+        </Notice>
+      )}
+      {snapshot && reloadFailed(snapshot.status, 'configuration') && (
+        <Notice tone="warn">
+          The configuration could not be reloaded, so the last good one is still in force.{' '}
+          {view !== 'status' && <a href="#status">See why</a>}
         </Notice>
       )}
       {snapshot ? (

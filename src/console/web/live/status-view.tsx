@@ -1,6 +1,7 @@
 import { plural } from '../../../core/text.js'
+import type { Party, Policy } from '../../../policy/model.js'
 import type { Status, UpstreamStatus } from '../../api.js'
-import { Badge, Card, formatTime, Table, Tile } from '../parts.js'
+import { Badge, Card, formatTime, Notice, Table, Tile } from '../parts.js'
 
 const HOUR = 3_600_000
 
@@ -27,7 +28,23 @@ function validity({ from, to }: Status['certificates'][number], now: number) {
   return <Badge tone={to - now < (to - from) / 5 ? 'warn' : 'good'}>{span(to - now)} left</Badge>
 }
 
-const upstreamRow = ({ name, title, kind, origin, error, lastFailure, unlisted, unoffered }: UpstreamStatus) => [
+const Unlisted = ({ skills, party }: { skills: readonly string[]; party: Party | undefined }) => (
+  <>
+    <p>
+      <Badge tone={party?.bySkill ? 'warn' : 'bad'}>Not in the policy</Badge> {skills.join(', ')}
+    </p>
+    <small>
+      {party?.bySkill
+        ? 'Sends that name no skill are refused until the policy lists these.'
+        : 'This agent is free-text, so all new work for it is refused until the policy lists these.'}
+    </small>
+  </>
+)
+
+const upstreamRow = (
+  { name, title, kind, origin, error, lastFailure, unlisted, unoffered }: UpstreamStatus,
+  policy: Policy,
+) => [
   <div key="name">
     <code>{name}</code> {title !== name && <small>{title}</small>}
   </div>,
@@ -50,11 +67,7 @@ const upstreamRow = ({ name, title, kind, origin, error, lastFailure, unlisted, 
     {lastFailure && <pre>{lastFailure.detail}</pre>}
   </div>,
   <div key="drift">
-    {unlisted.length > 0 && (
-      <p>
-        <Badge tone="warn">Not in the policy</Badge> {unlisted.join(', ')}
-      </p>
-    )}
+    {unlisted.length > 0 && <Unlisted skills={unlisted} party={policy.parties.get(name)} />}
     {unoffered.length > 0 && (
       <p>
         <Badge tone="warn">Not on its card</Badge> {unoffered.join(', ')}
@@ -64,12 +77,20 @@ const upstreamRow = ({ name, title, kind, origin, error, lastFailure, unlisted, 
   </div>,
 ]
 
-export const policyFailed = ({ reloads }: Status) => reloads.some(({ what, error }) => what === 'policy' && error)
+export const reloadFailed = ({ reloads }: Status, files: 'policy' | 'configuration') =>
+  reloads.some(({ what, error }) => what === files && error)
 
-export function StatusView({ status, now, offline }: { status: Status; now: number; offline: boolean }) {
+interface Props {
+  readonly status: Status
+  readonly inForce: Policy
+  readonly now: number
+  readonly offline: boolean
+}
+
+export function StatusView({ status, inForce, now, offline }: Props) {
   const { policy, store, audit } = status
   const failed = status.reloads.some(({ error }) => error)
-  const outdated = policyFailed(status)
+  const outdated = reloadFailed(status, 'policy')
   const shadow = policy.shadowHash ? `Shadow ${policy.shadowHash}` : 'No shadow policy'
   const state = (error: string | undefined) => (offline ? 'Unknown' : error ? 'Failing' : 'Working')
   const reloads = (
@@ -83,6 +104,12 @@ export function StatusView({ status, now, offline }: { status: Status; now: numb
   )
   return (
     <div class={offline ? 'stack offline' : 'stack'}>
+      {status.restartNeeded.length > 0 && (
+        <Notice tone="warn">
+          These keys of the configuration were edited, and need a restart:{' '}
+          <code>{status.restartNeeded.join(', ')}</code>
+        </Notice>
+      )}
       <div class="tiles">
         <Tile
           label="Policy in force"
@@ -110,7 +137,7 @@ export function StatusView({ status, now, offline }: { status: Status; now: numb
       <Card title="Upstreams">
         <Table
           head={['Name', 'Kind', 'Address', 'State', 'Card drift']}
-          rows={status.upstreams.map(upstreamRow)}
+          rows={status.upstreams.map((upstream) => upstreamRow(upstream, inForce))}
           empty="No upstream is configured."
         />
       </Card>

@@ -65,6 +65,25 @@ const Denials = ({ block }: { block: Block | undefined }) => (
   </>
 )
 
+/** The keys that loosen what a chain's end and origin would enforce. */
+function Loosenings({ party }: { party: Party }) {
+  const outliving = [...party.skills.values()].filter(({ outlivesTask }) => outlivesTask).map(({ id }) => id)
+  return (
+    <>
+      {outliving.length > 0 && (
+        <Notice tone="plain">
+          <code>outlivesTask</code>: {outliving.join(', ')} may go on calling after the task has finished.
+        </Notice>
+      )}
+      {party.sharedSessions && (
+        <Notice tone="plain">
+          <code>sharedSessions</code>: a caller may use one session for several first callers and tenants.
+        </Notice>
+      )}
+    </>
+  )
+}
+
 interface Props {
   readonly accessGraph: AccessGraph
   readonly party: Party
@@ -89,6 +108,7 @@ export const PartyPanel = ({ accessGraph, party, outbound, inbound, onClose }: P
       </button>
     </header>
     <Denials block={accessGraph.blocks.get(party)} />
+    <Loosenings party={party} />
     <div class="columns">
       <AccessList
         accessGraph={accessGraph}

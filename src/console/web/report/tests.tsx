@@ -21,7 +21,14 @@ export const Tests = ({ tests }: Pick<ReportData['findings'], 'tests'>) => (
           <div key="call">
             {test.name && <p>{test.name}</p>}
             <Steps names={test.path} />
-            <Terms terms={{ Scopes: test.scopes.join(' '), Inputs: pairs(test.inputs), Webhook: test.webhook }} />
+            <Terms
+              terms={{
+                Scopes: test.scopes.join(' '),
+                Inputs: pairs(test.inputs),
+                Webhook: test.webhook,
+                Ended: test.ended,
+              }}
+            />
           </div>,
           test.expect,
           outcome,

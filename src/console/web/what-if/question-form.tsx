@@ -1,5 +1,7 @@
 import { useLayoutEffect, useMemo, useRef } from 'preact/hooks'
 import { unique } from '../../../core/collections.js'
+import { mistakeInEnding } from '../../../policy/described-call.js'
+import { ENDINGS } from '../../../policy/facts.js'
 import type { Policy } from '../../../policy/model.js'
 import { callOf, type Question, skillsAt } from './question.js'
 
@@ -45,7 +47,7 @@ interface Props {
 }
 
 export function QuestionForm({ policy, question, onChange }: Props) {
-  const { path, scopes, inputs, webhook } = question
+  const { path, scopes, inputs, webhook, ended } = question
   const [callers, targets] = useMemo(() => {
     const parties = [...policy.parties.values()]
     return [parties.filter(({ kind }) => kind === 'agent'), parties.flatMap(({ skills }) => [...skills.values()])].map(
@@ -130,6 +132,20 @@ export function QuestionForm({ policy, question, onChange }: Props) {
         )
       })}
       <Field label="Webhook" value={webhook} placeholder="None" onChange={(value) => onChange({ webhook: value })} />
+      <label>
+        <span>The last caller's work</span>
+        <select
+          value={ended ?? ''}
+          onChange={({ currentTarget }) => onChange({ ended: ENDINGS.find((one) => one === currentTarget.value) })}
+        >
+          <option value="">Has not ended</option>
+          {ENDINGS.map((one) => (
+            <option key={one} value={one} disabled={mistakeInEnding({ path, ended: one }) !== undefined}>
+              {one}
+            </option>
+          ))}
+        </select>
+      </label>
     </form>
   )
 }

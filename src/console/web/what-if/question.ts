@@ -1,5 +1,6 @@
 import { splitName } from '../../../core/names.js'
 import { quote, suggest } from '../../../core/text.js'
+import type { Ending } from '../../../policy/facts.js'
 import { skillsNeeded } from '../../../policy/lookup.js'
 import type { Policy } from '../../../policy/model.js'
 
@@ -9,6 +10,7 @@ export interface Question {
   readonly scopes: string
   readonly inputs: ReadonlyMap<string, string>
   readonly webhook: string
+  readonly ended: Ending | undefined
 }
 
 /** The policy's first test, so that the form opens on a real call. */
@@ -18,6 +20,7 @@ export function firstQuestion({ tests: [test] }: Policy): Question {
     scopes: test?.scopes.join(' ') ?? '',
     inputs: new Map(Object.entries(test?.inputs ?? {}).map(([name, value]) => [name, String(value)])),
     webhook: test?.webhook ?? '',
+    ended: test?.ended,
   }
 }
 
@@ -36,7 +39,7 @@ export function skillsAt({ parties }: Policy, step = '') {
   return party ? skillsNeeded(party, skill) : []
 }
 
-export function callOf(policy: Policy, { path, scopes, inputs, webhook }: Question) {
+export function callOf(policy: Policy, { path, scopes, inputs, webhook, ended }: Question) {
   const declared = skillsAt(policy, path.at(-1)).flatMap((skill) => skill.inputs)
   const values = declared.flatMap(([name, type]) => {
     const text = inputs.get(name)
@@ -47,5 +50,6 @@ export function callOf(policy: Policy, { path, scopes, inputs, webhook }: Questi
     scopes: scopes.split(/[\s,]+/).filter(Boolean),
     inputs: Object.fromEntries(values),
     webhook: webhook || undefined,
+    ended,
   }
 }

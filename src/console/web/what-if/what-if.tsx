@@ -2,7 +2,7 @@ import { useMemo } from 'preact/hooks'
 import { cardView } from '../../../analysis/cards.js'
 import { explain } from '../../../analysis/explain.js'
 import { Refusal } from '../../../core/refusal.js'
-import { factsOf, firstBrokenLink } from '../../../policy/described-call.js'
+import { ENDING_FIX, factsOf, firstBrokenLink, mistakeInEnding } from '../../../policy/described-call.js'
 import type { Policy } from '../../../policy/model.js'
 import { Explained } from '../explanation.js'
 import { Card, Empty, Notice, Outcome, Steps, Table } from '../parts.js'
@@ -53,6 +53,7 @@ interface Props {
 
 export function WhatIf({ policy, now, question, onChange }: Props) {
   const mistake = useMemo(() => question.path.map((step) => mistakeIn(policy, step)).find(Boolean), [policy, question])
+  const ending = mistakeInEnding(question)
   return (
     <div class="what-if">
       <Card title="The call" note="The last one is judged">
@@ -62,6 +63,12 @@ export function WhatIf({ policy, now, question, onChange }: Props) {
         <div class="card">
           <Empty title="Name a caller and each call">
             {question.path.includes('') ? 'The decision appears as you type. Nothing is sent to any agent.' : mistake}
+          </Empty>
+        </div>
+      ) : ending ? (
+        <div class="card">
+          <Empty title="This call has no ticket">
+            Here {ending}: {ENDING_FIX}.
           </Empty>
         </div>
       ) : (
