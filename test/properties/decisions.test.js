@@ -12,15 +12,29 @@ const judge = (policy, facts) => outcomeOf(decide(policy, facts))
 
 test('`decide` agrees with an independent model, down to the reason', () => {
   const counts = {}
+  const { count, rarerThan } = tally()
   forPolicies(3, 100, (document) => {
     const policy = compile(document)
     for (const facts of probes(policy)) {
-      const [actual, modelled] = [judge(policy, facts), outcome(document, facts)]
+      const decision = decide(policy, facts)
+      const [actual, modelled] = [outcomeOf(decision), outcome(document, facts)]
       if (actual !== modelled) expect(actual, JSON.stringify(facts)).toBe(modelled)
       counts[actual] = (counts[actual] ?? 0) + 1
+      if (decision.fields?.link)
+        count({
+          linkDenied: actual === 'denied',
+          linkNotAllowed: actual === 'not_allowed',
+          linkNotDelegable: actual === 'not_delegable',
+        })
+      if (facts.chain.ended) count({ outlived: actual === 'allow' })
+      if (facts.unlistedSkills)
+        count({
+          unlistedRefused: decision.fields?.detail?.includes('the card of'),
+          unlistedAllowed: actual === 'allow',
+        })
     }
   })
-  const chain = ['required', 'invalid', 'too_deep', 'loop', 'budget'].map((fault) => `chain_${fault}`)
+  const chain = ['required', 'invalid', 'ended', 'too_deep', 'loop', 'budget'].map((fault) => `chain_${fault}`)
   for (const reason of [
     'allow',
     'not_found',
@@ -29,10 +43,12 @@ test('`decide` agrees with an independent model, down to the reason', () => {
     'not_delegable',
     'bad_input',
     'missing_scope',
+    'revoked',
     ...chain,
   ]) {
     expect(counts[reason], reason).toBeGreaterThan(100)
   }
+  expect(rarerThan(20)).toEqual([])
 })
 
 /** Every list and mapping, at every depth, in the opposite order. */

@@ -13,16 +13,14 @@ export function matches(document, patterns, party, skill) {
 export const inForce = ({ until }, now) =>
   !until || now <= Date.parse(until.includes('T') ? until : `${until}T23:59:59.999Z`)
 
-/** `allow`, or the reason for refusing a send or a tool call. */
-export function outcome(document, { now, caller, scopes, chain, target, skill, inputs }) {
-  const { agents, mcpServers, limits } = document
+/** What the rules say of one call, made by the last of `callers`. */
+function rulesOn(document, now, callers, target, skill) {
+  const { agents, mcpServers } = document
   const party = agents[target] ?? mcpServers[target]
-  if (!party) return 'not_found'
-
-  const isTool = target in mcpServers
+  const caller = callers.at(-1)
   const offered = party.skills ?? party.tools
-  const needed = skill !== undefined && (isTool || party.dispatch === 'by-skill') ? [skill] : Object.keys(offered)
-  const callers = [...(chain.upstream ?? []), caller]
+  const isBySkill = target in mcpServers || party.dispatch === 'by-skill'
+  const needed = skill !== undefined && (isBySkill || !(skill in offered)) ? [skill] : Object.keys(offered)
   const rules = (section) => Object.values(document[section]).filter((rule) => inForce(rule, now))
   const covers = (patterns, id) => matches(document, patterns, target, id)
 
@@ -34,34 +32,77 @@ export function outcome(document, { now, caller, scopes, chain, target, skill, i
     )
   const others = callers.map(tenantOf).filter((tenant) => !ends.includes(tenant))
   const grants = (id) => allowing(id).some((rule) => others.every((tenant) => rule.for?.includes(tenant)))
-  const forbids = (section) =>
-    rules(section).some(
-      (rule) =>
-        callers.some((name) => matches(document, rule.from, name)) &&
-        needed.some((id) => covers(rule.to ?? rule.reaches, id)),
-    )
+  return {
+    offered,
+    needed,
+    // An agent exists for a caller that may use it in some chain, even if not in this one.
+    isVisible: () => party.public || Object.keys(offered).some((id) => allowing(id).length > 0),
+    isGranted: () => needed.length > 0 && needed.every((id) => id in offered && grants(id)),
+    isDelegable: (serving) =>
+      needed.every((id) => serving.some((own) => covers(agents[caller].skills[own].mayCall, id))),
+    forbids: (section) =>
+      rules(section).some(
+        (rule) =>
+          callers.some((name) => matches(document, rule.from, name)) &&
+          (needed.length > 0 ? needed : [undefined]).some((id) => covers(rule.to ?? rule.reaches, id)),
+      ),
+    requires: (amount) =>
+      rules('require').filter(({ to, when }) => needed.some((id) => covers(to, id)) && amount > when.amount.above),
+  }
+}
 
-  // An agent exists for a caller that may use it in some chain, even if not in this one.
-  if (!party.public && Object.keys(offered).flatMap(allowing).length === 0) return 'not_found'
-  if (forbids('deny')) return 'denied'
+/** The refusal of the first earlier link that no longer passes `deny`, `allow`, `mayCall` or `never`. */
+function linkRefusal(document, now, callers, links) {
+  let serving
+  for (const [at, skill] of links.entries()) {
+    const link = rulesOn(document, now, callers.slice(0, at + 1), callers[at + 1], skill ?? undefined)
+    if (link.forbids('deny')) return 'denied'
+    if (!link.isGranted()) return 'not_allowed'
+    if (serving && !link.isDelegable(serving)) return 'not_delegable'
+    if (link.forbids('never')) return 'denied'
+    serving = link.needed
+  }
+  return undefined
+}
+
+/** `allow`, or the reason for refusing a send or a tool call. */
+export function outcome(document, facts) {
+  const { now, caller, scopes, chain, target, skill, inputs, revokedTask, unlistedSkills = [] } = facts
+  const { agents, mcpServers, limits } = document
+  const party = agents[target] ?? mcpServers[target]
+  if (!party) return 'not_found'
+
+  const isTool = target in mcpServers
+  const callers = [...(chain.upstream ?? []), caller]
+  const call = rulesOn(document, now, callers, target, skill)
+  const { offered, needed } = call
+  if (!call.isVisible()) return 'not_found'
+  if (call.forbids('deny')) return 'denied'
 
   const delegated = chain.ticket === 'live'
   if (chain.ticket === 'none' && !agents[caller].startsChains) return 'chain_required'
   if (chain.ticket === 'invalid' || chain.ticket === 'expired') return 'chain_invalid'
+  if (revokedTask || chain.ended === 'revoked') return 'revoked'
+  // After its answer, only a skill that says so works on. After a cancel, none does.
+  const worksOn = (id) => !chain.ended || (chain.ended === 'finished' && agents[caller].skills[id].outlivesTask)
+  const serving = chain.serving?.filter(worksOn)
+  if (chain.ended && serving.length === 0) return 'chain_ended'
   if (chain.hops + (isTool ? 0 : 1) > limits.maxHops) return 'chain_too_deep'
   if (callers.filter((name) => name === target).length + 1 > (party.maxVisits ?? limits.maxVisits)) return 'chain_loop'
   if (delegated && chain.calls >= limits.maxCallsPerChain) return 'chain_budget'
 
-  if (needed.length === 0 || !needed.every((id) => id in offered && grants(id))) return 'not_allowed'
-  const mayCall = delegated && chain.serving.flatMap((id) => agents[caller].skills[id].mayCall)
-  if (delegated && !needed.every((id) => covers(mayCall, id))) return 'not_delegable'
-  if (forbids('never')) return 'denied'
+  const withdrawn = linkRefusal(document, now, callers, chain.links ?? [])
+  if (withdrawn) return withdrawn
+  if (!call.isGranted()) return 'not_allowed'
+  const agentChooses = !isTool && (party.dispatch !== 'by-skill' || skill === undefined)
+  if (agentChooses && unlistedSkills.some((id) => !(id in offered))) return 'not_allowed'
+  if (delegated && !call.isDelegable(serving)) return 'not_delegable'
+  if (call.forbids('never')) return 'denied'
 
   if (needed.some((id) => offered[id].inputs && typeof inputs?.amount !== 'number')) return 'bad_input'
   const held = agents[caller].identity.oauth ? scopes : agents[caller].scopes
-  const extra = rules('require').filter(
-    ({ to, when }) => needed.some((id) => covers(to, id)) && inputs.amount > when.amount.above,
+  const wanted = [...needed.map((id) => offered[id]), ...call.requires(inputs?.amount)].flatMap(
+    (entry) => entry.scopes ?? [],
   )
-  const wanted = [...needed.map((id) => offered[id]), ...extra].flatMap((entry) => entry.scopes ?? [])
   return wanted.every((scope) => held.includes(scope)) ? 'allow' : 'missing_scope'
 }

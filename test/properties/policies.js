@@ -87,6 +87,10 @@ function documentOf(cast) {
     })
     .map((drawn) => {
       const document = JSON.parse(JSON.stringify(drawn))
+      for (const skill of Object.values(document.agents).flatMap(({ skills }) => Object.values(skills))) {
+        // About a third of them, without a further draw.
+        if (skill.mayCall.length === 2) skill.outlivesTask = true
+      }
       const typed = skillsIn(document).filter((skill) => skill.inputs)
       const require = typed.map(({ name }) => ({ to: [name], when: { amount: { above: 100 } }, scopes: ['large'] }))
       return { ...document, require: named('r', require) }

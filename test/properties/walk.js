@@ -80,7 +80,38 @@ export const follow = (policy, [first, ...calls]) =>
     startAt(first.name),
   )
 
-/** Calls to judge: every call from states along real paths, and the same with each fact spoilt in turn. */
+const SPOILT_PER_CALL = 5
+
+/** Ways to spoil a call's facts. `other` is some agent of the policy. */
+const SPOILERS = [
+  ({ scopes }) => ({ scopes: scopes.slice(0, 1) }),
+  ({ scopes }) => ({ scopes: scopes.slice(0, 2), inputs: { amount: 101 } }),
+  () => ({ inputs: { amount: true } }),
+  () => ({ now: NOW + 86_400_000 }),
+  () => ({ chain: { ticket: 'invalid' } }),
+  ({ chain }) => ({ chain: { ...chain, hops: chain.hops + 2 } }),
+  // The policy may list `y`, and never lists `z`.
+  () => ({ unlistedSkills: ['y'] }),
+  () => ({ unlistedSkills: ['x', 'z'] }),
+  () => ({ revokedTask: true }),
+]
+const TICKET_SPOILERS = [
+  ...SPOILERS,
+  ({ chain }) => ({ chain: { ...chain, ticket: 'expired' } }),
+  ...['finished', 'canceled', 'revoked'].map((ended) => ({ chain }) => ({ chain: { ...chain, ended } })),
+  ({ chain }) => ({ chain: { ...chain, ended: 'finished', hops: chain.hops + 2 } }),
+  ({ chain }) => ({ chain: { ...chain, links: chain.links.with(0, chain.links[0] === 'x' ? 'y' : null) } }),
+  ({ chain }, other) => ({ chain: { ...chain, upstream: chain.upstream.with(0, other) } }),
+  ({ chain }, other) => ({ chain: { ...chain, upstream: chain.upstream.with(-1, other) } }),
+]
+
+/** The chain as the gateway gives it, with the skill that each of its calls named. */
+const withLinks = ({ chain, steps }) =>
+  chain.ticket === 'live'
+    ? { ...chain, links: steps.slice(-chain.hops).map(({ name }) => name.split('/')[2] ?? null) }
+    : chain
+
+/** Calls to judge: every call from states along real paths, and the same with a fact spoilt. The spoilers take turns. */
 export function probes(policy) {
   const agents = [...policy.parties.values()].filter(({ kind }) => kind === 'agent').map(({ name }) => name)
   const reached = firstCallers(policy).flatMap((first) => allPaths(policy, first))
@@ -89,22 +120,17 @@ export function probes(policy) {
     ...agents.map(startAt),
     ...reached.filter((state, at) => at % stride === 0 && agents.includes(state.caller)),
   ]
-  return states.flatMap((state) =>
-    [...callsIn(policy), 'red/nobody'].flatMap((call) => {
-      const facts = factsOf(policy, state, call)
-      const { chain } = facts
-      const spoilt = [
-        { scopes: facts.scopes.slice(0, 1) },
-        { scopes: facts.scopes.slice(0, 2), inputs: { amount: 101 } },
-        { inputs: { amount: true } },
-        { now: NOW + 86_400_000 },
-        { chain: { ticket: 'invalid' } },
-        { chain: { ...chain, hops: chain.hops + 2 } },
-        { chain: chain.ticket === 'live' ? { ...chain, ticket: 'expired' } : chain },
-      ]
-      return [facts, ...spoilt.map((change) => ({ ...facts, ...change }))]
-    }),
-  )
+  const calls = [...callsIn(policy), 'red/nobody']
+  let turn = 0
+  return states.flatMap((state) => {
+    const chain = withLinks(state)
+    const spoilers = chain.links ? TICKET_SPOILERS : SPOILERS
+    return calls.flatMap((call) => {
+      const facts = factsOf(policy, { ...state, chain }, call)
+      const spoil = () => ({ ...facts, ...spoilers[++turn % spoilers.length](facts, agents[turn % agents.length]) })
+      return [facts, ...Array.from({ length: SPOILT_PER_CALL }, spoil)]
+    })
+  })
 }
 
 /** Counts what the generated cases really covered. */
