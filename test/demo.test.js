@@ -60,6 +60,9 @@ test('two tours at once show every boundary and leave nothing behind', async () 
       /✓ .*retail\/inventory → retail\/stock-db\/read-stock +allow\.inventory-keeps-stock/,
       /✓ .*retail\/inventory → retail\/stock-db\/write-stock +allow\.inventory-keeps-stock/,
       /✗ .*retail\/inventory → retail\/stock-db\/write-stock +not_delegable[\s\S]*“kettle: 119 in stock”/,
+      /✓ .*\(CancelTask\).*\n.*“cancelled”\n.*✗ .*retail\/orders → finance\/payments\/charge +chain_ended/,
+      /\$ hopward revoke --config .*gateway\.yaml' --chain (\S+)\n +Revoked chain \1 /,
+      /✗ .*finance\/payments\/charge +revoked[\s\S]*✓ .*finance\/payments\/charge.*\n.*\$25 charged”/,
       /All \d+ steps went as expected/,
     ]) {
       expect(run.output).toMatch(line)
@@ -73,6 +76,15 @@ test('the tour fails when the gateway allows what it should refuse', async () =>
   expect(await run.status, run.output).toBe(1)
   expect(run.output).toContain('Expected allow, allow, allow, allow, chain_too_deep; the caller got allow')
   expect(run.output).toMatch(/1 of \d+ steps did not go as expected: 5\./)
+})
+
+test('the tour ends, and fails, when the orders that it would cancel and revoke are refused', async () => {
+  const policy = POLICY.replace('# deny:\n# ', 'deny:\n').replace('to: ["*"]', 'to: [retail/orders]')
+  const run = hopward('demo', '--once', '--policies', policyFile('locked', policy))
+  expect(await run.status, run.output).toBe(1)
+  expect(run.output).toContain('Order A did not start')
+  expect(run.output).toMatch(/steps did not go as expected: .*9, 10\./)
+  expect(readdirSync(run.home)).toEqual([])
 })
 
 test('a broken policy stops the demo with its place, and leaves nothing behind', async () => {

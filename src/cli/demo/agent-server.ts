@@ -5,6 +5,7 @@ import {
   AgentEvent,
   type AgentExecutor,
   DefaultRequestHandler,
+  type ExecutionEventBus,
   InMemoryTaskStore,
   type RequestContext,
 } from '@a2a-js/sdk/server'
@@ -13,6 +14,7 @@ import express from 'express'
 import { type TrustedGateway, trustGateway } from '../../agent/index.js'
 import type { Skill } from './agents.js'
 import { createCaller, dataOf, Refused } from './caller.js'
+import type { Holds } from './holds.js'
 import { type Listener, listen } from './listen.js'
 import { onlyFrom } from './only-from.js'
 import { createToolCaller } from './tool-caller.js'
@@ -23,6 +25,7 @@ export interface AgentSetup {
   gatewayUrl: string
   /** Holds this agent's certificate. */
   fetch: typeof fetch
+  holds: Holds
 }
 
 export async function startAgent(setup: AgentSetup): Promise<Listener & { rpcUrl: string }> {
@@ -41,7 +44,7 @@ export async function startAgent(setup: AgentSetup): Promise<Listener & { rpcUrl
   return { ...listener, rpcUrl }
 }
 
-function executor({ name, skills, gatewayUrl, fetch }: AgentSetup, gateway: TrustedGateway): AgentExecutor {
+function executor({ name, skills, gatewayUrl, fetch, holds }: AgentSetup, gateway: TrustedGateway): AgentExecutor {
   const self = createCaller(gatewayUrl, fetch)
   const callTool = createToolCaller(gatewayUrl, fetch)
 
@@ -57,18 +60,29 @@ function executor({ name, skills, gatewayUrl, fetch }: AgentSetup, gateway: Trus
     })
   }
 
+  /** The context of each task that is under way. */
+  const working = new Map<string, string>()
+
+  function end(taskId: string, events: ExecutionEventBus, { state, parts }: { state: string; parts: object[] }): void {
+    const contextId = working.get(taskId)
+    if (!working.delete(taskId)) return
+    const message = { messageId: randomUUID(), taskId, contextId, role: 'ROLE_AGENT', parts }
+    const status = { state, message, timestamp: new Date().toISOString() }
+    events.publish(AgentEvent.statusUpdate(TaskStatusUpdateEvent.fromJSON({ taskId, contextId, status })))
+    events.finished()
+  }
+
   return {
     async execute(context, events) {
       const { taskId, contextId } = context
+      working.set(taskId, contextId)
       events.publish(AgentEvent.task(Task.fromJSON({ id: taskId, contextId, status: { state: 'TASK_STATE_WORKING' } })))
-      const { state, parts } = await serve(context).then(completed, failed)
-      const message = { messageId: randomUUID(), taskId, contextId, role: 'ROLE_AGENT', parts }
-      const status = { state, message, timestamp: new Date().toISOString() }
-      events.publish(AgentEvent.statusUpdate(TaskStatusUpdateEvent.fromJSON({ taskId, contextId, status })))
-      events.finished()
+      const work = holds.run(dataOf(context.userMessage.parts).hold, () => serve(context))
+      end(taskId, events, await work.then(completed, failed))
     },
-    // Every skill ends at once, so there is never work to stop.
-    cancelTask: async () => {},
+    // Careless on purpose: it reports the cancel, and leaves the work running.
+    cancelTask: async (taskId, events) =>
+      end(taskId, events, { state: 'TASK_STATE_CANCELED', parts: [{ text: 'cancelled' }] }),
   }
 }
 

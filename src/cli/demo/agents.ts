@@ -34,13 +34,16 @@ export const STOCK_SERVER = 'retail/stock-db'
 const READ_STOCK = `${STOCK_SERVER}/read-stock`
 const WRITE_STOCK = `${STOCK_SERVER}/write-stock`
 
+/** Needs no stock, so its payment is the order's only call. */
+export const GIFT_CARD = 'gift card'
+
 /** The agents behind the gateway, and their skills. */
 export const AGENTS: Record<string, Record<string, Skill>> = {
   'retail/orders': {
     'place-order': {
       description: 'Reserves an item and charges for it.',
       async run({ input: { item, amount }, delegate }) {
-        const reserved = await delegate('retail/inventory/reserve', { item })
+        const reserved = item === GIFT_CARD ? `${item} issued` : await delegate('retail/inventory/reserve', { item })
         const charged = await delegate('finance/payments/charge', { amount })
         return `order placed: ${reserved}, ${charged}`
       },

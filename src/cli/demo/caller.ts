@@ -1,6 +1,6 @@
 // Calls agents through the gateway with the official A2A client, finding each by its card.
 import { randomUUID } from 'node:crypto'
-import { type Part, SendMessageRequest, TaskState, type TaskStatus } from '@a2a-js/sdk'
+import { CancelTaskRequest, type Part, SendMessageRequest, TaskState, type TaskStatus } from '@a2a-js/sdk'
 import { type Client, ClientFactory, DefaultAgentCardResolver, JsonRpcTransportFactory } from '@a2a-js/sdk/client'
 import { splitName } from '../../core/names.js'
 
@@ -36,6 +36,10 @@ export interface Answer {
 export interface Caller {
   /** Streams a task of `tenant/agent/skill` to its end. */
   send(target: string, input: Record<string, unknown>, headers: ExtraHeaders): Promise<Answer>
+  /** Starts such a task, and gives its id without waiting for its end. */
+  start(target: string, input: Record<string, unknown>, headers: ExtraHeaders): Promise<string>
+  /** Gives the agent's answer. */
+  cancel(agent: string, taskId: string, headers: ExtraHeaders): Promise<string>
   getTask(agent: string, taskId: string, headers: ExtraHeaders): Promise<Answer>
   /** The skills on the agent's extended card. */
   skills(agent: string, headers: ExtraHeaders): Promise<string[]>
@@ -63,16 +67,25 @@ export function createCaller(gatewayUrl: string, send: typeof fetch, token?: str
 
   return {
     async send(target, input, serviceParameters) {
-      const { agent, skill: skillId } = splitName(target)
-      const request = SendMessageRequest.fromJSON({
-        message: { messageId: randomUUID(), role: 'ROLE_USER', parts: [{ data: input }], metadata: { skillId } },
-      })
-      const client = await discover(agent)
+      const request = requestFor(target, input)
+      const client = await discover(splitName(target).agent)
       let last: { taskId: string; status?: TaskStatus } = { taskId: '' }
       for await (const { payload } of client.sendMessageStream(request, { serviceParameters })) {
         if (payload?.$case === 'statusUpdate') last = payload.value
       }
       return answerOf(last.taskId, last.status)
+    },
+    async start(target, input, serviceParameters) {
+      const client = await discover(splitName(target).agent)
+      const reply = await client.sendMessage(requestFor(target, input, { returnImmediately: true }), {
+        serviceParameters,
+      })
+      if (!('id' in reply)) throw new Error('The agent started no task')
+      return reply.id
+    },
+    async cancel(agent, id, serviceParameters) {
+      const task = await (await discover(agent)).cancelTask(CancelTaskRequest.fromJSON({ id }), { serviceParameters })
+      return textOf(task.status?.message?.parts)
     },
     async getTask(agent, id, serviceParameters) {
       const task = await (await discover(agent)).getTask({ tenant: '', id }, { serviceParameters })
@@ -85,6 +98,15 @@ export function createCaller(gatewayUrl: string, send: typeof fetch, token?: str
   }
 }
 
+function requestFor(target: string, input: Record<string, unknown>, configuration?: object): SendMessageRequest {
+  const metadata = { skillId: splitName(target).skill }
+  const message = { messageId: randomUUID(), role: 'ROLE_USER', parts: [{ data: input }], metadata }
+  return SendMessageRequest.fromJSON({ message, configuration })
+}
+
+const textOf = (parts: Part[] = []) =>
+  parts.flatMap(({ content }) => (content?.$case === 'text' ? content.value : [])).join(' ')
+
 /** The fields of the first data part. */
 export function dataOf(parts: Part[] = []): Record<string, unknown> {
   return { ...parts.find((part) => part.content?.$case === 'data')?.content?.value }
@@ -92,7 +114,7 @@ export function dataOf(parts: Part[] = []): Record<string, unknown> {
 
 function answerOf(taskId: string, status: TaskStatus | undefined): Answer {
   const parts = status?.message?.parts ?? []
-  const text = parts.flatMap(({ content }) => (content?.$case === 'text' ? content.value : [])).join(' ')
+  const text = textOf(parts)
   if (status?.state === TaskState.TASK_STATE_COMPLETED) return { taskId, text }
   const { reason, decision } = dataOf(parts)
   throw reason ? new Refused(String(reason), String(decision)) : new Error(text || 'The task did not complete')

@@ -11,6 +11,7 @@ import { ensurePki } from '../pki/folder.js'
 import { startAgent } from './agent-server.js'
 import { AGENTS, OAUTH_CLIENTS, STOCK_SERVER, TRUST_DOMAIN, WORKLOADS } from './agents.js'
 import { type Caller, createCaller } from './caller.js'
+import { Holds } from './holds.js'
 import { LOOPBACK, reservePort } from './listen.js'
 import { startStockServer } from './stock-server.js'
 import { requestToken, startTokenServer, type TokenServer } from './token-server.js'
@@ -21,6 +22,7 @@ export interface Deployment {
   /** Signs in. */
   consoleLink: string
   tokens: TokenServer
+  holds: Holds
   files: { policies: string; config: string; certs: string; audit: string }
   /** Calls with that workload's certificate and, if it is an OAuth client, a new token. */
   callerFor(name: string, scopes?: string[], traceparent?: string): Promise<Caller>
@@ -70,9 +72,10 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
   const tokens = await startTokenServer(Object.values(OAUTH_CLIENTS), gatewayUrl)
   onClose(tokens.close)
 
+  const holds = new Holds()
   const upstreams: Record<string, { url: string }> = {}
   for (const [name, skills] of Object.entries(AGENTS)) {
-    const agent = await startAgent({ name, skills, gatewayUrl, fetch: fetchAs(name) })
+    const agent = await startAgent({ name, skills, gatewayUrl, fetch: fetchAs(name), holds })
     onClose(agent.close)
     upstreams[name] = { url: agent.rpcUrl }
   }
@@ -104,7 +107,15 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
     return createCaller(gatewayUrl, fetchAs(name), client && (await requestToken(tokens, client, scopes)), traceparent)
   }
   const consoleLink = `http://${LOOPBACK}:${gateway.consolePort}/#token=${consoleToken}`
-  return { gatewayUrl, consoleLink, adminUrl: `http://${LOOPBACK}:${gateway.adminPort}`, tokens, files, callerFor }
+  return {
+    gatewayUrl,
+    consoleLink,
+    adminUrl: `http://${LOOPBACK}:${gateway.adminPort}`,
+    tokens,
+    holds,
+    files,
+    callerFor,
+  }
 }
 
 function fetchWithCertificate(certs: string, name: string, onClose: OnClose): typeof fetch {

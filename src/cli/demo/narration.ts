@@ -72,11 +72,13 @@ export const printGatewayLog: Log = (level, message, fields = {}) => {
 /** A caller chooses some of this text, and must not be able to add a line of its own. */
 const oneLine = (text: string): string => printable(text).replaceAll('\n', ' ')
 
-function callLines({ call, decisions, outcome, answer, asExpected }: CallResult): string[] {
-  const lines = decisions.map(decisionReport)
+function callLines({ call, decisions, outcome, answer, command, asExpected }: CallResult): string[] {
+  const lines = [...(call.caption ? [INDENT + call.caption] : []), ...decisions.map(decisionReport)]
+  if (command)
+    lines.push(`${INDENT}$ ${paint('bold', command.line)}`, `${INDENT}  ${paint('dim', oneLine(command.output))}`)
   if (answer !== undefined) lines.push(`${INDENT}  ${paint('dim', `“${printable(answer)}”`)}`)
   if (!asExpected) {
-    const wanted = call.expect.join(', ') + (call.answer ? ` and “${call.answer}”` : '')
+    const wanted = (call.expect.join(', ') || 'success') + (call.answer ? ` and “${call.answer}”` : '')
     lines.push(paint('yellow', `${INDENT}! Expected ${wanted}; the caller got ${printable(outcome)}.`))
   }
   return lines

@@ -1,13 +1,23 @@
 // The tour, as data.
+import { GIFT_CARD } from './agents.js'
 
 export type Action =
   | { kind: 'send'; target: string; input: Record<string, unknown> }
   /** Asks for the task that the step's last send created. */
   | { kind: 'getTask'; agent: string }
   | { kind: 'card'; agent: string }
+  /** Starts a task whose agent waits. The step's later calls know it by `order`. */
+  | { kind: 'hold'; order: string; target: string; input: Record<string, unknown> }
+  | { kind: 'cancel'; order: string; agent: string }
+  /** Revokes the order's chain, with the command. */
+  | { kind: 'revoke'; order: string }
+  /** Lets the agent go on. What is seen is then what the agent sees. */
+  | { kind: 'release'; order: string }
 
 export interface Call {
   as: string
+  /** Printed before its decisions. */
+  caption?: string
   /** What its token is asked for. Default: all that the client may have. */
   scopes?: string[]
   does: Action
@@ -25,6 +35,7 @@ export interface Step {
 
 const STOREFRONT = 'retail/storefront'
 const PARTNER = 'acme/buyer'
+const ORDERS = 'retail/orders'
 const INVENTORY = 'retail/inventory'
 /** After the first step's order. */
 const IN_STOCK = 'kettle: 119 in stock'
@@ -33,6 +44,13 @@ const send = (target: string, input: Record<string, unknown>): Action => ({ kind
 const order = (item: string, amount: number): Action => send('retail/orders/place-order', { item, amount })
 const checkStock = send('retail/inventory/check-stock', { item: 'kettle' })
 const charge = send('finance/payments/charge', { amount: 40 })
+
+const heldOrder = (order: string, amount: number): Action => ({
+  kind: 'hold',
+  order,
+  target: `${ORDERS}/place-order`,
+  input: { item: GIFT_CARD, amount },
+})
 
 export const STEPS: Step[] = [
   {
@@ -121,6 +139,36 @@ export const STEPS: Step[] = [
         expect: ['allow', 'not_delegable'],
       },
       { as: PARTNER, does: checkStock, expect: ['allow', 'allow'], answer: IN_STOCK },
+    ],
+  },
+  {
+    title: 'A cancelled order',
+    story:
+      'The storefront orders a gift card, and cancels before it is paid for. The orders agent says that it has ' +
+      'stopped, and then tries to charge all the same. Its ticket ended with the task.',
+    calls: [
+      { as: STOREFRONT, does: heldOrder('A', 60), expect: ['allow'] },
+      { as: STOREFRONT, does: { kind: 'cancel', order: 'A', agent: ORDERS }, expect: ['allow'], answer: 'cancelled' },
+      { as: ORDERS, does: { kind: 'release', order: 'A' }, expect: ['chain_ended'] },
+    ],
+  },
+  {
+    title: 'One chain revoked',
+    story:
+      'Two orders are under way, between the same agents. An operator takes the chain id of the suspicious one ' +
+      'from the audit log and revokes it. The policy stays as it is, and the other order goes on.',
+    calls: [
+      { as: STOREFRONT, caption: 'Order A, for $9,000:', does: heldOrder('A', 9000), expect: ['allow'] },
+      { as: STOREFRONT, caption: 'Order B, for $25:', does: heldOrder('B', 25), expect: ['allow'] },
+      { as: 'an operator', caption: 'The operator revokes A:', does: { kind: 'revoke', order: 'A' }, expect: [] },
+      { as: ORDERS, caption: 'A’s payment:', does: { kind: 'release', order: 'A' }, expect: ['revoked'] },
+      {
+        as: ORDERS,
+        caption: 'B’s payment:',
+        does: { kind: 'release', order: 'B' },
+        expect: ['allow'],
+        answer: 'order placed: gift card issued, $25 charged',
+      },
     ],
   },
 ]

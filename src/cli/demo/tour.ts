@@ -4,8 +4,10 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { AuditRecord } from '../../audit/audit-record.js'
 import { errorMessage } from '../../core/text.js'
 import { followAudit, outcomeOf } from './audit-trail.js'
-import { type Caller, Refused } from './caller.js'
+import { Refused } from './caller.js'
 import type { Deployment } from './deployment.js'
+import type { Hold } from './holds.js'
+import { type Command, revoke } from './revoke.js'
 import type { Call, Step } from './steps.js'
 
 const AUDIT_WAIT_MS = 2000
@@ -15,12 +17,15 @@ interface Seen {
   outcome: string
   answer?: string
   taskId?: string
+  hold?: Hold
+  command?: Command
   /** The id that a refusal came with. */
   decision?: string
 }
 
 export interface CallResult extends Seen {
   call: Call
+  traceId: string
   decisions: AuditRecord[]
   asExpected: boolean
 }
@@ -29,36 +34,63 @@ export async function runStep(deployment: Deployment, step: Step): Promise<CallR
   const newDecisions = followAudit(deployment.files.audit)
   const results: CallResult[] = []
   for (const call of step.calls) {
-    // The trace tells this call's audit records from any other traffic's.
-    const traceId = randomBytes(16).toString('hex')
-    const taskId = results.findLast((result) => result.taskId)?.taskId ?? ''
-    const caller = deployment.callerFor(call.as, call.scopes)
-    const seen = await caller.then((ready) => perform(ready, call, traceId, taskId)).catch(asSeen)
+    const earlier = earlierResult(call, results)
+    // The trace tells this call's audit records from any other traffic's. A released agent goes on in its order's.
+    const traceId = call.does.kind === 'release' && earlier ? earlier.traceId : randomBytes(16).toString('hex')
+    const seen = await perform(deployment, call, traceId, earlier).catch(asSeen)
 
+    const madeNoCall = call.does.kind === 'release' && !earlier?.hold
     const decisions: AuditRecord[] = []
     for (const deadline = Date.now() + AUDIT_WAIT_MS; Date.now() < deadline; await sleep(20)) {
       decisions.push(...newDecisions().filter((each) => each.traceId === traceId || each.id === seen.decision))
-      if (decisions.length >= call.expect.length || decisions.some((each) => each.id === seen.decision)) break
+      if (madeNoCall || decisions.length >= call.expect.length || decisions.some((each) => each.id === seen.decision))
+        break
     }
     const asExpected =
       decisions.map(outcomeOf).join() === call.expect.join() &&
-      seen.outcome === call.expect.at(-1) &&
+      seen.outcome === (call.expect.at(-1) ?? 'allow') &&
       seen.answer === call.answer
-    results.push({ ...seen, call, decisions, asExpected })
+    results.push({ ...seen, call, traceId, decisions, asExpected })
   }
   return results
 }
 
+/** The call that started the task that this one is about. */
+const earlierResult = ({ does }: Call, results: readonly CallResult[]) =>
+  'order' in does
+    ? results.find(({ call }) => call.does.kind === 'hold' && call.does.order === does.order)
+    : results.findLast((result) => result.taskId)
+
 export const traceparentOf = (traceId: string) => `00-${traceId}-${randomBytes(8).toString('hex')}-01`
 
-export async function perform(caller: Caller, call: Call, traceId: string, taskId: string): Promise<Seen> {
-  const headers = { traceparent: traceparentOf(traceId) }
+async function perform(deployment: Deployment, call: Call, traceId: string, earlier?: CallResult): Promise<Seen> {
   const { does } = call
+  if (does.kind === 'release' || does.kind === 'revoke') {
+    const chainId = earlier?.decisions[0]?.chainId
+    if (!earlier?.hold || !chainId) throw new Error(`Order ${does.order} did not start`)
+    return does.kind === 'release'
+      ? { outcome: 'allow', answer: await earlier.hold.release() }
+      : { outcome: 'allow', command: await revoke(deployment.files.config, chainId) }
+  }
+
+  const caller = await deployment.callerFor(call.as, call.scopes)
+  const headers = { traceparent: traceparentOf(traceId) }
+  const taskId = earlier?.taskId ?? ''
   switch (does.kind) {
     case 'send': {
       const task = await caller.send(does.target, does.input, headers)
       return { outcome: 'allow', answer: task.text, taskId: task.taskId }
     }
+    case 'hold': {
+      const hold = deployment.holds.create()
+      return {
+        outcome: 'allow',
+        hold,
+        taskId: await caller.start(does.target, { ...does.input, hold: hold.id }, headers),
+      }
+    }
+    case 'cancel':
+      return { outcome: 'allow', answer: await caller.cancel(does.agent, taskId, headers) }
     case 'getTask':
       return { outcome: 'allow', answer: (await caller.getTask(does.agent, taskId, headers)).text }
     case 'card':

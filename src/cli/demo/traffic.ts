@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Deployment } from './deployment.js'
 import { STEPS } from './steps.js'
-import { perform, traceparentOf } from './tour.js'
+import { traceparentOf } from './tour.js'
 
 const PAUSE_MS = 2500
 /** Starts the trace id of each such call, so that the terminal can leave them out. */
@@ -12,16 +12,18 @@ const MARK = 'de30de30'
 export const isBackground = ({ traceId }: { traceId: string }) => traceId.startsWith(MARK)
 
 export async function keepTrafficFlowing(deployment: Deployment, stop: AbortSignal): Promise<void> {
-  const sends = STEPS.flatMap(({ calls }) => calls).filter(({ does }) => does.kind === 'send')
+  const sends = STEPS.flatMap(({ calls }) => calls).flatMap(({ does, ...call }) =>
+    does.kind === 'send' ? { ...call, ...does } : [],
+  )
   while (!stop.aborted) {
-    for (const call of sends) {
+    for (const { as, scopes, target, input } of sends) {
       await sleep(PAUSE_MS, undefined, { signal: stop }).catch(() => {})
       if (stop.aborted) return
-      const traceId = MARK + randomBytes(12).toString('hex')
+      const traceparent = traceparentOf(MARK + randomBytes(12).toString('hex'))
       // Refusals are half the point, and an edited policy may bring more.
       await deployment
-        .callerFor(call.as, call.scopes, traceparentOf(traceId))
-        .then((caller) => perform(caller, call, traceId, ''))
+        .callerFor(as, scopes, traceparent)
+        .then((caller) => caller.send(target, input, { traceparent }))
         .catch(() => {})
     }
   }

@@ -1,0 +1,18 @@
+// Runs `hopward revoke` in a process of its own, as an operator would.
+import { execFile } from 'node:child_process'
+import { fileURLToPath } from 'node:url'
+import { promisify } from 'node:util'
+import { shellWord } from './terminal.js'
+
+const MAIN = fileURLToPath(new URL('../../main.js', import.meta.url))
+
+export interface Command {
+  line: string
+  output: string
+}
+
+export async function revoke(config: string, chainId: string): Promise<Command> {
+  const words = ['revoke', '--config', config, '--chain', chainId]
+  const { stdout } = await promisify(execFile)(process.execPath, [MAIN, ...words])
+  return { line: ['hopward', ...words].map(shellWord).join(' '), output: stdout.trim() }
+}
