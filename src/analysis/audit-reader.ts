@@ -28,6 +28,7 @@ const auditedFacts = z.object({
   inputs: inputsSchema.optional(),
   webhook: z.string().optional(),
   foreignTask: z.boolean().optional(),
+  sessionTaken: z.boolean().optional(),
   unrelatedTask: z.boolean().optional(),
   revokedTask: z.boolean().optional(),
   unlistedSkills: texts.optional(),

@@ -159,12 +159,10 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
     case 'chain_invalid':
       return ['send the ticket that this agent received, before the chain ends (limits.chainLifetime)']
     default:
-      if (target.kind === 'agent' || target.sharedSessions) {
-        return [`${NONE} only the caller that made a task or session may use it`]
-      }
+      if (facts.foreignTask) return [`${NONE} only the caller that made a task or session may use it`]
       return [
-        `open a session for each first caller, or, if ${caller.name} opened this one and the server keeps nothing in it, set sharedSessions: true on ${target.name} (${formatPlace(target.place)})`,
-        withParty(withFacts({ foreignTask: undefined }), { ...target, sharedSessions: true }),
+        `open a session for each first caller, or, if the server keeps nothing in one, set sharedSessions: true on ${target.name} (${formatPlace(target.place)})`,
+        withParty(trial, { ...target, sharedSessions: true }),
       ]
   }
 }

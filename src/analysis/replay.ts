@@ -72,7 +72,6 @@ export class Replay {
 
     const before = record.reason === null || stoppedAnyway ? 'allow' : record.reason
     let after: string = outcomeOf(decision)
-    if (after === 'task_not_found' && !isSamePolicy && this.#mayShareSession(record, facts)) after = 'cannot_tell'
     if (after === before) return
     if (after === 'bad_input' && this.#lacksInputs(facts)) after = 'cannot_tell'
     this.totals.changed++
@@ -84,12 +83,6 @@ export class Replay {
     if (known) known.count++
     else if (this.#changes.size < MAX_KINDS_OF_CHANGE) this.#changes.set(key, { ...kind, example: record.id, count: 1 })
     else this.totals.notListed++
-  }
-
-  /** A record does not say whose the session was. Only its detail shows that the server already shared them. */
-  #mayShareSession({ detail }: ReadRecord, { target }: Facts): boolean {
-    const wasShared = detail?.startsWith('the session ') && !detail.includes('sharedSessions')
-    return Boolean(this.policy.parties.get(target)?.sharedSessions) && !wasShared
   }
 
   #lacksInputs({ target, skill, inputs = {} }: Facts): boolean {

@@ -1,7 +1,7 @@
 // What the gateway holds of a chain: its ends, its revocation and its budget, as flags and counters in the store.
 import { ENDINGS, type Ending } from '../policy/facts.js'
 import type { Store, Transaction } from '../store/store.js'
-import { type TaskRef, type Ticket, workOf } from './ticket.js'
+import { ancestryOf, chainsOf, type TaskRef, type Ticket, workOf } from './ticket.js'
 
 /** `id` is a chain's for `revoked`, and otherwise that of some work. */
 export const endFlag = (ending: Ending, id: string) => `${ending} ${id}`
@@ -39,8 +39,8 @@ export interface ChainCall {
 /** For each ending, the flags that end this ticket so. Only a cancel reaches down from the work above it. */
 const flagsOf = (ticket: Ticket): Record<Ending, string[]> => ({
   finished: workOf(ticket).map((id) => endFlag('finished', id)),
-  canceled: ticket.links.flatMap(({ work }) => work.map((id) => endFlag('canceled', id))),
-  revoked: [endFlag('revoked', ticket.chainId)],
+  canceled: [...(ancestryOf(ticket)?.work ?? []), ...workOf(ticket)].map((id) => endFlag('canceled', id)),
+  revoked: chainsOf(ticket).map((id) => endFlag('revoked', id)),
 })
 
 /** Reads a chain's state and, if that lets the call through, charges it. One atomic step, and none if none is needed. */

@@ -4,7 +4,7 @@ import type { OwnedId, OwnerRecord, Store } from '../store/store.js'
 import { derivedId, newWorkId } from './ids.js'
 import type { Owner } from './owner.js'
 import { continuedFlag, endFlag } from './state.js'
-import { type TaskRef, type Ticket, workOf } from './ticket.js'
+import { ancestryOf, type TaskRef, type Ticket, workOf } from './ticket.js'
 
 const MAX_INPUT_SETS = 64
 
@@ -70,6 +70,7 @@ export class Tasks {
       context,
       chainId,
       startedBy: links.at(-2)?.work,
+      above: ancestryOf(send.ticket),
       // A message ends its send's ticket, and must not end those of later follow-ups with it.
       ...(answer === 'message'
         ? { work: newWorkId(now), joined: [{ work: sendId, until: expiresAt }] }
@@ -132,7 +133,13 @@ export class Tasks {
     if (!this.owner.owns(record)) return undefined
     // A task of format 1 gets a chain of its own, so that it can end and be revoked like any other.
     const chainId = record.chainId ?? derivedId(`chain ${this.agent} ${id}`)
-    return { id, record, chainId, work: [record.work ?? chainId, ...(record.joined ?? []).map(({ work }) => work)] }
+    return {
+      id,
+      record,
+      chainId,
+      above: record.above,
+      work: [record.work ?? chainId, ...(record.joined ?? []).map(({ work }) => work)],
+    }
   }
 }
 

@@ -1,6 +1,8 @@
+import { unique } from '../core/collections.js'
 import type { Allow } from '../policy/decide.js'
 import type { ChainFacts } from '../policy/facts.js'
 import type { Policy } from '../policy/model.js'
+import type { Ancestry } from '../store/store.js'
 import { newChainId, newWorkId } from './ids.js'
 import type { KeySet } from './key-set.js'
 
@@ -28,6 +30,8 @@ export interface Ticket {
   readonly origin: Principal
   /** The calls so far. The last one reached the holder. */
   readonly links: readonly Link[]
+  /** Beyond its own links and chain. A follow-up's task stays beneath whatever started it. */
+  readonly above?: Ancestry | undefined
   /** The skills that the holder is serving. */
   readonly serving: readonly string[]
   readonly hops: number
@@ -43,10 +47,14 @@ export interface TaskRef {
   readonly chainId: string
   /** The ids under which tickets know it, its own first. */
   readonly work: readonly [string, ...string[]]
+  readonly above: Ancestry | undefined
 }
 
 /** An agent that answers every send with one task would otherwise swell the tickets for it. */
 const MAX_WORK_IDS = 8
+
+/** Far more than follow-ups across chains bring. A ticket that would need more is handed over expired. */
+const MAX_ANCESTORS = 128
 
 const binding = (holder: string) => `ticket/2 ${holder}`
 
@@ -60,6 +68,15 @@ export const callersIn = ({ origin, links }: Ticket) => [origin.agent, ...links.
 
 /** The work that the holder is doing. */
 export const workOf = ({ links }: Ticket) => links.at(-1)?.work ?? []
+
+/** Every chain whose revocation ends this ticket. */
+export const chainsOf = ({ chainId, above }: Ticket) => [chainId, ...(above?.chains ?? [])]
+
+/** What is above the work that the holder is doing. */
+export function ancestryOf({ links, above }: Ticket): Ancestry | undefined {
+  const work = [...links.slice(0, -1).flatMap((link) => link.work), ...(above?.work ?? [])]
+  return work.length > 0 || above ? { work, chains: above?.chains ?? [] } : undefined
+}
 
 /** The facts of a chain of which the store knows nothing. */
 export function chainFacts(ticket: Ticket, now: number): ChainFacts {
@@ -92,14 +109,27 @@ export function nextTicket(
   const send = intent === 'work' ? newWorkId(now) : ''
   const [own, ...joined] = task?.work ?? []
   const work = [own, ...(send ? [send] : joined.slice(-MAX_WORK_IDS))].filter((id) => id !== undefined)
+  const chainId = held?.chainId ?? task?.chainId ?? newChainId(now)
+  const above = task ? beyond(chainId, held, task) : held?.above
+  const fits = !above || above.work.length + above.chains.length <= MAX_ANCESTORS
   return {
-    chainId: held?.chainId ?? task?.chainId ?? newChainId(now),
+    chainId,
     store: !held || held.store === store ? store : undefined,
     origin: held?.origin ?? caller,
     links: [...(held?.links ?? []), { agent: target, skill, work }],
+    above: fits ? above : undefined,
     serving: skills.map(({ id }) => id),
     hops: ('hops' in chain ? chain.hops : 0) + 1,
-    expiresAt,
+    expiresAt: fits ? expiresAt : 0,
     budget: held?.budget ?? { id: send, endsAt: expiresAt },
   }
+}
+
+/** What is above the caller or the task, and is not already in the next ticket. */
+function beyond(chainId: string, held: Ticket | undefined, task: TaskRef): Ancestry | undefined {
+  const linked = held?.links.flatMap((link) => link.work) ?? []
+  const all = (key: keyof Ancestry) => [...(held?.above?.[key] ?? []), ...(task.above?.[key] ?? [])]
+  const work = unique(all('work')).filter((id) => !linked.includes(id))
+  const chains = unique([...all('chains'), task.chainId]).filter((id) => id !== chainId)
+  return work.length + chains.length > 0 ? { work, chains } : undefined
 }

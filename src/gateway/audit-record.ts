@@ -65,20 +65,10 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
 }
 
 function auditedFacts(facts: Facts, policy: Policy): AuditRecord['facts'] {
-  const { intent, caller, scopes, chain, inputs, webhook, foreignTask, unrelatedTask, revokedTask, unlistedSkills } =
-    facts
+  // These four have fields of their own in the record.
+  const { now: _now, target: _target, skill: _skill, caller, ...rest } = facts
   // The rest of a webhook's URL is often its secret.
   const shown = (url: string) =>
     matchWebhook(policy.parties.get(caller)?.webhooks ?? [], url) ?? parseWebhook(url)?.origin ?? ''
-  return {
-    intent,
-    scopes,
-    chain,
-    inputs,
-    webhook: webhook && shown(webhook),
-    foreignTask,
-    unrelatedTask,
-    revokedTask,
-    unlistedSkills,
-  }
+  return rest.webhook ? { ...rest, webhook: shown(rest.webhook) } : rest
 }

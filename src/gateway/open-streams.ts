@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { revokedAmong } from '../chain/state.js'
 import { unique } from '../core/collections.js'
 import { repeat } from '../core/net/refresher.js'
@@ -29,16 +28,10 @@ export class OpenStreams {
 
   constructor(
     private readonly store: Store,
-    keepAliveInterval: () => number,
+    keepAliveInterval: number,
     signal: AbortSignal,
   ) {
-    const tickOn = async () => {
-      while (!signal.aborted) {
-        await sleep(Math.min(TICK_MS, keepAliveInterval()), undefined, { ref: false })
-        this.#tick()
-      }
-    }
-    void tickOn()
+    repeat(Math.min(TICK_MS, keepAliveInterval), signal, () => this.#tick())
     repeat(REVOCATION_CHECK_MS, signal, () => this.#endRevoked())
   }
 
@@ -56,7 +49,7 @@ export class OpenStreams {
   async #endRevoked(): Promise<void> {
     if (this.#checking) return
     this.#checking = true
-    const streams = [...this.all].filter(({ chainIds }) => chainIds.length > 0)
+    const streams = [...this.all]
     try {
       for (let at = 0; at < streams.length; at += REVOCATION_BATCH) {
         const batch = streams.slice(at, at + REVOCATION_BATCH)

@@ -1,3 +1,4 @@
+import { chainsOf } from '../chain/ticket.js'
 import { Refusal, upstreamFailed } from '../core/refusal.js'
 import { errorMessage } from '../core/text.js'
 import type { StreamRelay } from '../protocols/protocol.js'
@@ -19,7 +20,7 @@ export function relayStream<Event>(
   trail: AuditTrail,
   { source, sink, vet, onStop }: StreamRelay<Event>,
 ): void {
-  const { wire, onward, call, permit } = opened
+  const { wire, onward, permit } = opened
   let authorized: Authorized = { request: opened, until: firstExpiry(permit.allows) }
   let reauthorizing: Promise<void> | undefined
   let wroteAt = Date.now()
@@ -53,7 +54,7 @@ export function relayStream<Event>(
   }
 
   const stream: OpenStream = {
-    chainIds: call.task ? [onward.chainId, call.task.chainId] : [onward.chainId],
+    chainIds: chainsOf(onward),
     end: finish,
     tick(now) {
       if (mayStop && streams.stopping) return finish(STOPPING)

@@ -65,9 +65,9 @@ function judgePublic(policy: Policy, facts: Facts): Allow | Refusal {
 /** The checks, in the order in which their reasons win. */
 function judge(call: Call, skills: readonly Skill[], earlierRules = recheckLinks(call)): Allow | Refusal {
   const { facts, target } = call
-  const early = banned(call, 'deny', facts.foreignTask ? [] : skills) ?? badTicket(call) ?? pastLimits(call)
+  const foreign = notOwned(call)
+  const early = banned(call, 'deny', foreign ? [] : skills) ?? badTicket(call) ?? pastLimits(call) ?? foreign
   if (early) return early
-  if (facts.foreignTask) return new Refusal('task_not_found', { detail: notFoundDetail(target) })
   if (earlierRules instanceof Refusal) return earlierRules
   const rules = grants(call, skills)
   if (rules instanceof Refusal) return rules
@@ -82,10 +82,15 @@ function judge(call: Call, skills: readonly Skill[], earlierRules = recheckLinks
   )
 }
 
-const notFoundDetail = ({ kind, sharedSessions }: Party) =>
-  kind === 'agent'
-    ? "the task is missing or someone else's"
-    : `the session is missing or someone else's${sharedSessions ? '' : '. One session for several first callers needs sharedSessions: true on the server'}`
+function notOwned({ facts, target }: Call): Refusal | undefined {
+  const notFound = (detail: string) => new Refusal('task_not_found', { detail })
+  if (facts.foreignTask)
+    return notFound(`the ${target.kind === 'agent' ? 'task' : 'session'} is missing or someone else's`)
+  if (!facts.sessionTaken || target.sharedSessions) return undefined
+  return notFound(
+    'the session is in use for another origin or set of tenants. Keep one for each, or set sharedSessions: true on the server',
+  )
+}
 
 /** Of several skills' refusals, the one that came closest to an allow says most. */
 const CLOSEST_FIRST: readonly Reason[] = ['missing_scope', 'not_delegable', 'chain_required', 'denied']

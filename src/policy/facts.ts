@@ -58,6 +58,8 @@ export interface Facts {
   readonly webhook?: string | undefined
   /** The call names a task that is missing or someone else's. */
   readonly foreignTask?: boolean | undefined
+  /** The session is the caller's, but in use for another origin or set of tenants. */
+  readonly sessionTaken?: boolean | undefined
   /** The task is the caller's, but nothing was sent to it for the work that the ticket came with. */
   readonly unrelatedTask?: boolean | undefined
   /** The call would continue or follow a task of a revoked chain. */
@@ -69,7 +71,7 @@ export interface Facts {
 /** What a call asks for: the facts that come from its protocol. */
 export type AuthorizationRequest = Pick<
   Facts,
-  'intent' | 'skill' | 'inputs' | 'webhook' | 'foreignTask' | 'unrelatedTask' | 'unlistedSkills'
+  'intent' | 'skill' | 'inputs' | 'webhook' | 'foreignTask' | 'sessionTaken' | 'unrelatedTask' | 'unlistedSkills'
 >
 
 export type ChainFacts =

@@ -30,6 +30,7 @@ const owner = z.strictObject({
   chainId: word.optional(),
   work: word.optional(),
   startedBy: z.array(word).optional(),
+  above: z.strictObject({ work: z.array(word), chains: z.array(word) }).optional(),
   joined: z.array(z.strictObject({ work: word, until: time })).optional(),
 })
 const entry = z.union([owner, z.strictObject({ flag: z.string().regex(/^[\w -]{1,256}$/), createdAt: time })])

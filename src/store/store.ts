@@ -53,8 +53,15 @@ export interface OwnerRecord {
   readonly work?: string | undefined
   /** The work that the task's caller was doing. */
   readonly startedBy?: readonly string[] | undefined
+  readonly above?: Ancestry | undefined
   /** Sends that named no task and were answered with this one, each until its ticket expires. */
   readonly joined?: readonly { readonly work: string; readonly until: number }[] | undefined
+}
+
+/** The work whose cancel, and the chains whose revocation, reach down to something. */
+export interface Ancestry {
+  readonly work: readonly string[]
+  readonly chains: readonly string[]
 }
 
 /** A count that is forgotten at `expiresAt`. The two fields together name it. */

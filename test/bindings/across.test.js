@@ -40,7 +40,7 @@ describe.each(bindings)('what starts over $name', (first) => {
   })
 
   test('hands out a ticket that is as narrow over every binding', async () => {
-    await connect(first, 'retail/storefront', 'retail/orders').send(order())
+    await connect(first, 'retail/storefront', 'retail/orders').send(order(10, { text: 'need input' }))
     const { ticket } = world.received('retail/orders')
     for (const second of bindings) {
       const client = inventory(second, 'retail/orders', { ticket })

@@ -85,7 +85,7 @@ test('the status shows a broken policy and an agent that failed', async () => {
 
   await expect
     .poll(async () => (await json('/api/status')).reloads)
-    .toEqual([{ what: 'policy', error: expect.stringContaining('agnets') }])
+    .toEqual([{ what: 'policy', error: expect.stringContaining('agnets') }, { what: 'configuration' }])
   const status = await json('/api/status')
   expect(status.upstreams.find(({ name }) => name === 'retail/helpdesk').lastFailure.detail).toMatch(
     /ECONNREFUSED|closed/,
@@ -95,6 +95,14 @@ test('the status shows a broken policy and an agent that failed', async () => {
     certificates: [{ what: 'listener' }, { what: 'bundle corp.test' }],
   })
   await world.changePolicy()
+})
+
+test('the status says that gateway.yaml is broken, without quoting it', async () => {
+  await world.changeConfig(({ upstreams }) => Object.assign(upstreams['retail/raw'], { headers: { 'x key': 'hush' } }))
+  const { reloads } = await json('/api/status')
+  expect(reloads).toContainEqual({ what: 'configuration', error: expect.stringContaining('cannot be used') })
+  expect(JSON.stringify(reloads)).not.toContain('hush')
+  await world.changeConfig()
 })
 
 test.each([

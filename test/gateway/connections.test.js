@@ -82,10 +82,11 @@ describe('a stream', () => {
   })
 })
 
-test('a caller that leaves before the answer closes the call to the agent', async () => {
+test('a caller that leaves before the answer to a poll closes the call to the agent', async () => {
+  const { id } = (await kiosk().send('retail/raw', message('run'))).json.result.task
   const leave = new AbortController()
   raw().answerNext(() => leave.abort())
-  await expect(kiosk().send('retail/raw', message('run'), { signal: leave.signal })).rejects.toThrow('aborted')
+  await expect(kiosk().rpc('retail/raw', 'GetTask', { id }, { signal: leave.signal })).rejects.toThrow('aborted')
   await expect.poll(() => raw().requests.at(-1).closed).toBe(true)
 })
 

@@ -5,8 +5,9 @@ import { task } from '../support/raw-agent.js'
 import { useWorld } from '../support/world.js'
 
 const world = useWorld({
-  config({ upstreams }) {
-    upstreams['retail/helpdesk'].timeout = '300ms'
+  config(config) {
+    config.upstreams['retail/helpdesk'].timeout = '300ms'
+    config.limits = { maxReplyBytes: 4 * 1024 * 1024, lateReplyTimeout: '500ms' }
   },
 })
 const raw = () => world.agents['retail/raw']

@@ -5,7 +5,7 @@ import { hopward } from '../support/cli.js'
 import { message } from '../support/messages.js'
 import { startReplica } from '../support/replicas.js'
 import { storeContract } from '../support/store-contract.js'
-import { heldBy, newStore, taskHandle } from '../support/stores.js'
+import { heldBy, newStore, ownedTask } from '../support/stores.js'
 import { toYaml, useWorld } from '../support/world.js'
 
 describe('the embedded store', () => {
@@ -13,7 +13,7 @@ describe('the embedded store', () => {
 
   test('refuses a format that it does not know, and leaves the file as it is', async () => {
     const place = await newStore()
-    await (await place.open()).claim(taskHandle('kept'), heldBy('ann'))
+    await (await place.open()).claim(ownedTask('kept'), heldBy('ann'))
     await place.close()
     async function swapFormat(format) {
       const file = open({ path: place.path('data/owners.mdb'), encoding: 'json' })
@@ -29,7 +29,7 @@ describe('the embedded store', () => {
     expect(stderr).toMatch(/owners\.mdb has store format 99/)
 
     expect(await swapFormat(known)).toBe(99)
-    expect(await (await place.open()).get(taskHandle('kept'))).toMatchObject({ owner: 'ann' })
+    expect(await (await place.open()).get(ownedTask('kept'))).toMatchObject({ owner: 'ann' })
   })
 
   test('that does not exist gives no empty backup', async () => {

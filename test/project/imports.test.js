@@ -20,6 +20,7 @@ const imports = readdirSync(SRC, { recursive: true })
     [...readFileSync(join(SRC, file), 'utf8').matchAll(/(?:from|import\(?) ?'([^'\s]+)'/g)].map(([, name]) => ({
       file,
       name,
+      path: name.startsWith('.') ? join(dirname(file), name) : undefined,
       to: name.startsWith('.') ? topOf(relative(SRC, join(SRC, dirname(file), name))) : undefined,
     })),
   )
@@ -32,6 +33,23 @@ test('a folder imports only from lower layers', () => {
   const across = imports.filter(({ file, to }) => to && to !== topOf(file))
   expect(across.length).toBeGreaterThan(100)
   expect(across.filter(({ file, to }) => !(layerOf.get(to) < layerOf.get(topOf(file))))).toEqual([])
+})
+
+test('no imports go round in a circle, among files or among the folders that hold them', () => {
+  const graph = new Map()
+  for (const { file, path } of imports.filter((one) => one.path)) {
+    const [from, to] = [file, path].map((name) => name.replace(/\.\w+$/, '').split(sep))
+    // Between the two entries of the folder in which the paths part.
+    const depth = from.findIndex((part, at) => part !== to[at]) + 1
+    const [importer, imported] = [from, to].map((parts) => parts.slice(0, depth).join('/'))
+    graph.set(importer, [...(graph.get(importer) ?? []), imported])
+  }
+  expect(graph.size).toBeGreaterThan(100)
+  for (let size; size !== graph.size; ) {
+    size = graph.size
+    for (const [name, needs] of graph) if (!needs.some((need) => graph.has(need))) graph.delete(name)
+  }
+  expect([...graph.keys()]).toEqual([])
 })
 
 test('`hopward/agent` needs nothing but jose and Node', () => {

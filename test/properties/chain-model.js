@@ -32,6 +32,12 @@ function isCancelled(ticket) {
   return ticket.work.cancelled || isCancelled(ticket.caller.ticket) || isCancelled(ticket.work.startedWith)
 }
 
+function isRevoked(ticket) {
+  if (!ticket) return false
+  const { chain, work, caller } = ticket
+  return chain.revoked || work.chain.revoked || isRevoked(caller.ticket) || isRevoked(work.startedWith)
+}
+
 function endOf(ticket) {
   if (isCancelled(ticket)) return ticket.work.cancelled ? 'cancelled' : 'cancelled above'
   if (SKILLS[ticket.skill].outlivesTask) return undefined
@@ -63,7 +69,7 @@ export class ChainModel {
 
   standing(ticket) {
     if (ticket.expired) return 'expired'
-    if (ticket.chain.revoked) return 'revoked'
+    if (isRevoked(ticket)) return 'revoked'
     if (endOf(ticket)) return 'ended'
     return this.#earlierRefusal(ticket) ? 'withdrawn' : 'live'
   }
@@ -84,9 +90,9 @@ export class ChainModel {
     const windsDown = ['get', 'subscribe', 'cancel'].includes(operation)
     if (ticket?.expired && !windsDown) return verdict('chain_invalid', 'not from a send')
     const isOwn = task !== undefined && owns(caller, task)
-    const excused = windsDown && isOwn && ticket?.work.reached.has(task)
+    const excused = windsDown && (!isOwn || ticket?.work.reached.has(task))
 
-    if (ticket?.chain.revoked && !(excused && operation === 'cancel')) return verdict('revoked', 'the ticket')
+    if (isRevoked(ticket) && !(excused && operation === 'cancel')) return verdict('revoked', 'the ticket')
     if (isOwn && task.chain.revoked && ['follow-up', 'subscribe'].includes(operation)) {
       return verdict('revoked', 'the task')
     }
@@ -113,7 +119,7 @@ export class ChainModel {
 
     if (otherPart) return verdict('allowed', 'shared session')
     if (!ticket) return verdict('allowed', task?.chain.revoked ? 'revoked task' : 'no ticket')
-    if (ticket.chain.revoked) return verdict('allowed', 'revoked ticket')
+    if (isRevoked(ticket)) return verdict('allowed', 'revoked ticket')
     if (end || earlier) return verdict('allowed', end ? 'ended ticket' : 'withdrawn link')
     if (ticket.work.finished || ticket.answered) return verdict('allowed', 'outlives its task')
     return verdict('allowed', ticket.wasWithdrawn ? 'restored link' : 'live ticket')

@@ -74,8 +74,17 @@ describe.each(bindings)('delegation over $name', (binding) => {
     await orders('retail/inventory', first.ticket, headers).send(message('reserve'))
 
     const second = world.received('retail/inventory')
-    expect(first.message.metadata.hopward).toEqual({ chainId: expect.any(String), traceId })
-    expect(second.message.metadata.hopward).toEqual({ ...first.message.metadata.hopward, parentTaskId: first.taskId })
+    expect(first.message.metadata.hopward).toEqual({
+      chainId: expect.any(String),
+      decisionId: expect.any(String),
+      traceId,
+    })
+    const { id: decisionId } = await world.audit.find(({ parentTask }) => parentTask === first.taskId)
+    expect(second.message.metadata.hopward).toEqual({
+      ...first.message.metadata.hopward,
+      decisionId,
+      parentTaskId: first.taskId,
+    })
     expect(second.headers.traceparent).toMatch(new RegExp(`^00-${traceId}-[0-9a-f]{16}-01$`))
   })
 
@@ -174,7 +183,7 @@ describe.each(bindings)('delegation over $name', (binding) => {
   test('every level of a chain spends from the same budget, and reads spend nothing', async () => {
     const { ticket } = await walk(world, toOrders)
     const payments = orders('finance/payments', ticket)
-    const { id } = await payments.send(message('charge'))
+    const { id } = await payments.send(message('charge', { text: 'need input' }))
     const deeper = world.client('finance/payments', 'finance/ledger', {
       ticket: world.received('finance/payments').ticket,
     })
@@ -201,9 +210,9 @@ describe.each(bindings)('delegation over $name', (binding) => {
     expect(stateOf(await inventory.cancelTask(id))).toBe('CANCELED')
     expect((await collect(events)).map(stateOf)).toEqual(['CANCELED'])
 
-    await storefront.send(message(undefined, { taskId: parent.id }))
+    await storefront.send(message(undefined, { taskId: parent.id, text: 'need input' }))
     const renewed = world.received('retail/orders')
-    expect(renewed.message.metadata.hopward.chainId).not.toBe(first.metadata.hopward.chainId)
+    expect(renewed.message.metadata.hopward.chainId).toBe(first.metadata.hopward.chainId)
     expect(stateOf(await reserve(renewed.ticket))).toBe('COMPLETED')
   })
 })

@@ -3,6 +3,7 @@ import { createServer } from 'node:http'
 import { text as readText } from 'node:stream/consumers'
 import { agentCard } from './agent-card.js'
 import { listen } from './loopback.js'
+import { isLookup } from './recording.js'
 
 export const task = (fields) => ({
   id: randomUUID(),
@@ -54,6 +55,7 @@ export async function startRawAgent({
     if (request.url.startsWith('/.well-known/')) return response.writeHead(404).end()
 
     const { method, headers, socket } = request
+    if (isLookup(headers)) return exchange({ id: 1 }, response).error({ code: -32601, message: 'There is no list.' })
     const record = { method, url: request.url, headers, remotePort: socket.remotePort, closed: false }
     requests.push(record)
     response.on('close', () => Object.assign(record, { closed: true }))

@@ -1,9 +1,12 @@
 import express from 'express'
 
+/** The gateway looks for a lost task in the background, so a test that counts requests must not count those. */
+export const isLookup = (headers) => 'hopward-lookup' in headers
+
 /** Express middleware that adds each request to `requests`. */
 export const recordInto = (requests) => (request, response, next) => {
   request.record = { method: request.method, url: request.url, headers: request.headers, closed: false }
-  requests.push(request.record)
+  if (!isLookup(request.headers)) requests.push(request.record)
   response.on('close', () => Object.assign(request.record, { closed: true }))
   next()
 }
@@ -22,7 +25,7 @@ export function recordCalls(definition, service, requests) {
   const recorded = (method) => (call, callback) => {
     const { request: bytes, metadata } = call
     const record = { method, bytes, headers: metadata.getMap(), deadline: call.getDeadline(), closed: false }
-    requests.push(record)
+    if (!isLookup(record.headers)) requests.push(record)
     call.on('cancelled', () => Object.assign(record, { closed: true }))
     call.request = definition[method].requestDeserialize(bytes)
     return service[method](call, callback)

@@ -1,10 +1,12 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
+import { spend } from '../../dist/store/store.js'
 import { collect } from './messages.js'
-import { heldBy, newCounter, newStore, taskHandle } from './stores.js'
+import { heldBy, newCounter, newStore, ownedTask } from './stores.js'
 
 const inParallel = (count, call) => Promise.all(Array.from({ length: count }, (_, index) => call(index)))
 const byId = async (store) => (await collect(store.entries())).sort(([a], [b]) => (a.id < b.id ? -1 : 1))
+const spent = async (store, counter) => (await store.transact({ flags: [], counter: { ...counter, limit: 0 } })).count
 const AWKWARD_IDS = ['a b  c ', '*', '[a-z]?', '"\\', 'größe 🫖', '__proto__', '007', 'x'.repeat(1024)]
 const details = { skill: 'place-order', inputs: [{ amount: 10 }], context: 'context-1', alias: 'mine' }
 
@@ -14,7 +16,7 @@ export function storeContract(settings) {
 
   describe('owners', () => {
     test('the first claim stands, and is read back whole', async () => {
-      const [store, task, first] = [await open(), taskHandle(), heldBy('ann', details)]
+      const [store, task, first] = [await open(), ownedTask(), heldBy('ann', details)]
       expect(store.error).toBeUndefined()
       expect(await store.get(task)).toBeUndefined()
       expect(await store.claim(task, first)).toEqual(first)
@@ -24,7 +26,7 @@ export function storeContract(settings) {
     })
 
     test('parallel claims agree on one owner', async () => {
-      const [store, task] = [await open(), taskHandle()]
+      const [store, task] = [await open(), ownedTask()]
       const standing = await inParallel(50, (index) => store.claim(task, heldBy(`owner-${index}`)))
       expect(standing).toEqual(Array(50).fill(await store.get(task)))
       expect((await inParallel(50, (index) => store.tasksOf(task.agent, `owner-${index}`, 5))).flat()).toEqual([
@@ -35,35 +37,46 @@ export function storeContract(settings) {
     test('one id is kept apart for each kind and agent', async () => {
       const store = await open()
       const kinds = ['task', 'context', 'session', 'session-use']
-      const handles = kinds.flatMap((kind) => ['a/b', 'a/bc'].map((agent) => ({ kind, agent, id: '1' })))
-      for (const [at, handle] of handles.entries()) await store.claim(handle, heldBy(`owner-${at}`))
-      for (const [at, handle] of handles.entries()) expect((await store.get(handle)).owner).toBe(`owner-${at}`)
+      const ids = kinds.flatMap((kind) => ['a/b', 'a/bc'].map((agent) => ({ kind, agent, id: '1' })))
+      for (const [at, owned] of ids.entries()) await store.claim(owned, heldBy(`owner-${at}`))
+      for (const [at, owned] of ids.entries()) expect((await store.get(owned)).owner).toBe(`owner-${at}`)
     })
 
     test("a list holds the owner's tasks at that agent, up to its limit", async () => {
       const store = await open()
-      for (const id of AWKWARD_IDS) await store.claim(taskHandle(id), heldBy('ann'))
-      await store.claim(taskHandle(), heldBy('anne'))
-      await store.claim(taskHandle('elsewhere', 'retail/orders-2'), heldBy('ann'))
-      await store.claim({ ...taskHandle(), kind: 'context' }, heldBy('ann'))
+      for (const id of AWKWARD_IDS) await store.claim(ownedTask(id), heldBy('ann'))
+      await store.claim(ownedTask(), heldBy('anne'))
+      await store.claim(ownedTask('elsewhere', 'retail/orders-2'), heldBy('ann'))
+      await store.claim({ ...ownedTask(), kind: 'context' }, heldBy('ann'))
       expect((await store.tasksOf('retail/orders', 'ann', 100)).sort()).toEqual(AWKWARD_IDS.toSorted())
       expect(await store.tasksOf('retail/orders', 'ann', 3)).toHaveLength(3)
     })
 
-    test('amend replaces a record, and never brings back one that was removed', async () => {
-      const [store, task, holding] = [await open(), taskHandle(), heldBy('ann')]
-      await store.claim(task, holding)
-      await store.amend(task, { ...holding, ...details })
-      expect(await store.get(task)).toEqual({ ...holding, ...details })
+    test('an update changes a record, and never brings back one that was removed', async () => {
+      const [store, task, record] = [await open(), ownedTask(), heldBy('ann')]
+      await store.claim(task, record)
+      await store.update(task, (old) => ({ ...old, ...details }))
+      expect(await store.get(task)).toEqual({ ...record, ...details })
 
-      await store.remove(task, holding)
-      await store.amend(task, holding)
+      await store.remove(task, record)
+      await store.update(task, () => record)
       expect(await store.get(task)).toBeUndefined()
       expect(await store.tasksOf(task.agent, 'ann', 10)).toEqual([])
     })
 
+    test('parallel updates lose nothing, and keep every digit', async () => {
+      const [store, task] = [await open(), ownedTask()]
+      await store.claim(task, heldBy('ann', { inputs: [] }))
+      const added = (index) => ({ amount: 0.1234567890123456 + index })
+      await inParallel(20, (index) =>
+        store.update(task, (record) => ({ ...record, inputs: [...record.inputs, added(index)] })),
+      )
+      const { inputs } = await store.get(task)
+      expect(inputs.sort((a, b) => a.amount - b.amount)).toEqual(await inParallel(20, added))
+    })
+
     test('a late removal leaves a newer owner alone', async () => {
-      const [store, task, old, newer] = [await open(), taskHandle(), heldBy('ann', { createdAt: 1 }), heldBy('bob')]
+      const [store, task, old, newer] = [await open(), ownedTask(), heldBy('ann', { createdAt: 1 }), heldBy('bob')]
       await store.claim(task, old)
       await store.remove(task, old)
       await store.claim(task, newer)
@@ -72,48 +85,106 @@ export function storeContract(settings) {
     })
 
     test('entries gives every record and no counter', async () => {
-      const [store, holding] = [await open(), heldBy('ann', details)]
+      const [store, record] = [await open(), heldBy('ann', details)]
       const ids = [...AWKWARD_IDS, ...Array.from({ length: 1500 }, (_, index) => `task-${index}`)].sort()
       for (let at = 0; at < ids.length; at += 100)
-        await Promise.all(ids.slice(at, at + 100).map((id) => store.claim(taskHandle(id), holding)))
-      await store.spend(newCounter(), 1)
-      expect(await byId(store)).toEqual(ids.map((id) => [taskHandle(id), holding]))
+        await Promise.all(ids.slice(at, at + 100).map((id) => store.claim(ownedTask(id), record)))
+      await spend(store, newCounter(), 1)
+      expect(await byId(store)).toEqual(ids.map((id) => [ownedTask(id), record]))
     })
   })
 
-  describe.each(['spend', 'count'])('%s', (method) => {
+  describe.each([
+    ['spend', spend],
+    ['count', (store, ...rest) => store.count(...rest)],
+  ])('%s', (_, add) => {
     test.each([0, 1, 20])('gives exactly %i to parallel calls', async (limit) => {
       const [store, counter] = [await open(), newCounter()]
-      expect((await inParallel(60, () => store[method](counter, limit))).filter(Boolean)).toHaveLength(limit)
+      expect((await inParallel(60, () => add(store, counter, limit))).filter(Boolean)).toHaveLength(limit)
     })
 
     test('counts each name and expiry apart, and leaves out refusals', async () => {
       const [store, counter] = [await open(), newCounter()]
       const results = []
-      for (const limit of [1, 1, 1, 2, 2]) results.push(await store[method](counter, limit))
+      for (const limit of [1, 1, 1, 2, 2]) results.push(await add(store, counter, limit))
       expect(results).toEqual([true, false, false, true, false])
-      expect(await store[method]({ ...counter, name: 'other' }, 1)).toBe(true)
-      expect(await store[method]({ ...counter, expiresAt: counter.expiresAt + 1 }, 1)).toBe(true)
+      expect(await add(store, { ...counter, name: 'other' }, 1)).toBe(true)
+      expect(await add(store, { ...counter, expiresAt: counter.expiresAt + 1 }, 1)).toBe(true)
+    })
+  })
+
+  describe('transactions', () => {
+    const use = { ...ownedTask('session'), kind: 'session-use' }
+    const claimOf = (owner) => ({ id: use, record: heldBy(owner), owners: [owner, `old-${owner}`] })
+
+    test('a flag is raised once, and keeps its first time', async () => {
+      const store = await open()
+      expect([await store.raise(['a'], 1), await store.raise(['a', 'b'], 2), await store.raise(['b'], 3)]).toEqual([
+        true,
+        true,
+        false,
+      ])
+      expect((await collect(store.flags())).sort()).toEqual([
+        ['a', 1],
+        ['b', 2],
+      ])
+      await store.removeFlag('a')
+      expect((await store.transact({ flags: ['a', 'b', 'c'] })).raised).toEqual(new Set(['b']))
+    })
+
+    test.each([
+      ['nothing is in the way', {}, true],
+      ['a flag is raised that does not stop it', { raised: 'harmless' }, true],
+      ['the id is its own from before', { owner: 'old-ann' }, true],
+      ['a flag stops it', { raised: 'ended' }, false],
+      ['the counter is at its limit', { limit: 0 }, false],
+      ["the id is someone else's", { owner: 'bob' }, false],
+    ])('all is written or nothing, when %s', async (_, { raised, owner, limit = 1 }, written) => {
+      const [store, counter] = [await open(), newCounter()]
+      if (raised) await store.raise([raised], 1)
+      if (owner) await store.claim(use, heldBy(owner))
+      const writes = { unless: ['ended'], raise: ['new'], claim: claimOf('ann') }
+      expect(await store.transact({ flags: ['harmless', 'ended'], counter: { ...counter, limit }, writes })).toEqual({
+        raised: new Set(raised ? [raised] : []),
+        count: 0,
+        claimedByOther: owner === 'bob',
+      })
+      expect(await spent(store, counter)).toBe(Number(written))
+      expect(await store.raise(['new'], 1)).toBe(!written)
+      expect((await store.get(use))?.owner).toBe(owner ?? (written ? 'ann' : undefined))
+    })
+
+    test('of parallel claims, only the one that wins is charged', async () => {
+      const [store, counter] = [await open(), newCounter()]
+      const found = await inParallel(20, (index) =>
+        store.transact({
+          flags: [],
+          counter: { ...counter, limit: 99 },
+          writes: { unless: [], raise: [], claim: claimOf(`owner-${index}`) },
+        }),
+      )
+      expect(found.filter(({ claimedByOther }) => !claimedByOther)).toHaveLength(1)
+      expect(await spent(store, counter)).toBe(1)
     })
   })
 
   test('owners and what was spent outlast a close', async () => {
-    const [place, task, holding, counter] = [await newStore(settings()), taskHandle(), heldBy('ann'), newCounter()]
+    const [place, task, record, counter] = [await newStore(settings()), ownedTask(), heldBy('ann'), newCounter()]
     const before = await place.open()
-    expect(await before.spent(counter)).toBe(0)
-    await before.claim(task, holding)
-    await inParallel(5, () => before.spend(counter, 3))
+    expect(await spent(before, counter)).toBe(0)
+    await before.claim(task, record)
+    await inParallel(5, () => spend(before, counter, 3))
     await place.close()
     const after = await place.open()
-    expect(await after.get(task)).toEqual(holding)
-    expect(await after.spent(counter)).toBe(3)
+    expect(await after.get(task)).toEqual(record)
+    expect(await spent(after, counter)).toBe(3)
   })
 
   describe('backups', () => {
     async function backUp(ids) {
       const place = await newStore(settings())
       const [store, file] = [await place.open(), place.path('owners.jsonl')]
-      for (const id of ids) await store.claim(taskHandle(id), heldBy('ann', details))
+      for (const id of ids) await store.claim(ownedTask(id), heldBy('ann', details))
       expect(await place.run('store', 'export', '--out', file)).toMatchObject({ code: 0 })
       return { place, store, file, target: await newStore(settings()) }
     }
@@ -130,7 +201,7 @@ export function storeContract(settings) {
     test('an import keeps an existing owner, names the conflict, and adds the rest', async () => {
       const { file, target } = await backUp(['disputed', 'free'])
       const store = await target.open()
-      await store.claim(taskHandle('disputed'), heldBy('bob'))
+      await store.claim(ownedTask('disputed'), heldBy('bob'))
       expect(await target.run('store', 'import', file)).toMatchObject({
         code: 1,
         output: expect.stringContaining('disputed'),
@@ -145,7 +216,7 @@ export function storeContract(settings) {
         [[header, one, two], 'cut short'],
         [[header, one, two.slice(0, 30)], 'cut short'],
         [[header, one, count], 'closing count'],
-        [[header.replace('1', '99'), one, two, count], 'format 99'],
+        [[header.replace(/\d+/, '99'), one, two, count], 'format 99'],
         [[one, two, count], 'not a file from'],
       ]) {
         writeFileSync(file, lines.join('\n'))

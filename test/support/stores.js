@@ -9,7 +9,7 @@ import { loadConfig } from '../../dist/config/load.js'
 import { openStore } from '../../dist/store/open.js'
 import { hopward } from './cli.js'
 
-export const taskHandle = (id = randomUUID(), agent = 'retail/orders') => ({ kind: 'task', agent, id })
+export const ownedTask = (id = randomUUID(), agent = 'retail/orders') => ({ kind: 'task', agent, id })
 export const heldBy = (owner, fields) => ({ owner, createdAt: Date.now(), ...fields })
 export const newCounter = () => ({ name: `chain ${randomUUID()}`, expiresAt: Date.now() + 600_000 })
 

@@ -175,6 +175,17 @@ export class World {
     await expect.poll(reloads).toBeGreaterThan(before)
   }
 
+  /** Saves `config` after `edit` as gateway.yaml, and waits for the reload. With no edit, that is `config` again. */
+  async changeConfig(edit) {
+    const reloads = () => this.gateway.metric('hopward_reloads_total', { what: 'configuration' })
+    const before = await reloads()
+    const config = structuredClone(this.config)
+    edit?.(config)
+    this.write('gateway.yaml', toYaml(config))
+    await this.gateway.pollFiles()
+    await expect.poll(reloads).toBeGreaterThan(before)
+  }
+
   /**
    * A raw caller with the credentials that the policy lists for this name, or none without a name.
    * `certificate` and `token` replace them (null leaves one out); `scopes` and `claims` shape the token.

@@ -1,7 +1,8 @@
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
+import { spend } from '../../dist/store/store.js'
 import { storeContract } from '../support/store-contract.js'
-import { heldBy, newCounter, newStore, taskHandle } from '../support/stores.js'
+import { heldBy, newCounter, newStore, ownedTask } from '../support/stores.js'
 import { useValkey } from '../support/valkey.js'
 
 describe('Valkey', () => {
@@ -11,15 +12,15 @@ describe('Valkey', () => {
 
   test('prefixes keep deployments apart', async () => {
     const [one, other] = [await (await place({ prefix: 'a:' })).open(), await (await place({ prefix: 'a:b:' })).open()]
-    await other.claim(taskHandle('1'), heldBy('ann'))
-    expect(await one.get(taskHandle('1'))).toBeUndefined()
+    await other.claim(ownedTask('1'), heldBy('ann'))
+    expect(await one.get(ownedTask('1'))).toBeUndefined()
     expect((await one.entries().next()).done).toBe(true)
   })
 
   test('counters expire by themselves, and owners never', async () => {
     const store = await (await place({ prefix: 'lifetimes:' })).open()
-    await store.claim(taskHandle(), heldBy('ann'))
-    await store.spend(newCounter(), 1)
+    await store.claim(ownedTask(), heldBy('ann'))
+    await spend(store, newCounter(), 1)
     const lifetimes = async (kind) =>
       Promise.all((await valkey.admin.keys(`lifetimes:${kind} *`)).map((key) => valkey.admin.ttl(key)))
     expect(await lifetimes('holding')).toEqual([-1])
@@ -29,7 +30,7 @@ describe('Valkey', () => {
   test('a format that this release does not know is not used', async () => {
     await valkey.admin.set('future:format', '99')
     const store = await (await place({ prefix: 'future:' })).open()
-    await expect(store.claim(taskHandle(), heldBy('ann'))).rejects.toThrow(/store format 99/)
+    await expect(store.claim(ownedTask(), heldBy('ann'))).rejects.toThrow(/store format 99/)
     expect(await valkey.admin.keys('future:*')).toEqual(['future:format'])
   })
 
@@ -62,7 +63,7 @@ describe('Valkey with mutual TLS and passwords', () => {
     await valkey.admin.acl('SETUSER', 'gateway', 'on', '>p@ss/word', '~own:*', '+@all', '-@admin')
     for (const settings of [{}, { username: 'gateway', password: 'p@ss/word', prefix: 'own:' }]) {
       const store = await (await place(settings)).open()
-      expect(await store.claim(taskHandle(), heldBy('ann'))).toMatchObject({ owner: 'ann' })
+      expect(await store.claim(ownedTask(), heldBy('ann'))).toMatchObject({ owner: 'ann' })
     }
   })
 
@@ -74,7 +75,7 @@ describe('Valkey with mutual TLS and passwords', () => {
     ['no client certificate', () => ({ cert: undefined, key: undefined }), /certificate|closed|ECONNRESET|EPIPE/],
   ])('with %s it counts as down, and the log says why', async (_, settings, cause) => {
     const { open, logs } = await place(settings())
-    await expect((await open()).get(taskHandle())).rejects.toThrow(/the store is down/)
+    await expect((await open()).get(ownedTask())).rejects.toThrow(/the store is down/)
     await expect.poll(() => JSON.stringify(logs)).toMatch(cause)
     expect(JSON.stringify(logs)).not.toContain('sesame')
   })

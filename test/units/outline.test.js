@@ -38,7 +38,7 @@ test.each(Object.keys(FORMS))(
         fc.nat(5),
         async (value, indent, size, askAt) => {
           const bytes = Buffer.from(FORMS[form](JSON.stringify(value, null, indent)))
-          const tap = new OutlineTap()
+          const tap = new OutlineTap(1e9)
           tap.sent(() => {})
           tap.head(200, form === 'stream')
           let outline
@@ -57,7 +57,7 @@ test.each(Object.keys(FORMS))(
 test('an object that never closes, or whose outline is too large, has none', async () => {
   const wide = JSON.stringify(Object.fromEntries(Array.from({ length: 20_000 }, (_, at) => [`key${at}`, at])))
   for (const text of ['{"id": "a"', wide]) {
-    const tap = new OutlineTap()
+    const tap = new OutlineTap(1e9)
     tap.sent(() => {})
     tap.head(200, false)
     tap.data(Buffer.from(text))

@@ -157,20 +157,18 @@ describe.concurrent("someone else's session", () => {
     policy.mcpServers = { 'retail/db': { sharedSessions, tools: { read: {} } } }
     policy.agents['retail/orders'].skills['place-order'].mayCall.push('retail/db')
   }
-  const refused = (detail) =>
-    line({ target: 'retail/db', skill: 'read', reason: 'task_not_found', detail }, { foreignTask: true })
-  const SHARED = "the session is missing or someone else's"
+  const refused = (facts) => line({ target: 'retail/db', skill: 'read', reason: 'task_not_found' }, facts)
+  const [taken, foreign] = [refused({ sessionTaken: true }), refused({ foreignTask: true })]
 
-  test('explain offers sharedSessions to a server that lacks it', async () => {
-    const changes = async (shared) => (await explain(RECORD.id, server(shared), refused())).changes
-    expect(await changes(false)).toEqual([expect.stringContaining('set sharedSessions: true on retail/db')])
-    expect(await changes(true)).toEqual([expect.stringMatching(/^none: /)])
+  test("explain offers sharedSessions only for the caller's own session", async () => {
+    const changes = async (record) => (await explain(RECORD.id, server(false), record)).changes
+    expect(await changes(taken)).toEqual([expect.stringContaining('set sharedSessions: true on retail/db')])
+    expect(await changes(foreign)).toEqual([expect.stringMatching(/^none: /)])
   })
 
-  test('replay cannot tell what turning sharedSessions on would do', async () => {
-    const { cause } = await explain(RECORD.id, server(false), refused())
-    expect((await replay(server(true), refused(cause))).changes).toMatchObject([{ after: 'cannot_tell' }])
-    expect((await replay(server(false), refused(cause))).changed).toBe(0)
-    expect((await replay(server(true), refused(SHARED))).changed).toBe(0)
+  test('replay shows what turning sharedSessions on would do', async () => {
+    expect((await replay(server(true), taken)).changes).toMatchObject([{ after: 'allow' }])
+    expect((await replay(server(false), taken)).changed).toBe(0)
+    expect((await replay(server(true), foreign)).changed).toBe(0)
   })
 })

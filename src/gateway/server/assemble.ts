@@ -46,7 +46,7 @@ export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal
     buffers: new BufferBudget(),
     throttle: new Throttle(store),
     identityTokens: new IdentityTokens(config.publicUrl),
-    streams: new OpenStreams(store, () => snapshots.current.config.limits.keepAliveInterval, signal),
+    streams: new OpenStreams(store, config.limits.keepAliveInterval, signal),
     lateReplies: new LateReplies(log, signal),
     audit: new AuditLog(config.audit.file, log),
     onForeignStore() {

@@ -10,6 +10,10 @@ import type { Assembly } from './assemble.js'
 import { driftOf } from './card-drift.js'
 import { certificatesInUse } from './state-metrics.js'
 
+/** The error quotes gateway.yaml, which may hold secrets. */
+const WITHHELD =
+  "The edited gateway.yaml cannot be used. The gateway's log says why, and so does `hopward serve --dry-run`."
+
 /** The console's own listener. */
 export async function createConsole(
   { token: tokens, tls }: NonNullable<Config['console']>,
@@ -45,7 +49,10 @@ function statusOf({ services, trust, reloads }: Assembly, decisions: RecentDecis
     publicUrl: config.publicUrl,
     startedAt,
     policy: { hash: policy.hash, shadowHash: shadow?.hash },
-    reloads: [...reloads.errors].map(([what, error]) => ({ what, error })),
+    reloads: [...reloads.errors].map(([what, error]) => ({
+      what,
+      error: what === 'configuration' ? error && WITHHELD : error,
+    })),
     restartNeeded: reloads.restartNeeded,
     certificates: certificatesInUse(trust),
     issuers: tokens.issuers.map((one) => ({ name: one.name, issuer: one.config.issuer, error: tokens.errorOf(one) })),

@@ -55,6 +55,9 @@ export function grpcCall(channel: GrpcChannel, request: GrpcRequest, timeout: nu
 /** The client library makes up some statuses, and their text names the agent's address. */
 function failure({ code, details, metadata }: StatusObject, timeout: number): GrpcStatus | Refusal {
   if (code === status.CANCELLED && details === 'Cancelled on client') return upstreamFailed('the call was cancelled')
+  if (code === status.RESOURCE_EXHAUSTED && /^Received message (?:larger|that decompresses)/.test(details)) {
+    return upstreamFailed(`the reply is over maxReplyBytes: ${details}`)
+  }
   if (code === status.DEADLINE_EXCEEDED)
     return new Refusal('upstream_failed', { ...timedOut(timeout).fields, detail: details })
   if (code === status.UNAVAILABLE || code === status.UNAUTHENTICATED)

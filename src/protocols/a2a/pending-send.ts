@@ -18,6 +18,7 @@ const LOOKUP_PAUSES_MS = [0, 250, 1000, 4000, 15_000, 60_000, 240_000]
 const LOOKUP_STATES = [undefined, 'TASK_STATE_WORKING', 'TASK_STATE_SUBMITTED']
 const LOOKUP_PAGES = 2
 const LOOKUP_PAGE_SIZE = 50
+const LEAST_OUTLINED_BYTES = 128 * 1024 * 1024
 const STORE_RETRY_MS = 1000
 
 interface JudgedSend {
@@ -34,7 +35,7 @@ interface JudgedSend {
  * all the same, so the gateway reads on, and asks the agent's list, until the task has its owner.
  */
 export class PendingSend {
-  readonly tap = new OutlineTap()
+  readonly tap: OutlineTap
   readonly #send: Send
   /** The first answer, once it has come. */
   #answer: Subject | 'error' | undefined
@@ -45,6 +46,7 @@ export class PendingSend {
     private readonly channel: Channel,
     private readonly exchange: Exchange,
   ) {
+    this.tap = new OutlineTap(Math.max(2 * judged.wire.limits.maxReplyBytes, LEAST_OUTLINED_BYTES))
     this.#send = { ticket: exchange.ticket, inputs: exchange.allow.facts.inputs }
     judged.wire.onGone(() => {
       const mayHaveArrived = this.tap.wasSent || judged.binding.transport === 'GRPC'

@@ -90,6 +90,9 @@ export class OutlineTap implements Tap {
   #release: (() => void) | undefined
   #resolve: ((outline: Outline | undefined) => void) | undefined
 
+  /** It gives up after `room` bytes, since a reply may never end. */
+  constructor(private room: number) {}
+
   sent(release: () => void): void {
     this.wasSent = true
     this.#release = release
@@ -135,7 +138,8 @@ export class OutlineTap implements Tap {
       const byte = chunk[at] ?? 0
       if (this.#matched === undefined || this.#isData(byte, this.#matched)) this.#json.add(byte)
     }
-    if (this.#json.text !== undefined) this.end()
+    this.room -= chunk.length
+    if (this.#json.text !== undefined || this.room < 0) this.end()
   }
 
   #isData(byte: number, matched: number): boolean {

@@ -47,7 +47,7 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
   const resumeFrom = resumption(scope, wire, session)
   return {
     requests: [
-      { ...requestFor(first), foreignTask: !isOpener || use === 'other' || undefined },
+      { ...requestFor(first), foreignTask: !isOpener || undefined, sessionTaken: use === 'other' },
       ...further.map(requestFor),
     ],
     reread: (server) => read(first, server),

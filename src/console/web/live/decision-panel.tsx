@@ -42,6 +42,7 @@ function stateTerms(record: AuditRecord) {
   const held = facts && 'serving' in facts.chain ? facts.chain : undefined
   const task = [
     facts?.foreignTask && "Missing or someone else's",
+    facts?.sessionTaken && 'The session is in use for another origin',
     facts?.unrelatedTask && "Not part of this ticket's work",
     facts?.revokedTask && 'Its chain is revoked',
   ]
