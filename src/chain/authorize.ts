@@ -71,7 +71,7 @@ export async function authorize<Call extends Authorizable>(asked: Authorization<
   const worst = charges && ticket ? ENDINGS.findIndex((ended) => !isAllowed(judgeIn({ ended }))) : 0
   const state = await gatherAndCharge(store, {
     ticket,
-    taskChain: call.followsTask ? call.task?.chainId : undefined,
+    followed: call.followsTask ? call.task : undefined,
     maxCalls: spends ? policy.limits.maxCallsPerChain : undefined,
     charge: charges
       ? { raise: [], ...call.writes, despite: worst === -1 ? ENDINGS : ENDINGS.slice(0, worst) }

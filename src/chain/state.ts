@@ -1,10 +1,16 @@
 // What the gateway holds of a chain: its ends, its revocation and its budget, as flags and counters in the store.
 import { ENDINGS, type Ending } from '../policy/facts.js'
 import type { Store, Transaction } from '../store/store.js'
-import { ancestryOf, chainsOf, type TaskRef, type Ticket, workOf } from './ticket.js'
+import { ancestryOf, chainsOf, sendOf, type TaskRef, type Ticket, workOf } from './ticket.js'
 
 /** `id` is a chain's for `revoked`, and otherwise that of some work. */
 export const endFlag = (ending: Ending, id: string) => `${ending} ${id}`
+
+/** A send was answered with a message or an error. Its task, if it has one, goes on. */
+export const answeredFlag = (send: string) => `answered ${send}`
+
+/** A send that named no task was answered with this one. */
+export const joinedFlag = (send: string, taskWork: string) => `joined ${send} ${taskWork}`
 
 /** Some work has sent a follow-up to a task that other work started. */
 export const continuedFlag = (sender: string, task: TaskRef) => `continued ${sender} ${task.work[0]}`
@@ -23,8 +29,8 @@ type Writes = NonNullable<Transaction['writes']>
 
 export interface ChainCall {
   readonly ticket: Ticket | undefined
-  /** The chain of the task that the call continues or follows. */
-  readonly taskChain: string | undefined
+  /** The task that the call continues or follows. */
+  readonly followed: TaskRef | undefined
   /** The size of the budget, if the call spends from it. */
   readonly maxCalls: number | undefined
   /** Absent for a call that is refused whatever the state. */
@@ -38,16 +44,19 @@ export interface ChainCall {
 
 /** For each ending, the flags that end this ticket so. Only a cancel reaches down from the work above it. */
 const flagsOf = (ticket: Ticket): Record<Ending, string[]> => ({
-  finished: workOf(ticket).map((id) => endFlag('finished', id)),
+  finished: [
+    ...workOf(ticket).map((id) => endFlag('finished', id)),
+    ...(ticket.expiresAt > 0 ? [answeredFlag(sendOf(ticket))] : []),
+  ],
   canceled: [...(ancestryOf(ticket)?.work ?? []), ...workOf(ticket)].map((id) => endFlag('canceled', id)),
   revoked: chainsOf(ticket).map((id) => endFlag('revoked', id)),
 })
 
 /** Reads a chain's state and, if that lets the call through, charges it. One atomic step, and none if none is needed. */
 export async function gatherAndCharge(store: Store, call: ChainCall): Promise<ChainState> {
-  const { ticket, taskChain, maxCalls, charge } = call
+  const { ticket, followed, maxCalls, charge } = call
   const ends = ticket && flagsOf(ticket)
-  const ofTask = taskChain === undefined ? [] : [endFlag('revoked', taskChain)]
+  const ofTask = followed ? chainsOf(followed).map((id) => endFlag('revoked', id)) : []
   const watched = (endings: readonly Ending[]) => [...ofTask, ...endings.flatMap((ending) => ends?.[ending] ?? [])]
   const counter =
     ticket && maxCalls !== undefined

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Inputs } from '../policy/facts.js'
 import type { OwnedId, OwnerRecord, Store } from '../store/store.js'
-import { derivedId, newWorkId } from './ids.js'
+import { derivedId } from './ids.js'
 import type { Owner } from './owner.js'
-import { continuedFlag, endFlag } from './state.js'
-import { ancestryOf, type TaskRef, type Ticket, workOf } from './ticket.js'
+import { answeredFlag, continuedFlag, endFlag, joinedFlag } from './state.js'
+import { ancestryOf, callerWorkOf, sendOf, type TaskRef, type Ticket, workOf } from './ticket.js'
 
 const MAX_INPUT_SETS = 64
 
@@ -21,8 +21,6 @@ export interface Send {
   readonly inputs: Inputs | undefined
 }
 
-const sendIdOf = ({ ticket }: Send) => workOf(ticket).at(-1) ?? ''
-
 /** One owner's tasks at one agent: whose they are, what they were sent, and when they end. */
 export class Tasks {
   constructor(
@@ -34,6 +32,10 @@ export class Tasks {
   /** Undefined for a missing task and for someone else's alike. */
   async find(id: string): Promise<OwnedTask | undefined> {
     return this.#ifOwn(id, await this.store.get(this.#idOf(id)))
+  }
+
+  async hasOwner(id: string): Promise<boolean> {
+    return (await this.store.get(this.#idOf(id))) !== undefined
   }
 
   async isForeign(id: string): Promise<boolean> {
@@ -50,7 +52,10 @@ export class Tasks {
   async isRelated(task: OwnedTask, ticket: Ticket): Promise<boolean> {
     const { work, startedBy } = task.record
     if (work === undefined || workOf(ticket).some((id) => startedBy?.includes(id))) return true
-    const flags = workOf(ticket).map((id) => continuedFlag(id, task))
+    const flags = workOf(ticket).flatMap((id) => [
+      continuedFlag(id, task),
+      ...(startedBy ?? []).map((send) => joinedFlag(send, id)),
+    ])
     return flags.length > 0 && (await this.store.transact({ flags })).raised.size > 0
   }
 
@@ -58,10 +63,10 @@ export class Tasks {
    * Stores the owner of the task that a send's answer names, and its end if it is `finished`. Undefined if the task is
    * someone else's.
    */
-  async adopt(id: string, context: string | undefined, send: Send, answer: 'open' | 'finished' | 'message') {
-    const { chainId, links, expiresAt } = send.ticket
+  async adopt(id: string, context: string | undefined, send: Send, finished: boolean) {
+    const { chainId, links } = send.ticket
     const now = Date.now()
-    const sendId = sendIdOf(send)
+    const sendId = sendOf(send.ticket)
     const record = {
       owner: this.owner.key,
       createdAt: now,
@@ -69,29 +74,26 @@ export class Tasks {
       inputs: send.inputs && [send.inputs],
       context,
       chainId,
-      startedBy: links.at(-2)?.work,
+      startedBy: callerWorkOf(send.ticket),
       above: ancestryOf(send.ticket),
-      // A message ends its send's ticket, and must not end those of later follow-ups with it.
-      ...(answer === 'message'
-        ? { work: newWorkId(now), joined: [{ work: sendId, until: expiresAt }] }
-        : { work: sendId }),
+      work: sendId,
     }
     // Together, so that they share a commit.
     const [claimed] = await Promise.all([
       this.store.claim(this.#idOf(id), record),
-      answer === 'finished' && this.endSend(send),
+      finished && this.store.raise([endFlag('finished', sendId)], now),
     ])
     const task = this.#ifOwn(id, claimed)
     if (!task || task.work.includes(sendId)) return task
     const joined = await this.#join(task, send)
-    if (joined && answer === 'finished') await this.end(joined, 'finished')
+    if (joined && finished) await this.end(joined, 'finished')
     return joined
   }
 
   /** The send turns out to be part of a task with another id for its work, and so must end with that. */
   async #join(task: OwnedTask, send: Send): Promise<OwnedTask | undefined> {
-    const { expiresAt, links } = send.ticket
-    const work = sendIdOf(send)
+    const { expiresAt } = send.ticket
+    const work = sendOf(send.ticket)
     await this.store.update(this.#idOf(task.id), (record) => ({
       ...withInputs(record, send.inputs),
       joined: [...(record.joined ?? []).filter(({ until }) => until > Date.now()), { work, until: expiresAt }],
@@ -100,7 +102,10 @@ export class Tasks {
     const endings = ['finished', 'canceled'] as const
     const { raised } = await this.store.transact({ flags: endings.map((ending) => endFlag(ending, task.work[0])) })
     const flags = endings.flatMap((ending) => (raised.has(endFlag(ending, task.work[0])) ? endFlag(ending, work) : []))
-    await this.store.raise([...flags, ...continuationFlags(task, links.at(-2)?.work)], Date.now())
+    await this.store.raise(
+      [...flags, joinedFlag(work, task.work[0]), ...continuationFlags(task, callerWorkOf(send.ticket))],
+      Date.now(),
+    )
     return this.find(task.id)
   }
 
@@ -121,8 +126,8 @@ export class Tasks {
   }
 
   /** Ends the ticket of this send alone. */
-  async endSend(send: Send): Promise<void> {
-    await this.store.raise([endFlag('finished', sendIdOf(send))], Date.now())
+  async endSend({ ticket }: Send): Promise<void> {
+    await this.store.raise([answeredFlag(sendOf(ticket))], Date.now(), ticket.expiresAt)
   }
 
   #idOf(id: string): OwnedId {

@@ -50,9 +50,6 @@ export interface TaskRef {
   readonly above: Ancestry | undefined
 }
 
-/** An agent that answers every send with one task would otherwise swell the tickets for it. */
-const MAX_WORK_IDS = 8
-
 /** Far more than follow-ups across chains bring. A ticket that would need more is handed over expired. */
 const MAX_ANCESTORS = 128
 
@@ -69,8 +66,14 @@ export const callersIn = ({ origin, links }: Ticket) => [origin.agent, ...links.
 /** The work that the holder is doing. */
 export const workOf = ({ links }: Ticket) => links.at(-1)?.work ?? []
 
-/** Every chain whose revocation ends this ticket. */
-export const chainsOf = ({ chainId, above }: Ticket) => [chainId, ...(above?.chains ?? [])]
+/** The send that a live ticket came with. */
+export const sendOf = (ticket: Ticket) => workOf(ticket).at(-1) ?? ''
+
+/** The work that the holder's caller was doing. */
+export const callerWorkOf = ({ links }: Ticket) => links.at(-2)?.work
+
+/** Every chain whose revocation reaches this ticket or task. */
+export const chainsOf = ({ chainId, above }: Ticket | TaskRef) => [chainId, ...(above?.chains ?? [])]
 
 /** What is above the work that the holder is doing. */
 export function ancestryOf({ links, above }: Ticket): Ancestry | undefined {
@@ -81,7 +84,8 @@ export function ancestryOf({ links, above }: Ticket): Ancestry | undefined {
 /** The facts of a chain of which the store knows nothing. */
 export function chainFacts(ticket: Ticket, now: number): ChainFacts {
   const { hops, serving, expiresAt } = ticket
-  const links = ticket.links.map(({ skill }) => skill ?? null)
+  // A list names no work and no one skill, so its link cannot be judged as if it were a send.
+  const links = workOf(ticket).length > 0 ? ticket.links.map(({ skill }) => skill ?? null) : undefined
   return { ticket: now < expiresAt ? 'live' : 'expired', hops, upstream: callersIn(ticket), serving, calls: 0, links }
 }
 
@@ -107,8 +111,7 @@ export function nextTicket(
   const lifetime = intent === 'work' ? Math.max(...skills.map((one) => one.chainLifetime ?? unstated)) : 0
   const expiresAt = lifetime === 0 ? 0 : Math.min(now + lifetime, held?.expiresAt ?? Number.POSITIVE_INFINITY)
   const send = intent === 'work' ? newWorkId(now) : ''
-  const [own, ...joined] = task?.work ?? []
-  const work = [own, ...(send ? [send] : joined.slice(-MAX_WORK_IDS))].filter((id) => id !== undefined)
+  const work = [task?.work[0], send].filter((id): id is string => Boolean(id))
   const chainId = held?.chainId ?? task?.chainId ?? newChainId(now)
   const above = task ? beyond(chainId, held, task) : held?.above
   const fits = !above || above.work.length + above.chains.length <= MAX_ANCESTORS

@@ -1,5 +1,8 @@
 import { readFileSync } from 'node:fs'
-import { Command } from 'commander'
+import { Command, CommanderError } from 'commander'
+import { errorMessage, printable } from '../core/text.js'
+
+const COULD_NOT_RUN = 2
 
 type Register = (program: Command) => void
 
@@ -26,11 +29,22 @@ const COMMANDS: Record<string, () => Promise<Register>> = {
 }
 
 /** Loads only the command that `args` names. Help, and the suggestion for a misspelt name, need them all. */
-export async function createProgram([name = '']: readonly string[]): Promise<Command> {
+async function createProgram([name = '']: readonly string[]): Promise<Command> {
   const { version, description } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'))
   const program = new Command('hopward').description(description).version(version).exitOverride()
   const named = Object.hasOwn(COMMANDS, name) && COMMANDS[name]
   const loaders = named ? [named] : Object.values(COMMANDS)
   for (const register of await Promise.all(loaders.map((load) => load()))) register(program)
   return program
+}
+
+/** Runs one command line, and sets the exit code. */
+export async function run(args: readonly string[]): Promise<void> {
+  try {
+    await (await createProgram(args)).parseAsync(args, { from: 'user' })
+  } catch (error) {
+    // Commander has printed its own message, and also ends --help and --version this way.
+    if (!(error instanceof CommanderError)) console.error(printable(errorMessage(error)))
+    process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : COULD_NOT_RUN
+  }
 }

@@ -1,3 +1,5 @@
+import { errorMessage } from './text.js'
+
 /** Every reason for which a call is refused, with the status that each kind of wire gives it. */
 export const REASONS = {
   unauthenticated: { http: 401, grpc: 16, message: 'A credential is missing or not valid.' },
@@ -49,6 +51,8 @@ export interface RefusalFields {
   /** In seconds. */
   readonly retryAfter?: number
   readonly http?: number
+  /** The upstream's reply was refused for its size. */
+  readonly oversize?: true
 }
 
 /** A refusal is returned, not thrown: an exception means a broken dependency or a bug. */
@@ -71,3 +75,9 @@ export const malformed = (malformation: Malformation, message: string) =>
   new Refusal('bad_request', { malformation, message })
 
 export const upstreamFailed = (detail: string) => new Refusal('upstream_failed', { detail })
+
+export const replyTooLarge = (limit: number) =>
+  new Refusal('upstream_failed', { detail: `the reply is over maxReplyBytes (${limit})`, oversize: true })
+
+/** For an exception. */
+export const unavailable = (cause: unknown) => new Refusal('unavailable', { detail: errorMessage(cause) })

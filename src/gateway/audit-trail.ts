@@ -6,6 +6,8 @@ import { auditRecord, operationOf } from './audit-record.js'
 import type { Permitted, Progress } from './request.js'
 import type { Services } from './services.js'
 
+export const AUDIT_FAILED = new Refusal('unavailable', { detail: 'the audit log failed' })
+
 /** Where one request's outcomes go: the audit log, the console, metrics and its span. No decision reads from it. */
 export class AuditTrail {
   /** That of the request's first record. */
@@ -21,8 +23,7 @@ export class AuditTrail {
   /** Gives the trace to pass on. A call that cannot be audited does not go on. */
   async allow(request: Permitted): Promise<Trace | Refusal> {
     const record = this.#record(request, undefined)
-    if (!(await this.services.audit.write(record)))
-      return new Refusal('unavailable', { detail: 'the audit log failed' })
+    if (!(await this.services.audit.write(record))) return AUDIT_FAILED
     this.#count(record, request)
     this.#showTask = this.services.recent?.add(record)
     return this.#traceOf(request)

@@ -1,25 +1,16 @@
-// The path of every request: A2A, MCP and cards alike.
-import { authorize } from '../chain/authorize.js'
-import { Owner } from '../chain/owner.js'
-import { chainFacts, nextTicket, type Principal } from '../chain/ticket.js'
-import { malformed, Refusal } from '../core/refusal.js'
+import { Refusal, unavailable } from '../core/refusal.js'
 import { errorMessage } from '../core/text.js'
-import type { ChainFacts } from '../policy/facts.js'
-import type { Caller } from '../policy/identify.js'
-import { readBody } from '../protocols/http/read-body.js'
-import { isId } from '../protocols/http/shape.js'
 import type { Wire } from '../protocols/http/wire.js'
 import { StoreError } from '../store/store.js'
 import { AuditTrail } from './audit-trail.js'
-import { authenticate, lapsedCredential, reauthenticate } from './caller.js'
+import { authenticate, reauthenticate } from './caller.js'
 import { forward } from './forward.js'
-import { type Gathered, type Identified, type Permitted, type Progress, type Received, Refused } from './request.js'
+import { type Permitted, type Progress, type Received, Refused } from './request.js'
 import { refuse } from './respond.js'
 import { route } from './route.js'
 import type { Services } from './services.js'
-import { shadowVerdict } from './shadow.js'
 
-const NO_BODY = Buffer.alloc(0)
+import { gather, judge, receive, STALE } from './stages.js'
 
 /** Takes one request from its first byte to its answer. Whatever goes wrong ends in an audited refusal. */
 export async function handle(services: Services, wire: Wire): Promise<void> {
@@ -37,13 +28,21 @@ async function pipeline(services: Services, wire: Wire, trail: AuditTrail): Prom
   if (identified instanceof Refused) return identified
   const received = await run(receive, identified)
   if (received instanceof Refused) return received
-  const gathered = await run(gather, received)
-  if (gathered instanceof Refused) return gathered
-  const permitted = await run(judge, gathered)
+  const permitted = await admit(run, received)
   if (permitted instanceof Refused) return permitted
   const trace = await trail.allow(permitted)
   if (trace instanceof Refusal) return new Refused(permitted, trace)
   return run((_, request) => forward(services, request, trail, trace), permitted)
+}
+
+/** Gathers and judges, and does so again if a wait for the agent's card has made the answer stale. */
+async function admit(run: ReturnType<typeof stageRunner>, received: Received): Promise<Permitted | Refused> {
+  const gathered = await run(gather, received)
+  if (gathered instanceof Refused) return gathered
+  const permitted = await run(judge, gathered)
+  if (!(permitted instanceof Refused) || permitted.refusal !== STALE) return permitted
+  const renewed = await run(({ snapshot }, request) => reauthenticate(request, snapshot.current), received)
+  return renewed instanceof Refused ? renewed : admit(run, renewed)
 }
 
 /** Pairs a stage's refusal with the request that it was given. An exception means a broken dependency or a bug. */
@@ -52,96 +51,10 @@ function stageRunner(services: Services, { id }: AuditTrail) {
     stage(services, request).then(
       (outcome) => (outcome instanceof Refusal ? new Refused(request, outcome) : outcome),
       (cause: unknown) => {
-        const error = errorMessage(cause)
         // The store logs its own outage, once.
         if (!(cause instanceof StoreError))
-          services.log('error', 'a call could not be completed', { decision: id, error })
-        return new Refused(request, new Refusal('unavailable', { detail: error }))
+          services.log('error', 'a call could not be completed', { decision: id, error: errorMessage(cause) })
+        return new Refused(request, unavailable(cause))
       },
     )
-}
-
-/** Reads and decodes the body of a known caller. A slow body must not keep an old policy or credential alive. */
-async function receive(services: Services, identified: Identified): Promise<Received | Refused | Refusal> {
-  const { wire, protocol, caller, parentTask, snapshot } = identified
-  if (parentTask !== undefined && !isId(parentTask)) return malformed('params', 'Hopward-Parent-Task is not an id.')
-  const limited = caller.agent.rateLimits.length > 0 && (await services.throttle.countRequest(identified, Date.now()))
-  if (limited) return limited
-  wire.chargeTo(services.buffers.lease(caller.agent.name, snapshot.config.limits.maxBufferedBytes))
-  const body = protocol.readsBody ? await readBody(wire) : NO_BODY
-  if (body instanceof Refusal) return body
-
-  const { current } = services.snapshot
-  const request = current === snapshot ? identified : await reauthenticate(identified, current)
-  if (request instanceof Refusal) return request
-  const decoded = lapsedCredential(request, Date.now()) ?? protocol.decode(body)
-  if (decoded instanceof Refusal) return new Refused(request, decoded)
-  const target = decoded.addressee === undefined ? request.target : current.routes.addressed(decoded.addressee)
-  return { ...request, target, decoded }
-}
-
-/** Finds the target, and has the protocol look up what the call names there. */
-async function gather({ store, keys }: Services, request: Received): Promise<Gathered | Refusal> {
-  const { snapshot, caller, ticket, decoded } = request
-  if ('refusal' in decoded) return decoded.refusal
-  const { policy, site } = snapshot
-  const upstream = snapshot.upstreams.get(request.target ?? '')
-  if (!upstream) return new Refusal('not_found', { detail: 'no upstream is served at this address' })
-  const target = policy.parties.get(upstream.name)
-  if (target?.kind !== decoded.targetKind) {
-    return new Refusal('not_found', { detail: `the policy has no ${decoded.targetKind} of this name` })
-  }
-
-  const owner = new Owner(principalOf(caller), ticket)
-  const call = await decoded.gather({
-    policy,
-    caller: caller.agent,
-    owner,
-    ticket,
-    target,
-    upstream,
-    site,
-    store,
-    keys,
-  })
-  const now = Date.now()
-  const scopes = caller.token?.scopes ?? []
-  const known = { now, caller: caller.agent.name, scopes, chain: chainOf(request, now), target: target.name }
-  return { ...request, upstream, known, call }
-}
-
-/** Decides with the chain's state, and charges the chain if the call is allowed. */
-async function judge(services: Services, request: Gathered): Promise<Permitted | Refused> {
-  const { store } = services
-  const { snapshot, caller, ticket, known, call } = request
-  const { policy } = snapshot
-  const objection = async () => (await call.objection?.()) ?? reserve(services, request)
-  const { facts, first, outcome } = await authorize({ policy, store, known, ticket, call, objection })
-
-  const shadow = snapshot.shadow && shadowVerdict(snapshot.shadow, request, first)
-  if (outcome instanceof Refusal) return new Refused({ ...request, facts, shadow }, outcome)
-  const delegation = { caller: principalOf(caller), held: ticket, task: call.task, store: store.id }
-  return { ...request, facts, shadow, permit: outcome, onward: nextTicket(policy, outcome.allows[0], delegation) }
-}
-
-/** Takes what the call will need if it goes on. */
-function reserve({ store, throttle }: Services, request: Gathered): Refusal | undefined {
-  // Otherwise the agent would do the work, and the caller could never be told.
-  if (request.call.needsStore && store.error) throw new StoreError(store.error)
-  const release = request.call.opensStream ? throttle.openStream(request) : undefined
-  if (release instanceof Refusal) return release
-  if (release) request.wire.onGone(release)
-  return undefined
-}
-
-const principalOf = ({ agent, token }: Caller): Principal => ({
-  agent: agent.name,
-  issuer: token?.issuerUrl,
-  subject: token?.subject,
-})
-
-function chainOf({ wire, caller, ticket }: Identified, now: number): ChainFacts {
-  if (ticket) return chainFacts(ticket, now)
-  const hasTicket = wire.header('hopward-chain') !== undefined
-  return hasTicket ? { ticket: 'invalid' } : { ticket: 'none', hops: caller.token?.actors ?? 0 }
 }

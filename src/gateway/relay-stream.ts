@@ -1,5 +1,5 @@
 import { chainsOf } from '../chain/ticket.js'
-import { Refusal, upstreamFailed } from '../core/refusal.js'
+import { Refusal, unavailable, upstreamFailed } from '../core/refusal.js'
 import { errorMessage } from '../core/text.js'
 import type { StreamRelay } from '../protocols/protocol.js'
 import type { AuditTrail } from './audit-trail.js'
@@ -10,8 +10,6 @@ import { type Permitted, type Progress, Refused } from './request.js'
 import type { Services } from './services.js'
 
 const STOPPING = new Refusal('unavailable', { message: 'The gateway is stopping. Subscribe again.' })
-
-const unavailable = (error: unknown) => new Refusal('unavailable', { detail: errorMessage(error) })
 
 /** Passes events on one at a time, for as long as the call that opened the stream would still be allowed. */
 export function relayStream<Event>(
@@ -59,7 +57,7 @@ export function relayStream<Event>(
     tick(now) {
       if (mayStop && streams.stopping) return finish(STOPPING)
       void check(now)
-      if (over || now - wroteAt < snapshot.current.config.limits.keepAliveInterval) return
+      if (over || now - wroteAt < wire.limits.keepAliveInterval) return
       wroteAt = now
       sink.keepAlive()
     },

@@ -19,6 +19,7 @@ import {
   unreadableFormat,
 } from './store.js'
 
+const EXPIRING = 'flag '
 const SWEEP_MS = 60_000
 const SWEEP_BATCH = 5000
 const PROBE_MS = 1000
@@ -41,6 +42,7 @@ const OPTIONS = {
 export class EmbeddedStore implements Store {
   error: string | undefined
   readonly id: string
+  readonly format: number
   readonly #meta: Database<number | string, string>
   readonly #rates = new Map<string, { expiresAt: number; count: number }>()
   #prober: NodeJS.Timeout | undefined
@@ -72,6 +74,7 @@ export class EmbeddedStore implements Store {
         if (!this.#meta.doesExist('id')) this.#meta.putSync('id', randomBytes(9).toString('base64url'))
       })
     }
+    this.format = Number(this.#meta.get('format'))
     this.id = String(this.#meta.get('id'))
     this.#records = this.#root.openDB({ name: 'holdings' })
     this.#tasksByOwner = this.#root.openDB({ name: 'tasksByOwner' })
@@ -149,9 +152,14 @@ export class EmbeddedStore implements Store {
     }
   }
 
-  async raise(flags: readonly string[], at: number): Promise<boolean> {
+  async raise(flags: readonly string[], at: number, expiresAt?: number): Promise<boolean> {
     const missing = flags.filter((flag) => !this.#flags.doesExist(flag))
-    await Promise.all(missing.map((flag) => this.#committed(this.#flags.put(flag, at))))
+    const writes = missing.flatMap((flag) => [
+      // Listed among the counters, so that their sweep finds it.
+      expiresAt !== undefined && this.#counters.put([expiresAt, EXPIRING + flag], 0),
+      this.#flags.put(flag, at),
+    ])
+    await this.#committed(Promise.all(writes))
     return missing.length > 0
   }
 
@@ -205,7 +213,13 @@ export class EmbeddedStore implements Store {
     let expired: [number, string][]
     do {
       expired = [...this.#counters.getKeys(range)]
-      await this.#committed(Promise.all(expired.map((key) => this.#counters.remove(key))))
+      const flags = expired.flatMap(([, name]) => (name.startsWith(EXPIRING) ? name.slice(EXPIRING.length) : []))
+      await this.#committed(
+        Promise.all([
+          ...flags.map((flag) => this.#flags.remove(flag)),
+          ...expired.map((key) => this.#counters.remove(key)),
+        ]),
+      )
     } while (expired.length === SWEEP_BATCH)
   }
 }

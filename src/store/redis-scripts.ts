@@ -21,7 +21,11 @@ return redis.call('DEL', KEYS[1])`
 
 const raise = `
 local new = 0
-for _, key in ipairs(KEYS) do new = new + redis.call('SETNX', key, ARGV[1]) end
+for _, key in ipairs(KEYS) do
+  local isNew = redis.call('SETNX', key, ARGV[1])
+  if isNew == 1 and ARGV[2] then redis.call('PEXPIRE', key, ARGV[2]) end
+  new = new + isNew
+end
 return new`
 
 // The keys are the flags to read, the flags to raise, the counter and the record, in that order.

@@ -29,10 +29,13 @@ const CLOCK_MARGIN_MS = 60_000
 /** With any other value the server can forget what it has acknowledged. */
 const DURABLE = { appendonly: 'yes', appendfsync: 'always', 'maxmemory-policy': 'noeviction' }
 
+const lifetimeUntil = (expiresAt: number) => String(Math.max(Math.ceil(expiresAt - Date.now()), 0) + CLOCK_MARGIN_MS)
+
 /** Valkey or Redis, shared by replicas. */
 export class RedisStore implements Store {
   error: string | undefined = 'not connected yet'
   id = ''
+  format = STORE_FORMAT
   readonly #redis: Redis & Scripts
   readonly #prefix: string
   #prober: NodeJS.Timeout | undefined
@@ -145,7 +148,7 @@ export class RedisStore implements Store {
       write: writes !== undefined,
       now: String(Date.now()),
       limit: counter?.limit,
-      lifetime: counter && String(Math.max(Math.ceil(counter.expiresAt - Date.now()), 0) + CLOCK_MARGIN_MS),
+      lifetime: counter && lifetimeUntil(counter.expiresAt),
       record: claim && JSON.stringify(claim.record),
       owners: claim?.owners,
     }
@@ -155,10 +158,10 @@ export class RedisStore implements Store {
     return { raised: new Set(flags.filter((_, at) => raised[at] === 1)), count, claimedByOther: foreign === 1 }
   }
 
-  async raise(flags: readonly string[], at: number): Promise<boolean> {
-    return (
-      flags.length > 0 && (await this.#run(() => this.#redis.raise(flags.length, ...flags.map(this.#flagKey), at))) > 0
-    )
+  async raise(flags: readonly string[], at: number, expiresAt?: number): Promise<boolean> {
+    if (flags.length === 0) return false
+    const lifetime = expiresAt === undefined ? [] : [lifetimeUntil(expiresAt)]
+    return (await this.#run(() => this.#redis.raise(flags.length, ...flags.map(this.#flagKey), at, ...lifetime))) > 0
   }
 
   async *flags(): AsyncGenerator<[string, number]> {
@@ -222,6 +225,7 @@ export class RedisStore implements Store {
       if (Number(format) < STORE_FORMAT && !this.options.keepFormat) {
         await this.#redis.replace(1, formatKey, format, STORE_FORMAT)
       }
+      if (this.options.keepFormat) this.format = Number(format)
       this.id = await this.#redis.claim(1, `${this.#prefix}id`, randomBytes(9).toString('base64url'))
       await this.#redis.set(`${this.#prefix}probe`, '', 'PX', 60_000)
       this.#connectionError = undefined

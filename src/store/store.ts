@@ -99,6 +99,7 @@ export interface Store {
   readonly error: string | undefined
   /** The same for all gateways that share this store, and for no other store. */
   readonly id: string
+  readonly format: number
   get(owned: OwnedId): Promise<OwnerRecord | undefined>
   /** Stores durably unless the id already has an owner, and returns the record that stands. */
   claim(owned: OwnedId, record: OwnerRecord): Promise<OwnerRecord>
@@ -112,8 +113,8 @@ export interface Store {
   tasksOf(agent: string, owner: string, limit: number): Promise<string[]>
   /** Atomic and durable, in one round trip. */
   transact(transaction: Transaction): Promise<Found>
-  /** Durable. Resolves to whether any of them was not yet raised. */
-  raise(flags: readonly string[], at: number): Promise<boolean>
+  /** Durable, and forgotten some time after `expiresAt`. Resolves to whether any of them was not yet raised. */
+  raise(flags: readonly string[], at: number, expiresAt?: number): Promise<boolean>
   /** Every flag and when it was raised, like `entries`. */
   flags(): AsyncIterable<[string, number]>
   removeFlag(flag: string): Promise<void>

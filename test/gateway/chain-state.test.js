@@ -1,6 +1,7 @@
 // Ends, revocations and inputs, with an agent that answers as no SDK would.
 import { randomUUID } from 'node:crypto'
-import { expect, test } from 'vitest'
+import { readFileSync } from 'node:fs'
+import { expect, onTestFinished, test } from 'vitest'
 import { hopward } from '../support/cli.js'
 import { message, order, stateOf } from '../support/messages.js'
 import { task } from '../support/raw-agent.js'
@@ -57,12 +58,38 @@ test('a task that a message names can be continued', async () => {
   await expectLive(await send({ task: open }, { taskId: open.id }))
 })
 
+test('the end of a send without a task is forgotten once its ticket has expired', async () => {
+  const exported = async (name) => {
+    await hopward(['store', 'export', '--config', world.path('gateway.yaml'), '--out', world.path(name)])
+    return readFileSync(world.path(name), 'utf8')
+  }
+  const answered = await send(remark())
+  expect(await exported('before.jsonl')).toContain('"answered ')
+  await world.advanceClock(20 * 60_000)
+  await expect.poll(() => exported(`${randomUUID()}.jsonl`)).not.toContain('"answered ')
+  await world.expectRefusal('chain_invalid', () => use(answered.ticket))
+})
+
+test("the ticket of a list reads delegated tasks, though its caller may use only one of the agent's skills", async () => {
+  onTestFinished(() => world.changePolicy())
+  await world.changePolicy(({ deny }) => Object.assign(deny, { one: { from: 'retail/kiosk', to: 'retail/raw/pay' } }))
+  const { id } = await use((await send({ task: task() })).ticket)
+  raw().answerNext(({ result }) => result({ tasks: [] }))
+  await kiosk().rpc('retail/raw', 'ListTasks', {})
+  const ticket = raw().requests.at(-1).headers['hopward-chain']
+  expect((await world.client('retail/raw', 'retail/inventory', { ticket }).getTask(id)).id).toBe(id)
+})
+
 test('a send that is answered with an earlier task ends with that task', async () => {
   const open = task()
   const tickets = [await send({ task: open }), await send({ task: open })]
-  await expectLive(tickets[1])
+  const child = await use(tickets[1].ticket)
   raw().answerNext(({ result }) => result(open))
   await kiosk().rpc('retail/raw', 'CancelTask', { id: open.id })
+  const windingUp = { ticket: raw().requests.at(-1).headers['hopward-chain'] }
+  expect(await world.client('retail/raw', 'retail/inventory', windingUp).getTask(child.id)).toMatchObject({
+    id: child.id,
+  })
   for (const one of [...tickets, await send({ task: open }), await send({ task: open }, { taskId: open.id })]) {
     await expectEnded(one)
   }

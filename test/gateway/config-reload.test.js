@@ -1,8 +1,9 @@
 import { expect, onTestFinished, test } from 'vitest'
+import { hopward } from '../support/cli.js'
 import { usualScopes } from '../support/company.js'
 import { collect, hold, message, stateOf } from '../support/messages.js'
 import { startSdkAgent } from '../support/sdk-agent.js'
-import { useWorld } from '../support/world.js'
+import { toYaml, useWorld } from '../support/world.js'
 
 const INVENTORY = 'retail/inventory'
 const world = useWorld()
@@ -105,4 +106,10 @@ test('an edit that cannot be used changes nothing, until the file that it lacks 
   world.write('lab.json', JSON.stringify(world.issuers.lab.jwks))
   await expect.poll(failing).toBe(0)
   await world.expectRefusal('not_found', () => send('retail/batch'))
+})
+
+test('a dry run warns of a misspelt upstream before it is saved', async () => {
+  const config = { ...world.config, upstreams: { 'retail/inventroy': world.config.upstreams[INVENTORY] } }
+  const { code, stderr } = await hopward(['serve', '--dry-run', '--config', world.write('next.yaml', toYaml(config))])
+  expect({ code, stderr }).toEqual({ code: 0, stderr: expect.stringContaining(`did you mean "${INVENTORY}"`) })
 })

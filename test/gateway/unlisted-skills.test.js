@@ -2,8 +2,11 @@ import { expect, test } from 'vitest'
 import { message, skillsOf, stateOf } from '../support/messages.js'
 import { useWorld } from '../support/world.js'
 
+let rawCard = { name: 'raw' }
 const world = useWorld({
+  policy: ({ agents }) => Object.assign(agents['retail/raw'], { dispatch: 'free-text' }),
   agents: {
+    'retail/raw': { wholeCard: () => rawCard },
     'retail/helpdesk': { skills: ['ask', 'refund', 'wire-money'] },
     'retail/inventory': { skills: ['check-stock', 'reserve', 'wire-money'] },
   },
@@ -38,4 +41,19 @@ test('listing the skill opens the agent, and while it is unlisted a task can onl
   await world.expectRefusal('not_allowed', () => helpdesk.send(message(undefined, { taskId: id })))
   expect(stateOf(await helpdesk.getTask(id))).toBe('INPUT_REQUIRED')
   expect(stateOf(await helpdesk.cancelTask(id))).toBe('CANCELED')
+})
+
+test('a deny that comes while a send waits for a card holds for that send', async () => {
+  let show
+  rawCard = new Promise((resolve) => {
+    show = () => resolve({ name: 'raw' })
+  })
+  await world.restart()
+  await world.expectRefusal('denied', async () => {
+    const sending = world.caller('retail/kiosk').send('retail/raw', message('run'))
+    await world.caller('retail/kiosk').card('retail/inventory')
+    await world.changePolicy(({ deny }) => Object.assign(deny, { stop: { from: 'retail/kiosk', to: 'retail/raw' } }))
+    show()
+    return sending
+  })
 })

@@ -93,7 +93,11 @@ export class ChainModel {
     const excused = windsDown && (!isOwn || ticket?.work.reached.has(task))
 
     if (isRevoked(ticket) && !(excused && operation === 'cancel')) return verdict('revoked', 'the ticket')
-    if (isOwn && task.chain.revoked && ['follow-up', 'subscribe'].includes(operation)) {
+    if (
+      isOwn &&
+      (task.chain.revoked || isRevoked(task.startedWith)) &&
+      ['follow-up', 'subscribe'].includes(operation)
+    ) {
       return verdict('revoked', 'the task')
     }
     const end = ticket && endOf(ticket)

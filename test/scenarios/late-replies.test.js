@@ -36,6 +36,27 @@ describe.each(bindings)('a task that its caller was not told of, over $name', (b
     world.agents[INVENTORY].behaviours.large = () => LARGE
     await expect(client.send(message('reserve', { text: 'large' }))).rejects.toThrow()
     await expect.poll(() => isOwn(client, world.received(INVENTORY).taskId)).toMatch('NotCancelable')
+    if (!binding.features.includes('listTasks')) return
+    const listed = { id: world.received(INVENTORY).taskId, status: { state: 'TASK_STATE_COMPLETED' } }
+    expect((await client.listTasks()).tasks).toMatchObject([{ ...listed, metadata: { hopward: { tooLarge: true } } }])
+  })
+
+  if (!binding.features.includes('listTasks')) return
+
+  test("is found although other callers' histories make the agent's list too large", async () => {
+    const ask = (name, text) => world.client(name, 'retail/helpdesk').send(message('ask', { text }))
+    for (const _ of [1, 2, 3]) await ask('retail/batch', 'x'.repeat(70_000)).catch(() => {})
+    await expect(ask('retail/storefront', 'hold')).rejects.toMatchObject({ reason: 'upstream_failed' })
+    const client = world.client('retail/storefront', 'retail/helpdesk')
+    await expect.poll(() => isOwn(client, world.received('retail/helpdesk').taskId)).toBe('CANCELED')
+  })
+
+  test('is not looked for when the agent was never reached', async () => {
+    await expect.poll(() => world.gateway.metric('hopward_late_replies')).toBe(0)
+    await world.agents['retail/orders'].stop()
+    const sending = world.client('retail/storefront', 'retail/orders').send(message('track-order'))
+    await expect(sending).rejects.toMatchObject({ reason: 'upstream_failed' })
+    expect(await world.gateway.metric('hopward_late_replies')).toBe(0)
   })
 })
 
@@ -100,6 +121,18 @@ describe('an agent without a list', () => {
     const sending = world.client('retail/kiosk', 'retail/raw')[how](message('run'))
     await expect(how === 'send' ? sending : collect(sending)).rejects.toMatchObject({ reason: 'upstream_failed' })
     await expectOwned(made)
+  })
+
+  test("a page of the agent's list that is too large does not keep others from theirs", async () => {
+    const own = (await world.caller('retail/batch').send('retail/raw', message('run'))).json.result.task
+    raw().answerNext(({ result }) => result({ tasks: [task({ metadata: decoy }), own] }))
+    raw().answerNext(({ result }) => result(own))
+    expect(
+      (await world.caller('retail/batch').rpc('retail/raw', 'ListTasks', { contextId: 'none' })).json.result.tasks,
+    ).toEqual([])
+    raw().answerNext(({ result }) => result({ tasks: [task({ metadata: decoy }), own] }))
+    for (const _ of [1, 2]) raw().answerNext(({ result }) => result(own))
+    expect((await world.caller('retail/batch').rpc('retail/raw', 'ListTasks', {})).json.result.tasks).toEqual([own])
   })
 
   test('only so many are followed for one caller, and the log names the rest', async () => {

@@ -6,4 +6,4 @@ patches: [{ path: pod.yaml }]
 configMapGenerator: [{ name: inventory-hopward, files: [gateway.yaml] }]
 images:
   - { name: agent, newName: registry.example.com/inventory, newTag: 1.0.0 }
-  - { name: hopward, newName: registry.example.com/hopward, newTag: 0.1.0 }
+  - { name: hopward, newName: registry.example.com/hopward, newTag: 0.2.0 }

@@ -2,6 +2,7 @@ import type { Command } from 'commander'
 import { isChainId } from '../../chain/ids.js'
 import { revokeChain } from '../../chain/state.js'
 import { quote } from '../../core/text.js'
+import { STORE_FORMAT } from '../../store/store.js'
 import { print } from '../output/formats.js'
 import { withStore } from '../with-store.js'
 
@@ -17,11 +18,14 @@ export function registerRevoke(program: Command): void {
     )
     .action(async ({ config, chain }: { config: string; chain: string[] }) => {
       const ids = chain.map(readChainId)
-      await withStore(config, { mustExist: true }, async (store, name) => {
+      await withStore(config, { mustExist: true, keepFormat: true }, async (store, name) => {
+        if (store.format < STORE_FORMAT)
+          throw new Error(`${name} belongs to a gateway of version 0.1, which cannot revoke: upgrade it first`)
         for (const id of ids) {
           const isNews = await revokeChain(store, id)
           print(isNews ? `Revoked chain ${id} in ${name}.` : `Chain ${id} was already revoked in ${name}.`)
         }
+        print('The store lists no chains, so check that this is the chainId that you meant.')
       })
     })
 }
@@ -31,6 +35,6 @@ function readChainId(written: string): string {
   const id = written.trim().toLowerCase()
   if (isChainId(id)) return id
   throw new Error(
-    `${quote(written)} is not a chain's id. Give the chainId field of an audit record, not its id, task or traceId`,
+    `${quote(written)} is not a chain's id. Give the chainId field of an audit record, not its id, task or traceId. Chains of version 0.1 ended with the upgrade`,
   )
 }

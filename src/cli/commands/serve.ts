@@ -1,5 +1,7 @@
 import type { Command } from 'commander'
 import { loadConfig } from '../../config/load.js'
+import { printable } from '../../core/text.js'
+import { reportMismatches } from '../../gateway/server/mismatches.js'
 import { loadPolicy } from '../policy-source.js'
 
 export function registerServe(program: Command): void {
@@ -10,8 +12,12 @@ export function registerServe(program: Command): void {
     .option('--dry-run', 'only check the configuration and its policy')
     .action(async ({ config, dryRun }: { config: string; dryRun?: boolean }) => {
       if (dryRun) {
-        const { hash } = await loadPolicy((await loadConfig(config)).policies)
-        return console.log(`${config} is valid, with policy ${hash}.`)
+        const loaded = await loadConfig(config)
+        const policy = await loadPolicy(loaded.policies)
+        reportMismatches(loaded, policy, (_, message, fields = {}) =>
+          console.error(printable(`warning: ${[message, ...Object.values(fields)].filter(Boolean).join(': ')}`)),
+        )
+        return console.log(`${config} is valid, with policy ${policy.hash}.`)
       }
       // Loaded late, so that the policy commands start without the server's libraries.
       const { startGateway } = await import('../../gateway/server/start.js')

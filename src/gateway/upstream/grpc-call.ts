@@ -1,15 +1,18 @@
 import { Metadata, type StatusObject, status } from '@grpc/grpc-js'
-import { Refusal, upstreamFailed } from '../../core/refusal.js'
-import type { GrpcReply, GrpcRequest, GrpcStatus, Waiter } from '../../protocols/http/channel.js'
+import { Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
+import type { GrpcReply, GrpcRequest, GrpcStatus, Tap, Waiter } from '../../protocols/http/channel.js'
 import type { GrpcChannel } from './grpc-channel.js'
-import { timedOut } from './http-call.js'
+import { type CallLimits, timedOut } from './http-call.js'
 
 /** Resolves once the agent has begun to answer. */
-export function grpcCall(channel: GrpcChannel, request: GrpcRequest, timeout: number, waiter: Waiter) {
+export function grpcCall(channel: GrpcChannel, request: GrpcRequest, limits: CallLimits, waiter: Waiter, tap?: Tap) {
+  const { timeout } = limits
   const metadata = new Metadata()
   for (const [name, value] of Object.entries(request.headers)) if (/^[ -~]*$/.test(value)) metadata.set(name, value)
   const deadline = request.streaming ? request.deadline : Math.min(request.deadline, Date.now() + timeout)
   const { call, ended } = channel.start(request.path, request.message, metadata, deadline)
+  if (tap) channel.onceSent(call, () => tap.sent(() => {}))
+  void ended.then(({ code }) => tap?.end(code === status.CANCELLED || code === status.DEADLINE_EXCEEDED))
   const stopListening = waiter.onGone(() => call.cancel())
   void ended.then(stopListening)
 
@@ -32,7 +35,7 @@ export function grpcCall(channel: GrpcChannel, request: GrpcRequest, timeout: nu
         })
       }
     }
-    if (final.code !== status.OK) yield failure(final, timeout)
+    if (final.code !== status.OK) yield failure(final, limits)
   }
 
   return new Promise<GrpcReply | Refusal>((resolve) => {
@@ -53,10 +56,13 @@ export function grpcCall(channel: GrpcChannel, request: GrpcRequest, timeout: nu
 }
 
 /** The client library makes up some statuses, and their text names the agent's address. */
-function failure({ code, details, metadata }: StatusObject, timeout: number): GrpcStatus | Refusal {
+function failure(
+  { code, details, metadata }: StatusObject,
+  { timeout, maxReplyBytes }: CallLimits,
+): GrpcStatus | Refusal {
   if (code === status.CANCELLED && details === 'Cancelled on client') return upstreamFailed('the call was cancelled')
   if (code === status.RESOURCE_EXHAUSTED && /^Received message (?:larger|that decompresses)/.test(details)) {
-    return upstreamFailed(`the reply is over maxReplyBytes: ${details}`)
+    return replyTooLarge(maxReplyBytes)
   }
   if (code === status.DEADLINE_EXCEEDED)
     return new Refusal('upstream_failed', { ...timedOut(timeout).fields, detail: details })

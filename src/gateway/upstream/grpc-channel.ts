@@ -62,6 +62,15 @@ export class GrpcChannel {
     return { call, ended }
   }
 
+  /** Calls `listener` once there is a connection for the call, unless the call has ended by then. */
+  onceSent(call: Call, listener: () => void): void {
+    const channel = this.#client.getChannel()
+    const state = channel.getConnectivityState(false)
+    if (state === connectivityState.SHUTDOWN || !this.#calls.has(call)) return
+    if (state === connectivityState.READY) listener()
+    else channel.watchConnectivityState(state, Date.now() + 1000, () => this.onceSent(call, listener))
+  }
+
   async close(): Promise<void> {
     await Promise.all(this.#calls.values())
     this.#unwatch()

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
-import { Refusal, upstreamFailed } from '../../core/refusal.js'
+import { Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage, joinChunks } from '../../core/text.js'
 import type { HttpReply, HttpRequest, Tap, Waiter } from '../../protocols/http/channel.js'
 
@@ -95,10 +95,7 @@ export function httpCall(
           return
         }
         size += chunk.length
-        const refusal =
-          size > maxReplyBytes
-            ? upstreamFailed(`the reply is over maxReplyBytes (${maxReplyBytes})`)
-            : waiter.hold('reply', size)
+        const refusal = size > maxReplyBytes ? replyTooLarge(maxReplyBytes) : waiter.hold('reply', size)
         if (refusal) abandon(refusal)
         else chunks.push(chunk)
       },

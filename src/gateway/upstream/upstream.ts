@@ -68,18 +68,23 @@ export class Upstream {
           const whole = await withOnward(request)
           return httpCall(this.#connections.current.pool(origin), whole, limits, waiter, tap)
         },
-        grpc: async (request) => {
+        grpc: async (request, tap) => {
           if (!this.#grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
           const whole = await withOnward(request)
           return grpcCall(
             this.#connections.current.channel(this.#grpcUrl, limits.maxReplyBytes),
             whole,
-            limits.timeout,
+            limits,
             waiter,
+            tap,
           )
         },
         unattended: (signal) =>
-          open(until(signal), async () => ({ ...(await onwardHeaders()), 'hopward-lookup': exchange.decisionId })),
+          open(until(signal), async () => {
+            // Only a send brings a live ticket.
+            const { 'hopward-chain': _, ...headers } = await onwardHeaders()
+            return { ...headers, 'hopward-lookup': exchange.decisionId }
+          }),
       }
     }
     return permit.call.forward(open(caller, onwardHeaders), exchange)

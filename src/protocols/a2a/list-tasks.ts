@@ -62,7 +62,7 @@ async function buildPage(listing: Listing, params: JsonObject): Promise<JsonObje
   const remaining = after ? visible.filter((position) => compare(position, after) > 0) : visible
   const page = remaining.slice(0, pageSize)
   const ids = page.map(([, id]) => id)
-  const tasks = await getTasks(listing, ids, params)
+  const tasks = await getTasks(listing, ids, params, candidates)
   for (const task of tasks) {
     if (String(params.includeArtifacts) !== 'true') delete task.artifacts
     const refusal = await ownership.release({ kind: 'task', object: task })

@@ -5,8 +5,8 @@ import type { Scope } from '../protocol.js'
 import type { A2aBinding } from './bindings/binding.js'
 import { unsupportedVersion } from './bindings/version.js'
 
-/** A card address that takes this long to fail must not hold up every send. */
-const HANGING_MS = 4000
+/** An agent that is down fails sooner than this. A card address that fails later must not hold up every send. */
+const SLOW_FAILURE_MS = 250
 
 /** The gateway does not translate, so a call goes on only in a binding and version that its agent speaks. */
 export async function checkOffered({ upstream }: Scope, binding: A2aBinding): Promise<Refusal | undefined> {
@@ -32,7 +32,8 @@ export async function checkOffered({ upstream }: Scope, binding: A2aBinding): Pr
 
 /** Waits for a card that has not been read, so that nothing slips through just after a start. */
 export async function unlistedSkills({ upstream: { card }, target }: Scope): Promise<string[] | undefined> {
-  const offered = (card.tookMs > HANGING_MS ? card.value : await card.get())?.skills.keys() ?? []
+  const reading = card.get()
+  const offered = (card.tookMs > SLOW_FAILURE_MS ? card.value : await reading)?.skills.keys() ?? []
   const unlisted = [...offered].filter((id) => !target.skills.has(id))
   return unlisted.length > 0 ? unlisted : undefined
 }

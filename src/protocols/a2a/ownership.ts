@@ -1,5 +1,5 @@
-import type { OwnedTask, Send } from '../../chain/tasks.js'
-import { Tasks } from '../../chain/tasks.js'
+import { type OwnedTask, type Send, Tasks } from '../../chain/tasks.js'
+import { workOf } from '../../chain/ticket.js'
 import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core/json.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
 import { isId } from '../http/shape.js'
@@ -82,10 +82,9 @@ export class Ownership {
     const finished = kind !== 'message' && isTerminal(object)
     const known = this.#known.get(id)
     // A send may have looked the task up only because it refers to it.
-    if (send && !known?.work.some((work) => send.ticket.links.at(-1)?.work.includes(work))) {
+    if (send && !known?.work.some((work) => workOf(send.ticket).includes(work))) {
       const context = isId(object.contextId) ? textOr(object.contextId) : undefined
-      const state = kind === 'message' ? 'message' : finished ? 'finished' : 'open'
-      return this.#remember(await this.tasks.adopt(id, context, send, state)) !== undefined
+      return this.#remember(await this.tasks.adopt(id, context, send, finished)) !== undefined
     }
     const task = known ?? (await this.task(id))
     if (task && finished) await this.tasks.end(task, 'finished')

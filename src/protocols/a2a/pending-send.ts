@@ -1,34 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { OwnedTask, Send } from '../../chain/tasks.js'
-import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core/json.js'
-import { Refusal } from '../../core/refusal.js'
+import type { Send } from '../../chain/tasks.js'
+import { isObject, objectOr, textOr } from '../../core/json.js'
+import type { Refusal } from '../../core/refusal.js'
 import { StoreError } from '../../store/store.js'
 import type { Channel } from '../http/channel.js'
 import { OutlineTap } from '../http/outline.js'
-import type { Wire } from '../http/wire.js'
 import type { Exchange, Recover } from '../protocol.js'
-import type { A2aBinding } from './bindings/binding.js'
-import type { A2aCall } from './bindings/call.js'
 import type { Subject } from './bindings/dialect.js'
-import { type Ownership, taskIdOf } from './ownership.js'
+import { findLostTask } from './find-lost-task.js'
+import type { JudgedCall } from './judged-call.js'
+import { taskIdOf } from './ownership.js'
 
 /** The pauses before each look for a task that the agent has not told of. */
 const LOOKUP_PAUSES_MS = [0, 250, 1000, 4000, 15_000, 60_000, 240_000]
-/** A busy agent's latest tasks may hide one that has been working for long. */
-const LOOKUP_STATES = [undefined, 'TASK_STATE_WORKING', 'TASK_STATE_SUBMITTED']
-const LOOKUP_PAGES = 2
-const LOOKUP_PAGE_SIZE = 50
 const LEAST_OUTLINED_BYTES = 128 * 1024 * 1024
 const STORE_RETRY_MS = 1000
-
-interface JudgedSend {
-  readonly wire: Wire
-  readonly binding: A2aBinding
-  readonly call: A2aCall
-  readonly ownership: Ownership
-  readonly task: OwnedTask | undefined
-  readonly context: string | undefined
-}
 
 /**
  * A send whose first answer has not been stored. If the caller leaves or the reply is refused, the agent has the task
@@ -42,15 +28,14 @@ export class PendingSend {
   #stored = false
 
   constructor(
-    private readonly judged: JudgedSend,
+    private readonly judged: JudgedCall,
     private readonly channel: Channel,
     private readonly exchange: Exchange,
   ) {
     this.tap = new OutlineTap(Math.max(2 * judged.wire.limits.maxReplyBytes, LEAST_OUTLINED_BYTES))
     this.#send = { ticket: exchange.ticket, inputs: exchange.allow.facts.inputs }
     judged.wire.onGone(() => {
-      const mayHaveArrived = this.tap.wasSent || judged.binding.transport === 'GRPC'
-      if (!this.#stored && mayHaveArrived) exchange.linger((signal, inTurn) => this.#recover(signal, inTurn))
+      if (!this.#stored && this.tap.wasSent) exchange.linger((signal, inTurn) => this.#recover(signal, inTurn))
       else this.tap.close()
     })
   }
@@ -77,14 +62,21 @@ export class PendingSend {
     signal.addEventListener('abort', close)
     const { binding, task } = this.judged
     const replyOver = new AbortController()
-    const reading = this.#readReply(signal).finally(() => this.tap.wasSent && replyOver.abort())
+    const reading = this.#readReply(signal)
+    // Its failure is met below, where it is awaited.
+    reading.then(
+      () => this.tap.wasCut || replyOver.abort(),
+      () => replyOver.abort(),
+    )
     // Only 1.0 has a list, and a follow-up's task is known.
     const mayLook = !task && binding.dialect.version === '1.0'
     for (const pause of mayLook ? LOOKUP_PAUSES_MS : []) {
       await sleep(pause, undefined, { signal: AbortSignal.any([signal, replyOver.signal]), ref: false }).catch(() => {})
       if (signal.aborted || this.#answer) break
       const isLast = replyOver.signal.aborted
-      const found = await inTurn(() => this.#lookUp(signal))
+      const found = await inTurn(async () =>
+        this.#answer ? undefined : findLostTask(this.judged, this.channel.unattended(signal), this.exchange.decisionId),
+      )
       if (isObject(found)) await this.#store({ kind: 'task', object: found }, signal)
       if (found || isLast) break
     }
@@ -115,32 +107,5 @@ export class PendingSend {
       }
       await sleep(STORE_RETRY_MS, undefined, { signal, ref: false }).catch(() => {})
     } while (!signal.aborted)
-  }
-
-  /** Only the gateway writes a decision's id into a message, so the task that began with it is this send's. */
-  async #lookUp(signal: AbortSignal): Promise<JsonObject | 'cannot list' | undefined> {
-    const { binding, call, context } = this.judged
-    const channel = this.channel.unattended(signal)
-    const isThisSend = (message: unknown) =>
-      objectOr(objectOr(objectOr(message).metadata).hopward).decisionId === this.exchange.decisionId
-    for (const status of LOOKUP_STATES) {
-      let pageToken: string | undefined
-      for (let page = 0; page < LOOKUP_PAGES && (page === 0 || pageToken); page++) {
-        if (this.#answer) return undefined
-        const params = { tenant: call.params.tenant, contextId: context, status, pageSize: LOOKUP_PAGE_SIZE, pageToken }
-        const reply = await binding.forward(channel, { operation: 'ListTasks', params })
-        if (reply instanceof Refusal) return undefined
-        const { content } = reply
-        if ('events' in content) content.close()
-        if ('events' in content || content.failed) return 'cannot list'
-        const { tasks, nextPageToken } = objectOr(content.result)
-        const found = arrayOr(tasks).find((task) => isThisSend(arrayOr(objectOr(task).history)[0]))
-        if (isObject(found)) return found
-        pageToken = textOr(nextPageToken)
-      }
-      // The whole list has been seen.
-      if (!status && !pageToken) break
-    }
-    return undefined
   }
 }

@@ -1,31 +1,17 @@
-// An allowed A2A call on its way to the agent, and the reply on its way back.
-import type { OwnedTask } from '../../chain/tasks.js'
 import { arrayOr, isObject, objectOr } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { publishCard } from '../cards/publish.js'
 import type { Channel } from '../http/channel.js'
-import type { Wire } from '../http/wire.js'
-import type { Exchange, Scope } from '../protocol.js'
-import type { A2aBinding, Answer, Reply } from './bindings/binding.js'
-import { type A2aCall, stampCall } from './bindings/call.js'
+import type { Exchange } from '../protocol.js'
+import type { Answer, Reply } from './bindings/binding.js'
+import { stampCall } from './bindings/call.js'
 import type { Subject } from './bindings/dialect.js'
 import { taskOfName } from './bindings/dialect-0.3-proto.js'
 import { isStreaming, OPERATIONS } from './bindings/operations.js'
+import type { JudgedCall } from './judged-call.js'
 import { listTasks } from './list-tasks.js'
-import { type Ownership, taskIdOf } from './ownership.js'
+import { taskIdOf } from './ownership.js'
 import { PendingSend } from './pending-send.js'
-
-export interface JudgedCall {
-  readonly scope: Scope
-  readonly wire: Wire
-  readonly binding: A2aBinding
-  readonly call: A2aCall
-  readonly ownership: Ownership
-  /** The task that the call acts on. */
-  readonly task: OwnedTask | undefined
-  /** The agent's name for the context that the call names. */
-  readonly context: string | undefined
-}
 
 export interface A2aReply extends Reply<Answer> {
   /** Clears one answer for the caller. Absent for one that the gateway has made itself. */

@@ -49,14 +49,14 @@ export interface Waiter {
   hold(which: 'reply', size: number): Refusal | undefined
 }
 
-/** A second reader of an HTTP reply, for whom the call stays open after its waiter has left or refused it. */
+/** Follows a call past its waiter's leaving or refusing it. Over HTTP, the call stays open for the tap to read. */
 export interface Tap {
   /** The request is on its way. `release` says that the tap has read enough. */
   sent(release: () => void): void
   head(status: number, isStream: boolean): void
   data(chunk: Buffer): void
-  /** Nothing more will come. */
-  end(): void
+  /** Nothing more will come. It is `cut` if the agent had not finished. */
+  end(cut?: boolean): void
 }
 
 export interface Channel {
@@ -65,7 +65,7 @@ export interface Channel {
   /** Whether the caller is waiting for these calls, so that its deadline applies. */
   readonly attended: boolean
   http(origin: string, request: HttpRequest, tap?: Tap): Promise<HttpReply | Refusal>
-  grpc(request: GrpcRequest): Promise<GrpcReply | Refusal>
+  grpc(request: GrpcRequest, tap?: Tap): Promise<GrpcReply | Refusal>
   /** For calls that go on after the caller has had its answer, until `signal` aborts. */
   unattended(signal: AbortSignal): Channel
 }

@@ -13,7 +13,7 @@ const DATA_FIELD = Buffer.from('data:')
  * Reduces a JSON object of any size, as it arrives, to its ids and state: lists, long texts, metadata and deep objects
  * are emptied. Syntax is left to whoever parses the outline.
  */
-export class JsonOutline {
+class JsonOutline {
   /** Set once the object has closed. Empty if even its outline is too large. */
   text: string | undefined
   readonly #kept: number[] = []
@@ -81,6 +81,8 @@ export interface Outline {
 export class OutlineTap implements Tap {
   /** Whether the agent may have seen the request. */
   wasSent = false
+  /** The call was closed on the agent, which may be working on. */
+  wasCut = false
   #waiting: Buffer[] = []
   #json: JsonOutline | undefined
   #status = 0
@@ -111,7 +113,8 @@ export class OutlineTap implements Tap {
     else this.#waiting.push(chunk)
   }
 
-  end(): void {
+  end(cut = false): void {
+    this.wasCut ||= cut
     this.#ended = true
     this.#release?.()
     const text = this.#json?.text

@@ -2,7 +2,7 @@ import type { OutgoingHttpHeaders } from 'node:http'
 import { type JsonObject, textOr } from '../../../core/json.js'
 import { malformed, Refusal, upstreamFailed } from '../../../core/refusal.js'
 import type { EventSink } from '../../http/binding.js'
-import type { Channel, GrpcReply, GrpcStatus } from '../../http/channel.js'
+import type { Channel, GrpcReply, GrpcStatus, Tap } from '../../http/channel.js'
 import { relayedHeaders } from '../../http/replies.js'
 import type { Wire } from '../../http/wire.js'
 import type { A2aBinding, Answer, Reply } from './binding.js'
@@ -60,15 +60,13 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
     return params instanceof Refusal ? params : { operation, params, addressee: textOr(params.tenant) ?? '' }
   }
 
-  async forward(channel: Channel, { operation, params }: A2aRequest): Promise<Reply<GrpcAnswer> | Refusal> {
+  async forward(channel: Channel, { operation, params }: A2aRequest, tap?: Tap): Promise<Reply<GrpcAnswer> | Refusal> {
     const headers = { 'a2a-version': '1.0' }
     const { request, reply: codec } = CODECS[operation]
     const streaming = isStreaming(operation)
     const call = { path: SERVICE_PATH + operation, headers, message: request.encode(params), streaming }
-    const reply = await channel.grpc({
-      ...call,
-      deadline: channel.attended ? this.#deadline : Number.POSITIVE_INFINITY,
-    })
+    const deadline = channel.attended ? this.#deadline : Number.POSITIVE_INFINITY
+    const reply = await channel.grpc({ ...call, deadline }, tap)
     if (reply instanceof Refusal) return reply
     const relayed = relayedHeaders(reply.headers, ['a2a-extensions'])
     const events = answers(reply, codec)

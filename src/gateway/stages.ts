@@ -1,0 +1,113 @@
+// The stages between knowing the caller and auditing the call. pipeline.ts puts them in order.
+import { authorize } from '../chain/authorize.js'
+import { Owner } from '../chain/owner.js'
+import { chainFacts, nextTicket, type Principal } from '../chain/ticket.js'
+import { malformed, Refusal } from '../core/refusal.js'
+import type { ChainFacts } from '../policy/facts.js'
+import type { Caller } from '../policy/identify.js'
+import { readBody } from '../protocols/http/read-body.js'
+import { isId } from '../protocols/http/shape.js'
+import { StoreError } from '../store/store.js'
+import { AUDIT_FAILED } from './audit-trail.js'
+import { lapsedCredential, reauthenticate } from './caller.js'
+import { type Gathered, type Identified, type Permitted, type Received, Refused } from './request.js'
+import type { Services } from './services.js'
+import { shadowVerdict } from './shadow.js'
+
+const NO_BODY = Buffer.alloc(0)
+/** From `judge`, for a call that must be gathered again. It never reaches a caller. */
+export const STALE = new Refusal('unavailable')
+const STALE_AFTER_MS = 1000
+
+/** Reads and decodes the body of a known caller. A slow body must not keep an old policy or credential alive. */
+export async function receive(services: Services, identified: Identified): Promise<Received | Refused | Refusal> {
+  const { wire, protocol, caller, parentTask, snapshot } = identified
+  if (parentTask !== undefined && !isId(parentTask)) return malformed('params', 'Hopward-Parent-Task is not an id.')
+  const limited = caller.agent.rateLimits.length > 0 && (await services.throttle.countRequest(identified, Date.now()))
+  if (limited) return limited
+  wire.chargeTo(services.buffers.lease(caller.agent.name, snapshot.config.limits.maxBufferedBytes))
+  const body = protocol.readsBody ? await readBody(wire) : NO_BODY
+  if (body instanceof Refusal) return body
+
+  const { current } = services.snapshot
+  const request = current === snapshot ? identified : await reauthenticate(identified, current)
+  if (request instanceof Refusal) return request
+  const decoded = lapsedCredential(request, Date.now()) ?? protocol.decode(body)
+  if (decoded instanceof Refusal) return new Refused(request, decoded)
+  const target = decoded.addressee === undefined ? request.target : current.routes.addressed(decoded.addressee)
+  return { ...request, target, decoded }
+}
+
+/** Finds the target, and has the protocol look up what the call names there. */
+export async function gather({ store, keys }: Services, request: Received): Promise<Gathered | Refusal> {
+  const { snapshot, caller, ticket, decoded } = request
+  if ('refusal' in decoded) return decoded.refusal
+  const { policy, site } = snapshot
+  const upstream = snapshot.upstreams.get(request.target ?? '')
+  if (!upstream) return new Refusal('not_found', { detail: 'no upstream is served at this address' })
+  const target = policy.parties.get(upstream.name)
+  if (target?.kind !== decoded.targetKind) {
+    return new Refusal('not_found', { detail: `the policy has no ${decoded.targetKind} of this name` })
+  }
+
+  const owner = new Owner(principalOf(caller), ticket)
+  const call = await decoded.gather({
+    policy,
+    caller: caller.agent,
+    owner,
+    ticket,
+    target,
+    upstream,
+    site,
+    store,
+    keys,
+  })
+  const now = Date.now()
+  const scopes = caller.token?.scopes ?? []
+  const known = { now, caller: caller.agent.name, scopes, chain: chainOf(request, now), target: target.name }
+  return { ...request, upstream, known, call }
+}
+
+/** Decides with the chain's state, and charges the chain if the call is allowed. */
+export async function judge(services: Services, request: Gathered): Promise<Permitted | Refused> {
+  const { store } = services
+  const { snapshot, caller, ticket, known, call } = request
+  const { policy } = snapshot
+  const objection = async () => (await call.objection?.()) ?? outdated(services, request) ?? reserve(services, request)
+  const { facts, first, outcome } = await authorize({ policy, store, known, ticket, call, objection })
+
+  const shadow = snapshot.shadow && shadowVerdict(snapshot.shadow, request, first)
+  if (outcome instanceof Refusal) return new Refused({ ...request, facts, shadow }, outcome)
+  const delegation = { caller: principalOf(caller), held: ticket, task: call.task, store: store.id }
+  return { ...request, facts, shadow, permit: outcome, onward: nextTicket(policy, outcome.allows[0], delegation) }
+}
+
+function outdated({ snapshot }: Services, request: Gathered): Refusal | undefined {
+  const now = Date.now()
+  const isStale = snapshot.current !== request.snapshot || now - request.known.now > STALE_AFTER_MS
+  return isStale ? STALE : lapsedCredential(request, now)
+}
+
+/** Takes what the call will need if it goes on. */
+function reserve({ store, audit, throttle }: Services, request: Gathered): Refusal | undefined {
+  // Otherwise the agent would do the work, and the caller could never be told.
+  if (request.call.needsStore && store.error) throw new StoreError(store.error)
+  // A chain is not charged for a call whose allow is known to be lost.
+  if (audit.error && (request.ticket || request.call.writes)) return AUDIT_FAILED
+  const release = request.call.opensStream ? throttle.openStream(request) : undefined
+  if (release instanceof Refusal) return release
+  if (release) request.wire.onGone(release)
+  return undefined
+}
+
+const principalOf = ({ agent, token }: Caller): Principal => ({
+  agent: agent.name,
+  issuer: token?.issuerUrl,
+  subject: token?.subject,
+})
+
+function chainOf({ wire, caller, ticket }: Identified, now: number): ChainFacts {
+  if (ticket) return chainFacts(ticket, now)
+  const hasTicket = wire.header('hopward-chain') !== undefined
+  return hasTicket ? { ticket: 'invalid' } : { ticket: 'none', hops: caller.token?.actors ?? 0 }
+}
