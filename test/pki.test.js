@@ -9,7 +9,7 @@ import forge from 'node-forge'
 import { Agent, request } from 'undici'
 import { afterEach, beforeEach, describe, expect, test } from 'vitest'
 import { createAuthority, issue } from '../dist/cli/pki/authority.js'
-import { entry } from './support/cli.js'
+import { main } from './support/cli.js'
 
 const ID = 'spiffe://corp.example/ns/retail/sa/orders'
 const DAY = 86_400_000
@@ -82,7 +82,7 @@ describe('hopward certs', () => {
   })
   afterEach(() => rmSync(cwd, { recursive: true }))
 
-  const certs = (...args) => spawnSync(process.execPath, [entry, 'certs', ...args], { cwd, encoding: 'utf8' })
+  const certs = (...args) => spawnSync(process.execPath, [main, 'certs', ...args], { cwd, encoding: 'utf8' })
   const actions = (...args) => JSON.parse(certs('--json', ...args).stdout).map(({ action }) => action)
   const path = (file) => join(cwd, 'certs', file)
   const read = (file) => readFileSync(path(file), 'utf8')

@@ -18,6 +18,7 @@ export default defineConfig({
     // Nothing on loopback needs further roots, and each child process would parse them all.
     env: { NODE_EXTRA_CA_CERTS: '' },
     maxWorkers: 4,
+    experimental: { viteModuleRunner: false, nodeLoader: false },
     silent: 'passed-only',
   },
 })

@@ -7,6 +7,7 @@ import { onTestFinished } from 'vitest'
 import { parse } from 'yaml'
 import { hopward } from '../support/cli.js'
 import { listen } from '../support/loopback.js'
+import { remembered } from '../support/remembered.js'
 
 export function stopLater(server) {
   onTestFinished(() => server.stop())
@@ -33,10 +34,12 @@ export async function serveJson(routes) {
   return stopLater({ ...(await listen(server)), asked })
 }
 
+const validators = new Map()
+
 /** What a JSON Schema finds wrong with the data. */
 export function schemaErrors(schemaText, data) {
-  const validate = new Ajv({ allErrors: true, validateFormats: false, allowUnionTypes: true }).compile(
-    JSON.parse(schemaText),
+  const validate = remembered(validators, schemaText, () =>
+    new Ajv({ allErrors: true, validateFormats: false, allowUnionTypes: true }).compile(JSON.parse(schemaText)),
   )
   return validate(data) ? [] : validate.errors
 }

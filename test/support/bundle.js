@@ -1,13 +1,13 @@
 // Vitest's global setup. The tests start `hopward` hundreds of times, and most of a start is spent finding and
-// compiling a thousand modules. So `dist` is joined into one script, whose compiled code run-bundle.cjs can keep.
-// Set HOPWARD_TEST_UNBUNDLED=1 to run `dist` itself, as the demo's tests and the system tests always do.
+// compiling a thousand modules. So host.js and `dist` are joined into one script, whose compiled code run-bundle.cjs can keep.
+// Set HOPWARD_TEST_UNBUNDLED=1 to run `dist` itself, in a new process each time,
+// as the demo's tests and the system tests always do.
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { isBuiltin } from 'node:module'
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
-import { pathToFileURL } from 'node:url'
+import { fileURLToPath, pathToFileURL } from 'node:url'
 import { build } from 'esbuild'
-import { main } from './cli.js'
 
 const NATIVE = ['lmdb']
 
@@ -37,7 +37,7 @@ export default async function setup() {
   const dir = mkdtempSync(join(tmpdir(), 'hopward-bundle-'))
   const outfile = join(dir, 'hopward.js')
   const { outputFiles } = await build({
-    entryPoints: [main],
+    entryPoints: [fileURLToPath(new URL('host.js', import.meta.url))],
     write: false,
     bundle: true,
     platform: 'node',

@@ -1,41 +1,44 @@
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
 import { createInterface } from 'node:readline'
-import { fileURLToPath } from 'node:url'
-import { entry, main } from './cli.js'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { hosted, startChild } from './child.js'
 
-const preload = fileURLToPath(new URL('time-preload.cjs', import.meta.url))
+/** Each gateway leaves a few monitors behind in its process. */
+const GATEWAYS_PER_HOST = 12
+const STOP_MS = 500
+const idleHosts = []
 
-/** Runs `hopward serve` as a child process, and resolves once it listens. */
-export async function startGateway(configFile, env = {}) {
-  // A coverage report is wanted for the modules that it names.
-  const script = env.NODE_V8_COVERAGE ? main : entry
-  const child = spawn(process.execPath, ['--require', preload, script, 'serve', '--config', configFile], {
-    env: { ...process.env, ...env },
-    stdio: ['pipe', 'pipe', 'pipe', 'ipc'],
-  })
-  const closed = once(child, 'close')
+/** Runs `hopward serve` in a child process, and resolves once it listens. */
+export async function startGateway(configFile, { HOPWARD_TEST_CLOCK_AHEAD: ahead = 0, ...env } = {}) {
+  const args = ['serve', '--config', configFile]
+  // A coverage report is wanted for the modules that it names, and libraries keep what they read of the environment.
+  const inHost = hosted && !env.NODE_V8_COVERAGE
+  const reusable = inHost && Object.keys(env).length === 0
+  const host = (reusable && idleHosts.pop()) || {
+    ...startChild({ HOPWARD_TEST_CLOCK_AHEAD: ahead, ...env }, inHost ? undefined : args),
+    served: 0,
+  }
+  const { child, closed, ask } = host
+  if (host.served++ > 0) await ask('setClockAhead', ahead)
   const logs = []
   const stdout = []
-  createInterface(child.stdout).on('line', (line) => stdout.push(line))
+  const readers = [createInterface(child.stdout).on('line', (line) => stdout.push(line)), createInterface(child.stderr)]
 
   const { adminPort } = await new Promise((resolve, reject) => {
-    createInterface(child.stderr).on('line', (line) => {
+    readers[1].on('line', (line) => {
       const log = line.startsWith('{') ? JSON.parse(line) : { message: line }
       logs.push(log)
       if (log.message === 'listening') resolve(log)
     })
     closed.then(() => reject(new Error(`The gateway ended:\n${logs.map((log) => JSON.stringify(log)).join('\n')}`)))
+    const command = { args, cwd: process.cwd(), env: { ...process.env, ...env } }
+    if (inHost) ask('run', command).then((code) => code && child.kill())
   })
 
-  const answers = []
-  child.on('message', (id) => answers[id]())
-  /** Runs a command of time-preload.cjs, unless the gateway ends first. */
-  function ask(command, argument) {
-    const answer = new Promise((resolve) => child.send({ id: answers.push(resolve) - 1, command, argument }, () => {}))
-    return Promise.race([answer, closed])
+  async function stop(signal = 'SIGKILL') {
+    child.kill(signal)
+    const [code] = await closed
+    return code
   }
-
   const admin = (path) => fetch(`http://127.0.0.1:${adminPort}${path}`)
   const metrics = async () => (await admin('/metrics')).text()
 
@@ -57,10 +60,18 @@ export async function startGateway(configFile, env = {}) {
     setClockAhead: (ms) => ask('setClockAhead', ms),
     /** Resolves once it has read its files and acted on what they hold. */
     pollFiles: () => ask('pollFiles'),
-    async stop(signal = 'SIGKILL') {
-      child.kill(signal)
-      const [code] = await closed
-      return code
+    stop,
+    /** Like `stop`, at the end of a test, so that the process can serve the next one if it stops in good order. */
+    async release() {
+      if (!reusable || !child.connected || child.stdout.destroyed || host.served >= GATEWAYS_PER_HOST) return stop()
+      const mark = JSON.stringify({ message: 'released' })
+      const drained = new Promise((resolve) => readers[1].on('line', (line) => line === mark && resolve(true)))
+      ask('stop').then(() => ask('mark', `${mark}\n`))
+      if (!(await Promise.race([drained, sleep(STOP_MS)]))) return stop()
+      for (const reader of readers) reader.close()
+      // Whoever still holds this gateway must not reach the next one.
+      Object.assign(this, { child: { connected: false }, stop() {}, release() {} })
+      idleHosts.push(host)
     },
   }
 }

@@ -29,6 +29,6 @@ export async function startReplica(world, edit, env) {
       replica.gateway = await world.startGateway(configFile, env)
     },
   })
-  onTestFinished(() => replica.gateway.stop())
+  onTestFinished(() => replica.gateway.release())
   return replica
 }

@@ -1,12 +1,11 @@
-// Stands in for dist/main.js: runs the script that bundle.js made, with the code that an earlier run compiled.
+// Runs the script that bundle.js made, with the code that an earlier run compiled.
 const { existsSync, readFileSync, renameSync, writeFileSync } = require('node:fs')
 const { Script } = require('node:vm')
 
 const WARM_AFTER_MS = 2000
 
 const filename = process.env.HOPWARD_TEST_BUNDLE
-const command = /^[a-z-]+$/.exec(process.argv[2] ?? '')?.[0] ?? 'other'
-const cache = `${filename}.${command}.cache`
+const cache = `${filename}.cache`
 const cachedData = existsSync(cache) ? readFileSync(cache) : undefined
 const script = new Script(readFileSync(filename, 'latin1'), { filename, cachedData })
 
@@ -17,7 +16,6 @@ function keepCompiledCode() {
 }
 
 // V8 compiles a function when it first runs, so the cache is taken once the process has done some work.
-if (command === 'serve') setTimeout(keepCompiledCode, WARM_AFTER_MS).unref()
-else process.once('exit', keepCompiledCode)
+setTimeout(keepCompiledCode, WARM_AFTER_MS).unref()
 
 script.runInThisContext()(require)

@@ -1,5 +1,5 @@
 // Preloaded into each gateway that a test starts, so that the product needs no switch for tests.
-// It answers gateway.js, and knows nothing of the gateway's modules.
+// It answers child.js, and knows nothing of the gateway's modules.
 
 /** File polls are known by their delay. Should that change, they are no longer hurried. */
 const FILE_POLL_MS = 400
@@ -59,8 +59,9 @@ const commands = {
 }
 
 process.on('message', async ({ id, command, argument }) => {
+  if (!Object.hasOwn(commands, command)) return
   await commands[command](argument)
-  process.send(id, () => {})
+  process.send({ id }, () => {})
 })
 // Worker threads inherit this file, but have no channel.
 if (require('node:worker_threads').isMainThread) process.channel.unref()

@@ -136,8 +136,9 @@ export class World {
   }
 
   async stop() {
-    await this.gateway?.stop()
+    // The agents first, so that no call keeps the gateway waiting.
     await Promise.all([...Object.values(this.agents), ...Object.values(this.issuers)].map((server) => server.stop()))
+    await this.gateway?.release()
     rmSync(this.dir, { recursive: true, force: true })
   }
 

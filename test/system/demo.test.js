@@ -8,8 +8,8 @@ import { promisify } from 'node:util'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { parse } from 'yaml'
 
-const MAIN = fileURLToPath(new URL('../dist/main.js', import.meta.url))
-const POLICIES = fileURLToPath(new URL('../policies', import.meta.url))
+const MAIN = fileURLToPath(new URL('../../dist/main.js', import.meta.url))
+const POLICIES = fileURLToPath(new URL('../../policies', import.meta.url))
 const POLICY = readFileSync(join(POLICIES, 'demo.yaml'), 'utf8')
 
 const scratch = mkdtempSync(join(tmpdir(), 'hopward-test-'))
