@@ -11,6 +11,8 @@ export interface Access {
   readonly target: string
   readonly path: Path
   readonly crossing: boolean
+  /** In a diff: the later moment, at which some rule expires, from which this holds. Absent for now. */
+  readonly from?: number | undefined
 }
 
 export const accessOf = (target: string, path: Path): Access => ({

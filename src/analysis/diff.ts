@@ -1,9 +1,10 @@
 import { entry, unique } from '../core/collections.js'
-import type { Policy } from '../policy/model.js'
+import type { Policy, Rule } from '../policy/model.js'
 import { type Access, accessOf, byImportance } from './access.js'
 import type { Calls } from './graph.js'
 import { formatPath } from './path.js'
 import { Reach } from './reach.js'
+import { changedRules } from './rule-changes.js'
 import type { State } from './search.js'
 import { diffSettings, type Setting } from './settings-diff.js'
 
@@ -18,6 +19,8 @@ export interface PolicyDiff {
   readonly lost: readonly Access[]
   readonly changed: readonly ChangedAccess[]
   readonly settings: readonly Setting[]
+  /** Rules that say something which no rule on the other side says, whatever their names. An edited one is in both. */
+  readonly rules: { readonly added: readonly Rule[]; readonly removed: readonly Rule[] }
 }
 
 export const gainsAccess = ({ gained, changed, settings }: PolicyDiff) =>
@@ -60,6 +63,7 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
     lost: lost.sort(byImportance),
     changed: changed.sort(byImportance),
     settings,
+    rules: changedRules(oldPolicy, newPolicy),
   }
 }
 

@@ -28,6 +28,7 @@ export function compileRules(merged: Merged, names: Names): Rule[] {
         crossTenant: value.crossTenant ?? false,
         for: value.for ?? [],
         until: value.until ?? Number.POSITIVE_INFINITY,
+        untilWritten: value.until === undefined ? undefined : String(file.valueAt([...path, 'until'])).trim(),
         why: value.why?.trim() || undefined,
       }
     }),
@@ -60,15 +61,16 @@ export function compileRequirements(merged: Merged, names: Names, parties: Reado
 
   const sorted = [...merged.require].sort(([a], [b]) => compareText(a, b))
   return sorted.map(([name, { value, file, path }]) => {
+    const patterns = names.resolve('target', { value: value.to, file, path: [...path, 'to'] })
     const requirement: Requirement = {
       id: `require.${name}`,
       place: file.place(path),
+      to: patterns,
       scopes: value.scopes,
       text: `${describeConditions(value.when)} needs ${value.scopes.toSorted().join(' ')}`,
       why: value.why?.trim() || undefined,
       when: Object.entries(value.when).map(([input, condition]) => [input, withDigests(condition)]),
     }
-    const patterns = names.resolve('target', { value: value.to, file, path: [...path, 'to'] })
     const skills = unique(patterns.flatMap((pattern) => byPattern.get(pattern) ?? []))
     for (const skill of skills) skill.requirements.push(requirement)
     for (const [input, condition] of Object.entries(value.when)) {

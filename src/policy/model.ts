@@ -77,6 +77,8 @@ export interface Rule {
   readonly crossTenant: boolean
   readonly for: readonly string[]
   readonly until: number
+  /** As it stands in the file. */
+  readonly untilWritten?: string | undefined
   readonly why: string | undefined
 }
 
@@ -86,6 +88,7 @@ export type RuleIndex = ReadonlyMap<string, ReadonlyMap<string, readonly Rule[]>
 export interface Requirement {
   readonly id: string
   readonly place: Place
+  readonly to: readonly string[]
   readonly when: readonly (readonly [input: string, condition: Condition])[]
   readonly scopes: readonly string[]
   /** The conditions and scopes as they were written. */

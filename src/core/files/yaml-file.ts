@@ -60,6 +60,11 @@ export class YamlFile {
     return this.#placeAt(offset)
   }
 
+  /** What stands at `path`, before any schema has read it. */
+  valueAt(path: Path): unknown {
+    return path.reduce<unknown>((value, part) => Object(value)[part], this.data)
+  }
+
   report(path: Path, message: string, fix?: string): void {
     this.problems.push({ ...this.place(path), message, fix })
   }

@@ -1,0 +1,16 @@
+import type { Policy, Rule } from '../policy/model.js'
+
+/** The items of each list whose like is not in the other. */
+export function unmatched<T>(before: readonly T[], after: readonly T[], contentOf: (item: T) => string) {
+  const without = (items: readonly T[], others: readonly T[]) => {
+    const contents = new Set(others.map(contentOf))
+    return items.filter((item) => !contents.has(contentOf(item)))
+  }
+  return { added: without(after, before), removed: without(before, after) }
+}
+
+const contentOf = ({ kind, from, to, crossTenant, for: tenants, until }: Rule) =>
+  JSON.stringify([kind, from.toSorted(), to.toSorted(), crossTenant, tenants.toSorted(), until])
+
+/** A rule's name, place and reason make no difference to what it does. */
+export const changedRules = (before: Policy, after: Policy) => unmatched(before.rules, after.rules, contentOf)
