@@ -1,4 +1,4 @@
-const SKILLS = 5000
+const SKILLS = 250
 const WORKERS = 35
 const STARTERS = 15
 
@@ -13,31 +13,32 @@ function seeded(seed) {
   }
 }
 
-export const tenant = (at) => `t${at % 20}`
+export const tenant = (at) => `t${at}`
 export const worker = (tenantAt, at) => `${tenant(tenantAt)}/worker-${at}`
 export const starter = (tenantAt, at) => `${tenant(tenantAt)}/app-${at}`
 
 /**
  * A company of 20 tenants, as policy documents by file name: 1,000 agents, of which 300 start chains and 700 serve
  * 5,000 skills, and an MCP server in each tenant. Calls go four deep, with cycles, wildcards and free-text agents.
- * Each tenant calls the next, and all call the first, which is a shared platform.
+ * Each tenant calls the next, and all call the first, which is a shared platform. `count` tenants scale all that.
  */
-export function largePolicy() {
+export function largePolicy(count = 20) {
   const pick = seeded(1)
-  const tenants = range(20).map(tenant)
+  const tenants = range(count).map(tenant)
   const files = { 'company.yaml': { version: 1, tenants, limits: { maxHops: 4 } } }
-  for (const at of range(20)) files[`${tenant(at)}.yaml`] = tenantFile(at, tenants, pick)
+  for (const at of range(count)) files[`${tenant(at)}.yaml`] = tenantFile(at, tenants, pick)
   return files
 }
 
 function tenantFile(at, tenants, pick) {
   const own = tenant(at)
+  const around = (step) => (at + step + tenants.length) % tenants.length
   const spiffe = (name) => ({ spiffe: `spiffe://corp.test/${name}` })
   const bySkill = (index) => index % 7 !== 6
   const target = (tenantAt, index) => worker(tenantAt, index) + (bySkill(index) ? `/skill-${pick(7)}` : '')
   const mayCall = () => [
     ...range(pick(4)).map(() => target(at, pick(WORKERS))),
-    ...(pick(5) === 0 ? [target(at + 1, pick(5))] : []),
+    ...(pick(5) === 0 ? [target(around(1), pick(5))] : []),
     ...(pick(5) === 0 ? [target(0, pick(5))] : []),
     ...(pick(3) === 0 ? [`${own}/db/tool-${pick(5)}`] : []),
     ...(pick(50) === 0 ? [`${own}/*`] : []),
@@ -49,7 +50,7 @@ function tenantFile(at, tenants, pick) {
     agents[name] = { identity: { oauth: { issuer: 'corp', client: name } }, startsChains: true }
   }
   for (const index of range(WORKERS)) {
-    const count = Math.floor((SKILLS / 20 + index) / WORKERS)
+    const count = Math.floor((SKILLS + index) / WORKERS)
     const skills = range(count).map((id) => [
       `skill-${id}`,
       { scopes: [id % 2 ? 'write' : 'read'], mayCall: mayCall() },
@@ -65,10 +66,10 @@ function tenantFile(at, tenants, pick) {
   const workers = `group:${own}-workers`
   const front = (tenantAt) => range(5).map((index) => worker(tenantAt, index))
   const crossing = { from: [workers], crossTenant: true, why: 'Shared service' }
-  const before = [tenant(at + 19), tenant(at + 18)]
+  const before = [tenant(around(-1)), tenant(around(-2))]
   const allow = {
     [`${own}-inside`]: { from: [workers], to: [`${own}/*`], for: at === 0 ? tenants : before },
-    [`${own}-next`]: { ...crossing, to: front(at + 1), for: before },
+    [`${own}-next`]: { ...crossing, to: front(around(1)), for: before },
     [`${own}-platform`]: { ...crossing, to: front(0), for: before },
   }
   for (const index of range(STARTERS)) {
@@ -84,7 +85,7 @@ function tenantFile(at, tenants, pick) {
     allow,
     deny: { [`${own}-incident`]: { from: [worker(at, 20)], to: [`${own}/db`] } },
     // These hold, so that proving them takes a whole search.
-    never: { [`${own}-stays-near`]: { from: [`${own}/*`], reaches: [`${tenant(at === 10 ? 19 : at + 10)}/db`] } },
+    never: { [`${own}-stays-near`]: { from: [`${own}/*`], reaches: [`${tenant(around(10) || around(9))}/db`] } },
   }
 }
 

@@ -15,12 +15,11 @@ export interface Access {
   readonly from?: number | undefined
 }
 
-export const accessOf = (target: string, path: Path): Access => ({
-  caller: partsOf(path)[0]?.node.name ?? '',
-  target,
-  path,
-  crossing: crossesTenants(path),
-})
+export function accessOf(target: string, path: Path): Access {
+  let first = path
+  while (first.before) first = first.before
+  return { caller: first.node.name, target, path, crossing: crossesTenants(path) }
+}
 
 /** Tenant crossings first. */
 export const byImportance = (a: Access, b: Access) =>

@@ -1,20 +1,22 @@
 import { entry, unique } from '../core/collections.js'
+import { splitName } from '../core/names.js'
 import type { Policy, Rule } from '../policy/model.js'
 import { type Access, accessOf, byImportance } from './access.js'
-import type { Calls } from './graph.js'
-import { formatPath } from './path.js'
+import { findOpenings, type Openings } from './openings.js'
+import { formatPath, type Path } from './path.js'
 import { Reach } from './reach.js'
 import { changedRules } from './rule-changes.js'
-import type { State } from './search.js'
 import { diffSettings, type Setting } from './settings-diff.js'
+import { suspectsOf } from './suspects.js'
 
 export interface ChangedAccess extends Access {
-  /** The settings that bear on it, or `new route`. */
+  /** The settings that bear on it, `new route` or `route closed`. */
   readonly what: readonly string[]
   readonly widens: boolean
 }
 
 export interface PolicyDiff {
+  /** What a first caller can reach and could not. */
   readonly gained: readonly Access[]
   readonly lost: readonly Access[]
   readonly changed: readonly ChangedAccess[]
@@ -26,80 +28,87 @@ export interface PolicyDiff {
 export const gainsAccess = ({ gained, changed, settings }: PolicyDiff) =>
   gained.length > 0 || changed.some(({ widens }) => widens) || settings.some(({ widens }) => widens)
 
+/** Compares what any member of any chain can cause, now and at every later moment at which that may come to differ. */
 export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number): PolicyDiff {
-  const [before, after] = [new Reach(oldPolicy, now), new Reach(newPolicy, now)]
   const settings = diffSettings(oldPolicy, newPolicy)
   const bySubject = new Map<string, Setting[]>()
   for (const setting of settings) entry(bySubject, setting.subject, () => []).push(setting)
-
-  const gained: Access[] = []
-  const lost: Access[] = []
+  const [opening, closing] = [suspectsOf(oldPolicy, newPolicy, now), suspectsOf(newPolicy, oldPolicy, now)]
+  const [gained, lost, opened, closed] = [new Rows(), new Rows(), new Rows(), new Rows()]
   const changed: ChangedAccess[] = []
-  for (const caller of unique([...before.firstCallers, ...after.firstCallers].map(({ name }) => name))) {
-    const [was, is] = [before.from(caller), after.from(caller)]
-    const ofCaller = bySubject.get(caller)?.filter(({ what }) => what === 'identity') ?? []
-    for (const [target, path] of was) if (!is.has(target)) lost.push(accessOf(target, path))
-    for (const [target, path] of is) {
-      if (!was.has(target)) gained.push(accessOf(target, path))
-      else if (ofCaller.length > 0 || bySubject.has(target)) {
-        const terms = [...ofCaller, ...(bySubject.get(target) ?? [])]
-        changed.push({
-          ...accessOf(target, path),
-          what: terms.map(({ what }) => what),
-          widens: terms.some(({ widens }) => widens),
-        })
+
+  for (const moment of unique([now, ...opening.moments, ...closing.moments]).sort((a, b) => a - b)) {
+    const from = moment === now ? undefined : moment
+    const [before, after] = [new Reach(oldPolicy, moment, closing.shrunk), new Reach(newPolicy, moment, opening.shrunk)]
+    const [opens, closes] = [findOpenings(oldPolicy, after, opening), findOpenings(newPolicy, before, closing)]
+    const subjects = from ? [] : [...bySubject.keys()].map((subject) => splitName(subject).agent)
+
+    for (const caller of unique([...agentsBefore(opens, subjects), ...agentsBefore(closes, [])])) {
+      const [was, is] = [before.from(caller), after.from(caller)]
+      const ofCaller = bySubject.get(caller)?.filter(({ what }) => what === 'identity') ?? []
+      for (const [target, path] of was) if (!is.has(target)) lost.add(caller, target, path, from)
+      for (const [target, path] of is) {
+        if (!was.has(target)) gained.add(caller, target, path, from)
+        else if (!from && (ofCaller.length > 0 || bySubject.has(target))) {
+          const terms = [...ofCaller, ...(bySubject.get(target) ?? [])]
+          const widens = terms.some((term) => term.widens)
+          changed.push({ ...accessOf(target, path), what: terms.map(({ what }) => what), widens })
+        }
       }
     }
+    listRoutes(opens, gained, opened, from, after)
+    listRoutes(closes, lost, closed, from)
   }
 
-  const shown = new Set(gained.map(({ path, target }) => `${formatPath(path)} ${target}`))
-  for (const access of newRoutes(before, after)) {
-    const key = `${formatPath(access.path)} ${access.target}`
-    if (!shown.has(key)) changed.push({ ...access, what: ['new route'], widens: true })
-    shown.add(key)
-  }
+  const routes = (rows: Rows, what: string, widens: boolean) =>
+    rows.all.map((row) => ({ ...row, what: [what], widens }))
   return {
-    gained: gained.sort(byImportance),
-    lost: lost.sort(byImportance),
-    changed: changed.sort(byImportance),
+    gained: gained.all.sort(byImportance),
+    lost: lost.all.sort(byImportance),
+    changed: [...changed, ...routes(opened, 'new route', true), ...routes(closed, 'route closed', false)].sort(
+      byImportance,
+    ),
     settings,
     rules: changedRules(oldPolicy, newPolicy),
   }
 }
 
-/** For each caller and what it is serving, the lists of calls that it can make, each with a chain that gets there. */
-function routesOf(reach: Reach): Map<string, Map<Calls, State>> {
-  const routes = new Map<string, Map<Calls, State>>()
-  reach.fromAnyone({
-    onCalls(state, calls) {
-      const start = state.hops === 0 ? `${state.node.party.name} unasked` : state.node.name
-      entry(
-        entry(routes, start, () => new Map()),
-        calls,
-        () => state,
-      )
-    },
-  })
-  return routes
+/** Access, with one row for each key and target: that of the earliest moment. */
+class Rows {
+  readonly all: Access[] = []
+  readonly #paths = new Map<string, Map<string, Path>>()
+
+  pathOf(key: string, target: string): Path | undefined {
+    return this.#paths.get(key)?.get(target)
+  }
+
+  add(key: string, target: string, path: Path, from: number | undefined): void {
+    const paths = entry(this.#paths, key, () => new Map())
+    if (!paths.has(target)) this.all.push({ ...accessOf(target, path), from })
+    paths.set(target, paths.get(target) ?? path)
+  }
 }
 
-/** What a skill now leads to that it did not, even where that was in reach some other way. */
-function* newRoutes(before: Reach, after: Reach): Generator<Access> {
-  const old = routesOf(before)
-  const names = new Map<Calls, Set<string>>()
-  const namesIn = (calls: Calls) =>
-    entry(names, calls, () => new Set(calls.nodes.flatMap(({ skills }) => skills.map(({ name }) => name))))
-  for (const [start, lists] of routesOf(after)) {
-    const oldLists = old.get(start) ?? new Map<Calls, State>()
-    const known = [...oldLists.keys()].map(namesIn)
-    const wasDirect = (name: string) => known.some((set) => set.has(name))
-    if ([...lists.keys()].every((calls) => [...namesIn(calls)].every(wasDirect))) continue
+/** The agents whose chains may get as far as an opening or one of `others`. Nobody else's access can differ. */
+function agentsBefore({ bySource, callersOf }: Openings, others: readonly string[]): Set<string> {
+  const sources = [...bySource.values()].map(([state]) => state?.path.before?.node.party.name ?? '')
+  const found = new Set([...sources, ...others])
+  for (const name of found) for (const caller of callersOf.get(name) ?? []) found.add(caller)
+  return found
+}
 
-    const ledTo = before.search([...oldLists.values()])
-    const origins = new Set([...lists.values()].map(({ path }) => path))
-    for (const [target, path] of after.search([...lists.values()])) {
-      const newlyDirect = path.before !== undefined && origins.has(path.before) && !wasDirect(target)
-      if (newlyDirect || !ledTo.has(target)) yield accessOf(target, path)
+/** Each opening that is not `listed` already and, given a policy's `reach`, what lies beyond it. */
+function listRoutes({ bySource }: Openings, listed: Rows, routes: Rows, from: number | undefined, reach?: Reach): void {
+  for (const [source, states] of bySource) {
+    for (const { node, path } of states) {
+      const route = formatPath(path)
+      for (const { name } of node.skills) {
+        const known = listed.pathOf(accessOf(name, path).caller, name)
+        if (!known || (reach && formatPath(known) !== route)) routes.add(route, name, path, from)
+      }
+    }
+    for (const [target, path] of reach?.search(states) ?? []) {
+      if (!listed.pathOf(accessOf(target, path).caller, target)) routes.add(source, target, path, from)
     }
   }
 }

@@ -2,9 +2,10 @@ import { entry, unique } from '../core/collections.js'
 import { splitName } from '../core/names.js'
 import { Refusal } from '../core/refusal.js'
 import { decide } from '../policy/decide.js'
-import type { ChainFacts } from '../policy/facts.js'
+import type { ChainFacts, Facts } from '../policy/facts.js'
 import type { Party, Policy, Rule } from '../policy/model.js'
 import type { CallNode } from './path.js'
+import { SmallSet } from './small-set.js'
 
 /** All that a decision can depend on in a chain, apart from its visits. */
 export interface Position {
@@ -14,8 +15,8 @@ export interface Position {
   readonly callers: readonly string[]
   /** 0 when the caller has no ticket. */
   readonly hops: number
-  /** One bit for each tenant in the chain and each ban on someone in it. More bits never allow more. */
-  readonly constraints: bigint
+  /** A number for each tenant in the chain and each ban on someone in it. More of them never allow more. */
+  readonly constraints: SmallSet
 }
 
 /** Equal lists are one object, so that a search can tell at once that it has seen one. */
@@ -29,33 +30,45 @@ export class CallGraph {
   readonly #loopless: Policy
   readonly #nodesByPattern = new Map<string, CallNode[]>()
   readonly #nodeIds = new Map<CallNode, number>()
-  readonly #constraintsByParty = new Map<Party, bigint>()
+  readonly #constraintsByParty = new Map<Party, SmallSet>()
+  readonly #none = SmallSet.empty()
+  readonly #agentsByPattern = new Map<string, Party[]>()
   readonly #mayCall = new Map<CallNode, string[]>()
-  readonly #byPosition = new Map<CallNode, Map<bigint, Calls>>()
+  readonly #byPosition = new Map<CallNode, Map<number, Calls>>()
   readonly #byQuestion = new Map<string, Calls>()
   readonly #byAnswer = new Map<string, Calls>()
-  readonly #bansByPattern = new Map<string, bigint>()
+  readonly #constraintsByPattern = new Map<string, number[]>()
 
   constructor(
     readonly policy: Policy,
     readonly now: number,
+    wholeAgents?: ReadonlySet<string>,
   ) {
     const parties = [...policy.parties.values()]
     this.#loopless = {
       ...policy,
       parties: new Map(parties.map((party) => [party.name, { ...party, maxVisits: Number.POSITIVE_INFINITY }])),
     }
-    for (const node of parties.flatMap((party) => nodesOf(party, policy))) {
+    for (const node of parties.flatMap((party) => nodesOf(party, policy, wholeAgents))) {
       this.#nodeIds.set(node, this.#nodeIds.size)
       for (const pattern of unique(node.skills.flatMap(({ patterns }) => patterns))) {
         entry(this.#nodesByPattern, pattern, () => []).push(node)
       }
     }
     const bans = policy.rules.filter((rule) => rule.kind !== 'allow' && now < rule.until)
-    for (const [at, { from }] of bans.entries()) {
-      const bit = 1n << BigInt(policy.tenants.length + at)
-      for (const pattern of from) this.#bansByPattern.set(pattern, (this.#bansByPattern.get(pattern) ?? 0n) | bit)
+    const constraints = [...policy.tenants.map((tenant) => [`${tenant}/*`]), ...bans.map(({ from }) => from)]
+    for (const [number, patterns] of constraints.entries()) {
+      // A ban on everyone tells no chain from another.
+      if (!patterns.includes('*'))
+        for (const one of patterns) entry(this.#constraintsByPattern, one, () => []).push(number)
     }
+    for (const agent of parties.filter(({ kind }) => kind === 'agent')) {
+      for (const pattern of agent.patterns) entry(this.#agentsByPattern, pattern, () => []).push(agent)
+    }
+  }
+
+  agentsMatching(pattern: string): readonly Party[] {
+    return this.#agentsByPattern.get(pattern) ?? []
   }
 
   nodesMatching(pattern: string): readonly CallNode[] {
@@ -63,12 +76,9 @@ export class CallGraph {
   }
 
   /** What a party adds to a chain's constraints by being in it. */
-  constraintsOf(party: Party): bigint {
+  constraintsOf(party: Party): SmallSet {
     return entry(this.#constraintsByParty, party, () =>
-      party.patterns.reduce(
-        (bits, pattern) => bits | (this.#bansByPattern.get(pattern) ?? 0n),
-        1n << BigInt(this.policy.tenants.indexOf(party.tenant)),
-      ),
+      this.#none.with(party.patterns.flatMap((pattern) => this.#constraintsByPattern.get(pattern) ?? [])),
     )
   }
 
@@ -76,37 +86,25 @@ export class CallGraph {
     const { node, hops, constraints } = position
     const { maxHops, maxCallsPerChain } = this.policy.limits
     // Hops matter only in these ways: no ticket, room for another, tools only, and no budget left.
-    const stage = hops === 0 ? 0n : hops > maxCallsPerChain ? 3n : hops < maxHops ? 1n : 2n
+    const stage = hops === 0 ? 0 : hops > maxCallsPerChain ? 3 : hops < maxHops ? 1 : 2
     const known = entry(this.#byPosition, node, () => new Map())
-    return entry(known, (constraints << 2n) | stage, () => {
-      if (stage === 3n) return this.#intern([])
+    return entry(known, constraints.id * 4 + stage, () => {
+      if (stage === 3) return this.#intern([])
       const mayCall = hops === 0 ? ['*'] : this.#mayCallOf(node)
-      const question = [node.party.name, stage, constraints, ...mayCall].join('\n')
+      const question = [node.party.name, stage, constraints.id, ...mayCall].join('\n')
       return entry(this.#byQuestion, question, () => this.#intern(this.#ask(position, mayCall)))
     })
   }
 
-  #ask({ node: { party, skills }, callers, hops }: Position, mayCall: readonly string[]): CallNode[] {
-    const patterns = mayCall.includes('*') ? rulesOf(this.policy, party).flatMap(({ to }) => to) : mayCall
-    const serving = skills.map(({ id }) => id)
-    const chain: ChainFacts =
-      hops === 0
-        ? { ticket: 'none', hops }
-        : { ticket: 'live', hops, upstream: callers.slice(0, -1), serving, calls: 0 }
-    return unique(unique(patterns).flatMap((pattern) => this.nodesMatching(pattern))).filter((target) => {
-      const decision = decide(this.#loopless, {
-        now: this.now,
-        // This has every check of a send except those on its inputs, which a caller is free to choose.
-        intent: 'manage',
-        caller: party.name,
-        // The issuer decides what a token holds, so a caller with one may hold whatever is needed.
-        scopes: party.identity.oauth ? target.skills.flatMap(({ scopes }) => scopes) : [],
-        chain,
-        target: target.party.name,
-        skill: splitName(target.name).skill,
-      })
-      return !(decision instanceof Refusal)
-    })
+  #ask(position: Position, mayCall: readonly string[]): CallNode[] {
+    const { node, hops } = position
+    const patterns = mayCall.includes('*') ? rulesOf(this.policy, node.party).flatMap(({ to }) => to) : mayCall
+    const mayHop = hops < this.policy.limits.maxHops
+    return unique(unique(patterns).flatMap((pattern) => this.nodesMatching(pattern))).filter(
+      (target) =>
+        (mayHop || target.party.kind === 'server') &&
+        !(decide(this.#loopless, bestCaseFacts(position, target, this.now)) instanceof Refusal),
+    )
   }
 
   #mayCallOf(node: CallNode): string[] {
@@ -120,7 +118,30 @@ export class CallGraph {
   }
 }
 
-function nodesOf(party: Party, { parties }: Policy): CallNode[] {
+/** The facts of a call by a caller that has chosen its token and inputs well. */
+export function bestCaseFacts(
+  { node, callers, hops }: Omit<Position, 'constraints'>,
+  target: CallNode,
+  now: number,
+): Facts {
+  const chain: ChainFacts =
+    hops === 0
+      ? { ticket: 'none', hops }
+      : { ticket: 'live', hops, upstream: callers.slice(0, -1), serving: node.skills.map(({ id }) => id), calls: 0 }
+  return {
+    now,
+    // This has every check of a send except those on its inputs, which a caller is free to choose.
+    intent: 'manage',
+    caller: node.party.name,
+    // The issuer decides what a token holds, so a caller with one may hold whatever is needed.
+    scopes: node.party.identity.oauth ? target.skills.flatMap(({ scopes }) => scopes) : [],
+    chain,
+    target: target.party.name,
+    skill: splitName(target.name).skill,
+  }
+}
+
+function nodesOf(party: Party, { parties }: Policy, wholeAgents?: ReadonlySet<string>): CallNode[] {
   const skills = [...party.skills.values()]
   const whole = { name: party.name, party, skills }
   if (!party.bySkill) return skills.length > 0 ? [whole] : []
@@ -129,7 +150,8 @@ function nodesOf(party: Party, { parties }: Policy): CallNode[] {
   // all the skills of a free-text agent.
   const isPart = (pattern: string) =>
     splitName(pattern).skill !== undefined && !parties.get(splitName(pattern).agent)?.bySkill
-  return skills.filter(({ mayCall }) => [...mayCall].some(isPart)).length > 1 ? [...each, whole] : each
+  const addsUp = skills.filter(({ mayCall }) => [...mayCall].some(isPart)).length > 1
+  return addsUp || (skills.length > 0 && wholeAgents?.has(party.name)) ? [...each, whole] : each
 }
 
 /** The `allow` rules whose `from` matches this caller. */

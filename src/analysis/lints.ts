@@ -5,9 +5,9 @@ import { Refusal } from '../core/refusal.js'
 import { firstBrokenLink, type TestResult } from '../policy/described-call.js'
 import { connects, findRule, holdsFor, otherTenants } from '../policy/lookup.js'
 import type { Party, Policy, PolicyTest, Rule } from '../policy/model.js'
-import { patternsOf } from '../policy/patterns.js'
 import { rulesOf } from './graph.js'
 import type { Reach } from './reach.js'
+import { covers, widerPatterns } from './rule-changes.js'
 
 export interface Lint extends Problem {
   readonly lint:
@@ -42,8 +42,7 @@ export function findLints(policy: Policy, grants: Reach, tests: readonly TestRes
 
   const ruleLints = policy.rules.flatMap((rule): Lint[] => {
     const { id, kind, place, until } = rule
-    if (until <= now)
-      return [lint('expired', place, `${id} ended at ${new Date(until).toISOString()}`, 'remove it, or renew it')]
+    if (until <= now) return [lint('expired', place, `${id} ended at ${rule.untilWritten}`, 'remove it, or renew it')]
     if (kind === 'allow' && !used.has(rule)) return [lint('dead', place, `no chain can use ${id}`, deadFix(rule))]
     const wider = kind === 'never' ? undefined : coveringRule(policy, rule)
     if (wider) return [lint('redundant', place, `${wider.id} already covers ${id}`, 'remove one of them')]
@@ -73,23 +72,25 @@ function usedRules(policy: Policy, grants: Reach, now: number): Set<Rule> {
   const used = new Set<Rule>()
   const rulesByCaller = new Map<Party, Rule[]>()
   const seen = new Set<string>()
-  grants.fromAnyone({
-    onCalls({ node: { party: caller }, callers, constraints }, calls) {
-      const unused = entry(rulesByCaller, caller, () => rulesOf(policy, caller)).filter((rule) => !used.has(rule))
-      const key = `${caller.name} ${calls.id} ${constraints}`
-      if (unused.length === 0 || seen.has(key)) return
-      seen.add(key)
-      for (const rule of unused) {
-        const serves = calls.nodes.some(
-          ({ party, skills }) =>
-            skills.some(({ patterns }) => patterns.some((pattern) => rule.to.includes(pattern))) &&
-            (party !== caller || party.maxVisits > 1) &&
-            holdsFor(caller, party, otherTenants(policy, callers, caller, party), now)(rule),
-        )
-        if (serves) used.add(rule)
-      }
-    },
-  })
+  for (const state of grants.states) {
+    const { callers, constraints } = state
+    const caller = state.node.party
+    const unused = entry(rulesByCaller, caller, () => rulesOf(policy, caller)).filter((rule) => !used.has(rule))
+    if (unused.length === 0) continue
+    const calls = grants.graph.callsFrom(state)
+    const key = `${caller.name} ${calls.id} ${constraints.id}`
+    if (seen.has(key)) continue
+    seen.add(key)
+    for (const rule of unused) {
+      const serves = calls.nodes.some(
+        ({ party, skills }) =>
+          skills.some(({ patterns }) => patterns.some((pattern) => rule.to.includes(pattern))) &&
+          (party !== caller || party.maxVisits > 1) &&
+          holdsFor(caller, party, otherTenants(policy, callers, caller, party), now)(rule),
+      )
+      if (serves) used.add(rule)
+    }
+  }
   return used
 }
 
@@ -101,12 +102,8 @@ function deadFix({ from, to, crossTenant }: Rule): string {
   return "remove it, or check the caller's startsChains, mayCall and scopes, the rule's `for`, and maxHops"
 }
 
-const widerPatterns = (pattern: string) =>
-  pattern === '*' ? ['*'] : [pattern, ...patternsOf(splitName(pattern).agent)]
-
-function covers(wide: Rule, narrow: Rule): boolean {
-  const within = (side: 'from' | 'to') =>
-    narrow[side].every((one) => widerPatterns(one).some((wider) => wide[side].includes(wider)))
+function coversRule(wide: Rule, narrow: Rule): boolean {
+  const within = (side: 'from' | 'to') => narrow[side].every((one) => covers(wide[side], one))
   const asLax = (wide.crossTenant || !narrow.crossTenant) && narrow.for.every((tenant) => wide.for.includes(tenant))
   return asLax && wide.until >= narrow.until && within('from') && within('to')
 }
@@ -115,7 +112,7 @@ function coveringRule(policy: Policy, rule: Rule): Rule | undefined {
   const [from = '', to = ''] = [rule.from[0], rule.to[0]]
   // Of two equal rules, only the later name is redundant.
   const makesRedundant = (other: Rule) =>
-    other !== rule && covers(other, rule) && (other.id < rule.id || !covers(rule, other))
+    other !== rule && coversRule(other, rule) && (other.id < rule.id || !coversRule(rule, other))
   return findRule(policy[rule.kind], widerPatterns(from), widerPatterns(to), makesRedundant)
 }
 

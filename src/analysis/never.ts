@@ -1,4 +1,5 @@
-import type { Policy, Rule } from '../policy/model.js'
+import { unique } from '../core/collections.js'
+import type { Party, Policy, Rule } from '../policy/model.js'
 import { withoutBans } from './graph.js'
 import type { Path } from './path.js'
 import { Reach } from './reach.js'
@@ -10,9 +11,14 @@ export function breachOf(
   now: number,
   grants = new Reach(withoutBans(policy), now),
 ): Path | undefined {
-  const from = new Set(rule.from)
-  const reached = grants.fromAnyone({ watch: ({ patterns }) => patterns.some((pattern) => from.has(pattern)) })
-  const forbidden = new Set(rule.to.flatMap((pattern) => grants.graph.nodesMatching(pattern)))
+  const { graph } = grants
+  const barred = new Set(rule.from.flatMap((pattern) => graph.agentsMatching(pattern)))
+  const forbidden = new Set(rule.to.flatMap((pattern) => graph.nodesMatching(pattern)))
+  // Most rules hold by a wide margin, and proving that takes no search of the whole policy.
+  const within = grants.atMostThrough([...barred])
+  if (!unique([...forbidden].flatMap(({ skills }) => skills)).some(({ name }) => within.has(name))) return undefined
+
+  const { paths } = grants.fromAnyone({ watch: (party: Party) => barred.has(party) })
   // Paths are found shortest first.
-  return [...reached.values()].find(({ node }) => forbidden.has(node))
+  return [...paths.values()].find(({ node }) => forbidden.has(node))
 }

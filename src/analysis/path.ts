@@ -1,4 +1,3 @@
-import { unique } from '../core/collections.js'
 import type { Party, Skill } from '../policy/model.js'
 
 /** Where a call lands: one skill or tool, or all the skills of an agent. */
@@ -27,7 +26,8 @@ export function partsOf(path: Path): Path[] {
 /** The first caller, then each call. */
 export const stepsOf = (path: Path) => partsOf(path).map(({ node, restart }) => ({ name: node.name, restart }))
 
-export const crossesTenants = (path: Path) => unique(partsOf(path).map(({ node }) => node.party.tenant)).length > 1
+export const crossesTenants = ({ before, node }: Path): boolean =>
+  before !== undefined && (before.node.party.tenant !== node.party.tenant || crossesTenants(before))
 
 export const formatPath = (path: Path) =>
   stepsOf(path)

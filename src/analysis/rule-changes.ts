@@ -1,4 +1,6 @@
+import { splitName } from '../core/names.js'
 import type { Policy, Rule } from '../policy/model.js'
+import { patternsOf } from '../policy/patterns.js'
 
 /** The items of each list whose like is not in the other. */
 export function unmatched<T>(before: readonly T[], after: readonly T[], contentOf: (item: T) => string) {
@@ -14,3 +16,10 @@ const contentOf = ({ kind, from, to, crossTenant, for: tenants, until }: Rule) =
 
 /** A rule's name, place and reason make no difference to what it does. */
 export const changedRules = (before: Policy, after: Policy) => unmatched(before.rules, after.rules, contentOf)
+
+/** Every pattern that matches all that this one does. */
+export const widerPatterns = (pattern: string) =>
+  pattern === '*' ? ['*'] : [pattern, ...patternsOf(splitName(pattern).agent)]
+
+export const covers = (patterns: readonly string[], pattern: string) =>
+  widerPatterns(pattern).some((wider) => patterns.includes(wider))

@@ -1,15 +1,20 @@
 import { entry } from '../core/collections.js'
 import type { Party } from '../policy/model.js'
-import type { CallGraph, Calls, Position } from './graph.js'
+import type { CallGraph, Position } from './graph.js'
 import type { CallNode, Path } from './path.js'
+import { SmallSet } from './small-set.js'
 
-const MAX_SEARCH_STATES = 2_000_000
+const MAX_SEARCH_STATES = 4_000_000
 
 /** A position, and one real chain that leads to it. */
 export interface State extends Position {
   readonly path: Path
+  /** The callers that count towards `maxVisits`. */
+  readonly visits: readonly string[]
   /** Whether some caller so far is one that the search is watching. */
   readonly watched: boolean
+  /** Those of its callers' marks. */
+  readonly marks: SmallSet
 }
 
 export type Origin = State | Start
@@ -22,128 +27,204 @@ interface Start {
 
 export interface SearchOptions {
   /** Counts only calls that have such an agent earlier in their chain. */
-  readonly watch?: (caller: Party) => boolean
-  readonly onCalls?: (state: State, calls: Calls) => void
+  readonly watch?: (caller: Party, hops: number) => boolean
+  /** A chain is kept beside a better one as long as that lacks one of its marks. */
+  readonly marksOf?: (caller: Party) => readonly number[]
+  /** A chain is kept beside a better one that has made fewer hops. */
+  readonly everyDepth?: boolean
+  /** Whether this very call is looked for, and not only where it lands. Some chain that can make it is then kept. */
+  readonly wants?: (state: State, node: CallNode) => boolean
+}
+
+export interface Found {
+  /** A shortest path to each node. */
+  readonly paths: Map<CallNode, Path>
+  /** For every chain there is one here that can do all that it can. Shortest first. */
+  readonly states: readonly State[]
 }
 
 /**
- * A shortest path to every node that can be reached, found breadth first over positions, not over paths.
+ * Finds all that can be reached, breadth first over positions, not over paths.
  *
  * Only `maxVisits` depends on the whole path. So a search first ignores who was visited when it compares two
  * ways to a node. If a call was then refused as a loop, and the way that was dropped might have made it, the
  * search runs again telling those ways apart by that agent.
  */
-export function search(graph: CallGraph, origins: readonly Origin[], options: SearchOptions = {}): Map<CallNode, Path> {
+export function search(graph: CallGraph, origins: readonly Origin[], options: SearchOptions = {}): Found {
   const tracked = new Set<string>()
   for (;;) {
     const round = new Round(graph, tracked, options)
     const suspects = round.run(origins)
-    if (suspects.length === 0) return round.found
+    if (suspects.length === 0) return round
     for (const name of suspects) tracked.add(name)
   }
 }
 
-const count = (names: readonly string[], name: string) => names.reduce((sum, one) => sum + (one === name ? 1 : 0), 0)
+function count(names: readonly string[], name: string): number {
+  let found = 0
+  for (const one of names) if (one === name) found++
+  return found
+}
 
-const wouldLoop = ({ callers }: Position, { party }: CallNode) => count(callers, party.name) >= party.maxVisits
+export const wouldLoop = ({ visits }: State, { party }: CallNode) => count(visits, party.name) >= party.maxVisits
 
-class Round {
-  readonly found = new Map<CallNode, Path>()
-  readonly #queue: State[] = []
-  readonly #kept = new Map<CallNode | Party, State[]>()
+/** The state after a call. */
+export function stateAfter(graph: CallGraph, state: State, node: CallNode): State {
+  const { path, hops } = state
+  const callers = [...state.callers, node.party.name]
+  return {
+    node,
+    path: { before: path, node, length: path.length + 1, restart: hops === 0 && path.length > 0 },
+    hops: hops + 1,
+    constraints: state.constraints.union(graph.constraintsOf(node.party)),
+    callers,
+    visits: state.visits === state.callers ? callers : [...state.visits, node.party.name],
+    watched: state.watched,
+    marks: state.marks,
+  }
+}
+
+const NO_MARKS = SmallSet.empty()
+/** The bucket of a state that has no constraints but its own agent's. */
+const OWN = -1
+
+class Round implements Found {
+  readonly paths = new Map<CallNode, Path>()
+  readonly states: State[] = []
+  /** By one of their constraints, so that an agent which serves many tenants compares each chain with only a few. */
+  readonly #kept = new Map<CallNode | Party, Map<number, State[]>>()
   /** For each list of calls in each circumstance, those not yet made. */
   readonly #unmade = new Map<string, readonly CallNode[]>()
   readonly #loops: [State, CallNode][] = []
+  readonly #marks = new Map<Party, SmallSet>()
+  readonly #noMarks: SmallSet
 
   constructor(
     private readonly graph: CallGraph,
     private readonly tracked: ReadonlySet<string>,
     private readonly options: SearchOptions,
-  ) {}
+  ) {
+    this.#noMarks = options.marksOf ? SmallSet.empty() : NO_MARKS
+  }
 
   /** Returns the agents that must be tracked for the result to be exact. */
   run(origins: readonly Origin[]): string[] {
     for (const origin of origins) {
-      const start = { before: undefined, node: origin.node, length: 0, restart: false }
-      this.#offer('path' in origin ? origin : this.#origin(start, origin.hops, false))
+      if ('path' in origin) this.#arrive({ ...origin, marks: this.#noMarks })
+      else this.#offer(this.#origin({ before: undefined, node: origin.node, length: 0, restart: false }, origin.hops))
     }
-    for (const state of this.#queue) this.#expand(state)
+    for (const state of this.states) this.#expand(state)
     return this.#loops
       .filter(([state, node]) => {
         const next = this.#after(state, node)
-        const sooner = state.watched && next.path.length < (this.found.get(node)?.length ?? Number.POSITIVE_INFINITY)
+        const sooner = state.watched && next.path.length < (this.paths.get(node)?.length ?? Number.POSITIVE_INFINITY)
         return sooner || !this.#isCovered(next)
       })
       .map(([, { party }]) => party.name)
+      .concat(this.#wantedLoops())
   }
 
-  #origin(path: Path, hops: number, watched: boolean): State {
+  #origin(path: Path, hops: number, watched = false): State {
     const { node } = path
-    const { party } = node
-    const constraints = this.graph.constraintsOf(party)
-    return { node, path, hops, constraints, callers: [party.name], watched: watched || this.#watches(party) }
+    const callers = [node.party.name]
+    const constraints = this.graph.constraintsOf(node.party)
+    return this.#noting({ node, path, hops, constraints, callers, visits: callers, watched, marks: this.#noMarks })
   }
 
-  #after({ path, callers, hops, constraints, watched }: State, node: CallNode): State {
-    return {
-      node,
-      path: { before: path, node, length: path.length + 1, restart: hops === 0 && path.length > 0 },
-      hops: hops + 1,
-      constraints: constraints | this.graph.constraintsOf(node.party),
-      callers: [...callers, node.party.name],
-      watched: watched || this.#watches(node.party),
-    }
+  #after(state: State, node: CallNode): State {
+    return this.#noting(stateAfter(this.graph, state, node))
   }
 
-  #watches(party: Party): boolean {
-    return this.options.watch?.(party) ?? true
+  /** With what the options say of the state's own agent. */
+  #noting(state: State): State {
+    const { watch, marksOf } = this.options
+    const { party } = state.node
+    const watched = state.watched || (watch?.(party, state.hops) ?? true)
+    const own = marksOf && entry(this.#marks, party, () => this.#noMarks.with(marksOf(party)))
+    const marks = own ? state.marks.union(own) : state.marks
+    return watched === state.watched && marks === state.marks ? state : { ...state, watched, marks }
   }
 
   #expand(state: State): void {
     const calls = this.graph.callsFrom(state)
     if (calls.nodes.length === 0) return
-    this.options.onCalls?.(state, calls)
-    const visits = this.tracked.size > 0 ? state.callers.filter((name) => this.tracked.has(name)).sort() : ''
-    const key = `${calls.id} ${state.hops} ${state.constraints} ${state.watched} ${visits}`
+    const visits = this.tracked.size > 0 ? state.visits.filter((name) => this.tracked.has(name)).sort() : ''
+    const key = `${calls.id} ${state.hops} ${state.constraints.id} ${state.marks.id} ${state.watched} ${visits}`
     const unmade: CallNode[] = []
     for (const node of this.#unmade.get(key) ?? calls.nodes) {
-      const { party } = node
       if (wouldLoop(state, node)) {
         unmade.push(node)
-        const unavoidable = party === state.node.party && party.maxVisits === 1
-        if (!unavoidable && !this.tracked.has(party.name)) this.#loops.push([state, node])
+        if (this.#isAvoidable(state, node)) this.#loops.push([state, node])
         continue
       }
       const next = this.#after(state, node)
-      if (state.watched && !this.found.has(node)) this.found.set(node, next.path)
-      if (party.kind !== 'agent' || !this.#offer(next)) continue
-      if (party.startsChains) this.#offer(this.#origin(next.path, 0, next.watched))
+      if (state.watched && !this.paths.has(node)) this.paths.set(node, next.path)
+      this.#arrive(next)
     }
     this.#unmade.set(key, unmade)
   }
 
+  #arrive(state: State): void {
+    const { kind, startsChains } = state.node.party
+    if (kind === 'agent' && this.#offer(state) && startsChains) this.#offer(this.#origin(state.path, 0, state.watched))
+  }
+
+  /** Whether a way that was dropped might make this looping call. */
+  #isAvoidable(state: State, { party }: CallNode): boolean {
+    return !(party === state.node.party && party.maxVisits === 1) && !this.tracked.has(party.name)
+  }
+
+  #wantedLoops(): string[] {
+    const { wants } = this.options
+    if (!wants) return []
+    const isMissed = (state: State, node: CallNode) =>
+      wouldLoop(state, node) && this.#isAvoidable(state, node) && wants(state, node)
+    return this.states.flatMap((state) =>
+      this.graph.callsFrom(state).nodes.flatMap((node) => (isMissed(state, node) ? node.party.name : [])),
+    )
+  }
+
   #offer(state: State): boolean {
     if (this.#isCovered(state)) return false
-    if (this.#queue.push(state) > MAX_SEARCH_STATES) {
+    if (this.states.push(state) > MAX_SEARCH_STATES) {
       throw new Error(`the policy has over ${MAX_SEARCH_STATES} distinct chain states: lower maxHops or narrow mayCall`)
     }
-    entry(this.#kept, placeOf(state), () => []).push(state)
+    const own = this.graph.constraintsOf(state.node.party).members
+    const bucket = state.constraints.members.findLast((member) => !own.includes(member)) ?? OWN
+    entry(
+      entry(this.#kept, placeOf(state), () => new Map()),
+      bucket,
+      () => [],
+    ).push(state)
     return true
   }
 
   /** Whether the states already kept can do everything that this one can. */
   #isCovered(state: State): boolean {
+    const buckets = this.#kept.get(placeOf(state))
+    if (!buckets) return false
     const handicaps: string[][] = []
-    for (const kept of this.#kept.get(placeOf(state)) ?? []) {
-      const asGood =
-        kept.hops <= state.hops && kept.path.length <= state.path.length && (kept.watched || !state.watched)
-      if (!asGood || (kept.constraints & state.constraints) !== kept.constraints) continue
-      if (this.tracked.size === 0) return true
-      handicaps.push(
-        kept.callers.filter((name) => this.tracked.has(name) && count(kept.callers, name) > count(state.callers, name)),
-      )
+    const { members } = state.constraints
+    for (let at = -1; at < members.length; at++) {
+      for (const kept of buckets.get(at === -1 ? OWN : (members[at] ?? OWN)) ?? []) {
+        if (!this.#isAsGood(kept, state)) continue
+        if (this.tracked.size === 0) return true
+        handicaps.push(
+          kept.visits.filter((name) => this.tracked.has(name) && count(kept.visits, name) > count(state.visits, name)),
+        )
+      }
     }
     return !canHitAll(handicaps, this.graph.policy.limits.maxHops - state.hops)
+  }
+
+  #isAsGood(kept: State, state: State): boolean {
+    return (
+      (this.options.everyDepth ? kept.hops === state.hops : kept.hops <= state.hops) &&
+      kept.path.length <= state.path.length &&
+      (kept.watched || !state.watched) &&
+      kept.constraints.isSubsetOf(state.constraints) &&
+      state.marks.isSubsetOf(kept.marks)
+    )
   }
 }
 

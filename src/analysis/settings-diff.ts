@@ -2,6 +2,7 @@ import { unique } from '../core/collections.js'
 import { credentialsOf, isImpliedBy } from '../policy/identify.js'
 import type { Party, Policy, RateLimit, Requirement, Rule, Skill } from '../policy/model.js'
 import type { Condition, Identity } from '../policy/schema.js'
+import { changedRules, covers, unmatched } from './rule-changes.js'
 
 /** A changed term of access, which a list of who reaches what would not show. */
 export interface Setting {
@@ -51,12 +52,12 @@ export function diffSettings(before: Policy, after: Policy): Setting[] {
   for (const [name, party] of after.parties) {
     const old = before.parties.get(name)
     if (old) diffParty([before, old], [after, party], settings)
-    else if (party.sharedSessions) settings.push(turnedOn(name, 'sharedSessions'))
+    else for (const key of ['public', 'sharedSessions'] as const) if (party[key]) settings.push(turnedOn(name, key))
     for (const [id, skill] of party.skills) {
       const oldSkill = old?.skills.get(id)
       if (oldSkill) diffSkill(oldSkill, skill, settings)
       else {
-        if (old && skill.public) settings.push(turnedOn(skill.name, 'public'))
+        if (skill.public) settings.push(turnedOn(skill.name, 'public'))
         if (skill.outlivesTask) settings.push(turnedOn(skill.name, 'outlivesTask'))
       }
     }
@@ -156,22 +157,21 @@ function implies(was: Condition, is: Condition): boolean {
 
 /** What rules grant today shows as access. This is the rest: when they end, and which guards were changed. */
 function diffRules(before: Policy, after: Policy, into: Setting[]): void {
-  const [old, current] = [before, after].map(({ rules }) => new Map(rules.map((rule) => [rule.id, rule])))
-  const showUntil = (until: number) => (Number.isFinite(until) ? new Date(until).toISOString() : NONE)
+  const { added, removed } = changedRules(before, after)
+  const [old, current] = [removed, added].map((rules) => new Map(rules.map((rule) => [rule.id, rule])))
+  const guards = after.rules.filter(({ kind }) => kind === 'never')
   const showGuard = (rule: Rule | undefined) =>
     rule ? `${showList(rule.from)} never reaches ${showList(rule.to)}` : NONE
-  for (const id of unique([...before.rules, ...after.rules].map((rule) => rule.id))) {
+  for (const id of unique([...removed, ...added].map((rule) => rule.id))) {
     const [was, is] = [old?.get(id), current?.get(id)]
     if (id.startsWith('never.')) {
-      const loosened = () => was !== undefined && (!is || shrunk(was.from, is.from) || shrunk(was.to, is.to))
+      const isKept = (from: string, to: string) => guards.some((one) => covers(one.from, from) && covers(one.to, to))
+      const loosened = () => was !== undefined && !was.from.every((from) => was.to.every((to) => isKept(from, to)))
       comparer(id, was, is, into)('rule', (side) => side, showGuard, loosened)
-    } else if (was && is) {
-      comparer(id, was, is, into)(
-        'until',
-        (side) => side.until,
-        showUntil,
-        (a, b) => (is.kind === 'allow' ? b > a : b < a),
-      )
+    } else if (was && is && was.until !== is.until) {
+      const widens = is.kind === 'allow' ? is.until > was.until : is.until < was.until
+      const [written, rewritten] = [was.untilWritten ?? NONE, is.untilWritten ?? NONE]
+      into.push({ subject: id, what: 'until', before: written, after: rewritten, widens })
     }
   }
 }
@@ -197,12 +197,8 @@ function diffRateLimits(before: Policy, after: Policy, into: Setting[]): void {
       (is.per === 'caller' && was.per === 'tenant')
     )
   }
-  for (const id of unique([...before.rateLimits, ...after.rateLimits].map((limit) => limit.id))) {
-    comparer(id, before, after, into)(
-      'limit',
-      ({ rateLimits }) => rateLimits.find((limit) => limit.id === id),
-      show,
-      loosened,
-    )
+  const { added, removed } = unmatched(before.rateLimits, after.rateLimits, show)
+  for (const id of unique([...removed, ...added].map((limit) => limit.id))) {
+    comparer(id, removed, added, into)('limit', (limits) => limits.find((limit) => limit.id === id), show, loosened)
   }
 }

@@ -9,7 +9,7 @@ import { type AccessFormat, printAccess } from '../output/access.js'
 import { type FormatOptions, formatOptions } from '../output/formats.js'
 import { loadPolicy, partyNamed, policiesOption } from '../policy-source.js'
 
-type Options = FormatOptions<AccessFormat> & { policies: string; compromised?: boolean }
+type Options = FormatOptions<AccessFormat> & { policies: string; compromised?: boolean; midChain?: boolean }
 
 const accessIn = (reached: Map<string, Path>): Access[] => [...reached].map(([target, path]) => accessOf(target, path))
 
@@ -20,7 +20,8 @@ function accessCommand(program: Command, name: string): Command {
 
 export function registerWhoCan(program: Command): void {
   accessCommand(program, 'who-can')
-    .description('list the first callers that can reach a target, and by which path')
+    .description('list the first callers that can reach a target, the agents in mid-chain, and the paths')
+    .option('--mid-chain', 'list the agents in mid-chain in JSON and CSV too')
     .argument('<target>', 'tenant/agent/skill, tenant/agent, tenant/* or "*"')
     .action(async (target: string, options: Options) => {
       const policy = await loadPolicy(options.policies)
@@ -43,7 +44,15 @@ export function registerWhoCan(program: Command): void {
           return path ? accessOf(skill.name, path) : []
         })
       })
-      printAccess(policy, all.sort(byImportance), options.format, `Nobody can reach ${target}.`)
+      // Scripts read each row of JSON and CSV as a first caller's.
+      const withRelays = options.midChain || (options.format !== 'json' && options.format !== 'csv')
+      const relayed = withRelays
+        ? [...reach.relaysTo(new Set(skills.map(({ name }) => name)))].flatMap(([caller, reached]) =>
+            accessIn(reached).map((access) => ({ ...access, caller })),
+          )
+        : undefined
+      const nobody = `Nobody can reach ${target}.`
+      printAccess(policy, all.sort(byImportance), options.format, nobody, relayed?.sort(byImportance))
     })
 }
 

@@ -7,39 +7,68 @@ import { csv, mermaidText, print, printJson, table } from './formats.js'
 
 export type AccessFormat = 'table' | 'csv' | 'mermaid'
 
-export function accessJson({ caller, target, crossing, path }: Access) {
+export const momentText = (moment: number) => new Date(moment).toISOString().replace('.000', '')
+
+export function accessJson({ caller, target, crossing, from, path }: Access) {
   const steps = stepsOf(path)
   const restarts = steps.flatMap(({ restart }, at) => (restart ? [at] : []))
-  return { caller, target, crossing, path: steps.map(({ name }) => name), ...(restarts.length > 0 && { restarts }) }
+  return {
+    caller,
+    target,
+    crossing,
+    from: from && momentText(from),
+    path: steps.map(({ name }) => name),
+    ...(restarts.length > 0 && { restarts }),
+  }
 }
 
+/** `relayed` is access whose `caller` is an agent in mid-chain. */
 export function printAccess(
   policy: Policy,
   all: readonly Access[],
   format: AccessFormat | 'json',
   whenEmpty: string,
+  relayed?: readonly Access[],
 ): void {
   const now = Date.now()
   const rulesOf = ({ path }: Access) =>
     rulesBehind(policy, path, now).map(({ id, place }) => ({ id, at: formatPlace(place) }))
+  const header = ['target', 'crossing', 'scopes', 'rule', 'path']
+  const row = (access: Access) => [
+    access.caller,
+    access.target,
+    access.crossing ? 'yes' : 'no',
+    firstScopes(access.path).join(' '),
+    rulesOf(access)
+      .map(({ id, at }) => `${id} (${at})`)
+      .join(', '),
+    formatPath(access.path),
+  ]
+
   if (format === 'json') {
+    const describe = (access: Access) => ({
+      ...accessJson(access),
+      scopes: firstScopes(access.path),
+      rules: rulesOf(access),
+    })
     printJson(
-      all.map((access) => ({ ...accessJson(access), scopes: firstScopes(access.path), rules: rulesOf(access) })),
+      [...all, ...(relayed ?? [])].map((access, at) => ({
+        ...describe(access),
+        midChain: at >= all.length || undefined,
+      })),
     )
-  } else if (format === 'mermaid') print(mermaid(all))
-  else if (format === 'table' && all.length === 0) print(whenEmpty)
+  } else if (format === 'mermaid') print(mermaid([...all, ...(relayed ?? [])]))
+  else if (format === 'csv' && relayed) {
+    const rows = [
+      ...all.map((one) => [...row(one), 'first caller']),
+      ...relayed.map((one) => [...row(one), 'mid-chain']),
+    ]
+    print(csv(['caller', ...header, 'role'], rows))
+  } else if (format === 'csv') print(csv(['caller', ...header], all.map(row)))
+  else if (all.length === 0) print(whenEmpty)
   else {
-    const rows = all.map((access) => [
-      access.caller,
-      access.target,
-      access.crossing ? 'yes' : 'no',
-      firstScopes(access.path).join(' '),
-      rulesOf(access)
-        .map(({ id, at }) => `${id} (${at})`)
-        .join(', '),
-      formatPath(access.path),
-    ])
-    print((format === 'csv' ? csv : table)(['caller', 'target', 'crossing', 'scopes', 'rule', 'path'], rows))
+    print(table(['caller', ...header], all.map(row)))
+    if (relayed?.length) print(`\n${table(['in mid-chain', ...header], relayed.map(row))}`)
   }
 }
 

@@ -1,7 +1,7 @@
 import type { Access } from '../../analysis/access.js'
 import { type ChangedAccess, gainsAccess, type PolicyDiff } from '../../analysis/diff.js'
 import { formatPath } from '../../analysis/path.js'
-import { accessJson } from './access.js'
+import { accessJson, momentText } from './access.js'
 import { markdownCode, type Rows, table } from './formats.js'
 
 /** Keeps the comment within what a pull request takes. */
@@ -15,11 +15,13 @@ interface Section {
 }
 
 function sections({ gained, lost, changed, settings }: PolicyDiff): Section[] {
-  const header = ['first caller', 'target', 'crossing', 'shortest path']
-  const row = ({ caller, target, crossing, path }: Access) => [
+  const dated = [gained, lost, changed].some((rows) => rows.some(({ from }) => from))
+  const header = ['first caller', 'target', 'crossing', ...(dated ? ['from'] : []), 'shortest path']
+  const row = ({ caller, target, crossing, from, path }: Access) => [
     caller,
     target,
     crossing ? 'yes' : 'no',
+    ...(dated ? [from ? momentText(from) : 'now'] : []),
     formatPath(path),
   ]
   const change = (access: ChangedAccess) => [access.what.join(', ') + (access.widens ? ' (wider)' : ''), ...row(access)]
@@ -66,4 +68,5 @@ export const diffJson = (diff: PolicyDiff) => ({
   lost: diff.lost.map(accessJson),
   changed: diff.changed.map((access) => ({ ...accessJson(access), what: access.what, widens: access.widens })),
   settings: diff.settings,
+  rules: { added: diff.rules.added.map(({ id }) => id), removed: diff.rules.removed.map(({ id }) => id) },
 })

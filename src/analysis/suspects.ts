@@ -1,0 +1,76 @@
+import { entry } from '../core/collections.js'
+import { splitName, tenantOf } from '../core/names.js'
+import type { Party, Policy, Rule } from '../policy/model.js'
+import { changedRules } from './rule-changes.js'
+
+/** What a search of the new policy must tell apart, to miss no chain that the old one would have refused. */
+export interface Suspects {
+  /** The later moments at which a gain may begin. */
+  readonly moments: readonly number[]
+  /** Agents that have lost a skill, so that a send to all their skills needs less. */
+  readonly shrunk: ReadonlySet<string>
+  readonly everyDepth: boolean
+  /** What an agent brings into a chain that the old policy may have held against it, and the new one does not. */
+  marksOf(party: Party): number[]
+}
+
+export function suspectsOf(before: Policy, after: Policy, now: number): Suspects {
+  const { added, removed } = changedRules(before, after)
+  const hasShrunk = ({ kind, name, skills }: Party) =>
+    kind === 'agent' && [...(before.parties.get(name)?.skills.keys() ?? [])].some((id) => !skills.has(id))
+  const shrunk = new Set([...after.parties.values()].filter(hasShrunk).map(({ name }) => name))
+  const shrunkNames = [...shrunk]
+  const reachesShrunk = ({ to }: Rule) => shrunk.size > 0 && meet(to, shrunkNames)
+  const changed = new Set([...added, ...removed, ...[...before.rules, ...after.rules].filter(reachesShrunk)])
+
+  const isAllow = ({ kind }: Rule) => kind === 'allow'
+  const [oldAllows, newAllows] = [before.rules.filter(isAllow), after.rules.filter(isAllow)]
+  const newlyChanged = newAllows.filter((rule) => changed.has(rule))
+  const tenants = new Set<string>()
+  // A gain begins when a ban of the new policy ends, or a grant of the old one whose calls the new one still allows.
+  const moments = new Set(after.rules.flatMap((rule) => (isAllow(rule) ? [] : rule.until)))
+  for (const old of oldAllows) {
+    for (const rule of changed.has(old) ? newAllows : newlyChanged) {
+      if (!meet(old.to, rule.to) || !meet(old.from, rule.from)) continue
+      for (const tenant of rule.for) if (!old.for.includes(tenant)) tenants.add(tenant)
+      if (rule.until > old.until) moments.add(old.until)
+    }
+  }
+
+  const bans = before.rules.filter((rule) => !isAllow(rule) && changed.has(rule))
+  const marks = new Map<string, number[]>()
+  for (const [mark, patterns] of [
+    ...[...tenants].map((name) => [`${name}/*`]),
+    ...bans.map(({ from }) => from),
+  ].entries()) {
+    for (const pattern of patterns) entry(marks, pattern, () => []).push(mark)
+  }
+  return {
+    moments: [...moments].filter((moment) => moment > now && Number.isFinite(moment)),
+    shrunk,
+    everyDepth: (['maxHops', 'maxCallsPerChain'] as const).some((limit) => after.limits[limit] > before.limits[limit]),
+    marksOf: ({ patterns }) => patterns.flatMap((pattern) => marks.get(pattern) ?? []),
+  }
+}
+
+const summaries = new WeakMap<readonly string[], { exact: Set<string>; tenants: Set<string> }>()
+
+function summaryOf(patterns: readonly string[]) {
+  const summary = summaries.get(patterns) ?? {
+    exact: new Set(patterns.map((pattern) => splitName(pattern).agent)),
+    tenants: new Set(patterns.map(tenantOf)),
+  }
+  summaries.set(patterns, summary)
+  return summary
+}
+
+/** Whether some agent or server may be in both lists of patterns, whichever skills they name. */
+function meet(one: readonly string[], other: readonly string[]): boolean {
+  const [a, b] = [summaryOf(one), summaryOf(other)]
+  if (a.exact.has('*') || b.exact.has('*')) return true
+  for (const tenant of a.tenants) {
+    if (b.tenants.has(tenant) && (a.exact.has(`${tenant}/*`) || b.exact.has(`${tenant}/*`))) return true
+  }
+  for (const name of a.exact) if (b.exact.has(name)) return true
+  return false
+}
