@@ -1,15 +1,16 @@
-import { unique } from '../core/collections.js'
 import { formatPlace } from '../core/problem.js'
 import { type Reason, Refusal } from '../core/refusal.js'
 import { earlierLinks, needsLiveWork } from '../policy/chain-checks.js'
 import { decide } from '../policy/decide.js'
-import { outcomeOf } from '../policy/described-call.js'
+import { type DescribedCall, factsOf, outcomeOf } from '../policy/described-call.js'
 import type { Facts } from '../policy/facts.js'
 import type { Policy } from '../policy/model.js'
+import { causeOf, decidingRules } from './deciding-rules.js'
 import { type FailedCheck, failedCheck } from './failed-check.js'
-import { smallestChange } from './remedies.js'
+import { callsAlong, firstRefused } from './path-calls.js'
+import { type Proposal, smallestChange } from './remedies.js'
 
-export interface Explanation {
+export interface Explanation extends Proposal {
   readonly outcome: Reason | 'allow'
   readonly checks: readonly { readonly check: string; readonly result: 'passed' | 'failed' | 'not reached' }[]
   readonly cause: string | undefined
@@ -20,7 +21,8 @@ export interface Explanation {
     readonly source: string
     readonly why: string | undefined
   }[]
-  readonly changes: readonly string[]
+  /** An earlier call at which a described path stops. The outcome, checks and rules are then that call's. */
+  readonly stoppedAt?: { readonly call: number; readonly step: string }
 }
 
 /** A check with `isMade` needs a fact that not every call has, and must not be shown as passed without it. */
@@ -60,24 +62,42 @@ const CHECKS: readonly Check[] = [
   [['webhook_refused'], 'Any webhook is on the allow-list'],
 ]
 
-export function explain(policy: Policy, facts: Facts): Explanation {
+/** A call that was made. Its facts say what is known of its chain. */
+export const explain = (policy: Policy, facts: Facts): Explanation => ({
+  ...judged(policy, facts),
+  ...smallestChange(policy, [facts]),
+})
+
+/** A path that nobody has taken, so its earlier calls have to pass too. */
+export function explainPath(policy: Policy, call: DescribedCall, now: number): Explanation {
+  const earlier = callsAlong(policy, call.path.slice(0, -1), now)
+  const last = factsOf(policy, call, now)
+  const refused = firstRefused(policy, earlier)
+  return {
+    ...judged(policy, refused?.facts ?? last),
+    ...smallestChange(policy, [...earlier, last]),
+    ...(refused && { stoppedAt: { call: refused.call, step: call.path[refused.call] ?? '' } }),
+  }
+}
+
+export const stopNote = ({ stoppedAt, outcome }: Explanation) =>
+  stoppedAt &&
+  `The chain would not get this far: the call to ${stoppedAt.step} is ${outcome}. The checks are those of call ${stoppedAt.call}.`
+
+function judged(policy: Policy, facts: Facts): Omit<Explanation, keyof Proposal> {
   const decision = decide(policy, facts)
   const refusal = decision instanceof Refusal ? decision : undefined
   const failure = refusal && failedCheck(policy, facts, refusal)
   const checks = CHECKS.filter(([, , isMade]) => isMade?.(policy, facts) ?? true)
   const failedAt = failure === undefined ? checks.length : checks.findIndex(([failures]) => failures.includes(failure))
-  const rules =
-    decision instanceof Refusal
-      ? [...policy.rules, ...policy.requirements].filter(({ id }) => id === decision.fields.rule)
-      : unique(decision.rules)
+  const rules = decidingRules(policy, decision)
   return {
     outcome: outcomeOf(decision),
     checks: checks.map(([, check], at) => ({
       check,
       result: at < failedAt ? 'passed' : at === failedAt ? 'failed' : 'not reached',
     })),
-    cause: refusal && (refusal.fields.detail ?? refusal.message),
+    cause: refusal && causeOf(refusal),
     rules: rules.map(({ id, place, why }) => ({ id, at: formatPlace(place), source: place.source.trim(), why })),
-    changes: smallestChange(policy, facts),
   }
 }

@@ -23,20 +23,36 @@ interface Trial {
 /** A change in words, and the trial with it made. Without that, no change to the policy would help. */
 type Remedy = readonly [text: string, next?: Trial]
 
-/** The narrowest changes that together would allow the call. Each is tried out on `decide` before the next. */
-export function smallestChange(policy: Policy, facts: Facts): string[] {
-  const changes: string[] = []
-  let trial: Trial | undefined = { policy, facts }
-  while (trial && changes.length < MAX_CHANGES) {
-    const decision = decide(trial.policy, trial.facts)
-    if (!(decision instanceof Refusal)) break
-    const [text, next]: Remedy = linkRemedy(trial, decision) ?? remedy(trial, decision)
-    if (text.startsWith(NONE)) return [text]
-    changes.push(text)
-    trial = next
-  }
-  return changes
+export interface Proposal {
+  readonly changes: readonly string[]
+  /** The policy with those changes made. */
+  readonly proposed: Policy
 }
+
+/**
+ * The narrowest changes that together would allow each call of a chain, first to last. Each is tried out on `decide`
+ * before the next.
+ */
+export function smallestChange(policy: Policy, calls: readonly Facts[]): Proposal {
+  const changes: string[] = []
+  let proposed = policy
+  for (const [at, facts] of calls.entries()) {
+    let trial: Trial = { policy: proposed, facts }
+    for (;;) {
+      const decision = decide(trial.policy, trial.facts)
+      if (!(decision instanceof Refusal)) break
+      const [text, next]: Remedy = linkRemedy(trial, decision) ?? remedy(trial, decision)
+      if (text.startsWith(NONE)) return { changes: [text], proposed: policy }
+      changes.push(at < calls.length - 1 ? forCall(at + 1, text) : text)
+      proposed = next?.policy ?? proposed
+      if (!next || changes.length === MAX_CHANGES) return { changes, proposed }
+      trial = next
+    }
+  }
+  return { changes, proposed }
+}
+
+const forCall = (call: number, text: string) => `for call ${call} of the chain, ${text}`
 
 function withRules({ policy, facts }: Trial, rules: Rule[]): Trial {
   const [allow, deny, never] = [indexRules(rules, 'allow'), indexRules(rules, 'deny'), indexRules(rules, 'never')]
@@ -57,9 +73,9 @@ const withSkill = (trial: Trial, party: Party, skill: Skill) =>
 /** Where an earlier call of the chain is refused, it is that call that needs the change. */
 function linkRemedy({ policy, facts }: Trial, { reason, fields: { link, ...fields } }: Refusal): Remedy | undefined {
   const earlier = link === undefined ? undefined : earlierLinks(policy, facts)[link - 1]
-  if (!earlier) return undefined
+  if (link === undefined || !earlier) return undefined
   const [text, next] = remedy({ policy, facts: earlier }, new Refusal(reason, fields))
-  const worded = `for call ${link} of the chain, ${text}`
+  const worded = forCall(link, text)
   return next ? [worded, { policy: next.policy, facts }] : [worded]
 }
 
@@ -77,6 +93,8 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
   ]
 
   switch (reason) {
+    case 'unknown_caller':
+      return [`${NONE} a tool makes no calls, so it can only end a path`]
     case 'not_found':
     case 'not_allowed':
       if (failedCheck(policy, facts, refusal) === 'unlisted') return listSkills(trial, target)

@@ -1,11 +1,12 @@
 import { type Command, Option } from 'commander'
 import { auditLines, parseRecord, type ReadRecord } from '../../analysis/audit-reader.js'
-import { type Explanation, explain } from '../../analysis/explain.js'
+import { type Explanation, explain, explainPath, stopNote } from '../../analysis/explain.js'
+import { type NewBreach, newBreaches } from '../../analysis/new-breaches.js'
 import { recordedFacts } from '../../analysis/recorded-facts.js'
 import { readJson } from '../../core/json.js'
 import { Refusal } from '../../core/refusal.js'
 import { oneLine, quote } from '../../core/text.js'
-import { type DescribedCall, factsOf, firstBrokenLink } from '../../policy/described-call.js'
+import { type DescribedCall, factsOf } from '../../policy/described-call.js'
 import { callersOf, ENDINGS, type Ending, type Facts } from '../../policy/facts.js'
 import { skillsNeeded } from '../../policy/lookup.js'
 import type { Policy } from '../../policy/model.js'
@@ -29,7 +30,7 @@ export function registerExplain(program: Command): void {
   program
     .command('explain')
     .description('show each check of a call, the rule that decided, and the smallest change that would allow it')
-    .argument('[path...]', 'the first caller, then each call; the last is judged')
+    .argument('[path...]', 'the first caller, then each call')
     .addOption(policiesOption())
     .addOption(scopesOption("the scopes of the last caller's token"))
     .option('--input <name=value>', 'an input of the last call; may be repeated', (one, all: string[] = []) => [
@@ -60,10 +61,11 @@ export function registerExplain(program: Command): void {
         )
       }
 
-      const explanation = explain(policy, facts)
-      const broken = call && firstBrokenLink(policy, call.path, facts.now)
+      const explanation = call ? explainPath(policy, call, facts.now) : explain(policy, facts)
+      const { proposed, ...shown } = explanation
+      const breaches = newBreaches(policy, proposed, facts.now)
       const notes = [
-        broken && `The chain would not get this far: the call to ${broken.step} is ${broken.reason}.`,
+        stopNote(explanation),
         recorded &&
           recorded.policy !== policy.hash &&
           `It was decided as ${recorded.outcome} under another policy, ${recorded.policy}.`,
@@ -71,9 +73,9 @@ export function registerExplain(program: Command): void {
           recorded.outcome !== explanation.outcome &&
           `It was still refused, as ${recorded.outcome}: ${record?.detail}`,
       ].filter((note) => typeof note === 'string')
-      process.exitCode = explanation.outcome === 'allow' && !broken ? 0 : 1
-      if (options.json) printJson({ ...explanation, recorded, notes })
-      else print(report(call?.path ?? pathOf(facts), explanation, notes))
+      process.exitCode = explanation.outcome === 'allow' ? 0 : 1
+      if (options.json) printJson({ ...shown, breaches, recorded, notes })
+      else print(report(call?.path ?? pathOf(facts), explanation, breaches, notes))
     })
 }
 
@@ -112,6 +114,7 @@ const pathOf = (facts: Facts) => [
 function report(
   path: readonly string[],
   { outcome, checks, cause, rules, changes }: Explanation,
+  breaches: readonly NewBreach[],
   notes: readonly string[],
 ): string {
   const blocks = [
@@ -124,6 +127,7 @@ function report(
     changes.length > 0
       ? ['The smallest change that would allow it:', ...changes.map((change, at) => `  ${at + 1}. ${change}`)]
       : [],
+    breaches.map(({ message }) => message),
   ]
   return blocks
     .filter((lines) => lines.length > 0)

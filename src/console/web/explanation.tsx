@@ -1,9 +1,29 @@
+import { useMemo } from 'preact/hooks'
 import type { Explanation } from '../../analysis/explain.js'
-import { At } from './parts.js'
+import { newBreaches } from '../../analysis/new-breaches.js'
+import type { Policy } from '../../policy/model.js'
+import { At, Notice } from './parts.js'
 
 const MARKS = { passed: '✓', failed: '✗', 'not reached': '·' }
 
-export const Explained = ({ explanation: { checks, cause, rules, changes } }: { explanation: Explanation }) => (
+interface Props {
+  readonly policy: Policy
+  readonly now: number
+  readonly explanation: Explanation
+}
+
+function Breaches({ policy, now, explanation: { changes, proposed } }: Props) {
+  // This searches the whole policy, so it waits for the changes to differ, and not for each key or tick.
+  const expired = policy.rules.filter(({ until }) => until <= now).length
+  const breaches = useMemo(() => newBreaches(policy, proposed, now), [policy, expired, changes.join('\n')])
+  return breaches.map(({ rule, message, why }) => (
+    <Notice key={rule} tone="bad">
+      {message} {why && <q>{why}</q>}
+    </Notice>
+  ))
+}
+
+export const Explained = ({ policy, now, explanation, explanation: { checks, cause, rules, changes } }: Props) => (
   <>
     {rules.length > 0 && <h3>Decided by</h3>}
     {rules.map(({ id, at, why }) => (
@@ -34,6 +54,7 @@ export const Explained = ({ explanation: { checks, cause, rules, changes } }: { 
             <li key={change}>{change}</li>
           ))}
         </ol>
+        <Breaches policy={policy} now={now} explanation={explanation} />
       </>
     )}
   </>

@@ -120,7 +120,7 @@ export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClos
             </Notice>
           )
         )}
-        {explanation && <Explained explanation={explanation} />}
+        {explanation && <Explained policy={policy} now={Date.parse(record.time)} explanation={explanation} />}
         <h3>Record</h3>
         <Terms
           terms={{

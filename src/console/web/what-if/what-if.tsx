@@ -1,8 +1,8 @@
 import { useMemo } from 'preact/hooks'
 import { cardView } from '../../../analysis/cards.js'
-import { explain } from '../../../analysis/explain.js'
+import { explainPath, stopNote } from '../../../analysis/explain.js'
 import { Refusal } from '../../../core/refusal.js'
-import { ENDING_FIX, factsOf, firstBrokenLink, mistakeInEnding } from '../../../policy/described-call.js'
+import { ENDING_FIX, factsOf, mistakeInEnding } from '../../../policy/described-call.js'
 import type { Policy } from '../../../policy/model.js'
 import { Explained } from '../explanation.js'
 import { Card, Empty, Notice, Outcome, Steps, Table } from '../parts.js'
@@ -10,9 +10,10 @@ import { callOf, mistakeIn, type Question } from './question.js'
 import { QuestionForm } from './question-form.js'
 
 function Answer({ policy, question, now }: { policy: Policy; question: Question; now: number }) {
-  const facts = factsOf(policy, callOf(policy, question), now)
-  const explanation = explain(policy, facts)
-  const broken = firstBrokenLink(policy, question.path, now)
+  const call = callOf(policy, question)
+  const facts = factsOf(policy, call, now)
+  const explanation = explainPath(policy, call, now)
+  const stop = stopNote(explanation)
   const card = cardView(policy, { ...facts, skill: undefined })
   return (
     <>
@@ -21,23 +22,25 @@ function Answer({ policy, question, now }: { policy: Policy; question: Question;
           <p class="verdict" role="status">
             <Outcome outcome={explanation.outcome} /> <Steps names={question.path} />
           </p>
-          {broken && (
-            <Notice tone="warn">
-              No chain gets this far: the call to {broken.step} would be refused ({broken.reason}).
-            </Notice>
-          )}
-          <Explained explanation={explanation} />
+          {stop && <Notice tone="warn">{stop}</Notice>}
+          <Explained policy={policy} now={now} explanation={explanation} />
         </div>
       </Card>
       <Card title="Card" note={`What ${facts.caller} is shown of ${facts.target}`}>
         <Table
           head={['Skill or tool', 'Scopes']}
           rows={
-            card instanceof Refusal
+            stop || card instanceof Refusal
               ? []
               : card.skills.map(({ id, scopes }) => [<code key={id}>{id}</code>, scopes.join(' ') || '–'])
           }
-          empty={card instanceof Refusal ? `It is shown nothing (${card.reason}).` : 'Its card lists no skills.'}
+          empty={
+            stop
+              ? 'No chain gets far enough to ask.'
+              : card instanceof Refusal
+                ? `It is shown nothing (${card.reason}).`
+                : 'Its card lists no skills.'
+          }
         />
       </Card>
     </>
@@ -56,7 +59,7 @@ export function WhatIf({ policy, now, question, onChange }: Props) {
   const ending = mistakeInEnding(question)
   return (
     <div class="what-if">
-      <Card title="The call" note="The last one is judged">
+      <Card title="The call" note="Judged up to the first refusal">
         <QuestionForm policy={policy} question={question} onChange={(change) => onChange({ ...question, ...change })} />
       </Card>
       {mistake ? (
