@@ -1,8 +1,10 @@
 // What the gateway and `hopward report` hand to the web interface.
 import type { Findings } from '../analysis/check.js'
+import type { NamedRule } from '../analysis/deciding-rules.js'
 import type { PolicyDiff } from '../analysis/diff.js'
 import type { AuditRecord } from '../audit/audit-record.js'
-import type { Policy } from '../policy/model.js'
+import type { Problem } from '../core/problem.js'
+import type { Policy, Rule } from '../policy/model.js'
 
 /** `GET /api/policy`, serialised with devalue. The policy has no hashes of secrets in it. */
 export interface PolicyData {
@@ -15,9 +17,51 @@ export interface ReportData extends PolicyData {
   readonly generatedAt: number
   /** The path or revision that the policy was read from. */
   readonly source: string
-  /** Each test's `decision` is reduced to its outcome. */
-  readonly findings: Omit<Findings, 'tests'> & { readonly tests: readonly TestOutcome[] }
-  readonly comparison?: { readonly source: string; readonly hash: string; readonly diff: PolicyDiff } | undefined
+  /** `problems` holds every cause of exit code 1. */
+  readonly findings: Omit<Findings, 'tests'> & {
+    readonly tests: readonly TestOutcome[]
+    /** The mistakes that keep other tests from running. */
+    readonly testProblems: readonly Problem[]
+  }
+  readonly comparison?: { readonly source: string; readonly hash: string; readonly changes: ReportChanges } | undefined
+}
+
+export interface ReportChanges extends Pick<PolicyDiff, 'settings' | 'rules'> {
+  readonly gained: readonly ChangeGroup[]
+  readonly lost: readonly ChangeGroup[]
+  readonly changed: readonly ChangeGroup[]
+}
+
+/** Like changes, from the first callers of one tenant to the targets of one tenant. */
+export interface ChangeGroup {
+  readonly callers: string
+  readonly targets: string
+  readonly crossing: boolean
+  /** The later moment from which they hold. */
+  readonly from: number | undefined
+  readonly what: readonly string[]
+  readonly widens: boolean
+  /** More than `rows` has, if the report leaves some out. */
+  readonly count: number
+  readonly rows: readonly ChangeRow[]
+}
+
+export interface ChangeRow {
+  readonly caller: string
+  readonly target: string
+  readonly crossing: boolean
+  readonly steps: readonly string[]
+  /** Under the policy that allows the path: the rules of its last call, and the edited rules of earlier ones. */
+  readonly rules: readonly Rule[]
+  /** Where the other policy stops the path. */
+  readonly refused:
+    | {
+        readonly under: 'old' | 'new'
+        readonly call: number
+        readonly reason: string
+        readonly rule: NamedRule | undefined
+      }
+    | undefined
 }
 
 export interface TestOutcome {
@@ -25,6 +69,9 @@ export interface TestOutcome {
   /** `allow` or a reason. */
   readonly outcome: string
   readonly passed: boolean
+  readonly rules: readonly NamedRule[]
+  /** Why the call is refused. */
+  readonly cause: string | undefined
 }
 
 /** `GET /api/decisions?after=CURSOR` */

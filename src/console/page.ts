@@ -36,6 +36,16 @@ export const LIVE_PAGE = page(
   '<script type="module" src="app.js"></script>',
 )
 
+/** Takes the place of an earlier report, which would pass for the result of a run that failed. */
+export const NO_REPORT_PAGE = `<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<title>Hopward report</title>
+<h1>No report</h1>
+<p>The last run of <code>hopward report</code> failed. Its output says why.</p>
+</html>
+`
+
 /** One file that loads nothing. */
 export function reportPage(data: ReportData): string {
   const script = readAsset('app.js').replace(/<(?=\/script|!--)/gi, '\\x3c')

@@ -1,9 +1,14 @@
+import { existsSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import type { Command } from 'commander'
 import { checkPolicy } from '../../analysis/check.js'
+import { causeOf, decidingRules } from '../../analysis/deciding-rules.js'
 import { diffPolicies } from '../../analysis/diff.js'
-import { reportPage } from '../../console/page.js'
+import type { ReportData } from '../../console/api.js'
+import { NO_REPORT_PAGE, reportPage } from '../../console/page.js'
+import { reportChanges } from '../../console/report-changes.js'
 import { formatProblem, ProblemsError } from '../../core/problem.js'
+import { Refusal } from '../../core/refusal.js'
 import { plural } from '../../core/text.js'
 import { compilePolicy } from '../../policy/compile.js'
 import { outcomeOf } from '../../policy/described-call.js'
@@ -21,21 +26,35 @@ export function registerReport(program: Command): void {
     .action(async ({ policies, out, against }: { policies: string; out: string; against?: string }) => {
       // A slip of the hand must not overwrite a policy.
       if (!/\.html?$/i.test(out)) throw new Error('--out must end in .html')
-      const { policy, problems, testProblems } = compilePolicy(await readPolicyFiles(policies))
-      if (!policy) throw new ProblemsError(problems)
-      const generatedAt = Date.now()
-      const found = checkPolicy(policy, generatedAt)
-      const findings = {
-        ...found,
-        problems: [...testProblems, ...found.problems],
-        tests: found.tests.map(({ test, decision, passed }) => ({ test, outcome: outcomeOf(decision), passed })),
-      }
-      const old = against === undefined ? undefined : await loadVersion(against, policies)
-      const comparison = old && { source: against ?? '', hash: old.hash, diff: diffPolicies(old, policy, generatedAt) }
-      await writeFile(out, reportPage({ policy, generatedAt, source: policies, findings, comparison }))
+      const data = await gather(policies, against).catch(async (error: unknown) => {
+        if (existsSync(out)) await writeFile(out, NO_REPORT_PAGE)
+        throw error
+      })
+      const { policy, findings } = data
+      await writeFile(out, reportPage(data))
       for (const problem of findings.problems) print(formatProblem(problem))
       print(`Wrote ${out}: policy ${policy.hash}, ${plural(findings.problems.length, 'problem')}.`)
       if (findings.problems.length > 0) print('After a fix, `hopward check` runs the same checks without a report.')
       process.exitCode = findings.problems.length > 0 ? 1 : 0
     })
+}
+
+async function gather(source: string, against: string | undefined): Promise<ReportData> {
+  const { policy, problems, testProblems } = compilePolicy(await readPolicyFiles(source))
+  if (!policy) throw new ProblemsError(problems)
+  const now = Date.now()
+  const found = checkPolicy(policy, now)
+  const tests = found.tests.map(({ test, decision, passed }) => ({
+    test,
+    passed,
+    outcome: outcomeOf(decision),
+    rules: decidingRules(policy, decision),
+    cause: decision instanceof Refusal ? causeOf(decision) : undefined,
+  }))
+  const findings = { ...found, tests, testProblems, problems: [...testProblems, ...found.problems] }
+  const data = { policy, generatedAt: now, source, findings }
+  if (against === undefined) return data
+  const old = await loadVersion(against, source)
+  const changes = reportChanges(old, policy, diffPolicies(old, policy, now), now)
+  return { ...data, comparison: { source: against, hash: old.hash, changes } }
 }

@@ -58,7 +58,15 @@ export const Tile = ({
   </div>
 )
 
-export function Table({ head, rows, empty }: { head: string[]; rows: ComponentChildren[][]; empty: string }) {
+interface TableProps {
+  readonly head: readonly string[]
+  readonly rows: readonly ComponentChildren[][]
+  readonly empty: string
+  readonly pageSize?: number
+}
+
+export function Table({ head, rows, empty, pageSize = 500 }: TableProps) {
+  const [page, more] = usePage(rows, pageSize)
   if (rows.length === 0) return <p class="none">{empty}</p>
   return (
     <div class="scroll-x">
@@ -71,7 +79,7 @@ export function Table({ head, rows, empty }: { head: string[]; rows: ComponentCh
           </tr>
         </thead>
         <tbody>
-          {rows.map((cells, row) => (
+          {page.map((cells, row) => (
             <tr key={row}>
               {cells.map((cell, column) => (
                 <td key={head[column]}>{cell}</td>
@@ -80,6 +88,7 @@ export function Table({ head, rows, empty }: { head: string[]; rows: ComponentCh
           ))}
         </tbody>
       </table>
+      {more}
     </div>
   )
 }
@@ -116,21 +125,49 @@ export const PathSteps = ({ path }: { path: Path }) => (
 /** A file and line, without the folders above its own. */
 export const At = ({ place }: { place: string }) => <small title={place}>{place.split('/').slice(-2).join('/')}</small>
 
+/** A rule with its reason. */
+export const RuleAndWhy = ({ rule, children }: Parent<{ rule: Pick<Rule, 'id' | 'place' | 'why'> }>) => (
+  <p class="rule">
+    <RuleName rule={rule} /> {children}
+    {rule.why && <q>{rule.why}</q>}
+  </p>
+)
+
 export const RuleName = ({ rule }: { rule: Pick<Rule, 'id' | 'place'> }) => (
   <span class="rule">
     <code>{rule.id}</code> <At place={formatPlace(rule.place)} />
   </span>
 )
 
-/** The start of a long list, and a button for more of it. */
+/** Says on paper what the hidden controls say on the screen: that this is not everything. */
+export const PartialView = ({ reasons }: { reasons: readonly (string | false | undefined)[] }) =>
+  reasons.some(Boolean) ? (
+    <p class="notice warn print-only">
+      <strong>Partial view.</strong> {reasons.filter(Boolean).join(' ')}
+    </p>
+  ) : null
+
+/** The start of a long list, and a line that says so, on paper too. */
 export function usePage<T>(items: readonly T[], size: number) {
   const [limit, setLimit] = useState(size)
   const more = items.length > limit && (
-    <button type="button" class="more" onClick={() => setLimit(limit + size * 4)}>
-      Show more ({items.length - limit} left)
-    </button>
+    <p class="more">
+      <strong>
+        Only the first {formatCount(limit)} of {formatCount(items.length)} are shown.
+      </strong>
+      {items.length > limit + size * 4 && (
+        <button type="button" onClick={() => setLimit(limit + size * 4)}>
+          Show more
+        </button>
+      )}
+      <button type="button" onClick={() => setLimit(items.length)}>
+        Show all
+      </button>
+    </p>
   )
   return [items.slice(0, limit), more] as const
 }
+
+export const formatCount = (count: number) => count.toLocaleString('en')
 
 export const formatTime = (time: number) => `${new Date(time).toISOString().slice(0, 16).replace('T', ' ')} UTC`

@@ -1,7 +1,7 @@
 import { useRef, useState } from 'preact/hooks'
 import type { AuditRecord } from '../../../audit/audit-record.js'
 import type { Policy } from '../../../policy/model.js'
-import { Empty, Outcome, usePage } from '../parts.js'
+import { Empty, Outcome, PartialView, usePage } from '../parts.js'
 import type { Question } from '../what-if/question.js'
 import { callerIn, outcomeIn, targetIn } from './chain.js'
 import { DecisionPanel } from './decision-panel.js'
@@ -93,6 +93,15 @@ export function DecisionFeed({
             {paused ? 'Resume' : 'Pause'}
           </button>
         </div>
+        <PartialView
+          reasons={[
+            `Only this replica's last ${capacity} decisions are kept.`,
+            words.length > 0 && `Filtered by “${query.trim()}”.`,
+            kind && `Only ${kind === 'allow' ? 'allowed' : 'refused'} calls.`,
+            matching.length < all.length && `${matching.length} of ${all.length} match.`,
+            paused && 'The feed is paused.',
+          ]}
+        />
         {matching.length === 0 ? (
           <Empty title={all.length === 0 ? 'No decisions yet' : 'Nothing matches'}>
             {all.length === 0

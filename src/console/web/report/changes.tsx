@@ -1,71 +1,84 @@
-import type { Access } from '../../../analysis/access.js'
-import type { PolicyDiff } from '../../../analysis/diff.js'
 import { plural } from '../../../core/text.js'
-import type { ReportData } from '../../api.js'
-import { Badge, Card, PathSteps, Table, Tile } from '../parts.js'
+import type { Policy, Rule } from '../../../policy/model.js'
+import type { ReportChanges, ReportData } from '../../api.js'
+import { Badge, Card, formatCount, formatTime, Table, Tile } from '../parts.js'
+import { AccessChanges, countOf, marked } from './access-changes.js'
+import { expiry, ruleCells } from './rules.js'
 
-const HEAD = ['First caller', 'Target', 'Shortest path']
-
-const accessRow = ({ caller, target, crossing, path }: Access) => [
-  <code key="caller">{caller}</code>,
-  <div key="target">
-    <code>{target}</code> {crossing && <Badge tone="cross">crossing</Badge>}
-  </div>,
-  <PathSteps key="path" path={path} />,
-]
-
-const marked = (what: string, widens: boolean) => (
-  <div>
-    {what} {widens && <Badge tone="warn">wider</Badge>}
-  </div>
-)
-
-export function ChangeTiles({ diff: { gained, lost, changed, settings } }: { diff: PolicyDiff }) {
+export function ChangeTiles({ changes: { gained, lost, changed, settings } }: { changes: ReportChanges }) {
   const loosened = settings.filter(({ widens }) => widens).length
   // Every other change of terms follows from a setting, which is counted once.
-  const routes = changed.filter(({ what }) => what.includes('new route')).length
+  const routes = countOf(changed.filter(({ what }) => what.includes('new route')))
   return (
     <>
-      <Tile label="Access gained" tone={gained.length > 0 ? 'warn' : 'plain'} note={`${lost.length} lost`}>
-        {gained.length}
+      <Tile
+        label="Access gained"
+        tone={gained.length > 0 ? 'warn' : 'plain'}
+        note={`${formatCount(countOf(lost))} lost`}
+      >
+        {formatCount(countOf(gained))}
       </Tile>
       <Tile
         label="Other widenings"
-        tone={loosened + routes > 0 ? 'warn' : 'plain'}
+        tone={loosened > 0 || changed.some(({ widens }) => widens) ? 'warn' : 'plain'}
         note={`${plural(loosened, 'setting')}, ${plural(routes, 'new route')}`}
       >
-        {loosened + routes}
+        {formatCount(loosened + routes)}
       </Tile>
     </>
   )
 }
 
-export const Changes = ({ source, hash, diff }: NonNullable<ReportData['comparison']>) => (
-  <>
-    <Card id="changes" title="Access gained" note={`Since ${source} (${hash})`}>
-      <Table head={HEAD} rows={diff.gained.map(accessRow)} empty="Nobody gains access." />
-    </Card>
-    <Card title="Access lost">
-      <Table head={HEAD} rows={diff.lost.map(accessRow)} empty="Nobody loses access." />
-    </Card>
-    <Card title="Access on other terms">
-      <Table
-        head={[...HEAD, 'Change']}
-        rows={diff.changed.map((access) => [...accessRow(access), marked(access.what.join(', '), access.widens)])}
+type Props = NonNullable<ReportData['comparison']> & { readonly policy: Policy; readonly now: number }
+
+/** The edits come first, and then what follows from them. */
+export function Changes({ source, hash, changes, policy, now }: Props) {
+  const { added, removed } = changes.rules
+  const edits = new Map<Rule, string>([
+    ...removed.map((rule) => [rule, 'removed'] as const),
+    ...added.map((rule) => [rule, 'added'] as const),
+  ])
+  const dates = new Map([...removed, ...policy.rules].map(({ until, untilWritten }) => [until, untilWritten]))
+  const dateOf = (time: number) => dates.get(time) ?? formatTime(time)
+  const shared = { edits, dateOf }
+  return (
+    <>
+      <Card id="changes" title="Changed settings" note={`Since ${source} (${hash})`}>
+        <Table
+          head={['Subject', 'Setting', 'Before', 'After']}
+          pageSize={100}
+          rows={changes.settings
+            .toSorted((a, b) => Number(b.widens) - Number(a.widens))
+            .map(({ subject, what, widens, before, after }) => [subject, marked([what], widens), before, after])}
+          empty="No setting has changed."
+        />
+      </Card>
+      <Card title="Changed rules" note="An edited rule is removed and added. A new name or reason alone is no change">
+        <Table
+          head={['Change', 'Rule', 'From', 'To', 'Tenants', 'Reason', 'Until']}
+          pageSize={100}
+          rows={[...edits]
+            .sort(([a], [b]) => a.id.localeCompare(b.id, 'en'))
+            .map(([rule, edit]) => [
+              <Badge key="edit">{edit}</Badge>,
+              ...ruleCells(rule),
+              [rule.crossTenant && 'crossTenant', rule.for.length > 0 && `for ${rule.for.join(', ')}`]
+                .filter(Boolean)
+                .join('; ') || '–',
+              rule.why ?? '–',
+              expiry(rule, now),
+            ])}
+          empty="No allow, deny or never rule has changed."
+        />
+      </Card>
+      <AccessChanges title="Access gained" groups={changes.gained} empty="Nobody gains access." {...shared} />
+      <AccessChanges title="Access lost" groups={changes.lost} empty="Nobody loses access." {...shared} />
+      <AccessChanges
+        title="Access on other terms"
+        groups={changes.changed}
         empty="No route or term has changed."
+        {...shared}
       />
-    </Card>
-    <Card title="Changed settings">
-      <Table
-        head={['Subject', 'Setting', 'Before', 'After']}
-        rows={diff.settings.map(({ subject, what, widens, before, after }) => [
-          subject,
-          marked(what, widens),
-          before,
-          after,
-        ])}
-        empty="No setting has changed."
-      />
-    </Card>
-  </>
-)
+    </>
+  )
+}

@@ -1,0 +1,100 @@
+import type { Policy, Rule } from '../../../policy/model.js'
+import type { ReportData } from '../../api.js'
+import { Badge, Card, formatTime, PathSteps, RuleName, Table } from '../parts.js'
+
+export const crossesTenants = ({ kind, crossTenant, for: others }: Rule) =>
+  kind === 'allow' && (crossTenant || others.length > 0)
+
+const names = (patterns: readonly string[]) => (
+  <ul class="names">
+    {patterns.map((name) => (
+      <li key={name}>{name}</li>
+    ))}
+  </ul>
+)
+
+export const ruleCells = (rule: Rule) => [<RuleName key="rule" rule={rule} />, names(rule.from), names(rule.to)]
+
+export const expiry = ({ until, untilWritten }: Rule, now: number) =>
+  Number.isFinite(until) ? (
+    <span title={`Ends at ${formatTime(until)}`}>
+      {untilWritten ?? formatTime(until)} {until <= now && <Badge>Expired</Badge>}
+    </span>
+  ) : (
+    'No end'
+  )
+
+export const Crossings = ({ rules, now }: { rules: readonly Rule[]; now: number }) => (
+  <Card id="crossings" title="Cross-tenant grants" note="Rules that cross a boundary, or carry another tenant's work">
+    <Table
+      head={['Rule', 'From', 'To', 'Also for', 'Reason', 'Until']}
+      empty="No rule crosses a tenant's boundary."
+      rows={rules.map((rule) => [
+        ...ruleCells(rule),
+        rule.for.join(', ') || '–',
+        rule.why ?? <Badge tone="warn">None given</Badge>,
+        expiry(rule, now),
+      ])}
+    />
+  </Card>
+)
+
+export const Nevers = ({ nevers }: Pick<ReportData['findings'], 'nevers'>) => (
+  <Card id="never" title="Never rules" note="Proved over all chains, by the grants alone">
+    <Table
+      head={['Rule', 'From', 'Must not reach', 'Reason', 'Result']}
+      empty="The policy has no never rules."
+      rows={nevers
+        .toSorted((a, b) => Number(!a.breach) - Number(!b.breach))
+        .map(({ rule, breach }) => [
+          ...ruleCells(rule),
+          rule.why ?? '–',
+          breach ? (
+            <div>
+              <Badge tone="bad">Broken</Badge> <PathSteps path={breach} />
+              <p>
+                <small>
+                  The grants alone would allow this. The gateway still refuses the call, so the map leaves it out.
+                </small>
+              </p>
+            </div>
+          ) : (
+            <Badge tone="good">Proved</Badge>
+          ),
+        ])}
+    />
+  </Card>
+)
+
+/** With `Crossings` and `Nevers`, every rule of the policy. */
+export function OtherRules({ policy: { rules, requirements }, now }: { policy: Policy; now: number }) {
+  const table = (fits: (rule: Rule) => boolean, empty: string) => (
+    <Table
+      head={['Rule', 'From', 'To', 'Reason', 'Until']}
+      empty={empty}
+      rows={rules.filter(fits).map((rule) => [...ruleCells(rule), rule.why ?? '–', expiry(rule, now)])}
+    />
+  )
+  return (
+    <>
+      <Card id="rules" title="Deny rules">
+        {table(({ kind }) => kind === 'deny', 'The policy has no deny rules.')}
+      </Card>
+      <Card title="Require rules" note="Further scopes that a call needs when its inputs match">
+        <Table
+          head={['Rule', 'To', 'Condition and scopes', 'Reason']}
+          empty="The policy has no require rules."
+          rows={requirements.map((rule) => [
+            <RuleName key="rule" rule={rule} />,
+            names(rule.to),
+            <code key="text">{rule.text}</code>,
+            rule.why ?? '–',
+          ])}
+        />
+      </Card>
+      <Card title="Grants within a tenant">
+        {table((rule) => rule.kind === 'allow' && !crossesTenants(rule), 'The policy has no such grants.')}
+      </Card>
+    </>
+  )
+}
