@@ -8,7 +8,14 @@ import { type Block, blockOf } from './blocks.js'
 export interface Call {
   readonly from: Party
   readonly to: Party
+  /** The rules permit it, but no chain from a first caller gets to make it. */
+  readonly idle: boolean
 }
+
+/** One agent's reach. Its path starts at a first caller, which is another agent if this one is in mid-chain. */
+export type Reached = Access & { readonly midChain?: boolean }
+
+const accessIn = (paths: Iterable<[string, Path]>) => [...paths].map(([target, path]) => accessOf(target, path))
 
 /** What the map asks of one policy at one time. Each search is made once, when first needed. */
 export class AccessGraph {
@@ -17,7 +24,7 @@ export class AccessGraph {
   readonly calls: readonly Call[]
   readonly blocks: ReadonlyMap<Party, Block | undefined>
   readonly #reach: Reach
-  readonly #reached = new Map<Party, Map<string, Path>>()
+  readonly #started = new Map<Party, Map<string, Path>>()
 
   constructor(
     readonly policy: Policy,
@@ -27,38 +34,45 @@ export class AccessGraph {
     this.parties = [...policy.parties.values()]
     const denials = policy.rules.filter(({ kind, until }) => kind === 'deny' && now < until)
     this.blocks = new Map(this.parties.map((party) => [party, blockOf(party, denials)]))
-    this.calls = this.parties.flatMap((from) => this.#calledBy(from).map((to) => ({ from, to })))
+    const called = new Map<Party, Set<Party>>()
+    for (const state of this.#reach.states) {
+      const targets = entry(called, state.node.party, () => new Set())
+      for (const { party } of this.#reach.graph.callsFrom(state).nodes) targets.add(party)
+    }
+    this.calls = this.parties.flatMap((from) =>
+      this.#calledBy(from).map((to) => ({ from, to, idle: !called.get(from)?.has(to) })),
+    )
   }
 
-  /** Every skill and tool that it can reach. */
-  outbound(party: Party): Access[] {
-    return [...this.#reachedBy(party)].map(([target, path]) => accessOf(target, path)).sort(byImportance)
+  /** Every skill and tool that it can reach in some chain, and those that it could reach only at best, as hop 1. */
+  outbound(party: Party): { real: Access[]; atBest: Access[] } {
+    const real = new Map(this.#startedBy(party))
+    for (const [{ skills }, path] of this.#reach.fromAnyone({ watch: (caller) => caller === party }).paths) {
+      for (const { name } of skills) if (!real.has(name)) real.set(name, path)
+    }
+    const atBest = [...this.#reach.search(this.#serving(party))].filter(([target]) => !real.has(target))
+    return { real: accessIn(real).sort(byImportance), atBest: accessIn(atBest).sort(byImportance) }
   }
 
-  /** For every agent that can reach it, a shortest path to each skill. */
-  inbound({ skills }: Party): Access[] {
-    if (skills.size === 0) return []
-    return this.parties
-      .flatMap((caller) =>
-        [...skills.values()].flatMap(({ name }) => {
-          const path = this.#reachedBy(caller).get(name)
-          return path ? accessOf(name, path) : []
-        }),
-      )
-      .sort(byImportance)
+  /** As `who-can` lists them: the first callers, and then the agents in mid-chain. */
+  inbound({ skills }: Party): Reached[] {
+    const names = new Set([...skills.values()].map(({ name }) => name))
+    if (names.size === 0) return []
+    const first = this.#reach.firstCallers.flatMap((caller) =>
+      accessIn([...this.#startedBy(caller)].filter(([name]) => names.has(name))),
+    )
+    const relays = [...this.#reach.relaysTo(names)].flatMap(([caller, paths]) =>
+      accessIn(paths).map((access) => ({ ...access, caller, midChain: true })),
+    )
+    return [...first.sort(byImportance), ...relays.sort(byImportance)]
   }
 
   #serving(party: Party): { node: CallNode; hops: 1 }[] {
     return party.kind === 'agent' ? this.#reach.graph.nodesMatching(party.name).map((node) => ({ node, hops: 1 })) : []
   }
 
-  #reachedBy(party: Party): Map<string, Path> {
-    const reach = this.#reach
-    return entry(
-      this.#reached,
-      party,
-      () => new Map([...reach.search(this.#serving(party)), ...reach.from(party.name)]),
-    )
+  #startedBy(party: Party): Map<string, Path> {
+    return entry(this.#started, party, () => this.#reach.from(party.name))
   }
 
   #calledBy(party: Party): Party[] {

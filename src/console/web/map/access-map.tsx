@@ -2,7 +2,7 @@ import { useEffect, useMemo, useRef, useState } from 'preact/hooks'
 import { partsOf } from '../../../analysis/path.js'
 import { errorMessage, plural } from '../../../core/text.js'
 import type { Party, Policy } from '../../../policy/model.js'
-import { Empty } from '../parts.js'
+import { Empty, PartialView } from '../parts.js'
 import { AccessGraph } from './access-graph.js'
 import { Canvas, callKey } from './canvas.js'
 import { type Drawing, draw, SMALL_MAP } from './drawing.js'
@@ -36,13 +36,20 @@ function useLayout(drawing: Drawing) {
 function surroundings(accessGraph: AccessGraph, party: Party) {
   const [outbound, inbound] = [accessGraph.outbound(party), accessGraph.inbound(party)]
   const related = new Set([party.name])
-  for (const { node, before } of [...outbound, ...inbound].flatMap(({ path }) => partsOf(path))) {
+  for (const { node, before } of [...outbound.real, ...inbound].flatMap(({ path }) => partsOf(path))) {
     related.add(node.party.name)
     if (before) related.add(callKey(before.node.party.name, node.party.name))
   }
   for (const { from, to } of accessGraph.calls)
     if (from === party || to === party) related.add(callKey(from.name, to.name))
   return { party, outbound, inbound, related }
+}
+
+function summary({ calls }: AccessGraph): string {
+  const crossing = calls.filter(({ from, to }) => from.tenant !== to.tenant).length
+  const idle = calls.filter((call) => call.idle).length
+  const pairs = `${plural(calls.length, 'permitted caller–target pair')}, ${crossing} across tenants`
+  return idle > 0 ? `${pairs}, ${idle} in no chain` : pairs
 }
 
 export function AccessMap({ policy, now, used }: Props) {
@@ -108,11 +115,21 @@ export function AccessMap({ policy, now, used }: Props) {
       ? 'Too many calls to draw. Choose an agent to see its own.'
       : matches
         ? `${matches.length} of ${accessGraph.parties.length} match.`
-        : `${plural(accessGraph.calls.length, 'permitted caller–target pair')}, ${accessGraph.calls.filter(({ from, to }) => from.tenant !== to.tenant).length} across tenants`
+        : summary(accessGraph)
+  const folded = drawing.boxes.filter(({ party }) => !party).length
+  const omissions = [
+    matches &&
+      `The search for “${query.trim()}” leaves ${matches.length} of ${accessGraph.parties.length} agents and servers.`,
+    around ? hint : chosen && `${chosen.name} is chosen, and what has nothing to do with it is faded.`,
+    folded > 0 &&
+      `Collapsed tenants (${folded} of ${policy.tenants.length}) hide their agents and the calls between those.`,
+    drawing.packed && 'Only calls between tenants are drawn.',
+    of !== drawing && 'The map was still being drawn.',
+  ]
 
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: Escape is heard from the controls inside
-    <div class="card accessGraph" onKeyDown={({ key }) => key === 'Escape' && close()}>
+    <div class="card access-graph" onKeyDown={({ key }) => key === 'Escape' && close()}>
       <div class="toolbar">
         <form
           onSubmit={(event) => {
@@ -146,6 +163,7 @@ export function AccessMap({ policy, now, used }: Props) {
           </button>
         </div>
       </div>
+      <PartialView reasons={omissions} />
       <div class="canvas" ref={frame} aria-busy={of !== drawing}>
         {error ? (
           <Empty title="The map cannot be drawn">{error}</Empty>

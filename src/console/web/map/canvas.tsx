@@ -137,16 +137,18 @@ export function Canvas({ layout, zoom, chosen, related, used, onChoose, onToggle
       {links.map(({ from, to, crossing, calls, line }) => {
         const kind = crossing ? 'crossing' : 'inside'
         const made = used && calls.reduce((sum, call) => sum + (used.get(keyOf(call)) ?? 0), 0)
+        const idle = calls.every((call) => call.idle)
         return (
           <path
             key={callKey(from, to)}
             class={`link ${kind}`}
             d={line}
             marker-end={`url(#arrow-${kind})`}
+            data-idle={idle}
             data-unused={made === 0}
             data-faded={related && !calls.some((call) => related.has(keyOf(call)))}
           >
-            <title>{`${from} → ${to}${made === undefined ? '' : `: ${plural(made, 'call')}`}`}</title>
+            <title>{`${from} → ${to}${idle ? ' (in no chain)' : ''}${made === undefined ? '' : `: ${plural(made, 'call')}`}`}</title>
           </path>
         )
       })}

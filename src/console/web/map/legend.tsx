@@ -24,6 +24,10 @@ export const Legend = ({ live }: { live: boolean }) => (
       <i class="line crossing" />
       Crosses tenants
     </li>
+    <li>
+      <i class="line idle" />
+      Permitted, but in no chain
+    </li>
     {live && (
       <li>
         <i class="line unused" />

@@ -1,29 +1,24 @@
 import { type Access, rulesBehind } from '../../../analysis/access.js'
-import type { Path } from '../../../analysis/path.js'
+import { formatPath } from '../../../analysis/path.js'
 import { entry } from '../../../core/collections.js'
-import { splitName } from '../../../core/names.js'
 import { formatPlace } from '../../../core/problem.js'
 import type { Party } from '../../../policy/model.js'
 import { At, Badge, Notice, PathSteps, RuleName, usePage } from '../parts.js'
-import type { AccessGraph } from './access-graph.js'
+import type { AccessGraph, Reached } from './access-graph.js'
 import type { Block } from './blocks.js'
 import { roleOf } from './drawing.js'
 
 interface ListProps {
   readonly accessGraph: AccessGraph
   readonly title: string
-  readonly list: readonly Access[]
+  readonly list: readonly Reached[]
   readonly by: 'caller' | 'target'
   readonly empty: string
 }
 
 function AccessList({ accessGraph, title, list, by, empty }: ListProps) {
-  const groups = new Map<string, Map<Path, Access>>()
-  for (const access of list)
-    entry(groups, by === 'target' ? access.target : splitName(access.caller).agent, () => new Map()).set(
-      access.path,
-      access,
-    )
+  const groups = new Map<string, Map<string, Reached>>()
+  for (const access of list) entry(groups, access[by], () => new Map()).set(formatPath(access.path), access)
   const [page, more] = usePage([...groups], 20)
   return (
     <section aria-label={title}>
@@ -36,10 +31,11 @@ function AccessList({ accessGraph, title, list, by, empty }: ListProps) {
           <li key={name}>
             <header>
               <strong>{name}</strong>
+              {[...routes.values()].every(({ midChain }) => midChain) && <Badge>mid-chain</Badge>}
               {[...routes.values()].some(({ crossing }) => crossing) && <Badge tone="cross">crossing</Badge>}
             </header>
-            {[...routes.values()].map(({ target, path }) => (
-              <div key={target} class="route">
+            {[...routes].map(([route, { path }]) => (
+              <div key={route} class="route">
                 <PathSteps path={path} />
                 {rulesBehind(accessGraph.policy, path, accessGraph.now).map((rule) => (
                   <RuleName key={rule.id} rule={rule} />
@@ -87,8 +83,8 @@ function Loosenings({ party }: { party: Party }) {
 interface Props {
   readonly accessGraph: AccessGraph
   readonly party: Party
-  readonly outbound: readonly Access[]
-  readonly inbound: readonly Access[]
+  readonly outbound: { readonly real: readonly Access[]; readonly atBest: readonly Access[] }
+  readonly inbound: readonly Reached[]
   readonly onClose: () => void
 }
 
@@ -113,17 +109,26 @@ export const PartyPanel = ({ accessGraph, party, outbound, inbound, onClose }: P
       <AccessList
         accessGraph={accessGraph}
         title="Can reach"
-        list={outbound}
+        list={outbound.real}
         by="target"
-        empty="It can call nothing."
+        empty="It can call nothing in any chain."
       />
       <AccessList
         accessGraph={accessGraph}
         title="Can be reached by"
         list={inbound}
         by="caller"
-        empty="Nobody can call it."
+        empty="Nobody can reach it."
       />
+      {outbound.atBest.length > 0 && (
+        <AccessList
+          accessGraph={accessGraph}
+          title="Permitted, but in no chain"
+          list={outbound.atBest}
+          by="target"
+          empty=""
+        />
+      )}
     </div>
   </aside>
 )
