@@ -107,6 +107,13 @@ export const skillsIn = ({ agents, mcpServers }) =>
 /** Policies as their authors write them, each with one more `deny` rule that it could take. */
 export const cases = fc.noBias(casts.chain((cast) => fc.record({ document: documentOf(cast), deny: denyRule(cast) })))
 
+/** Two unrelated policies about the same agents, and rolls with which to choose what one takes from the other. */
+export const pairs = fc.noBias(
+  casts.chain((cast) =>
+    fc.record({ document: documentOf(cast), donor: documentOf(cast), seed: fc.integer({ min: 0, max: 2 ** 30 }) }),
+  ),
+)
+
 /** Checks the property on the same generated policies in every run. */
 export const forPolicies = (seed, numRuns, property) =>
   fc.assert(

@@ -21,7 +21,7 @@ export const factsOf = (policy, { caller, chain }, call) => ({
   now: NOW,
   intent: 'work',
   caller,
-  scopes: policy.parties.get(caller).identity.oauth ? SCOPES : [],
+  scopes: policy.parties.get(caller)?.identity.oauth ? SCOPES : [],
   chain,
   target: agentOf(call),
   skill: partsOf(call).skill,
@@ -29,8 +29,8 @@ export const factsOf = (policy, { caller, chain }, call) => ({
 })
 
 /** The state after this call, with the skills that it `reached`, or nothing if it is refused. */
-export function take(policy, state, call) {
-  const facts = factsOf(policy, state, call)
+export function take(policy, state, call, changes) {
+  const facts = { ...factsOf(policy, state, call), ...changes }
   if (decide(policy, facts) instanceof Refusal) return undefined
   const { chain, caller, target, skill } = facts
   const party = policy.parties.get(target)
@@ -50,7 +50,7 @@ export function take(policy, state, call) {
 }
 
 /** Every allowed path from this caller, shortest first. Nothing is pruned but a restart that was made before. */
-export function allPaths(policy, first, kindOf = () => '') {
+export function allPaths(policy, first, kindOf = () => '', now = NOW) {
   const calls = callsIn(policy)
   const restarts = new Set()
   const paths = [startAt(first)]
@@ -60,7 +60,7 @@ export function allPaths(policy, first, kindOf = () => '') {
     const key = `${state.caller} ${kindOf(state)}`
     const ways = state.reached && startsChains && !restarts.has(key) ? [state, withoutTicket(state)] : [state]
     restarts.add(key)
-    paths.push(...ways.flatMap((way) => calls.flatMap((call) => take(policy, way, call) ?? [])))
+    paths.push(...ways.flatMap((way) => calls.flatMap((call) => take(policy, way, call, { now }) ?? [])))
   }
   return paths.slice(1)
 }
@@ -75,9 +75,9 @@ export function shortestPaths(policy, first) {
 }
 
 /** Makes each call of a reported path. Gives the last state, or nothing if any call is refused. */
-export const follow = (policy, [first, ...calls]) =>
+export const follow = (policy, [first, ...calls], now = NOW) =>
   calls.reduce(
-    (state, { name, restart }) => state && take(policy, restart ? withoutTicket(state) : state, name),
+    (state, { name, restart }) => state && take(policy, restart ? withoutTicket(state) : state, name, { now }),
     startAt(first.name),
   )
 

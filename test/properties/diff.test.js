@@ -1,0 +1,97 @@
+import fc from 'fast-check'
+import { expect, test, vi } from 'vitest'
+import { diffPolicies, gainsAccess } from '../../dist/analysis/diff.js'
+import { stepsOf } from '../../dist/analysis/path.js'
+import { compilePolicy } from '../../dist/policy/compile.js'
+import { seeded } from './chain-moves.js'
+import { compile, NOW, pairs, SCOPES } from './policies.js'
+import { editsOf, LATER } from './policy-edits.js'
+import { callsIn, firstCallers, follow, startAt, take, tally } from './walk.js'
+
+// These compute without a pause, so a busy machine slows them in proportion.
+vi.setConfig({ testTimeout: 300_000 })
+
+const RUNS = Number(process.env.RUNS ?? 60)
+const EDITS_PER_PAIR = 14
+const INPUTS = [{}, { amount: 1 }, { amount: 51 }, { amount: 101 }, { amount: 201 }]
+const TOKENS = [SCOPES, ...SCOPES.map((lacking) => SCOPES.filter((scope) => scope !== lacking))]
+
+/** Walks every chain of `after` in step with `before`, and gives the first that only `after` allows. */
+function witness(before, after, now) {
+  const calls = callsIn(after)
+  const walks = firstCallers(after).map((first) => [startAt(first), startAt(first)])
+  const tried = new Set()
+  for (const [was, is] of walks) {
+    if (after.parties.get(is.caller).kind === 'server') continue
+    for (const call of calls) {
+      const next = take(after, is, call, { now })
+      // Scopes and inputs bear on a call wherever it stands in a chain, so once is enough.
+      const link = `${is.caller} ${call}`
+      const tokens = after.parties.get(is.caller).identity.oauth ? TOKENS : [[]]
+      if (!next) continue
+      const old = take(before, was, call, { now })
+      if (!old) return next.steps
+      for (const changes of tried.has(link) ? [] : tokens.flatMap((scopes) => INPUTS.map((inputs) => ({ now, scopes, inputs })))) {
+        if (take(after, is, call, changes) && !take(before, was, call, changes)) return [...next.steps, changes]
+      }
+      tried.add(link)
+      walks.push([old, next])
+    }
+  }
+}
+
+function forEditedPolicies(seed, property) {
+  const sound = (document) => compilePolicy([{ name: 'p.json', bytes: Buffer.from(JSON.stringify(document)) }]).policy
+  const check = ({ document, donor, seed }) => {
+    const random = seeded(seed)
+    const original = compile(document)
+    for (let round = 0; round < EDITS_PER_PAIR; round++) {
+      const edited = structuredClone(document)
+      const edits = editsOf(random, edited, structuredClone(donor))
+      const names = Array.from({ length: random.pick([1, 1, 2, 3]) }, () => random.pick(Object.keys(edits)))
+      for (const name of names) edits[name]()
+      const policy = sound(edited)
+      if (!policy) continue
+      property(original, policy, names)
+      property(policy, original, names)
+    }
+  }
+  fc.assert(fc.property(pairs, check), { seed, numRuns: RUNS, endOnFailure: true })
+}
+
+test('whatever the new policy allows and the old one refused is a gain, and each gained route is real', () => {
+  const { count, rarerThan, counts } = tally()
+  forEditedPolicies(Number(process.env.SEED ?? 1), (before, after, edits) => {
+    const diff = diffPolicies(before, after, NOW)
+    const today = witness(before, after, NOW)
+    const found = LATER.reduce((earlier, now) => earlier ?? witness(before, after, now), today)
+    if (found) expect(gainsAccess(diff), `${edits}: ${JSON.stringify(found)}`).toBe(true)
+
+    const routes = diff.changed.filter(({ what }) => what.includes('new route'))
+    for (const { path, from } of [...diff.gained, ...routes]) {
+      const steps = stepsOf(path)
+      expect(follow(after, steps, from), `${edits}: ${JSON.stringify(steps)} ${from}`).toBeDefined()
+    }
+    const bySettings = diff.settings.some(({ widens }) => widens)
+    if (!bySettings && gainsAccess(diff)) expect(found, `${edits} ${JSON.stringify([...diff.gained, ...routes].map(r=>[r.target,stepsOf(r.path)]))}`).toBeDefined()
+    count({
+      nothing: !gainsAccess(diff),
+      onlyLater: found && !today && !bySettings,
+      onlyARoute: found && !bySettings && diff.gained.length === 0,
+      onlyInputs: found?.at(-1).inputs,
+      deep: found?.length > 3 && !bySettings,
+    })
+  })
+  console.log(counts)
+  expect(rarerThan(5)).toEqual([])
+})
+
+test('a rename alone changes nothing', () => {
+  const check = ({ document, seed }) => {
+    const renamed = structuredClone(document)
+    editsOf(seeded(seed), renamed, document).rename()
+    const { rules, ...lists } = diffPolicies(compile(document), compile(renamed), NOW)
+    expect([...Object.values(rules), ...Object.values(lists)].flat()).toEqual([])
+  }
+  fc.assert(fc.property(pairs, check), { seed: 2, numRuns: 60 })
+})

@@ -1,0 +1,67 @@
+// The edits that people make to a policy. Each changes `document`, and may take a value from `donor`.
+import { SCOPES } from './policies.js'
+
+const DATES = [undefined, '2030-06-14', '2030-06-15', '2031-01-01']
+
+/** The moments at which a decision can differ: now, and after each date. */
+export const LATER = ['2030-06-17', '2031-01-03'].map(Date.parse)
+
+export function editsOf({ pick, chance }, document, donor) {
+  const keyOf = (object) => pick(Object.keys(object))
+  const anyOf = (object) => object[keyOf(object)] ?? {}
+  const served = Object.keys(document.agents).filter((name) => document.agents[name].skills.x)
+  const agent = (name = pick(served)) => [document.agents[name], donor.agents[name] ?? document.agents[name]]
+  const skill = () => agent().map(({ skills }) => skills.x)
+  const take = ([ours, theirs], ...keys) => {
+    for (const key of keys) ours[key] = theirs[key]
+  }
+  const rule = (kind) => [anyOf(document[kind]), anyOf(donor[kind])]
+  const rename = (rules) => {
+    const name = keyOf(rules)
+    if (name) rules[`${name}-renamed`] = rules[name]
+    delete rules[name]
+    return rules[`${name}-renamed`] ?? {}
+  }
+  const drop = (kind) => () => delete document[kind][keyOf(document[kind])]
+  const add = (kind) => () => Object.assign(document[kind], { added: structuredClone(pick(Object.values(donor[kind]))) })
+
+  return {
+    'add an allow': add('allow'),
+    'add a deny': add('deny'),
+    'drop an allow': drop('allow'),
+    'drop a deny': drop('deny'),
+    'drop a never': drop('never'),
+    'drop a require': drop('require'),
+    from: () => take(rule('allow'), 'from'),
+    to: () => take(rule('allow'), 'to'),
+    for: () => Object.assign(anyOf(document.allow), { for: chance(0.5) ? document.tenants : [pick(document.tenants)] }),
+    crossTenant: () => Object.assign(anyOf(document.allow), { crossTenant: chance(0.8) }),
+    'until of an allow': () => Object.assign(anyOf(document.allow), { until: pick(DATES) }),
+    'until of a deny': () => Object.assign(anyOf(document.deny), { until: pick(DATES) }),
+    'rename and drop until': () => delete rename(document.allow).until,
+    'hide an allow until tomorrow': () => {
+      const { from, to } = (document.allow.hidden = anyOf(donor.allow))
+      document.deny.hiding = { from, to, until: '2030-06-15' }
+    },
+    'narrow a ban': () => {
+      const [ban] = rule(pick(['deny', 'never']))
+      ban.from &&= [pick(Object.keys(document.agents))]
+    },
+    groups: () => take([document.groups, donor.groups], keyOf(document.groups)),
+    limits: () => take([document.limits, donor.limits], keyOf(document.limits)),
+    maxVisits: () => take(agent(), 'maxVisits'),
+    startsChains: () => Object.assign(agent()[0], { startsChains: true, unsafeRestart: true }),
+    dispatch: () => Object.assign(agent()[0], { dispatch: pick(['by-skill', 'free-text']) }),
+    identity: () => take(agent(keyOf(document.agents)), 'identity', 'scopes'),
+    mayCall: () => take(skill(), 'mayCall'),
+    'scopes of a skill': () => take(skill(), 'scopes'),
+    threshold: () => Object.assign(anyOf(document.require), { when: { amount: { above: pick([50, 200]) } } }),
+    'add a skill': () => Object.assign(agent()[0].skills, { z: { mayCall: ['*'] } }),
+    'add an agent': () => {
+      const identity = { spiffe: 'spiffe://corp.test/new' }
+      const role = chance(0.5) ? { startsChains: true } : { skills: { x: { mayCall: ['*'] } } }
+      document.agents[`${pick(document.tenants)}/new`] = { identity, scopes: SCOPES, ...role }
+    },
+    rename: () => ['allow', 'deny', 'never', 'require'].map((kind) => rename(document[kind])),
+  }
+}
