@@ -1,4 +1,4 @@
-// Times `check`, `diff` and a decision on a large policy. Exits with 1 if one of them misses its target.
+// Measures `check`, `diff`, a reload and a decision on large policies. Exits with 1 if one of them misses its target.
 import { spawnSync } from 'node:child_process'
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { cpus, loadavg, tmpdir } from 'node:os'
@@ -11,6 +11,11 @@ import { factsOf, outcomeOf } from '../dist/policy/described-call.js'
 import { largePolicy, starter, unrelatedRules, worker } from './large-policy.js'
 
 const main = fileURLToPath(new URL('../dist/main.js', import.meta.url))
+const reload = fileURLToPath(new URL('reload.js', import.meta.url))
+const ROUNDS = Number(process.env.ROUNDS ?? 3)
+const COMMANDS = ['check old', 'diff old changed', 'diff old deeper', 'reload old changed']
+const PEAK_MEMORY = `data:text/javascript,import { writeSync } from 'node:fs'
+  process.on('exit', () => writeSync(3, String(process.resourceUsage().maxRSS)))`.replace('\n', ';')
 const sourcesOf = (files) =>
   Object.entries(files).map(([name, data]) => ({
     name,
@@ -31,7 +36,21 @@ function compile(files) {
   return policy
 }
 
-function timeCommands(files) {
+/** The least time in seconds and peak memory in MiB of three runs, each in a new process. */
+function measure(cwd, script, words) {
+  const runs = Array.from({ length: ROUNDS }, () => {
+    const start = performance.now()
+    const { status, output } = spawnSync(process.execPath, ['--import', PEAK_MEMORY, script, ...words], {
+      cwd,
+      stdio: ['ignore', 'ignore', 'inherit', 'pipe'],
+    })
+    if (status !== 0) throw new Error(`${words.join(' ')} ended with ${status}`)
+    return [(performance.now() - start) / 1000, Number(output[3]) / 1024]
+  })
+  return [0, 1].map((at) => Math.min(...runs.map((run) => run[at])))
+}
+
+function measureCommands(files) {
   const changed = structuredClone(files)
   changed['t3.yaml'].allow.opened = { from: ['t3/*'], to: ['t7/*'], crossTenant: true, why: 'Merger' }
   changed['t0.yaml'].deny.closed = { from: ['*'], to: [worker(0, 1)] }
@@ -44,15 +63,7 @@ function timeCommands(files) {
       mkdirSync(join(cwd, folder))
       for (const { name, bytes } of sourcesOf(policy)) writeFileSync(join(cwd, folder, name), bytes)
     }
-    for (const command of ['check old', 'diff old changed', 'diff old deeper']) {
-      const start = performance.now()
-      const { status } = spawnSync(process.execPath, [main, ...command.split(' ')], {
-        cwd,
-        stdio: ['ignore', 'ignore', 'inherit'],
-      })
-      if (status !== 0) throw new Error(`hopward ${command} ended with ${status}`)
-      report(`hopward ${command}`, (performance.now() - start) / 1000, 's', 10)
-    }
+    return COMMANDS.map((command) => measure(cwd, command.startsWith('reload') ? reload : main, command.split(' ')))
   } finally {
     rmSync(cwd, { recursive: true })
   }
@@ -85,7 +96,13 @@ const policy = compile(files)
 const agents = [...policy.parties.values()].filter(({ kind }) => kind === 'agent')
 const skills = agents.reduce((sum, agent) => sum + agent.skills.size, 0)
 console.log(`${agents.length} agents, ${skills} skills, ${policy.tenants.length} tenants, ${policy.rules.length} rules`)
-timeCommands(files)
+const [small, large] = [files, largePolicy(200)].map(measureCommands)
+for (const [at, command] of COMMANDS.entries()) {
+  const [[seconds, memory], [secondsAtTen, memoryAtTen]] = [small[at], large[at]]
+  report(`${command}, ${memory.toFixed(0)} MiB`, seconds, 's', command.startsWith('check') ? 2 : 10)
+  report(`  ten times the agents, ${secondsAtTen.toFixed(1)} s`, secondsAtTen / seconds, '×', 15)
+  report(`  ten times the agents, ${memoryAtTen.toFixed(0)} MiB`, memoryAtTen / memory, '×', 15)
+}
 
 for (const count of [1000, 10_000]) {
   const grown = compile({ ...files, 'unrelated.yaml': unrelatedRules(count) })

@@ -4,9 +4,10 @@ import type { Policy, Rule } from '../policy/model.js'
 import { type Access, accessOf, byImportance } from './access.js'
 import { findOpenings, type Openings } from './openings.js'
 import { formatPath, type Path } from './path.js'
+import { newPreviews } from './previews.js'
 import { Reach } from './reach.js'
 import { changedRules } from './rule-changes.js'
-import { diffSettings, type Setting } from './settings-diff.js'
+import { diffSettings, type Setting, seenOnCards } from './settings-diff.js'
 import { suspectsOf } from './suspects.js'
 
 export interface ChangedAccess extends Access {
@@ -36,6 +37,7 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
   const [opening, closing] = [suspectsOf(oldPolicy, newPolicy, now), suspectsOf(newPolicy, oldPolicy, now)]
   const [gained, lost, opened, closed] = [new Rows(), new Rows(), new Rows(), new Rows()]
   const changed: ChangedAccess[] = []
+  const previews = new Map<string, string[]>()
 
   for (const moment of unique([now, ...opening.moments, ...closing.moments]).sort((a, b) => a - b)) {
     const from = moment === now ? undefined : moment
@@ -58,6 +60,8 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
     }
     listRoutes(opens, gained, opened, from, after)
     listRoutes(closes, lost, closed, from)
+    for (const [agent, skills] of newPreviews(oldPolicy, after.graph, opens))
+      entry(previews, agent, () => []).push(...skills)
   }
 
   const routes = (rows: Rows, what: string, widens: boolean) =>
@@ -68,7 +72,7 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
     changed: [...changed, ...routes(opened, 'new route', true), ...routes(closed, 'route closed', false)].sort(
       byImportance,
     ),
-    settings,
+    settings: [...settings, ...[...previews].map(([agent, skills]) => seenOnCards(agent, unique(skills)))],
     rules: changedRules(oldPolicy, newPolicy),
   }
 }

@@ -98,13 +98,22 @@ export class CallGraph {
 
   #ask(position: Position, mayCall: readonly string[]): CallNode[] {
     const { node, hops } = position
-    const patterns = mayCall.includes('*') ? rulesOf(this.policy, node.party).flatMap(({ to }) => to) : mayCall
     const mayHop = hops < this.policy.limits.maxHops
-    return unique(unique(patterns).flatMap((pattern) => this.nodesMatching(pattern))).filter(
+    return this.#candidates(node.party, mayCall).filter(
       (target) =>
         (mayHop || target.party.kind === 'server') &&
         !(decide(this.#loopless, bestCaseFacts(position, target, this.now)) instanceof Refusal),
     )
+  }
+
+  /** No fewer than the calls that the agent may make while it serves any of its skills. */
+  candidatesOf(agent: Party): CallNode[] {
+    return this.#candidates(agent, unique([...agent.skills.values()].flatMap(({ mayCall }) => [...mayCall])))
+  }
+
+  #candidates(agent: Party, mayCall: readonly string[]): CallNode[] {
+    const patterns = mayCall.includes('*') ? rulesOf(this.policy, agent).flatMap(({ to }) => to) : mayCall
+    return unique(unique(patterns).flatMap((pattern) => this.nodesMatching(pattern)))
   }
 
   #mayCallOf(node: CallNode): string[] {

@@ -42,6 +42,11 @@ const turnedOn = (subject: string, what: string): Setting => ({
   widens: true,
 })
 
+export const seenOnCards = (agent: string, skills: readonly string[]): Setting => ({
+  ...turnedOn(agent, 'newly sees on cards'),
+  after: showList(skills),
+})
+
 export function diffSettings(before: Policy, after: Policy): Setting[] {
   const settings: Setting[] = []
   const limit = comparer('limits', before.limits, after.limits, settings)

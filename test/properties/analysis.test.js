@@ -3,7 +3,7 @@ import { breachOf } from '../../dist/analysis/never.js'
 import { stepsOf } from '../../dist/analysis/path.js'
 import { Reach } from '../../dist/analysis/reach.js'
 import { matches } from './model.js'
-import { compile, forPolicies, NOW, tenantOf } from './policies.js'
+import { compile, forPolicies, NOW, skillsIn, tenantOf } from './policies.js'
 import { agentOf, allPaths, firstCallers, follow, shortestPaths, tally } from './walk.js'
 
 // These compute without a pause, so a busy machine slows them in proportion.
@@ -69,6 +69,28 @@ test('a `never` is reported exactly when the grants alone break it, with a short
     }
   })
   expect(rarerThan(15)).toEqual([])
+})
+
+test('the agents in mid-chain are those through which some path reaches a skill', () => {
+  const { count, rarerThan } = tally()
+  forPolicies(3, 120, (document) => {
+    const policy = compile(document)
+    const walked = new Set()
+    // A restart is a chain of its own, which the walk from that agent covers.
+    for (const { steps, reached } of firstCallers(policy).flatMap((first) => allPaths(policy, first))) {
+      if (steps.some(({ restart }) => restart)) continue
+      for (const agent of agentsOn(steps.slice(1, -1))) for (const skill of reached) walked.add(`${agent} ${skill}`)
+    }
+    const relays = new Reach(policy, NOW).relaysTo(new Set(skillsIn(document).map(({ name }) => name)))
+    const found = [...relays].flatMap(([agent, paths]) => [...paths].map(([skill, path]) => [agent, skill, stepsOf(path)]))
+    expect(found.map(([agent, skill]) => `${agent} ${skill}`)).toEqual(expect.arrayContaining([...walked]))
+    for (const [agent, skill, steps] of found) {
+      expect(follow(policy, steps)?.reached, JSON.stringify(steps)).toContain(skill)
+      expect(agentsOn(steps.slice(1, -1))).toContain(agent)
+      count({ any: true, deep: steps.length > 4 })
+    }
+  })
+  expect(rarerThan(20)).toEqual([])
 })
 
 test('skills that only together may call a free-text agent are found through a send that names none', () => {

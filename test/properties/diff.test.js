@@ -3,10 +3,11 @@ import { expect, test, vi } from 'vitest'
 import { diffPolicies, gainsAccess } from '../../dist/analysis/diff.js'
 import { stepsOf } from '../../dist/analysis/path.js'
 import { compilePolicy } from '../../dist/policy/compile.js'
+import { decide } from '../../dist/policy/decide.js'
 import { seeded } from './chain-moves.js'
 import { compile, NOW, pairs, SCOPES } from './policies.js'
 import { editsOf, LATER } from './policy-edits.js'
-import { callsIn, firstCallers, follow, startAt, take, tally } from './walk.js'
+import { callsIn, factsOf, firstCallers, follow, startAt, take, tally } from './walk.js'
 
 // These compute without a pause, so a busy machine slows them in proportion.
 vi.setConfig({ testTimeout: 300_000 })
@@ -31,11 +32,28 @@ function witness(before, after, now) {
       if (!next) continue
       const old = take(before, was, call, { now })
       if (!old) return next.steps
-      for (const changes of tried.has(link) ? [] : tokens.flatMap((scopes) => INPUTS.map((inputs) => ({ now, scopes, inputs })))) {
+      for (const changes of tried.has(link)
+        ? []
+        : tokens.flatMap((scopes) => INPUTS.map((inputs) => ({ now, scopes, inputs })))) {
         if (take(after, is, call, changes) && !take(before, was, call, changes)) return [...next.steps, changes]
       }
       tried.add(link)
       walks.push([old, next])
+    }
+  }
+}
+
+/** A skill that only `after` shows on a card to an agent without a ticket. */
+function newlyShown(before, after, now) {
+  const shown = (policy, caller, target) =>
+    decide(policy, { ...factsOf(policy, startAt(caller), target), intent: 'card', now }).skills?.map(
+      ({ name }) => name,
+    ) ?? []
+  const names = [...after.parties.keys()]
+  for (const caller of names) {
+    for (const target of names) {
+      const skill = shown(after, caller, target).find((name) => !shown(before, caller, target).includes(name))
+      if (skill) return [caller, 'sees', skill]
     }
   }
 }
@@ -72,8 +90,14 @@ test('whatever the new policy allows and the old one refused is a gain, and each
       const steps = stepsOf(path)
       expect(follow(after, steps, from), `${edits}: ${JSON.stringify(steps)} ${from}`).toBeDefined()
     }
+    const shown = found ?? [NOW, ...LATER].map((now) => newlyShown(before, after, now)).find(Boolean)
+    if (shown) expect(gainsAccess(diff), `${edits}: ${shown}`).toBe(true)
     const bySettings = diff.settings.some(({ widens }) => widens)
-    if (!bySettings && gainsAccess(diff)) expect(found, `${edits} ${JSON.stringify([...diff.gained, ...routes].map(r=>[r.target,stepsOf(r.path)]))}`).toBeDefined()
+    if (!bySettings && gainsAccess(diff))
+      expect(
+        found,
+        `${edits} ${JSON.stringify([...diff.gained, ...routes].map((r) => [r.target, stepsOf(r.path)]))}`,
+      ).toBeDefined()
     count({
       nothing: !gainsAccess(diff),
       onlyLater: found && !today && !bySettings,

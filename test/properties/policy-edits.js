@@ -23,7 +23,8 @@ export function editsOf({ pick, chance }, document, donor) {
     return rules[`${name}-renamed`] ?? {}
   }
   const drop = (kind) => () => delete document[kind][keyOf(document[kind])]
-  const add = (kind) => () => Object.assign(document[kind], { added: structuredClone(pick(Object.values(donor[kind]))) })
+  const add = (kind) => () =>
+    Object.assign(document[kind], { added: structuredClone(pick(Object.values(donor[kind]))) })
 
   return {
     'add an allow': add('allow'),
@@ -40,7 +41,8 @@ export function editsOf({ pick, chance }, document, donor) {
     'until of a deny': () => Object.assign(anyOf(document.deny), { until: pick(DATES) }),
     'rename and drop until': () => delete rename(document.allow).until,
     'hide an allow until tomorrow': () => {
-      const { from, to } = (document.allow.hidden = anyOf(donor.allow))
+      document.allow.hidden = anyOf(donor.allow)
+      const { from, to } = document.allow.hidden
       document.deny.hiding = { from, to, until: '2030-06-15' }
     },
     'narrow a ban': () => {
