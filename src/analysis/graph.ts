@@ -113,7 +113,9 @@ export class CallGraph {
 
   #candidates(agent: Party, mayCall: readonly string[]): CallNode[] {
     const patterns = mayCall.includes('*') ? rulesOf(this.policy, agent).flatMap(({ to }) => to) : mayCall
-    return unique(unique(patterns).flatMap((pattern) => this.nodesMatching(pattern)))
+    const nodes = new Set<CallNode>()
+    for (const pattern of new Set(patterns)) for (const node of this.nodesMatching(pattern)) nodes.add(node)
+    return [...nodes]
   }
 
   #mayCallOf(node: CallNode): string[] {

@@ -1,6 +1,6 @@
 import { entry } from '../core/collections.js'
 import type { Party } from '../policy/model.js'
-import type { CallGraph, Position } from './graph.js'
+import type { CallGraph, Calls, Position } from './graph.js'
 import type { CallNode, Path } from './path.js'
 import { SmallSet } from './small-set.js'
 
@@ -84,6 +84,8 @@ export function stateAfter(graph: CallGraph, state: State, node: CallNode): Stat
   }
 }
 
+/** To make so few again costs less than to remember them. */
+const FEW_CALLS = 3
 const NO_MARKS = SmallSet.empty()
 /** The bucket of a state that has no constraints but its own agent's. */
 const OWN = -1
@@ -148,10 +150,9 @@ class Round implements Found {
   #expand(state: State): void {
     const calls = this.graph.callsFrom(state)
     if (calls.nodes.length === 0) return
-    const visits = this.tracked.size > 0 ? state.visits.filter((name) => this.tracked.has(name)).sort() : ''
-    const key = `${calls.id} ${state.hops} ${state.constraints.id} ${state.marks.id} ${state.watched} ${visits}`
+    const key = calls.nodes.length > FEW_CALLS ? this.#circumstanceOf(state, calls) : undefined
     const unmade: CallNode[] = []
-    for (const node of this.#unmade.get(key) ?? calls.nodes) {
+    for (const node of (key && this.#unmade.get(key)) || calls.nodes) {
       if (wouldLoop(state, node)) {
         unmade.push(node)
         if (this.#isAvoidable(state, node)) this.#loops.push([state, node])
@@ -161,7 +162,12 @@ class Round implements Found {
       if (state.watched && !this.paths.has(node)) this.paths.set(node, next.path)
       this.#arrive(next)
     }
-    this.#unmade.set(key, unmade)
+    if (key) this.#unmade.set(key, unmade)
+  }
+
+  #circumstanceOf(state: State, calls: Calls): string {
+    const visits = state.visits.filter((name) => this.tracked.has(name)).sort()
+    return `${calls.id} ${state.hops} ${state.constraints.id} ${state.marks.id} ${state.watched} ${visits}`
   }
 
   #arrive(state: State): void {
