@@ -10,16 +10,7 @@ import { rulesOf } from './graph.js'
 import type { Reach } from './reach.js'
 
 export interface Lint extends Problem {
-  readonly lint:
-    | 'expired'
-    | 'dead'
-    | 'redundant'
-    | 'untested'
-    | 'unbacked'
-    | 'partial'
-    | 'no-why'
-    | 'unreachable'
-    | 'unread'
+  readonly lint: 'expired' | 'dead' | 'redundant' | 'untested' | 'unbacked' | 'partial' | 'no-why' | 'unreachable'
 }
 
 const lint = (name: Lint['lint'], place: Place, message: string, fix: string): Lint => ({

@@ -22,6 +22,10 @@ export interface AuditRecord {
   readonly chainId?: string | undefined
   readonly traceId: string
   readonly policy: string
+  /** While the policy files do not load: the last good policy, and the first ids of the deny rules added to it. */
+  readonly fallback?:
+    | { readonly lastGood: string; readonly added: readonly string[]; readonly more?: number | undefined }
+    | undefined
   readonly peer?: string | undefined
   /** The subject of the caller's token. */
   readonly subject?: string | undefined

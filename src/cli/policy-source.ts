@@ -1,13 +1,12 @@
-import { execFileSync } from 'node:child_process'
 import { existsSync } from 'node:fs'
 import { relative } from 'node:path'
 import { Option } from 'commander'
-import type { SourceFile } from '../core/files/yaml-file.js'
 import { splitName } from '../core/names.js'
 import { quote, suggest } from '../core/text.js'
 import { compileOrThrow } from '../policy/compile.js'
 import type { Party, Policy } from '../policy/model.js'
-import { isPolicyFile, readPolicyFiles } from '../policy/read.js'
+import { readPolicyFiles } from '../policy/read.js'
+import { filesInGit } from './git-files.js'
 
 /** `hopward init` starts a project off with a single file. */
 export const usualPolicies = () => (!existsSync('policies') && existsSync('policy.yaml') ? 'policy.yaml' : 'policies')
@@ -21,31 +20,6 @@ export const loadPolicy = async (path: string) => compileOrThrow(await readPolic
 export async function loadVersion(source: string, usualPath: string): Promise<Policy> {
   if (existsSync(source)) return loadPolicy(source)
   return compileOrThrow(filesInGit(source.includes(':') ? source : `${source}:./${relative('.', usualPath)}`, source))
-}
-
-function filesInGit(object: string, written: string): SourceFile[] {
-  const git = (...words: string[]) => execFileSync('git', words, { maxBuffer: 256 * 1024 * 1024, stdio: 'pipe' })
-  let id: string
-  try {
-    id = git('rev-parse', '--verify', '--end-of-options', object).toString().trim()
-  } catch {
-    throw new Error(`${quote(written)} is not a path, and git has nothing at ${quote(object)}`)
-  }
-  if (git('cat-file', '-t', id).toString().trim() === 'blob')
-    return [{ name: object, bytes: git('cat-file', 'blob', id) }]
-
-  const files = git('ls-tree', '-z', '--full-tree', id)
-    .toString()
-    .split('\0')
-    .flatMap((line) => {
-      const [, mode, blob, name] = /^(\d+) blob (\w+)\t(.*)$/s.exec(line) ?? []
-      if (!blob || !name || !isPolicyFile(name)) return []
-      if (mode === '120000')
-        throw new Error(`${object}/${name} is a symbolic link: check that revision out, and give its folder`)
-      return [{ name: `${object}/${name}`, bytes: git('cat-file', 'blob', blob) }]
-    })
-  if (files.length === 0) throw new Error(`${object} holds no .yaml, .yml or .json file`)
-  return files
 }
 
 /** The agent or server in a name that a person typed, whose skill, if it has one, is checked too. */

@@ -45,7 +45,12 @@ export interface Decisions {
 export interface Status {
   readonly publicUrl: string
   readonly startedAt: number
-  readonly policy: { readonly hash: string; readonly shadowHash?: string | undefined }
+  readonly policy: {
+    readonly hash: string
+    readonly shadowHash?: string | undefined
+    /** While the files do not load: the last good policy, and the deny rules that were added to it or skipped. */
+    readonly fallback?: Policy['fallback']
+  }
   /** Everything that is reloaded; `policy` is always there. */
   readonly reloads: readonly { readonly what: string; readonly error?: string | undefined }[]
   /** The keys of gateway.yaml that have been edited and need a restart. */

@@ -1,8 +1,9 @@
 import type { AuditRecord } from '../audit/audit-record.js'
 import { unique } from '../core/collections.js'
 import type { Refusal } from '../core/refusal.js'
+import { allWebhooks } from '../policy/entitlements.js'
 import { callersOf, type Facts, hopOf } from '../policy/facts.js'
-import type { Policy } from '../policy/model.js'
+import type { Fallback, Policy } from '../policy/model.js'
 import { matchWebhook, parseWebhook } from '../policy/webhooks.js'
 import { isId } from '../protocols/http/shape.js'
 import type { Progress } from './request.js'
@@ -55,6 +56,7 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
     chainId: ticket?.chainId ?? call?.task?.chainId ?? (facts && request.onward?.chainId),
     traceId,
     policy: policy.hash,
+    fallback: policy.fallback && auditedFallback(policy.fallback),
     peer: wire.peer,
     subject: request.caller?.token?.subject,
     secret: (caller && credentials?.secrets.map(({ digest }) => digest.slice(0, 13)).join(' ')) || undefined,
@@ -64,11 +66,26 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
   }
 }
 
+/** The gateway's log has the whole list. Here it must not swell every record. */
+const MAX_LISTED_DENIES = 20
+
+const auditedFallback = ({ lastGood, added }: Fallback): AuditRecord['fallback'] => ({
+  lastGood,
+  added: added.slice(0, MAX_LISTED_DENIES).map(({ id }) => id.slice(0, 200)),
+  more: added.length > MAX_LISTED_DENIES ? added.length - MAX_LISTED_DENIES : undefined,
+})
+
 function auditedFacts(facts: Facts, policy: Policy): AuditRecord['facts'] {
   // These four have fields of their own in the record.
   const { now: _now, target: _target, skill: _skill, caller, ...rest } = facts
   // The rest of a webhook's URL is often its secret.
-  const shown = (url: string) =>
-    matchWebhook(policy.parties.get(caller)?.webhooks ?? [], url) ?? parseWebhook(url)?.origin ?? ''
+  const shown = (url: string) => {
+    const agent = policy.parties.get(caller)
+    // The narrowest entry lies within every other that covers the URL, so a replay judges it as the URL was judged.
+    const entries = agent
+      ? allWebhooks(agent).sort((a, b) => new URL(b).pathname.length - new URL(a).pathname.length)
+      : []
+    return matchWebhook(entries, url) ?? parseWebhook(url)?.origin ?? ''
+  }
   return rest.webhook ? { ...rest, webhook: shown(rest.webhook) } : rest
 }

@@ -1,15 +1,35 @@
 import { entry, unique } from '../core/collections.js'
 import { tenantOf } from '../core/names.js'
-import { credentialsOf, isImpliedBy } from './identify.js'
+import { credentialsOf } from './identify.js'
+import { checkIdentities } from './identity-clashes.js'
 import type { Merged, Written } from './merge.js'
-import type { Limits, Party, RateLimit, Skill } from './model.js'
+import type { Entitlement, Limits, Party, RateLimit, Skill } from './model.js'
 import { type Names, patternsOf, SERVER_SECTIONS } from './patterns.js'
 import { covers, RESOURCE } from './resources.js'
 import type { Entry, SkillEntry } from './schema.js'
 
 type AnySkill = Partial<SkillEntry & { uri: string; under: string }>
 
-export function compileParties(merged: Merged, names: Names, limits: Limits, rateLimits: readonly RateLimit[]) {
+interface Shared {
+  readonly limits: Limits
+  readonly rateLimits: readonly RateLimit[]
+  readonly entitlements: readonly Entitlement[]
+}
+
+/** Gives the entries whose `from` has one of some patterns, in their order. */
+function finder<T extends { readonly from: readonly string[] }>(entries: readonly T[]) {
+  const index = new Map<string, number[]>()
+  for (const [at, { from }] of entries.entries()) for (const pattern of from) entry(index, pattern, () => []).push(at)
+  return (patterns: readonly string[]) =>
+    unique(patterns.flatMap((pattern) => index.get(pattern) ?? []))
+      .sort((a, b) => a - b)
+      .flatMap((at) => entries[at] ?? [])
+}
+
+const NO_CALLS: ReadonlySet<string> = new Set()
+
+export function compileParties(merged: Merged, names: Names, { limits, rateLimits, entitlements }: Shared) {
+  const [limitsOf, entitlementsOf] = [finder(rateLimits), finder(entitlements)]
   const parties = new Map<string, Party>()
   const byCredential = new Map<string, Party[]>()
 
@@ -17,23 +37,25 @@ export function compileParties(merged: Merged, names: Names, limits: Limits, rat
     const mistake = names.tenantMistake(tenantOf(name))
     if (mistake) file.report(path, ...mistake)
     const patterns = patternsOf(name)
-    const own = rateLimits.filter(({ from }) => patterns.some((pattern) => from.includes(pattern)))
-    return { name, tenant: tenantOf(name), place: file.place(path), patterns, rateLimits: own }
+    const confined = merged.owners.has(file)
+    return { name, tenant: tenantOf(name), place: file.place(path), patterns, confined, rateLimits: limitsOf(patterns) }
   }
 
-  const skillsOf = (party: string, { value: entries, file, path }: Written<Record<string, AnySkill>>, prefix = '') =>
-    Object.entries(entries).map(([key, value]): [string, Skill] => {
+  const skillsOf = (party: string, { value: entries, file, path }: Written<Record<string, AnySkill>>, prefix = '') => {
+    const patterns = patternsOf(party)
+    return Object.entries(entries).map(([key, value]): [string, Skill] => {
       const id = prefix + key
+      const name = `${party}/${id}`
       const uri = value.uri ?? value.under
       const mayCall = names.resolve('target', { value: value.mayCall ?? [], file, path: [...path, key, 'mayCall'] })
       const skill = {
         id,
-        name: `${party}/${id}`,
+        name,
         place: file.place([...path, key]),
-        patterns: [`${party}/${id}`, ...patternsOf(party)],
+        patterns: [name].concat(patterns),
         scopes: value.scopes ?? [],
         public: value.public ?? false,
-        mayCall: new Set(mayCall),
+        mayCall: mayCall.length > 0 ? new Set(mayCall) : NO_CALLS,
         inputs: Object.entries(value.inputs ?? {}),
         requirements: [],
         chainLifetime: value.chainLifetime,
@@ -42,6 +64,7 @@ export function compileParties(merged: Merged, names: Names, limits: Limits, rat
       }
       return [id, skill]
     })
+  }
 
   for (const [name, written] of merged.agents) {
     const { value, file, path } = written
@@ -54,25 +77,21 @@ export function compileParties(merged: Merged, names: Names, limits: Limits, rat
       startsChains: value.startsChains,
       public: value.public || Object.values(value.skills).some((skill) => skill.public),
       webhooks: value.webhooks,
+      entitlements: entitlementsOf(patternsOf(name)),
       bySkill: value.dispatch === 'by-skill',
       maxVisits: value.maxVisits ?? limits.maxVisits,
       sharedSessions: false,
       skills: new Map(skillsOf(name, { value: value.skills, file, path: [...path, 'skills'] })),
     }
     parties.set(name, agent)
-
-    const sharers = unique(credentialsOf(value.identity).flatMap(({ keys }) => keys)).map((key) =>
-      entry(byCredential, key, () => []),
-    )
-    const twin = sharers
-      .flat()
-      .find((other) => isImpliedBy(other.identity, agent.identity) || isImpliedBy(agent.identity, other.identity))
-    if (twin) {
-      const message = `the same credentials would identify both ${name} and ${twin.name}`
-      file.report([...path, 'identity'], message, 'give each of them a credential that the other does not list')
+    for (const key of unique(credentialsOf(value.identity).flatMap(({ keys }) => keys))) {
+      entry(byCredential, key, () => []).push(agent)
     }
-    for (const agents of sharers) agents.push(agent)
   }
+  checkIdentities([...parties.values()], ({ name }, message, fix) => {
+    const written = merged.agents.get(name)
+    written?.file.report([...written.path, 'identity'], message, fix)
+  })
 
   for (const [name, written] of merged.mcpServers) {
     const { value, file, path } = written
@@ -90,6 +109,7 @@ export function compileParties(merged: Merged, names: Names, limits: Limits, rat
       startsChains: false,
       public: [...skills.values()].some((tool) => tool.public),
       webhooks: [],
+      entitlements: [],
       bySkill: true,
       maxVisits: limits.maxVisits,
       sharedSessions: value.sharedSessions,

@@ -37,14 +37,22 @@ export function compileRules(merged: Merged, names: Names): Rule[] {
 }
 
 export function indexRules(rules: readonly Rule[], kind: Rule['kind']): RuleIndex {
-  const index = new Map<string, Map<string, Rule[]>>()
+  const byCaller = new Map<string, number[]>()
+  for (const [at, rule] of rules.entries()) {
+    if (rule.kind === kind) for (const from of rule.from) entry(byCaller, from, () => []).push(at)
+  }
+  // Callers with the same rules share their targets, or a rule between two groups would cost their product.
+  const shared = new Map<string, Map<string, Rule[]>>()
+  const targetsOf = (own: number[]) => entry(shared, own.join(), () => byTarget(own.flatMap((at) => rules[at] ?? [])))
+  return new Map([...byCaller].map(([from, own]) => [from, targetsOf(own)]))
+}
+
+function byTarget(rules: readonly Rule[]): Map<string, Rule[]> {
+  const index = new Map<string, Rule[]>()
   for (const rule of rules) {
-    if (rule.kind !== kind) continue
     const agents = rule.to.map(splitName).filter(({ skill }) => skill !== undefined)
-    const keys = unique([...rule.to, ...agents.map(({ agent }) => someSkillOf(agent))])
-    for (const from of rule.from) {
-      const byTarget = entry(index, from, () => new Map())
-      for (const key of keys) entry(byTarget, key, () => []).push(rule)
+    for (const key of unique([...rule.to, ...agents.map(({ agent }) => someSkillOf(agent))])) {
+      entry(index, key, () => []).push(rule)
     }
   }
   return index
@@ -52,6 +60,7 @@ export function indexRules(rules: readonly Rule[], kind: Rule['kind']): RuleInde
 
 /** Hangs each `require` rule on the skills that it covers, refusing one that could never match. */
 export function compileRequirements(merged: Merged, names: Names, parties: ReadonlyMap<string, Party>): Requirement[] {
+  if (merged.require.size === 0) return []
   const byPattern = new Map<string, Skill[]>()
   for (const party of parties.values()) {
     for (const skill of party.skills.values()) {

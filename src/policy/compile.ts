@@ -1,8 +1,9 @@
 import { compareText } from '../core/collections.js'
 import { type SourceFile, YamlFile } from '../core/files/yaml-file.js'
-import { splitName } from '../core/names.js'
+import { splitName, tenantOf } from '../core/names.js'
 import { type Problem, ProblemsError } from '../core/problem.js'
 import { quote, sha256 } from '../core/text.js'
+import { compileEntitlements } from './compile-entitlements.js'
 import { compileParties } from './compile-parties.js'
 import { compileRequirements, compileRules, indexRules } from './compile-rules.js'
 import { ENDING_FIX, mistakeInEnding } from './described-call.js'
@@ -23,29 +24,35 @@ export interface Compiled {
 }
 
 export function compilePolicy(sources: readonly SourceFile[]): Compiled {
-  const files = sources.map((source) => new YamlFile(source))
+  const files = sources.filter(({ fault }) => !fault).map((source) => new YamlFile(source))
+  const faults = sources.flatMap(({ name, fault }) =>
+    fault ? [{ file: name, line: 1, column: 1, source: '', ...fault }] : [],
+  )
   // Names in a file that cannot be parsed are unknown, and every use of them would be reported.
   if (files.some((file) => file.data === undefined)) {
-    return { policy: undefined, problems: takeProblems(files), testProblems: [] }
+    return { policy: undefined, problems: [...faults, ...takeProblems(files)], testProblems: [] }
   }
 
   const merged = mergeFiles(files)
   const names = new Names(merged)
   names.checkGroups()
-  checkTenantFiles(merged, names)
   const limits = { ...DEFAULT_LIMITS, ...merged.limits }
   const rateLimits = compileRateLimits(merged, names)
-  const { parties, byCredential } = compileParties(merged, names, limits, rateLimits)
+  const entitlements = compileEntitlements(merged, names)
+  const { parties, byCredential } = compileParties(merged, names, { limits, rateLimits, entitlements })
   const rules = compileRules(merged, names)
   const requirements = compileRequirements(merged, names, parties)
-  const problems = takeProblems(files)
+  checkTenantFiles(merged, names, limits, rules)
+  const problems = [...faults, ...takeProblems(files)]
   const tests = compileTests(merged, names)
   const testProblems = takeProblems(files)
   if (problems.length > 0) return { policy: undefined, problems, testProblems }
 
+  // A tenant file's name is part of what it means.
+  const content = files.map((file) => (merged.owners.has(file) ? [merged.owners.get(file), file.data] : file.data))
   const policy: Policy = {
     // Of the content, not the bytes: comments and line endings do not make a new policy.
-    hash: Buffer.from(sha256(JSON.stringify(files.map((file) => file.data))), 'base64url').toString('hex', 0, 8),
+    hash: Buffer.from(sha256(JSON.stringify(content)), 'base64url').toString('hex', 0, 8),
     tenants: [...merged.tenants],
     limits,
     parties,
@@ -56,6 +63,8 @@ export function compilePolicy(sources: readonly SourceFile[]): Compiled {
     never: indexRules(rules, 'never'),
     requirements,
     rateLimits,
+    entitlements,
+    groups: new Map([...merged.groups].map(([name, { value }]) => [name, value])),
     tests,
   }
   return { policy, problems, testProblems }
@@ -81,6 +90,14 @@ function compileTests(merged: Merged, names: Names): PolicyTest[] {
       else if (at < value.path.length - 1 && merged.mcpServers.has(splitName(step).agent)) {
         report('a tool makes no calls, so it can only end a path')
       }
+    }
+    const owner = merged.owners.get(file)
+    if (owner !== undefined && !value.path.some((step) => tenantOf(step) === owner)) {
+      file.report(
+        path,
+        `this file is tenant ${owner}'s, and this test names nothing in that tenant`,
+        'move it to a root file',
+      )
     }
     const ending = mistakeInEnding(value)
     if (ending) file.report([...path, 'ended'], ending, ENDING_FIX)

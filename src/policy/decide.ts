@@ -11,6 +11,7 @@ import {
   pastLimits,
   servingNow,
 } from './chain-checks.js'
+import { heldAt, ownCountAt } from './entitlements.js'
 import { callersOf, type Facts, INTENTS } from './facts.js'
 import { hasType, matches } from './inputs.js'
 import { findBan, findRule, holdsFor, isVisible, otherTenants, skillsNeeded } from './lookup.js'
@@ -77,7 +78,7 @@ function judge(call: Call, skills: readonly Skill[], earlierRules = recheckLinks
     banned(call, 'never', skills) ??
     badInput(call, skills) ??
     missingScope(call, skills) ??
-    refusedWebhook(call) ??
+    refusedWebhook(call, skills) ??
     new Allow(facts, target, skills, rules, earlierRules)
   )
 }
@@ -209,26 +210,43 @@ function badInput({ facts }: Call, skills: readonly Skill[]): Refusal | undefine
   return undefined
 }
 
-function missingScope({ facts, caller }: Call, skills: readonly Skill[]): Refusal | undefined {
-  const held = caller.identity.oauth ? facts.scopes : caller.scopes
-  const lacks = (scope: string) => !held.includes(scope)
+function missingScope({ facts, caller, target }: Call, skills: readonly Skill[]): Refusal | undefined {
   const needed: string[] = []
+  const lacking: string[] = []
   let rule: string | undefined
   for (const skill of skills) {
-    needed.push(...skill.scopes)
+    if (skill.scopes.length + skill.requirements.length === 0) continue
+    const held = caller.identity.oauth ? facts.scopes : heldAt(caller, 'scopes', target, skill)
+    const need = (scopes: readonly string[]) => {
+      const before = lacking.length
+      for (const scope of scopes) {
+        needed.push(scope)
+        if (!held.includes(scope)) lacking.push(scope)
+      }
+      return lacking.length > before
+    }
+    need(skill.scopes)
     if (facts.intent !== 'work') continue
     for (const { id, when, scopes } of skill.requirements) {
-      if (!when.every(([input, condition]) => matches(facts.inputs?.[input] ?? 0, condition))) continue
-      needed.push(...scopes)
-      if (scopes.some(lacks)) rule ??= id
+      if (when.every(([input, condition]) => matches(facts.inputs?.[input] ?? 0, condition)) && need(scopes))
+        rule ??= id
     }
   }
-  if (!needed.some(lacks)) return undefined
-  const scopes = unique(needed)
-  return new Refusal('missing_scope', { rule, scopes, message: `Missing scope: ${scopes.filter(lacks).join(' ')}.` })
+  if (lacking.length === 0) return undefined
+  const missing = unique(lacking).join(' ')
+  const refusal = { rule, scopes: unique(needed), message: `Missing scope: ${missing}.` }
+  if (caller.identity.oauth || ownCountAt(caller, target)) return new Refusal('missing_scope', refusal)
+  return new Refusal('missing_scope', { ...refusal, detail: unentitled(caller, target, missing) })
 }
 
-function refusedWebhook({ facts: { webhook }, caller }: Call): Refusal | undefined {
-  if (webhook === undefined || matchWebhook(caller.webhooks, webhook) !== undefined) return undefined
-  return new Refusal('webhook_refused', { detail: `the URL is not under the webhooks of ${caller.name}` })
+function refusedWebhook({ facts: { webhook }, caller, target }: Call, skills: readonly Skill[]): Refusal | undefined {
+  if (webhook === undefined) return undefined
+  if (skills.every((skill) => matchWebhook(heldAt(caller, 'webhooks', target, skill), webhook))) return undefined
+  const detail = ownCountAt(caller, target)
+    ? `the URL is not under the webhooks of ${caller.name}`
+    : unentitled(caller, target, 'this webhook')
+  return new Refusal('webhook_refused', { detail })
 }
+
+const unentitled = (caller: Party, target: Party, what: string) =>
+  `${caller.name} lacks ${what} at ${target.name}: what a tenant file gives counts only in its own tenant. Grant it under entitlements, in ${target.tenant}.tenant.yaml or a root file`

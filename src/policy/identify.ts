@@ -24,6 +24,8 @@ export const ANONYMOUS: Caller = {
     startsChains: false,
     public: false,
     webhooks: [],
+    confined: false,
+    entitlements: [],
     bySkill: false,
     maxVisits: 0,
     sharedSessions: false,

@@ -1,9 +1,12 @@
 import { z } from 'zod'
+import { entry } from '../core/collections.js'
 import { closed, list, orEmpty, section } from '../core/files/fields.js'
 import type { Path } from '../core/files/schema-issues.js'
 import type { YamlFile } from '../core/files/yaml-file.js'
+import { SIMPLE_NAME } from '../core/names.js'
 import { formatPlace } from '../core/problem.js'
 import { quote } from '../core/text.js'
+import { isTenantFileName, tenantFileName, tenantInName } from './file-names.js'
 import {
   type Entry,
   type LimitsEntry,
@@ -36,9 +39,14 @@ export type Merged = { readonly [Name in SectionName]: Map<string, Written<Entry
 
 export const GROUP = 'group:'
 
+/** What a tenant file's group or rule is called beside those of other files. */
+export const ownName = (name: string, owner: string | undefined) => (owner === undefined ? name : `${name}@${owner}`)
+
+const RULE_SECTIONS = ['allow', 'require', 'entitlements', 'deny', 'never', 'rateLimits'] as const
 const SECTION_NAMES = Object.keys(SECTIONS) as SectionName[]
 const TOP_LEVEL = ['$schema', 'version', 'tenant', 'tenants', 'limits', ...SECTION_NAMES, 'tests']
 const anyMapping = section(z.string(), z.unknown())
+const anyList = list(z.unknown())
 const knownKeys = closed(Object.fromEntries(TOP_LEVEL.map((key) => [key, z.unknown().optional()])))
 
 /** Reads entry by entry, so that one mistake does not hide the others. */
@@ -54,6 +62,7 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
     mcpServers: new Map(),
     allow: new Map(),
     require: new Map(),
+    entitlements: new Map(),
     deny: new Map(),
     never: new Map(),
     rateLimits: new Map(),
@@ -62,6 +71,11 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
   let versioned = false
 
   for (const file of files) {
+    const owner = tenantInName(file.name)
+    if (owner !== undefined) merged.owners.set(file, owner)
+  }
+  // Root files first, so that a clash is the tenant file's mistake.
+  for (const file of [...files.filter((one) => !merged.owners.has(one)), ...merged.owners.keys()]) {
     const define = (kind: string, name: string, path: Path) => {
       const earlier = defined.get(`${kind} ${name}`)
       if (!earlier) return Boolean(defined.set(`${kind} ${name}`, { file, path }))
@@ -85,38 +99,73 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
       versioned = true
       file.read(version, top.version, ['version'])
     }
-    const owner = file.read(tenantName.optional(), top.tenant, ['tenant'])
-    if (owner !== undefined) {
-      merged.owners.set(file, owner)
-      merged.tenants.add(owner)
-      for (const key of ['tenants', 'limits']) {
-        if (top[key]) file.report([key], `a tenant's own file cannot set ${key}`, 'move it to a file without `tenant`')
+    const owner = merged.owners.get(file)
+    const stated = file.read(tenantName.optional(), top.tenant, ['tenant'])
+    if (owner !== undefined) declareOwner(file, owner, stated, merged.tenants)
+    else {
+      if (stated !== undefined) {
+        merged.tenants.add(stated)
+        const fix = `rename the file to ${tenantFileName(stated, file.name)}`
+        file.report(['tenant'], "only its name makes a file a tenant's own", fix)
+      }
+      for (const [at, tenant] of (file.read(list(tenantName), top.tenants, ['tenants']) ?? []).entries()) {
+        if (define('tenant', tenant, ['tenants', at])) merged.tenants.add(tenant)
+      }
+      for (const [name, value] of Object.entries(file.read(orEmpty(limits), top.limits, ['limits']) ?? {})) {
+        if (define('limit', name, ['limits', name])) Object.assign(merged.limits, { [name]: value })
       }
     }
-    for (const [at, tenant] of (file.read(list(tenantName), top.tenants, ['tenants']) ?? []).entries()) {
-      if (define('tenant', tenant, ['tenants', at])) merged.tenants.add(tenant)
-    }
-    for (const [name, value] of Object.entries(file.read(orEmpty(limits), top.limits, ['limits']) ?? {})) {
-      if (define('limit', name, ['limits', name])) Object.assign(merged.limits, { [name]: value })
-    }
-    for (const [at, test] of (file.read(list(z.unknown()), top.tests, ['tests']) ?? []).entries()) {
+    for (const [at, test] of (file.read(anyList, top.tests, ['tests']) ?? []).entries()) {
       const value = file.read(policyTest, test, ['tests', at])
       if (value) merged.tests.push({ value, file, path: ['tests', at] })
     }
     for (const sectionName of SECTION_NAMES) {
-      const { key, entry } = SECTIONS[sectionName]
+      const { key, entry: schema } = SECTIONS[sectionName]
       const entries: Map<string, Written<unknown>> = merged[sectionName]
       for (const [name, raw] of Object.entries(file.read(anyMapping, top[sectionName], [sectionName]) ?? {})) {
         const path = [sectionName, name]
         const named = file.read(key, name, path) !== undefined
-        const value = file.read(entry, raw, path)
-        if (!define(sectionName === 'mcpServers' ? 'agents' : sectionName, name, path)) continue
-        if (named && value !== undefined) entries.set(name, { value, file, path })
-        else if (sectionName === 'groups') merged.broken.add(GROUP + name)
-        else if (sectionName === 'agents' || sectionName === 'mcpServers') merged.broken.add(name)
+        const value = file.read(schema, raw, path)
+        const isParty = sectionName === 'agents' || sectionName === 'mcpServers'
+        if (!isParty && named && owner !== undefined && name.includes('@')) {
+          file.report(path, 'a name in a tenant file cannot hold @')
+        }
+        const id = isParty ? name : ownName(name, owner)
+        if (!define(isParty ? 'agents' : sectionName, id, path)) continue
+        if (named && value !== undefined) entries.set(id, { value, file, path })
+        else if (sectionName === 'groups') merged.broken.add(GROUP + id)
+        else if (isParty) merged.broken.add(name)
       }
     }
   }
   if (!versioned) files[0]?.report([], 'the policy does not state its format', 'add the line `version: 1`')
+  for (const section of RULE_SECTIONS) shortenNames(merged[section])
   return merged
+}
+
+function declareOwner(file: YamlFile, owner: string, stated: string | undefined, tenants: Set<string>): void {
+  const alike = tenants.has(owner) ? undefined : [...tenants].find((one) => one.toLowerCase() === owner.toLowerCase())
+  if (!isTenantFileName(file.name) || !SIMPLE_NAME.test(owner) || owner.toLowerCase().includes('.tenant')) {
+    file.report([], "this name is nearly a tenant file's", 'call it NAME.tenant.yaml, or take .tenant out of its name')
+  } else if (alike) {
+    file.report([], `the tenants ${owner} and ${alike} differ only in case`, 'spell the name in one way')
+  } else if (stated !== undefined && stated !== owner) {
+    file.report(['tenant'], `by its name, this file is tenant ${owner}'s`, 'remove this line')
+  }
+  tenants.add(owner)
+  for (const key of ['tenants', 'limits']) {
+    if (file.valueAt([key]))
+      file.report([key], `this file is tenant ${owner}'s, so it cannot set ${key}`, 'move it to a root file')
+  }
+}
+
+/** A tenant's rule goes by its plain name unless another file uses that too, so no tenant can take a name from others. */
+function shortenNames(rules: Map<string, Written<unknown>>): void {
+  const byName = new Map<string, [string, Written<unknown>][]>()
+  for (const rule of rules) entry(byName, String(rule[1].path.at(-1)), () => []).push(rule)
+  for (const [name, [only, other]] of byName) {
+    if (!only || other || only[0] === name) continue
+    rules.delete(only[0])
+    rules.set(name, only[1])
+  }
 }

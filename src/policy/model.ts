@@ -17,7 +17,36 @@ export interface Policy {
   readonly never: RuleIndex
   readonly requirements: readonly Requirement[]
   readonly rateLimits: readonly RateLimit[]
+  readonly entitlements: readonly Entitlement[]
+  /** Members by the group's name; see `ownName` for a tenant file's. Rules hold the members themselves. */
+  readonly groups: ReadonlyMap<string, readonly string[]>
   readonly tests: readonly PolicyTest[]
+  /** Only on a gateway whose policy files do not load. */
+  readonly fallback?: Fallback | undefined
+}
+
+/** How the policy in force was made from the last good one. */
+export interface Fallback {
+  /** That policy's hash. */
+  readonly lastGood: string
+  readonly added: readonly AddedDeny[]
+  readonly skipped: readonly SkippedDeny[]
+}
+
+export interface AddedDeny {
+  readonly id: string
+  readonly file: string
+  readonly line: number
+  /** How it differs from what is written. */
+  readonly note?: string | undefined
+}
+
+export interface SkippedDeny {
+  /** Absent for a part of a file that cannot be read. */
+  readonly id?: string | undefined
+  readonly file: string
+  readonly line: number
+  readonly why: string
 }
 
 export interface Limits {
@@ -39,6 +68,10 @@ export interface Party {
   readonly startsChains: boolean
   readonly public: boolean
   readonly webhooks: readonly string[]
+  /** Defined in a tenant file, so that `scopes` and `webhooks` count only in its own tenant. See `heldAt`. */
+  readonly confined: boolean
+  /** Those whose `from` matches it. */
+  readonly entitlements: readonly Entitlement[]
   readonly bySkill: boolean
   readonly maxVisits: number
   /** On a server only: a session belongs to its direct caller alone. */
@@ -93,6 +126,17 @@ export interface Requirement {
   readonly scopes: readonly string[]
   /** The conditions and scopes as they were written. */
   readonly text: string
+  readonly why: string | undefined
+}
+
+/** Scopes and webhooks that callers hold at some targets. It allows no call. */
+export interface Entitlement {
+  readonly id: string
+  readonly place: Place
+  readonly from: readonly string[]
+  readonly to: readonly string[]
+  readonly scopes: readonly string[]
+  readonly webhooks: readonly string[]
   readonly why: string | undefined
 }
 

@@ -16,6 +16,10 @@ const inputName = z.string().regex(/^\D.*$/, "an input's name cannot start with 
 // RFC 6749 scope-token, less the comma, which here always means a list without its brackets.
 const scope = z.string().regex(/^[!#-+\--[\]-~]+$/, 'a scope has no spaces, commas or quotes; write several as [a, b]')
 const count = z.int().min(1, 'must be at least 1')
+const webhook = text.refine(
+  (url) => parseWebhook(url) !== undefined && !/[?*]/.test(url),
+  'expected an http or https URL with no query, password, wildcard or dot segment',
+)
 const scalar = z.union([z.boolean(), z.number(), z.string()])
 const flag = z.boolean().default(false)
 
@@ -59,12 +63,7 @@ const agent = closed({
   startsChains: flag.describe('May call without having been called.'),
   unsafeRestart: flag.describe('Accepts that this agent can leave a chain by dropping its ticket.'),
   public: flag.describe('Has a public card.'),
-  webhooks: list(
-    text.refine(
-      (url) => parseWebhook(url) !== undefined && !/[?*]/.test(url),
-      'expected an http or https URL with no query, password, wildcard or dot segment',
-    ),
-  ).describe('Push-notification targets that this caller may register.'),
+  webhooks: list(webhook).describe('Push-notification targets that this caller may register.'),
   dispatch: z.enum(['by-skill', 'free-text']).default('free-text'),
   maxVisits: count.optional(),
   skills: section(skillId, orEmpty(skill)),
@@ -132,6 +131,16 @@ export const SECTIONS = {
       scopes: nonEmptyList(scope),
       why,
     }),
+  },
+  entitlements: {
+    key: text,
+    entry: closed({
+      from,
+      to,
+      scopes: list(scope).describe('Held at these targets without a token; only by callers with no oauth identity.'),
+      webhooks: list(webhook).describe('Push-notification targets that the callers may register at these targets.'),
+      why,
+    }).refine(({ scopes, webhooks }) => scopes.length + webhooks.length > 0, 'needs scopes or webhooks'),
   },
   deny: { key: text, entry: closed({ from, to, until, why }) },
   rateLimits: {

@@ -42,7 +42,7 @@ describe('a policy folder', () => {
     const entry = () => world.gateway.logs.find(({ message }) => message === 'reload failed')
     await expect.poll(entry).toMatchObject({ level: 'error' })
     expect(JSON.stringify(entry())).toMatch(/company\.yaml:\d+.*check-stok/)
-    expect(await outcome(world.caller('retail/kiosk'))).toBe('allow')
+    await world.expectRefusal('denied', () => send(world.caller('retail/kiosk')))
     expect(await outcome(world.caller('acme/buyer'))).toBe('allow')
     expect((await world.gateway.admin('/readyz')).status).toBe(200)
 

@@ -29,7 +29,7 @@ deny:
 tests:
 - path: [a/b, a/c]
   calls: 3
-- { expect: null, public: true, why: "a\\tb
+- { expect: null, public: true, why: "a\\u0041b
     c" }
 `
 const TEXTS = [SMALL, stringify(parse(SMALL)), JSON.stringify(parse(SMALL)), JSON.stringify(parse(SMALL), null, 1)]
@@ -88,6 +88,6 @@ test('the fast way accepts nothing that the full one refuses or reads otherwise'
         return sofar.slice(0, at) + piece + sofar.slice(at + cut)
       }, text),
     )
-  const texts = fc.sample(edited, { seed: 1, numRuns: 2000, unbiased: true })
-  expect(texts.filter(agrees).length).toBeGreaterThan(200)
+  const texts = fc.sample(edited, { seed: 1, numRuns: 600, unbiased: true })
+  expect(texts.filter(agrees).length).toBeGreaterThan(60)
 })

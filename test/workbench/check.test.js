@@ -62,7 +62,8 @@ describe.concurrent('lints', () => {
 })
 
 describe.concurrent('groups and tenant files', () => {
-  const beside = (text) => run({ 'main.yaml': demo(), 'team.yaml': `version: 1\n${text}\n` }, 'check . --json')
+  const nameFor = (text) => `${/^tenant: (\w+)/.exec(text)?.[1].concat('.tenant') ?? 'team'}.yaml`
+  const beside = (text) => run({ 'main.yaml': demo(), [nameFor(text)]: `version: 1\n${text}\n` }, 'check . --json')
 
   test('a group stands for its members, as callers and as targets', async () => {
     const { json } = await beside(`groups: { fronts: [retail/storefront], back: [retail/purchasing] }
@@ -101,7 +102,7 @@ deny: { no-partners: { from: acme/*, to: finance/* } }`)
     ["limits in a tenant's file", 'tenant: acme\nlimits: { maxVisits: 9 }', /limits/],
   ])('refuses %s', async (_, text, cause) => {
     const { code, json } = await beside(text)
-    expect(json.problems[0].file).toMatch(/team\.yaml$/)
+    expect(json.problems[0].file).toBe(nameFor(text))
     expect(`${json.problems[0].message} ${json.problems[0].fix}`).toMatch(cause)
     expect(code).toBe(1)
   })

@@ -11,7 +11,7 @@ const policyFile = () =>
     $schema: z.string().optional(),
     version: version.optional().describe('The format. One file of the policy must state it.'),
     tenants: list(tenantName),
-    tenant: tenantName.optional().describe("Declares this file to be that tenant's own."),
+    tenant: tenantName.optional().describe('Only in a file named NAME.tenant.yaml, where it may repeat NAME.'),
     limits: orEmpty(limits),
     ...Object.fromEntries(Object.entries(SECTIONS).map(([name, { key, entry }]) => [name, section(key, entry)])),
     tests: list(policyTest).describe('Run by `hopward check`.'),

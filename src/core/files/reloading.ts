@@ -124,6 +124,7 @@ export function keepFileLoaded<T>(
 
 function fingerprint(files: readonly SourceFile[]): string {
   const digest = createHash('sha256')
-  for (const { name, bytes } of files) digest.update(`${name}\0${bytes.length}\0`).update(bytes)
+  for (const { name, bytes, fault } of files)
+    digest.update(`${name}\0${fault?.message}\0${bytes.length}\0`).update(bytes)
   return digest.digest('hex')
 }

@@ -64,7 +64,8 @@ export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal
   }
   takeUp(snapshots.current)
   snapshots.onSwap((now, before) => {
-    if (now.policy !== before.policy) log('info', 'policy in force', { policy: now.policy.hash })
+    const { hash, fallback } = now.policy
+    if (now.policy !== before.policy) log(fallback ? 'warn' : 'info', 'policy in force', { policy: hash, ...fallback })
     if (now.shadow === before.shadow) takeUp(now)
   })
   const { retention } = config.store

@@ -1,5 +1,5 @@
-// Compiles one policy away from the event loop. A failure reaches the gateway as this worker's error.
+// Compiles one policy away from the event loop.
 import { parentPort, workerData } from 'node:worker_threads'
-import { compileOrThrow } from '../../policy/compile.js'
+import { policyOrDenies } from '../../policy/load.js'
 
-parentPort?.postMessage(compileOrThrow(workerData))
+parentPort?.postMessage(policyOrDenies(workerData))

@@ -48,7 +48,7 @@ function statusOf({ services, trust, reloads }: Assembly, decisions: RecentDecis
   return {
     publicUrl: config.publicUrl,
     startedAt,
-    policy: { hash: policy.hash, shadowHash: shadow?.hash },
+    policy: { hash: policy.hash, shadowHash: shadow?.hash, fallback: policy.fallback },
     reloads: [...reloads.errors].map(([what, error]) => ({
       what,
       error: what === 'configuration' ? error && WITHHELD : error,

@@ -13,24 +13,54 @@ import {
   type ReloadWatcher,
 } from '../../core/files/reloading.js'
 import type { SourceFile } from '../../core/files/yaml-file.js'
-import { compileOrThrow } from '../../policy/compile.js'
+import { LastGood } from '../../policy/fallback.js'
+import { type Loaded, policyOrDenies } from '../../policy/load.js'
 import type { Policy } from '../../policy/model.js'
 import { readPolicyFiles } from '../../policy/read.js'
 
 /** Below this, compiling takes less time than starting a thread. */
 const INLINE_POLICY_BYTES = 16 * 1024
 
-async function compile(files: SourceFile[]): Promise<Policy> {
-  if (files.reduce((size, { bytes }) => size + bytes.length, 0) <= INLINE_POLICY_BYTES) return compileOrThrow(files)
-  const [policy] = await once(
+async function load(files: SourceFile[]): Promise<Loaded> {
+  if (files.reduce((size, { bytes }) => size + bytes.length, 0) <= INLINE_POLICY_BYTES) return policyOrDenies(files)
+  const [loaded] = await once(
     new Worker(new URL('./compile-worker.js', import.meta.url), { workerData: files }),
     'message',
   )
-  return policy
+  return loaded
 }
 
-export function livePolicy(path: string, watcher: ReloadWatcher, onChange: (policy: Policy) => void) {
-  return keepLoaded({ what: 'policy', read: () => readPolicyFiles(path), build: compile }, watcher, onChange)
+async function compile(files: SourceFile[]): Promise<Policy> {
+  const loaded = await load(files)
+  if ('error' in loaded) throw new Error(loaded.error)
+  return loaded.policy
+}
+
+/** A reload that fails still adds the deny rules that can be read, so that nobody's typo holds up an emergency. */
+export async function livePolicy(
+  path: string,
+  watcher: ReloadWatcher,
+  onChange: (policy: Policy) => void,
+): Promise<Current<Policy>> {
+  let lastGood: LastGood | undefined
+  let fallback: Policy | undefined
+  const build = async (files: SourceFile[]) => {
+    const loaded = await load(files)
+    if ('policy' in loaded) {
+      lastGood = new LastGood(loaded.policy)
+      fallback = undefined
+      return loaded.policy
+    }
+    fallback = lastGood?.with(loaded.readable)
+    if (fallback) onChange(fallback)
+    throw new Error(loaded.error)
+  }
+  const good = await keepLoaded({ what: 'policy', read: () => readPolicyFiles(path), build }, watcher, onChange)
+  return {
+    get current() {
+      return fallback ?? good.current
+    },
+  }
 }
 
 /** A broken shadow is reported, but never keeps the gateway from starting. */

@@ -39,6 +39,13 @@ export function registerStateMetrics(services: Services, trust: Trust, reloads: 
   metrics.gauge('hopward_policy_info', 'The policy in force.', ['hash'], () => [
     [{ hash: snapshot.current.policy.hash }, 1],
   ])
+  metrics.gauge('hopward_policy_last_good_info', 'The last policy that loaded whole.', ['hash'], () => {
+    const { hash, fallback } = snapshot.current.policy
+    return [[{ hash: fallback?.lastGood ?? hash }, 1]]
+  })
+  metrics.gauge('hopward_fallback_denies', 'Deny rules in policy files that do not load.', ['state'], () =>
+    (['added', 'skipped'] as const).map((state) => [{ state }, snapshot.current.policy.fallback?.[state].length ?? 0]),
+  )
   metrics.gauge('hopward_reload_failing', '1 while changed files are unusable and older ones hold.', ['what'], () =>
     [...reloads.errors].map(([what, error]) => [{ what }, error ? 1 : 0]),
   )

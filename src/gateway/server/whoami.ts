@@ -11,6 +11,7 @@ import { parsePemCertificates } from '../../identity/spiffe/certificate.js'
 import { verifySvid } from '../../identity/spiffe/svid.js'
 import type { Trust } from '../../identity/spiffe/trust.js'
 import { identify } from '../../policy/identify.js'
+import type { Party } from '../../policy/model.js'
 import { livePolicy } from './live-files.js'
 
 const CLIENT_AUTH = '1.3.6.1.5.5.7.3.2'
@@ -35,11 +36,21 @@ export async function whoami(configFile: string, token: string | undefined, pem:
       caller.token?.boundTo.key && 'the token is bound to a key, so each call needs a DPoP proof',
       caller.token?.onlyFor && `the token works only at ${caller.token.onlyFor.join(', ')}`,
       !caller.agent.startsChains && 'it may call only while it serves a call, with the ticket',
+      ...holdings(caller.agent),
     ].filter((note): note is string => typeof note === 'string' && note !== '')
     return { agent: caller.agent.name, scopes: caller.token?.scopes ?? caller.agent.scopes, notes }
   } finally {
     lifetime.abort()
   }
+}
+
+function holdings({ confined, tenant, identity, scopes, webhooks, entitlements }: Party): string[] {
+  const own = [scopes.length > 0 && 'scopes', webhooks.length > 0 && 'webhooks'].filter(Boolean).join(' and ')
+  const granted = entitlements.flatMap((one) => {
+    const held = [...(identity.oauth ? [] : one.scopes), ...one.webhooks]
+    return held.length > 0 ? [`${one.id} gives it ${held.join(' ')} at ${one.to.join(', ')}`] : []
+  })
+  return confined && own ? [`its own ${own} count only in tenant ${tenant}`, ...granted] : granted
 }
 
 function certificate(config: Config, trust: Trust, pem: string): Workload | string {

@@ -5,6 +5,7 @@ import type { Current } from '../../core/files/reloading.js'
 import type { Refresher } from '../../core/net/refresher.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { Allow } from '../../policy/decide.js'
+import { heldAt } from '../../policy/entitlements.js'
 import type { Party, Policy } from '../../policy/model.js'
 import { buildCard } from './build.js'
 import { addressOf, isGuarded } from './interfaces.js'
@@ -43,6 +44,7 @@ export async function publishCard(
 
   const isPublic = facts.intent === 'discover'
   const ways = waysIn(isPublic ? publicCallers(policy, target, facts.now) : [caller], site.enforced())
-  const mayPush = isPublic || caller.webhooks.length > 0
+  const mayPush =
+    isPublic || [...target.skills.values()].some((skill) => heldAt(caller, 'webhooks', target, skill).length > 0)
   return site.signer.sign(buildCard({ upstream, target, skills, interfaces, ways, mayPush }, form), keys.current)
 }

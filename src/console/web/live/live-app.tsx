@@ -7,7 +7,7 @@ import { firstQuestion, type Question } from '../what-if/question.js'
 import { WhatIf } from '../what-if/what-if.js'
 import { DecisionFeed } from './decision-feed.js'
 import { SignIn } from './sign-in.js'
-import { reloadFailed, StatusView } from './status-view.js'
+import { addedDenies, reloadFailed, StatusView } from './status-view.js'
 import { type Snapshot, useGateway } from './use-gateway.js'
 
 const TOKEN_KEY = 'hopward-token'
@@ -80,7 +80,7 @@ function Console({ token, view, onLeave }: { token: string; view: View; onLeave:
       )}
       {stale && (
         <Notice tone="warn">
-          The policy files have a mistake, so the last good policy is still in force.{' '}
+          The policy files have a mistake, so the last good policy is still in force{addedDenies(snapshot.status)}.{' '}
           {view !== 'status' && <a href="#status">See the error</a>}
         </Notice>
       )}

@@ -80,6 +80,41 @@ const upstreamRow = (
 export const reloadFailed = ({ reloads }: Status, files: 'policy' | 'configuration') =>
   reloads.some(({ what, error }) => what === files && error)
 
+function FallbackCard({ fallback }: { fallback: NonNullable<Status['policy']['fallback']> }) {
+  const row = (
+    state: 'Added' | 'Skipped',
+    { id, file, line }: (typeof fallback)['added' | 'skipped'][number],
+    text = '',
+  ) => [
+    id ? <code key="rule">{id}</code> : 'Part of a file',
+    <Badge key="state" tone={state === 'Added' ? 'good' : 'bad'}>
+      {state}
+    </Badge>,
+    <code key="place">{`${file}:${line}`}</code>,
+    text,
+  ]
+  return (
+    <Card
+      title="Deny rules in the files that do not load"
+      note={`On top of the last good policy, ${fallback.lastGood}`}
+    >
+      <Table
+        head={['Rule', 'State', 'Place', 'Note']}
+        rows={[
+          ...fallback.added.map((one) => row('Added', one, one.note)),
+          ...fallback.skipped.map((one) => row('Skipped', one, one.why)),
+        ]}
+        empty="They hold no deny rule that the last good policy lacks."
+      />
+    </Card>
+  )
+}
+
+/** To follow "the last good policy is still in force". */
+export function addedDenies({ policy: { fallback } }: Status): string {
+  return fallback?.added.length ? `, with ${plural(fallback.added.length, 'deny rule')} added` : ''
+}
+
 interface Props {
   readonly status: Status
   readonly inForce: Policy
@@ -114,7 +149,7 @@ export function StatusView({ status, inForce, now, offline }: Props) {
         <Tile
           label="Policy in force"
           tone={outdated ? 'warn' : 'plain'}
-          note={outdated ? `Last reload failed. ${shadow}` : shadow}
+          note={outdated ? `Last reload failed${addedDenies(status)}. ${shadow}` : shadow}
         >
           <code>{policy.hash}</code>
         </Tile>
@@ -134,6 +169,7 @@ export function StatusView({ status, inForce, now, offline }: Props) {
         </Tile>
       </div>
       {failed && reloads}
+      {policy.fallback && <FallbackCard fallback={policy.fallback} />}
       <Card title="Upstreams">
         <Table
           head={['Name', 'Kind', 'Address', 'State', 'Card drift']}

@@ -1,0 +1,124 @@
+// The policy in force while its files do not load: the last good one, and the deny rules that can be read.
+import { unique } from '../core/collections.js'
+import { splitName, tenantOf } from '../core/names.js'
+import { quote, sha256 } from '../core/text.js'
+import { indexRules } from './compile-rules.js'
+import { GROUP, ownName } from './merge.js'
+import type { AddedDeny, Policy, Rule, SkippedDeny } from './model.js'
+import { oneSpelling } from './patterns.js'
+import type { ReadableDenies, ReadableDeny } from './readable-denies.js'
+import { areWithin } from './tenant-files.js'
+
+type Groups = ReadonlyMap<string, readonly string[]>
+
+/** With groups expanded, and without the rules that reach outside their tenant files. */
+export function confinedDenies({ denies, groups, skipped }: ReadableDenies, goodGroups: Groups = new Map()) {
+  const kept: ReadableDeny[] = []
+  const refused = [...skipped]
+  for (const deny of denies) {
+    const { owner } = deny
+    // Both versions of a group count, since the new one may be half written.
+    const membersOf = (key: string) => [...(goodGroups.get(key) ?? []), ...(groups.get(key) ?? [])]
+    const expand = (pattern: string) => {
+      if (!pattern.startsWith(GROUP) || pattern.includes('@')) return [pattern]
+      const name = pattern.slice(GROUP.length)
+      return [ownName(name, owner), name].map(membersOf).find(({ length }) => length > 0) ?? [pattern]
+    }
+    const [from = [], to = []] = [deny.from, deny.to].map((side) => unique(side.flatMap(expand).map(oneSpelling)))
+    // What is neither "*" nor inside some tenant matches nothing.
+    const isOwn = (side: string[]) =>
+      owner === undefined ||
+      areWithin(
+        owner,
+        side.filter((one) => /^\*$|\//.test(one)),
+      )
+    if (isOwn(from) || isOwn(to)) kept.push({ ...deny, from, to })
+    else
+      refused.push(skip(deny, `its file is tenant ${owner}'s, and it names a caller and a target outside that tenant`))
+  }
+  return { denies: kept, skipped: refused }
+}
+
+const skip = ({ name, place: { file, line } }: ReadableDeny, why: string): SkippedDeny => ({
+  id: `deny.${name}`,
+  file,
+  line,
+  why,
+})
+
+const meaningOf = ({ from, to, until }: Pick<Rule, 'from' | 'to' | 'until'>) =>
+  JSON.stringify([from.toSorted(), to.toSorted(), until])
+
+/** It only ever refuses more than `good`. With nothing to add, it keeps that policy's hash. */
+export function withDenies(good: Policy, readable: ReadableDenies): Policy {
+  const { denies, skipped } = confinedDenies(readable, good.groups)
+  const inForce = new Set(good.rules.filter(({ kind }) => kind === 'deny').map(meaningOf))
+  const ids = new Set(good.rules.map(({ id }) => id))
+  const rules: Rule[] = []
+  const added: AddedDeny[] = []
+
+  // A tenant's rule must not take the name of a root file's.
+  for (const deny of denies.toSorted((a, b) => Number(a.owner !== undefined) - Number(b.owner !== undefined))) {
+    const { name, place, owner, until, untilWritten, why } = deny
+    const from = deny.from.filter((pattern) => matchesIn(good, pattern, 'caller'))
+    const to = deny.to.filter((pattern) => matchesIn(good, pattern, 'target'))
+    const lacking = unique([...without(deny.from, from), ...without(deny.to, to)]).map(quote)
+    const lack = `${lacking.join(', ')} ${lacking.length === 1 ? 'matches' : 'match'} nothing in the last good policy`
+    const meaning = meaningOf({ from, to, until })
+    if (from.length === 0 || to.length === 0 || inForce.has(meaning)) {
+      if (lacking.length > 0) skipped.push(skip(deny, lack))
+      continue
+    }
+    inForce.add(meaning)
+    let id = `deny.${name}`
+    for (let count = 1; ids.has(id); count++)
+      id = `deny.${ownName(name, owner)}${owner && count === 1 ? '' : `#${count + 1}`}`
+    ids.add(id)
+    rules.push({ kind: 'deny', id, place, from, to, crossTenant: false, for: [], until, untilWritten, why })
+    const notes = lacking.length > 0 ? [...deny.notes, lack] : deny.notes
+    added.push({ id, file: place.file, line: place.line, note: notes.join('; ') || undefined })
+  }
+
+  const fallback = { lastGood: good.hash, added, skipped }
+  if (rules.length === 0) return { ...good, fallback }
+  const all = [...good.rules, ...rules]
+  const content = JSON.stringify([good.hash, rules.map((rule) => [rule.id, meaningOf(rule)])])
+  const hash = Buffer.from(sha256(content), 'base64url').toString('hex', 0, 8)
+  return { ...good, hash, rules: all, deny: indexRules(all, 'deny'), fallback }
+}
+
+function without(all: readonly string[], some: readonly string[]): string[] {
+  const known = new Set(some)
+  return all.filter((one) => !known.has(one))
+}
+
+function matchesIn({ parties, tenants }: Policy, pattern: string, role: 'caller' | 'target'): boolean {
+  if (pattern === '*') return true
+  if (pattern === `${tenantOf(pattern)}/*`) return tenants.includes(tenantOf(pattern))
+  const { agent, skill } = splitName(pattern)
+  const party = parties.get(agent)
+  if (!party) return false
+  return role === 'caller'
+    ? party.kind === 'agent' && skill === undefined
+    : skill === undefined || party.skills.has(skill)
+}
+
+/** Follows a policy through its reloads, and gives what is to be in force after each. */
+export class LastGood {
+  /** The rules of each file when it was last whole, while the policy has not loaded since. */
+  #whole: Pick<ReadableDenies, 'denies' | 'groups'> = { denies: [], groups: new Map() }
+
+  constructor(private readonly policy: Policy) {}
+
+  /** A file that is half written has withdrawn nothing, so the rules that it had when it was whole stay. */
+  with(readable: ReadableDenies): Policy {
+    const cut = new Set(readable.skipped.map(({ id, file }) => `${id} ${file}`))
+    const isDamaged = ({ name, place: { file } }: ReadableDeny) =>
+      readable.damaged.has(file) || cut.has(`deny.${name} ${file}`)
+    const kept = this.#whole.denies.filter(isDamaged)
+    const groups = readable.damaged.size > 0 ? new Map([...this.#whole.groups, ...readable.groups]) : readable.groups
+    this.#whole = { denies: [...kept, ...readable.denies.filter((deny) => !isDamaged(deny))], groups }
+    const noted = kept.map((deny) => ({ ...deny, notes: [...deny.notes, 'kept from when its file could be read'] }))
+    return withDenies(this.policy, { ...readable, groups, denies: [...readable.denies, ...noted] })
+  }
+}
