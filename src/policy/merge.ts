@@ -49,6 +49,9 @@ const anyMapping = section(z.string(), z.unknown())
 const anyList = list(z.unknown())
 const knownKeys = closed(Object.fromEntries(TOP_LEVEL.map((key) => [key, z.unknown().optional()])))
 
+/** From here on, compiling the agents' schema costs less than it saves. */
+const MANY_AGENTS = 100
+
 /** Reads entry by entry, so that one mistake does not hide the others. */
 export function mergeFiles(files: readonly YamlFile[]): Merged {
   const merged: Merged = {
@@ -69,6 +72,10 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
   }
   const defined = new Map<string, Omit<Written<never>, 'value'>>()
   let versioned = false
+  const agentCount = files.reduce((sum, file) => sum + Object.keys(file.valueAt(['agents']) ?? {}).length, 0)
+  const agents =
+    agentCount < MANY_AGENTS ? SECTIONS.agents : { ...SECTIONS.agents, entry: z.compile(SECTIONS.agents.entry) }
+  const sections = { ...SECTIONS, agents }
 
   for (const file of files) {
     const owner = tenantInName(file.name)
@@ -120,7 +127,7 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
       if (value) merged.tests.push({ value, file, path: ['tests', at] })
     }
     for (const sectionName of SECTION_NAMES) {
-      const { key, entry: schema } = SECTIONS[sectionName]
+      const { key, entry: schema } = sections[sectionName]
       const entries: Map<string, Written<unknown>> = merged[sectionName]
       for (const [name, raw] of Object.entries(file.read(anyMapping, top[sectionName], [sectionName]) ?? {})) {
         const path = [sectionName, name]
