@@ -30,8 +30,8 @@ export class Reloads implements ReloadWatcher {
     this.errors.set(what, error)
     this.metrics.reloads.inc({ what, outcome: error ? 'failure' : 'success' })
     if (repeated) return
-    const inForce = `the last good version${what === 'policy' ? ', with the deny rules that could be read' : ''}`
-    if (error) this.log('error', 'reload failed', { what, error, inForce })
+    const added = what === 'policy' && { added: 'any new deny rule that could be read' }
+    if (error) this.log('error', 'reload failed', { what, error, inForce: 'the last good version', ...added })
     else this.log('info', 'reloaded', { what })
   }
 
