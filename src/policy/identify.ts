@@ -104,6 +104,25 @@ export function identify(policy: Policy, credentials: Credentials): Caller | Ref
     presented.push(secret)
   }
 
+  const caller = choose(policy, presented, credentials)
+  return caller instanceof Refusal && caller.reason === 'unknown_caller'
+    ? (rootAgent(policy, presented, credentials) ?? caller)
+    : caller
+}
+
+/** A tenant file must not lock out another tenant's agent of a root file, by listing what that presents unasked. */
+function rootAgent(policy: Policy, presented: readonly Presented[], credentials: Credentials): Caller | undefined {
+  const inRoot = presented.map((one) => ({ ...one, agents: one.agents.filter(({ confined }) => !confined) }))
+  // Nobody presents a secret unasked.
+  if (inRoot.some(({ proof, agents }) => !proof && agents.length === 0)) return undefined
+  const caller = choose(policy, inRoot, credentials)
+  if (caller instanceof Refusal) return undefined
+  const isRival = ({ confined, tenant }: Party) => confined && tenant === caller.agent.tenant
+  return presented.some(({ agents }) => agents.some(isRival)) ? undefined : caller
+}
+
+function choose(policy: Policy, presented: readonly Presented[], credentials: Credentials): Caller | Refusal {
+  const { token } = credentials
   const recognised = presented.filter(({ agents }) => agents.length > 0)
   const [first] = recognised
   if (!first) return unrecognised(policy, presented, credentials)

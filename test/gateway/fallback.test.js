@@ -1,5 +1,7 @@
 import { rmSync } from 'node:fs'
 import { expect, test } from 'vitest'
+import { issue } from '../../dist/cli/pki/authority.js'
+import { hopward } from '../support/cli.js'
 import { spiffeId } from '../support/company.js'
 import { collect, message } from '../support/messages.js'
 import { toYaml, useWorld } from '../support/world.js'
@@ -69,4 +71,9 @@ test("a tenant file's scope counts at another tenant once that tenant grants it"
     toYaml({ allow, entitlements: { guests: { ...call, scopes: 'inventory:read' } } }),
   )
   await expect.poll(async () => (await ask()).reason).toBeUndefined()
+
+  const cert = world.write('guest.pem', issue(world.authority, { uris: [spiffe] }).cert)
+  const { stdout } = await hopward(['whoami', '--config', world.path('gateway.yaml'), '--cert', cert])
+  expect(stdout).toContain('its own scopes count only in tenant guest')
+  expect(stdout).toContain('entitlements.guests gives it inventory:read at retail/inventory/check-stock')
 })

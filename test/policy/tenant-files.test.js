@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import { diffEntitlements } from '../../dist/analysis/entitlements-diff.js'
 import { compilePolicy } from '../../dist/policy/compile.js'
+import { identify } from '../../dist/policy/identify.js'
 import { hopwardWith } from '../support/policy-files.js'
 import { judge, outcome, policyWith, sourcesWith, textOf } from './tenants.js'
 
@@ -71,6 +72,13 @@ describe('a tenant file cannot', () => {
       'a.tenant.yaml': 'agents: { a/x: { identity: { spiffe: spiffe://corp.test/teller } } }',
     })
     expect(problems).toEqual([expect.stringMatching(/^a\.tenant/), expect.stringMatching(/^bank\.tenant/)])
+  })
+
+  test("lock out a root file's agent by listing the proxy that it comes through", () => {
+    const spiffeId = 'spiffe://corp.test/ingress'
+    const policy = policyWith({ [GUEST]: `  guest/x: { identity: { spiffe: ${spiffeId} } }` })
+    const token = { issuer: 'corp', client: 'portal', claims: { sub: 'front', groups: ['shop'] } }
+    expect(identify(policy, { workloads: [{ spiffeId }], token, secrets: [] }).agent.name).toBe('shop/front')
   })
 
   test.each([
