@@ -2,6 +2,7 @@ import { entry, unique } from '../core/collections.js'
 import { splitName } from '../core/names.js'
 import type { Policy, Rule } from '../policy/model.js'
 import { type Access, accessOf, byImportance } from './access.js'
+import { diffEntitlements } from './entitlements-diff.js'
 import { findOpenings, type Openings } from './openings.js'
 import { formatPath, type Path } from './path.js'
 import { newPreviews } from './previews.js'
@@ -31,7 +32,7 @@ export const gainsAccess = ({ gained, changed, settings }: PolicyDiff) =>
 
 /** Compares what any member of any chain can cause, now and at every later moment at which that may come to differ. */
 export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number): PolicyDiff {
-  const settings = diffSettings(oldPolicy, newPolicy)
+  const settings = [...diffSettings(oldPolicy, newPolicy), ...diffEntitlements(oldPolicy, newPolicy)]
   const bySubject = new Map<string, Setting[]>()
   for (const setting of settings) entry(bySubject, setting.subject, () => []).push(setting)
   const [opening, closing] = [suspectsOf(oldPolicy, newPolicy, now), suspectsOf(newPolicy, oldPolicy, now)]

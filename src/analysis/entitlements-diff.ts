@@ -3,15 +3,7 @@ import { splitName } from '../core/names.js'
 import { type Held, heldAt } from '../policy/entitlements.js'
 import type { Party, Policy, Skill } from '../policy/model.js'
 import { matchWebhook } from '../policy/webhooks.js'
-
-/** A `Setting` of settings-diff.ts, which imports this file. */
-interface Setting {
-  readonly subject: string
-  readonly what: string
-  readonly before: string
-  readonly after: string
-  readonly widens: boolean
-}
+import type { Setting } from './settings-diff.js'
 
 /** Skills at which one caller holds the same. `skill` stands for all of them. */
 interface Place {

@@ -15,6 +15,7 @@ export function breachOf(
   const barred = new Set(rule.from.flatMap((pattern) => graph.agentsMatching(pattern)))
   const forbidden = new Set(rule.to.flatMap((pattern) => graph.nodesMatching(pattern)))
   // Most rules hold by a wide margin, and proving that takes no search of the whole policy.
+  if (!grants.mayLeadTo([...barred], forbidden)) return undefined
   const within = grants.atMostThrough([...barred])
   if (!unique([...forbidden].flatMap(({ skills }) => skills)).some(({ name }) => within.has(name))) return undefined
 

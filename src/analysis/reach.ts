@@ -1,6 +1,7 @@
 import { entry } from '../core/collections.js'
 import type { Party, Policy } from '../policy/model.js'
 import { CallGraph } from './graph.js'
+import { Outline } from './outline.js'
 import { type CallNode, type Path, partsOf } from './path.js'
 import { type Found, type Origin, type SearchOptions, type State, search } from './search.js'
 
@@ -12,6 +13,7 @@ export class Reach {
   readonly graph: CallGraph
   readonly firstCallers: readonly Party[]
   #states: readonly State[] | undefined
+  #outline: Outline | undefined
   #statesByAgent: Map<Party, State[]> | undefined
 
   /** `wholeAgents` names by-skill agents to which a send that names no skill is a call of its own. */
@@ -51,18 +53,28 @@ export class Reach {
    * came before them. It looks only at what lies beyond them.
    */
   atMostThrough(agents: readonly Party[], holdingTicket = false): Map<string, Path> {
-    this.#statesByAgent ??= groupByAgent(this.states)
-    const states = agents.flatMap((agent) => this.#statesByAgent?.get(agent) ?? [])
-    const origins = states.filter(({ hops }) => hops > 0 || !holdingTicket)
+    const origins = this.#statesAt(agents).filter(({ hops }) => hops > 0 || !holdingTicket)
     return this.search(origins.map((state) => ({ ...state, visits: [state.node.party.name] })))
+  }
+
+  /** Rougher still than `atMostThrough`, and far cheaper. */
+  mayLeadTo(agents: readonly Party[], targets: ReadonlySet<CallNode>): boolean {
+    this.#outline ??= new Outline(this.graph, this.states)
+    return this.#outline.mayLeadTo(this.#statesAt(agents), targets)
+  }
+
+  #statesAt(agents: readonly Party[]): State[] {
+    this.#statesByAgent ??= groupByAgent(this.states)
+    return agents.flatMap((agent) => this.#statesByAgent?.get(agent) ?? [])
   }
 
   /** The agents in mid-chain through which a chain reaches these skills, each with such a path to each skill. */
   relaysTo(skillNames: ReadonlySet<string>): Map<string, Map<string, Path>> {
     const wanted = (reached: Map<string, Path>) => [...reached].filter(([name]) => skillNames.has(name))
     const relays = new Map<string, Map<string, Path>>()
+    const targets = new Set([...skillNames].flatMap((name) => this.graph.nodesMatching(name)))
     for (const agent of this.policy.parties.values()) {
-      if (agent.kind !== 'agent' || agent.skills.size === 0) continue
+      if (agent.kind !== 'agent' || agent.skills.size === 0 || !this.mayLeadTo([agent], targets)) continue
       let paths = wanted(this.atMostThrough([agent], true))
       if (paths.some(([, path]) => hasLoop(path))) {
         const watch = (party: Party, hops: number) => party === agent && hops > 0

@@ -4,6 +4,7 @@ import { Refusal } from '../core/refusal.js'
 import { earlierLinks, servingNow } from '../policy/chain-checks.js'
 import { indexRules } from '../policy/compile-rules.js'
 import { decide } from '../policy/decide.js'
+import { type Held, heldAt, ownCountAt } from '../policy/entitlements.js'
 import { callersOf, type Facts, hopOf } from '../policy/facts.js'
 import { hasType } from '../policy/inputs.js'
 import { findRule, holdsFor, otherTenants, skillsNeeded } from '../policy/lookup.js'
@@ -157,22 +158,19 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
       ]
     }
     case 'missing_scope': {
-      const held = caller.identity.oauth ? facts.scopes : caller.scopes
-      const missing = fields.scopes?.filter((scope) => !held.includes(scope)) ?? []
-      const scopes = [...held, ...missing]
-      if (caller.identity.oauth) return [`get a token with ${missing.join(' and ')}`, withFacts({ scopes })]
-      return [
-        `add ${missing.join(' and ')} to the scopes of ${caller.name} (${formatPlace(caller.place)})`,
-        withParty(trial, { ...caller, scopes }),
-      ]
+      const lacks = (scope: string) =>
+        caller.identity.oauth
+          ? !facts.scopes.includes(scope)
+          : skills.some((skill) => !heldAt(caller, 'scopes', target, skill).includes(scope))
+      const missing = fields.scopes?.filter(lacks) ?? []
+      if (!caller.identity.oauth) return give(trial, caller, target, skills, 'scopes', missing)
+      return [`get a token with ${missing.join(' and ')}`, withFacts({ scopes: [...facts.scopes, ...missing] })]
     }
     case 'webhook_refused': {
       const url = parseWebhook(facts.webhook ?? '')
       if (!url) return ['give a plain http or https URL as the webhook']
-      return [
-        `add ${url.origin}${url.pathname} to the webhooks of ${caller.name} (${formatPlace(caller.place)})`,
-        withFacts({ webhook: undefined }),
-      ]
+      const [text] = give(trial, caller, target, skills, 'webhooks', [`${url.origin}${url.pathname}`])
+      return [text, withFacts({ webhook: undefined })]
     }
     case 'chain_invalid':
       return ['send the ticket that this agent received, before the chain ends (limits.chainLifetime)']
@@ -211,6 +209,29 @@ function grant(trial: Trial, caller: Party, target: Party, skills: readonly Skil
     others.length > 0 && `for: ${flow(others)}`,
   ]
   return [`add an allow rule: { ${written.filter(Boolean).join(', ')} }`, withRules(trial, [...policy.rules, rule])]
+}
+
+/** What a tenant file gives its own agent counts only at home, so elsewhere it takes an entitlement. */
+function give(
+  trial: Trial,
+  caller: Party,
+  target: Party,
+  skills: readonly Skill[],
+  what: Held,
+  items: string[],
+): Remedy {
+  if (ownCountAt(caller, target)) {
+    return [
+      `add ${items.join(' and ')} to the ${what} of ${caller.name} (${formatPlace(caller.place)})`,
+      withParty(trial, { ...caller, [what]: [...caller[what], ...items] }),
+    ]
+  }
+  const [from, to] = [[caller.name], skills.map(({ name }) => name)]
+  const blank = { id: 'entitlements.new', place: target.place, why: undefined, scopes: [], webhooks: [] }
+  return [
+    `add an entitlement to a root file or to one of ${target.tenant}: { from: ${flow(from)}, to: ${flow(to)}, ${what}: ${flow(items)} }`,
+    withParty(trial, { ...caller, entitlements: [...caller.entitlements, { ...blank, from, to, [what]: items }] }),
+  ]
 }
 
 /** Once listed, the skills need grants like any other, which the next trials find. */

@@ -82,7 +82,9 @@ test('the agents in mid-chain are those through which some path reaches a skill'
       for (const agent of agentsOn(steps.slice(1, -1))) for (const skill of reached) walked.add(`${agent} ${skill}`)
     }
     const relays = new Reach(policy, NOW).relaysTo(new Set(skillsIn(document).map(({ name }) => name)))
-    const found = [...relays].flatMap(([agent, paths]) => [...paths].map(([skill, path]) => [agent, skill, stepsOf(path)]))
+    const found = [...relays].flatMap(([agent, paths]) =>
+      [...paths].map(([skill, path]) => [agent, skill, stepsOf(path)]),
+    )
     expect(found.map(([agent, skill]) => `${agent} ${skill}`)).toEqual(expect.arrayContaining([...walked]))
     for (const [agent, skill, steps] of found) {
       expect(follow(policy, steps)?.reached, JSON.stringify(steps)).toContain(skill)

@@ -1,8 +1,10 @@
 import { expect, test, vi } from 'vitest'
 import { decide } from '../../dist/policy/decide.js'
 import { outcomeOf } from '../../dist/policy/described-call.js'
+import { seeded } from './chain-moves.js'
 import { inForce, matches, outcome } from './model.js'
 import { compile, forPolicies, NOW, tenantOf } from './policies.js'
+import { withTenantFiles } from './policy-edits.js'
 import { agentOf, allPaths, firstCallers, probes, shortestPaths, tally } from './walk.js'
 
 // These compute without a pause, so a busy machine slows them in proportion.
@@ -49,6 +51,26 @@ test('`decide` agrees with an independent model, down to the reason', () => {
     expect(counts[reason], reason).toBeGreaterThan(100)
   }
   expect(rarerThan(20)).toEqual([])
+})
+
+test('`decide` agrees with the model on tenant files and entitlements', () => {
+  const { count, rarerThan } = tally()
+  const random = seeded(8)
+  forPolicies(8, 30, (plain) => {
+    const document = withTenantFiles(random, plain)
+    const policy = compile(document)
+    for (const facts of probes(policy)) {
+      const [actual, modelled] = [judge(policy, facts), outcome(document, facts)]
+      if (actual !== modelled) expect(actual, JSON.stringify(facts)).toBe(modelled)
+      if (!['allow', 'missing_scope'].includes(actual)) continue
+      const inOneFile = outcome(plain, facts)
+      count({
+        confined: inOneFile === 'allow' && actual !== 'allow',
+        entitled: inOneFile !== 'allow' && actual === 'allow',
+      })
+    }
+  })
+  expect(rarerThan(10)).toEqual([])
 })
 
 /** Every list and mapping, at every depth, in the opposite order. */

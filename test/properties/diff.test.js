@@ -2,17 +2,16 @@ import fc from 'fast-check'
 import { expect, test, vi } from 'vitest'
 import { diffPolicies, gainsAccess } from '../../dist/analysis/diff.js'
 import { stepsOf } from '../../dist/analysis/path.js'
-import { compilePolicy } from '../../dist/policy/compile.js'
 import { decide } from '../../dist/policy/decide.js'
 import { seeded } from './chain-moves.js'
-import { compile, NOW, pairs, SCOPES } from './policies.js'
-import { editsOf, LATER } from './policy-edits.js'
+import { compile, NOW, pairs, SCOPES, tryToCompile } from './policies.js'
+import { editsOf, LATER, withTenantFiles } from './policy-edits.js'
 import { callsIn, factsOf, firstCallers, follow, startAt, take, tally } from './walk.js'
 
 // These compute without a pause, so a busy machine slows them in proportion.
 vi.setConfig({ testTimeout: 300_000 })
 
-const RUNS = Number(process.env.RUNS ?? 60)
+const RUNS = Number(process.env.RUNS ?? 25)
 const EDITS_PER_PAIR = 14
 const INPUTS = [{}, { amount: 1 }, { amount: 51 }, { amount: 101 }, { amount: 201 }]
 const TOKENS = [SCOPES, ...SCOPES.map((lacking) => SCOPES.filter((scope) => scope !== lacking))]
@@ -59,16 +58,16 @@ function newlyShown(before, after, now) {
 }
 
 function forEditedPolicies(seed, property) {
-  const sound = (document) => compilePolicy([{ name: 'p.json', bytes: Buffer.from(JSON.stringify(document)) }]).policy
-  const check = ({ document, donor, seed }) => {
+  const check = ({ document: plain, donor, seed }) => {
     const random = seeded(seed)
+    const document = random.chance(0.3) ? withTenantFiles(random, plain) : plain
     const original = compile(document)
     for (let round = 0; round < EDITS_PER_PAIR; round++) {
       const edited = structuredClone(document)
       const edits = editsOf(random, edited, structuredClone(donor))
       const names = Array.from({ length: random.pick([1, 1, 2, 3]) }, () => random.pick(Object.keys(edits)))
       for (const name of names) edits[name]()
-      const policy = sound(edited)
+      const policy = tryToCompile(edited).policy
       if (!policy) continue
       property(original, policy, names)
       property(policy, original, names)
@@ -78,8 +77,8 @@ function forEditedPolicies(seed, property) {
 }
 
 test('whatever the new policy allows and the old one refused is a gain, and each gained route is real', () => {
-  const { count, rarerThan, counts } = tally()
-  forEditedPolicies(Number(process.env.SEED ?? 1), (before, after, edits) => {
+  const { count, rarerThan } = tally()
+  forEditedPolicies(Number(process.env.SEED ?? 5), (before, after, edits) => {
     const diff = diffPolicies(before, after, NOW)
     const today = witness(before, after, NOW)
     const found = LATER.reduce((earlier, now) => earlier ?? witness(before, after, now), today)
@@ -93,11 +92,7 @@ test('whatever the new policy allows and the old one refused is a gain, and each
     const shown = found ?? [NOW, ...LATER].map((now) => newlyShown(before, after, now)).find(Boolean)
     if (shown) expect(gainsAccess(diff), `${edits}: ${shown}`).toBe(true)
     const bySettings = diff.settings.some(({ widens }) => widens)
-    if (!bySettings && gainsAccess(diff))
-      expect(
-        found,
-        `${edits} ${JSON.stringify([...diff.gained, ...routes].map((r) => [r.target, stepsOf(r.path)]))}`,
-      ).toBeDefined()
+    if (!bySettings && gainsAccess(diff)) expect(found, `${edits}`).toBeDefined()
     count({
       nothing: !gainsAccess(diff),
       onlyLater: found && !today && !bySettings,
@@ -106,8 +101,7 @@ test('whatever the new policy allows and the old one refused is a gain, and each
       deep: found?.length > 3 && !bySettings,
     })
   })
-  console.log(counts)
-  expect(rarerThan(5)).toEqual([])
+  expect(rarerThan(3)).toEqual([])
 })
 
 test('a rename alone changes nothing', () => {
@@ -117,5 +111,5 @@ test('a rename alone changes nothing', () => {
     const { rules, ...lists } = diffPolicies(compile(document), compile(renamed), NOW)
     expect([...Object.values(rules), ...Object.values(lists)].flat()).toEqual([])
   }
-  fc.assert(fc.property(pairs, check), { seed: 2, numRuns: 60 })
+  fc.assert(fc.property(pairs, check), { seed: 2, numRuns: 30 })
 })

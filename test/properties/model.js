@@ -57,8 +57,7 @@ function rulesOn(document, now, callers, target, skill) {
           callers.some((name) => matches(document, rule.from, name)) &&
           (needed.length > 0 ? needed : [undefined]).some((id) => covers(rule.to ?? rule.reaches, id)),
       ),
-    requires: (amount) =>
-      rules('require').filter(({ to, when }) => needed.some((id) => covers(to, id)) && amount > when.amount.above),
+    requires: (id, amount) => rules('require').filter(({ to, when }) => covers(to, id) && amount > when.amount.above),
   }
 }
 
@@ -111,9 +110,13 @@ export function outcome(document, facts) {
   if (call.forbids('never')) return 'denied'
 
   if (needed.some((id) => offered[id].inputs && typeof inputs?.amount !== 'number')) return 'bad_input'
-  const held = agents[caller].identity.oauth ? scopes : agents[caller].scopes
-  const wanted = [...needed.map((id) => offered[id]), ...call.requires(inputs?.amount)].flatMap(
-    (entry) => entry.scopes ?? [],
-  )
-  return wanted.every((scope) => held.includes(scope)) ? 'allow' : 'missing_scope'
+  const isOwnCounted = !document.confined?.includes(tenantOf(caller)) || tenantOf(caller) === tenantOf(target)
+  const entitled = (id) =>
+    Object.values(document.entitlements ?? {})
+      .filter(({ from, to }) => matches(document, from, caller) && matches(document, to, target, id))
+      .flatMap((entitlement) => entitlement.scopes)
+  const held = (id) =>
+    agents[caller].identity.oauth ? scopes : [...(isOwnCounted ? agents[caller].scopes : []), ...entitled(id)]
+  const wanted = (id) => [offered[id], ...call.requires(id, inputs?.amount)].flatMap((entry) => entry.scopes ?? [])
+  return needed.every((id) => wanted(id).every((scope) => held(id).includes(scope))) ? 'allow' : 'missing_scope'
 }

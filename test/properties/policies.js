@@ -121,9 +121,21 @@ export const forPolicies = (seed, numRuns, property) =>
     { seed, numRuns, endOnFailure: true },
   )
 
+/** A document's `confined` lists the tenants whose agents stand in a tenant file. */
+function filesOf({ confined = [], ...document }, at) {
+  const agentsOf = (fits) =>
+    Object.fromEntries(Object.entries(document.agents ?? {}).filter(([name]) => fits(tenantOf(name))))
+  const root = { ...document, tenants: document.tenants?.filter((tenant) => !confined.includes(tenant)) }
+  return [
+    [`${at}.json`, confined.length > 0 ? { ...root, agents: agentsOf((tenant) => !confined.includes(tenant)) } : root],
+    ...confined.map((name) => [`${name}.tenant.json`, { agents: agentsOf((tenant) => tenant === name) }]),
+  ].map(([name, data]) => ({ name, bytes: Buffer.from(JSON.stringify(data)) }))
+}
+
+export const tryToCompile = (...documents) => compilePolicy(documents.flatMap(filesOf))
+
 export function compile(...documents) {
-  const files = documents.map((document, at) => ({ name: `${at}.json`, bytes: Buffer.from(JSON.stringify(document)) }))
-  const { policy, problems } = compilePolicy(files)
+  const { policy, problems } = tryToCompile(...documents)
   if (!policy) throw new Error(`The generated policy is unsound: ${JSON.stringify(problems)}`)
   return policy
 }

@@ -1,5 +1,5 @@
 // The edits that people make to a policy. Each changes `document`, and may take a value from `donor`.
-import { SCOPES } from './policies.js'
+import { SCOPES, tryToCompile } from './policies.js'
 
 const DATES = [undefined, '2030-06-14', '2030-06-15', '2031-01-01']
 
@@ -64,6 +64,25 @@ export function editsOf({ pick, chance }, document, donor) {
       const role = chance(0.5) ? { startsChains: true } : { skills: { x: { mayCall: ['*'] } } }
       document.agents[`${pick(document.tenants)}/new`] = { identity, scopes: SCOPES, ...role }
     },
+    'move a tenant to its own file': () => {
+      document.confined = [...new Set([...(document.confined ?? []), pick(document.tenants)])]
+    },
+    'add an entitlement': () => {
+      const { from, to } = anyOf(document.allow)
+      const all = Object.values(document.entitlements ?? {})
+      document.entitlements = { ...document.entitlements, [`e${all.length}`]: { from, to, scopes: [pick(SCOPES)] } }
+    },
     rename: () => ['allow', 'deny', 'never', 'require'].map((kind) => rename(document[kind])),
   }
+}
+
+/** The same policy with some tenants in files of their own, where they may be, and a few entitlements. */
+export function withTenantFiles(random, document) {
+  let edited = document
+  for (const name of [...Array(4).fill('move a tenant to its own file'), 'add an entitlement', 'add an entitlement']) {
+    const next = structuredClone(edited)
+    editsOf(random, next, next)[name]()
+    if (tryToCompile(next).policy) edited = next
+  }
+  return edited
 }

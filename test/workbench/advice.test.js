@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest'
-import { ask } from './commands.js'
+import { sourcesWith } from '../policy/tenants.js'
+import { ask, run } from './commands.js'
 
 const RESERVE = 'explain acme/buyer retail/inventory/reserve --scopes inventory:write'
 const STOCK_BREACH = ['acme/buyer', 'retail/inventory/reserve', 'retail/stock-db/write-stock']
@@ -71,4 +72,14 @@ describe.concurrent('the smallest change', () => {
     const { json } = await ask(`${RESERVE} --json`, breakAlready('acme/buyer', STOCK_BREACH[2]))
     expect(json).toMatchObject({ changes: [expect.any(String)], breaches: [] })
   })
+})
+
+test("a tenant file's agent is told of an entitlement, and that is enough", async () => {
+  const files = (added) =>
+    Object.fromEntries(sourcesWith(added).map(({ name, bytes }) => [`policies/${name}`, `${bytes}`]))
+  const explain = (added) => run(files(added), 'explain guest/app bank/pay/audit --json')
+  const { changes } = (await explain()).json
+  expect(changes).toEqual([expect.stringMatching(/^add an entitlement .* of bank: /)])
+  const entitlement = changes[0].slice(changes[0].indexOf('{'))
+  expect((await explain({ 'bank.tenant.yaml': `entitlements:\n  new: ${entitlement}\n` })).json.outcome).toBe('allow')
 })

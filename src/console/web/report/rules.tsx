@@ -67,7 +67,7 @@ export const Nevers = ({ nevers }: Pick<ReportData['findings'], 'nevers'>) => (
 )
 
 /** With `Crossings` and `Nevers`, every rule of the policy. */
-export function OtherRules({ policy: { rules, requirements }, now }: { policy: Policy; now: number }) {
+export function OtherRules({ policy: { rules, requirements, entitlements }, now }: { policy: Policy; now: number }) {
   const table = (fits: (rule: Rule) => boolean, empty: string) => (
     <Table
       head={['Rule', 'From', 'To', 'Reason', 'Until']}
@@ -88,6 +88,18 @@ export function OtherRules({ policy: { rules, requirements }, now }: { policy: P
             <RuleName key="rule" rule={rule} />,
             names(rule.to),
             <code key="text">{rule.text}</code>,
+            rule.why ?? '–',
+          ])}
+        />
+      </Card>
+      <Card title="Entitlements" note="Scopes and webhooks that callers hold at some targets">
+        <Table
+          head={['Rule', 'From', 'To', 'Scopes', 'Webhooks', 'Reason']}
+          empty="The policy has no entitlements."
+          rows={entitlements.map((rule) => [
+            <RuleName key="rule" rule={rule} />,
+            ...[rule.from, rule.to].map(names),
+            ...[rule.scopes, rule.webhooks].map((held) => held.join(', ') || '–'),
             rule.why ?? '–',
           ])}
         />
