@@ -4,7 +4,7 @@ import { type AuthorizationRequest, ENDINGS, type Facts } from '../policy/facts.
 import type { Policy } from '../policy/model.js'
 import type { Store, Transaction } from '../store/store.js'
 import { type ChainState, gatherAndCharge } from './state.js'
-import type { TaskRef, Ticket } from './ticket.js'
+import { hasLapsed, type TaskRef, type Ticket } from './ticket.js'
 
 /** The facts that come from the connection, and are the same for all that a call asks. */
 export type CallerFacts = Pick<Facts, 'now' | 'caller' | 'scopes' | 'chain' | 'target'>
@@ -62,7 +62,9 @@ export interface Authorization<Call> {
 export async function authorize<Call extends Authorizable>(asked: Authorization<Call>): Promise<Verdict<Permit<Call>>> {
   const { policy, store, known, ticket, call } = asked
   const isAllowed = ({ outcome }: Verdict<Allows>) => !(outcome instanceof Refusal)
-  const judgeIn = (state: ChainState) => judge(policy, known, call, state)
+  // The store forgets an answered send once its ticket has expired, and that must not give the ticket more reach.
+  const lapsed = call.requests[0].unrelatedTask && ticket && hasLapsed(ticket, known.now) ? 'finished' : undefined
+  const judgeIn = (state: ChainState) => judge(policy, known, call, { ...state, ended: state.ended ?? lapsed })
 
   const hoped = judgeIn({})
   const objection = isAllowed(hoped) ? await asked.objection() : undefined

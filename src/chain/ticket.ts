@@ -53,6 +53,9 @@ export interface TaskRef {
 /** Far more than follow-ups across chains bring. A ticket that would need more is handed over expired. */
 const MAX_ANCESTORS = 128
 
+/** Of the sends that joined a task, a ticket for winding it up names this many, to reach what they followed up. */
+const MAX_JOINED = 8
+
 const binding = (holder: string) => `ticket/2 ${holder}`
 
 export const sealTicket = (keys: KeySet, holder: string, ticket: TracedTicket, now: number) =>
@@ -68,6 +71,9 @@ export const workOf = ({ links }: Ticket) => links.at(-1)?.work ?? []
 
 /** The send that a live ticket came with. */
 export const sendOf = (ticket: Ticket) => workOf(ticket).at(-1) ?? ''
+
+/** It came with a send, and its time is up. */
+export const hasLapsed = ({ expiresAt }: Ticket, now: number) => expiresAt > 0 && now >= expiresAt
 
 /** The work that the holder's caller was doing. */
 export const callerWorkOf = ({ links }: Ticket) => links.at(-2)?.work
@@ -111,7 +117,8 @@ export function nextTicket(
   const lifetime = intent === 'work' ? Math.max(...skills.map((one) => one.chainLifetime ?? unstated)) : 0
   const expiresAt = lifetime === 0 ? 0 : Math.min(now + lifetime, held?.expiresAt ?? Number.POSITIVE_INFINITY)
   const send = intent === 'work' ? newWorkId(now) : ''
-  const work = [task?.work[0], send].filter((id): id is string => Boolean(id))
+  const [own, ...joined] = task?.work ?? []
+  const work = [own, ...(send ? [send] : joined.slice(-MAX_JOINED))].filter((id) => id !== undefined)
   const chainId = held?.chainId ?? task?.chainId ?? newChainId(now)
   const above = task ? beyond(chainId, held, task) : held?.above
   const fits = !above || above.work.length + above.chains.length <= MAX_ANCESTORS

@@ -77,7 +77,11 @@ export const malformed = (malformation: Malformation, message: string) =>
 export const upstreamFailed = (detail: string) => new Refusal('upstream_failed', { detail })
 
 export const replyTooLarge = (limit: number) =>
-  new Refusal('upstream_failed', { detail: `the reply is over maxReplyBytes (${limit})`, oversize: true })
+  new Refusal('upstream_failed', {
+    message: "The agent's answer is larger than the gateway relays.",
+    detail: `the reply is over maxReplyBytes (${limit})`,
+    oversize: true,
+  })
 
 /** For an exception. */
 export const unavailable = (cause: unknown) => new Refusal('unavailable', { detail: errorMessage(cause) })

@@ -58,16 +58,34 @@ test('a task that a message names can be continued', async () => {
   await expectLive(await send({ task: open }, { taskId: open.id }))
 })
 
+test("a cancel's ticket winds up what a send that joined the task had followed up", async () => {
+  const inventory = ({ ticket }) => world.client('retail/raw', 'retail/inventory', { ticket })
+  const waits = { text: 'need input' }
+  const { id } = await inventory(await send({ task: task() })).send(message('check-stock', waits))
+  const parent = task()
+  await send({ task: parent })
+  await inventory(await send({ task: parent })).send(message(undefined, { taskId: id, ...waits }))
+
+  raw().answerNext(({ result }) => result(parent))
+  await kiosk().rpc('retail/raw', 'CancelTask', { id: parent.id })
+  const ticket = raw().requests.at(-1).headers['hopward-chain']
+  expect(stateOf(await inventory({ ticket }).cancelTask(id))).toBe('CANCELED')
+})
+
 test('the end of a send without a task is forgotten once its ticket has expired', async () => {
   const exported = async (name) => {
     await hopward(['store', 'export', '--config', world.path('gateway.yaml'), '--out', world.path(name)])
     return readFileSync(world.path(name), 'utf8')
   }
+  const { id } = await use((await send({ task: task() })).ticket)
   const answered = await send(remark())
+  const readOthers = () => world.client('retail/raw', 'retail/inventory', answered).getTask(id)
+  await world.expectRefusal('chain_ended', readOthers)
   expect(await exported('before.jsonl')).toContain('"answered ')
   await world.advanceClock(20 * 60_000)
   await expect.poll(() => exported(`${randomUUID()}.jsonl`)).not.toContain('"answered ')
   await world.expectRefusal('chain_invalid', () => use(answered.ticket))
+  await world.expectRefusal('chain_ended', readOthers)
 })
 
 test("the ticket of a list reads delegated tasks, though its caller may use only one of the agent's skills", async () => {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { message, skillsOf, stateOf } from '../support/messages.js'
 import { useWorld } from '../support/world.js'
@@ -56,4 +57,18 @@ test('a deny that comes while a send waits for a card holds for that send', asyn
     show()
     return sending
   })
+})
+
+test('a card that failed slowly is waited for once it comes quickly', async () => {
+  const send = () => world.caller('retail/kiosk').send('retail/raw', message('run'))
+  await world.changePolicy()
+  let fail
+  rawCard = new Promise((resolve) => {
+    fail = () => resolve('not a card')
+  })
+  await world.restart()
+  await Promise.all([send(), sleep(400).then(fail)])
+  rawCard = { name: 'raw', skills: [{ id: 'run' }, { id: 'wire-money' }] }
+  await world.advanceClock(60_000)
+  await world.expectRefusal('not_allowed', send)
 })

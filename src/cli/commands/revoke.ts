@@ -25,7 +25,7 @@ export function registerRevoke(program: Command): void {
           const isNews = await revokeChain(store, id)
           print(isNews ? `Revoked chain ${id} in ${name}.` : `Chain ${id} was already revoked in ${name}.`)
         }
-        print('The store lists no chains, so check that this is the chainId that you meant.')
+        print('Hopward cannot check that such a chain exists, so make sure of the id.')
       })
     })
 }

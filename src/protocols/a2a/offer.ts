@@ -1,11 +1,12 @@
 // What an agent's own card says that bears on a call.
+import { setTimeout as sleep } from 'node:timers/promises'
 import { malformed, type Refusal } from '../../core/refusal.js'
 import { isGuarded } from '../cards/interfaces.js'
 import type { Scope } from '../protocol.js'
 import type { A2aBinding } from './bindings/binding.js'
 import { unsupportedVersion } from './bindings/version.js'
 
-/** An agent that is down fails sooner than this. A card address that fails later must not hold up every send. */
+/** An agent that is down fails sooner than this. A card address that fails later holds up a send only this long. */
 const SLOW_FAILURE_MS = 250
 
 /** The gateway does not translate, so a call goes on only in a binding and version that its agent speaks. */
@@ -33,7 +34,9 @@ export async function checkOffered({ upstream }: Scope, binding: A2aBinding): Pr
 /** Waits for a card that has not been read, so that nothing slips through just after a start. */
 export async function unlistedSkills({ upstream: { card }, target }: Scope): Promise<string[] | undefined> {
   const reading = card.get()
-  const offered = (card.tookMs > SLOW_FAILURE_MS ? card.value : await reading)?.skills.keys() ?? []
+  const isHopeless = !card.value && card.tookMs > SLOW_FAILURE_MS
+  await (isHopeless ? Promise.race([reading, sleep(SLOW_FAILURE_MS)]) : reading)
+  const offered = card.value?.skills.keys() ?? []
   const unlisted = [...offered].filter((id) => !target.skills.has(id))
   return unlisted.length > 0 ? unlisted : undefined
 }
