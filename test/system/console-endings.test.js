@@ -79,6 +79,6 @@ test('status shows what unlisted skills stop, what needs a restart, and a broken
   world.write('gateway.yaml', toYaml({ ...world.config, dataDir: 'elsewhere' }))
   await textOf(page.locator('main')).toContain('need a restart: dataDir')
   world.write('gateway.yaml', toYaml({ ...world.config, upstrems: {} }))
-  await textOf(region(page, 'Reloads')).toMatch(/configuration\s+Failing.*upstrems/s)
+  await textOf(region(page, 'Reloads')).toMatch(/configuration\s+Failing.*serve --dry-run/s)
   await textOf(page.locator('main')).toContain('The configuration could not be reloaded')
 })

@@ -108,7 +108,9 @@ test('owners move from the embedded store to the shared one', async () => {
 test('retention empties the shared store of old owners', async () => {
   const brief = await startReplica(world, ({ store }) => Object.assign(store, { prefix: 'brief:', retention: '1s' }))
   const { id } = await inventory(brief).send(message('check-stock'))
-  await expect.poll(async () => (await valkey.admin.keys('brief:*')).sort()).toEqual(['brief:format', 'brief:probe'])
+  // The task's end stays until no ticket of its can be live.
+  const kept = async () => (await valkey.admin.keys('brief:*')).filter((key) => !key.startsWith('brief:flag ')).sort()
+  await expect.poll(kept).toEqual(['brief:format', 'brief:id', 'brief:probe'])
   await brief.expectRefusal('task_not_found', () => inventory(brief).getTask(id))
 })
 

@@ -11,8 +11,8 @@ import { root, run } from './support/run.js'
 
 const server = useApiServer(['retail'])
 const cluster = useCluster()
-const send = (caller, skill, headers) =>
-  caller.request('/', { body: envelope('SendMessage', { message: message(skill) }), headers })
+const send = (caller, skill, headers, fields) =>
+  caller.request('/', { body: envelope('SendMessage', { message: message(skill, fields) }), headers })
 const vouchedFor = (name) => ({ 'x-forwarded-client-cert': xfccElement(spiffeId(name, 'cluster.local')) })
 const throughEnvoy = (url, name) =>
   cluster.caller(url, undefined, { localAddress: '127.0.0.6', headers: vouchedFor(name) })
@@ -61,21 +61,26 @@ describe.each([
     expect(new Set(pod.containers.map((one) => one.securityContext.runAsUser)).size).toBe(2)
   })
 
-  test('carries a chain to another sidecar, which refuses a call without it', async () => {
+  test('carries a chain to another sidecar, which refuses a call without it or after its end', async () => {
     const [inventory, ledger] = await Promise.all([startBeside('inventory'), startBeside('ledger')])
-    const first = await send(callerOf(inventory.url, 'retail/kiosk'), 'reserve')
-    expect(first.json.result.task.status.state).toBe('TASK_STATE_COMPLETED')
+    const kiosk = callerOf(inventory.url, 'retail/kiosk')
+    const { task } = (await send(kiosk, 'reserve', {}, { text: 'need input' })).json.result
+    const ticket = { 'hopward-chain': cluster.inventory.received.at(-1).ticket }
 
     const onward = callerOf(ledger.url, 'retail/inventory')
     const before = cluster.ledger.requests.length
     expect((await send(onward, 'record')).reason).toBe('chain_required')
     expect(cluster.ledger.requests.length).toBe(before)
 
-    const second = await send(onward, 'record', { 'hopward-chain': cluster.inventory.received.at(-1).ticket })
+    const second = await send(onward, 'record', ticket)
     expect(second.json.result.task.status.state).toBe('TASK_STATE_COMPLETED')
     await expect
       .poll(() => ledger.gateway.stdout.map((line) => JSON.parse(line)).find(({ id }) => id === second.decision)?.chain)
       .toEqual(['retail/kiosk', 'retail/inventory'])
+
+    await send(kiosk, undefined, {}, { taskId: task.id })
+    expect((await send(onward, 'record', ticket)).reason).toBe('chain_ended')
+    expect(cluster.ledger.requests.length).toBe(before + 1)
   })
 
   test('does not believe a caller that only claims a name', async () => {

@@ -65,7 +65,10 @@ test('a large policy is reloaded, and fails no call', async () => {
 })
 
 test('an agent that hangs, resets or answers garbage', async () => {
-  const replica = await startReplica(world, ({ upstreams }) => Object.assign(upstreams[AGENT], { timeout: '2s' }))
+  const replica = await startReplica(world, (config) => {
+    config.upstreams[AGENT].timeout = '2s'
+    config.limits = { ...config.limits, lateReplyTimeout: '2s' }
+  })
   const json = { 'content-type': 'application/json' }
   const load = await underLoad(replica, async ({ refused, tasks }) => {
     // Half the calls get no answer, and the others half of one.
