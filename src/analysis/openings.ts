@@ -6,6 +6,7 @@ import { decide } from '../policy/decide.js'
 import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy } from '../policy/model.js'
 import { bestCaseFacts } from './graph.js'
+import { longerChains } from './longer-chains.js'
 import type { CallNode } from './path.js'
 import type { Reach } from './reach.js'
 import { type State, stateAfter, wouldLoop } from './search.js'
@@ -19,19 +20,21 @@ export interface Openings {
 }
 
 /** `after` must have been made with `suspects.shrunk`. */
-export function findOpenings(before: Policy, after: Reach, { marksOf, everyDepth }: Suspects): Openings {
+export function findOpenings(before: Policy, after: Reach, { marksOf, liftedAt, oldDepth }: Suspects): Openings {
   const { graph } = after
   const wants = (state: State, node: CallNode) => wasRefused(before, graph.now, state, node)
   const bySource = new Map<string, State[]>()
   const callersOf = new Map<string, Set<string>>()
   const listed = new Set<string>()
-  for (const state of after.fromAnyone({ marksOf, everyDepth, wants }).states) {
+  const { states } = after.fromAnyone({ marksOf, tagsOf: liftedAt(graph.now), wants })
+  const longer = oldDepth === undefined ? [] : longerChains(graph, states).filter(({ hops }) => hops >= oldDepth)
+  for (const state of [...states, ...longer]) {
     const caller = state.node.party.name
     const source = state.hops === 0 ? `${caller} unasked` : state.node.name
     for (const node of graph.callsFrom(state).nodes) {
       entry(callersOf, node.party.name, () => new Set()).add(caller)
       if (wouldLoop(state, node) || !wants(state, node)) continue
-      const key = `${source}\n${node.name}\n${state.marks.id}`
+      const key = `${source}\n${node.name}\n${state.marks.id} ${state.tag}`
       if (!listed.has(key)) entry(bySource, source, () => []).push(stateAfter(graph, state, node))
       listed.add(key)
     }

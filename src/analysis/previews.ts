@@ -1,13 +1,14 @@
 // An agent reads cards and MCP lists without a ticket, so a grant that no chain can use may still show it something.
-import { unique } from '../core/collections.js'
+import { entry, unique } from '../core/collections.js'
 import { Refusal } from '../core/refusal.js'
 import { decide } from '../policy/decide.js'
 import { credentialsOf } from '../policy/identify.js'
 import type { Party, Policy } from '../policy/model.js'
 import type { CallGraph } from './graph.js'
 import type { Openings } from './openings.js'
+import { changedRules } from './rule-changes.js'
 
-/** By agent, the skills that it newly sees and that no chain has it newly call. */
+/** By agent, the skills and cards that it newly sees and that no chain has it newly call. */
 export function newPreviews(before: Policy, graph: CallGraph, { bySource }: Openings): Map<string, string[]> {
   const { policy, now } = graph
   const opened = new Set(
@@ -26,10 +27,42 @@ export function newPreviews(before: Policy, graph: CallGraph, { bySource }: Open
     })
     if (seen.length > 0) found.set(agent.name, seen)
   }
+  for (const [agent, target] of newlyPaired(before, graph)) {
+    if (cardOf(before, agent, target, now) || !cardOf(policy, agent, target, now)) continue
+    const seen = found.get(agent.name)
+    const isListed = ({ name }: { name: string }) => opened.has(`${agent.name} ${name}`) || seen?.includes(name)
+    if (![...target.skills.values()].some(isListed)) entry(found, agent.name, () => []).push(target.name)
+  }
   return found
 }
 
-function shownTo(policy: Policy, agent: Party, target: Party, now: number): string[] {
+/** The agents that may newly get a target's card, even one without skills. */
+function* newlyPaired(before: Policy, graph: CallGraph): Generator<[Party, Party]> {
+  const { policy, now } = graph
+  const { added, removed } = changedRules(before, policy)
+  const changed = new Set([
+    ...added.filter(({ kind }) => kind === 'allow'),
+    ...removed.filter(({ kind }) => kind === 'deny'),
+  ])
+  const isNew = ({ name, skills }: Party) =>
+    !before.parties.has(name) || (skills.size > 0 && before.parties.get(name)?.skills.size === 0)
+  const hasNew = [...policy.parties.values()].some(isNew)
+  const targetsOf = (pattern: string) => graph.nodesMatching(pattern).map(({ party }) => party)
+  for (const rule of [...changed, ...(hasNew ? policy.rules.filter(({ kind }) => kind === 'allow') : [])]) {
+    if (now >= rule.until) continue
+    const callers = unique(rule.from.flatMap((pattern) => graph.agentsMatching(pattern)))
+    const targets = unique(rule.to.flatMap(targetsOf))
+    const newTargets = targets.filter(isNew)
+    for (const caller of callers) {
+      if (credentialsOf(caller.identity).length === 0) continue
+      for (const target of changed.has(rule) || isNew(caller) ? targets : newTargets) yield [caller, target]
+    }
+  }
+}
+
+const shownTo = (...asked: Parameters<typeof cardOf>) => cardOf(...asked)?.map(({ name }) => name) ?? []
+
+function cardOf(policy: Policy, agent: Party, target: Party, now: number) {
   const card = decide(policy, {
     now,
     intent: 'card',
@@ -38,5 +71,5 @@ function shownTo(policy: Policy, agent: Party, target: Party, now: number): stri
     chain: { ticket: 'none', hops: 0 },
     target: target.name,
   })
-  return card instanceof Refusal ? [] : card.skills.map(({ name }) => name)
+  return card instanceof Refusal ? undefined : card.skills
 }

@@ -5,6 +5,7 @@ import type { CallNode, Path } from './path.js'
 import { SmallSet } from './small-set.js'
 
 const MAX_SEARCH_STATES = 4_000_000
+const MAX_COMPARISONS = 100_000_000
 
 /** A position, and one real chain that leads to it. */
 export interface State extends Position {
@@ -15,6 +16,8 @@ export interface State extends Position {
   readonly watched: boolean
   /** Those of its callers' marks. */
   readonly marks: SmallSet
+  /** One of its callers' tags. */
+  readonly tag: number | undefined
 }
 
 export type Origin = State | Start
@@ -30,8 +33,8 @@ export interface SearchOptions {
   readonly watch?: (caller: Party, hops: number) => boolean
   /** A chain is kept beside a better one as long as that lacks one of its marks. */
   readonly marksOf?: (caller: Party) => readonly number[]
-  /** A chain is kept beside a better one that has made fewer hops. */
-  readonly everyDepth?: boolean
+  /** For each tag, the chains through a caller with that tag are compared only with each other. */
+  readonly tagsOf?: (caller: Party) => readonly number[]
   /** Whether this very call is looked for, and not only where it lands. Some chain that can make it is then kept. */
   readonly wants?: (state: State, node: CallNode) => boolean
 }
@@ -81,6 +84,7 @@ export function stateAfter(graph: CallGraph, state: State, node: CallNode): Stat
     visits: state.visits === state.callers ? callers : [...state.visits, node.party.name],
     watched: state.watched,
     marks: state.marks,
+    tag: state.tag,
   }
 }
 
@@ -94,12 +98,13 @@ class Round implements Found {
   readonly paths = new Map<CallNode, Path>()
   readonly states: State[] = []
   /** By one of their constraints, so that an agent which serves many tenants compares each chain with only a few. */
-  readonly #kept = new Map<CallNode | Party, Map<number, State[]>>()
+  readonly #kept = new Map<number | undefined, Map<CallNode | Party, Map<number, State[]>>>()
   /** For each list of calls in each circumstance, those not yet made. */
   readonly #unmade = new Map<string, readonly CallNode[]>()
   readonly #loops: [State, CallNode][] = []
   readonly #marks = new Map<Party, SmallSet>()
   readonly #noMarks: SmallSet
+  #comparisons = 0
 
   constructor(
     private readonly graph: CallGraph,
@@ -112,7 +117,7 @@ class Round implements Found {
   /** Returns the agents that must be tracked for the result to be exact. */
   run(origins: readonly Origin[]): string[] {
     for (const origin of origins) {
-      if ('path' in origin) this.#arrive({ ...origin, marks: this.#noMarks })
+      if ('path' in origin) this.#arrive({ ...origin, marks: this.#noMarks, tag: undefined })
       else this.#offer(this.#origin({ before: undefined, node: origin.node, length: 0, restart: false }, origin.hops))
     }
     for (const state of this.states) this.#expand(state)
@@ -130,7 +135,17 @@ class Round implements Found {
     const { node } = path
     const callers = [node.party.name]
     const constraints = this.graph.constraintsOf(node.party)
-    return this.#noting({ node, path, hops, constraints, callers, visits: callers, watched, marks: this.#noMarks })
+    return this.#noting({
+      node,
+      path,
+      hops,
+      constraints,
+      callers,
+      visits: callers,
+      watched,
+      marks: this.#noMarks,
+      tag: undefined,
+    })
   }
 
   #after(state: State, node: CallNode): State {
@@ -167,7 +182,7 @@ class Round implements Found {
 
   #circumstanceOf(state: State, calls: Calls): string {
     const visits = state.visits.filter((name) => this.tracked.has(name)).sort()
-    return `${calls.id} ${state.hops} ${state.constraints.id} ${state.marks.id} ${state.watched} ${visits}`
+    return `${calls.id} ${state.hops} ${state.constraints.id} ${state.marks.id} ${state.tag} ${state.watched} ${visits}`
   }
 
   #arrive(state: State): void {
@@ -192,27 +207,34 @@ class Round implements Found {
 
   #offer(state: State): boolean {
     if (this.#isCovered(state)) return false
-    if (this.states.push(state) > MAX_SEARCH_STATES) {
-      throw new Error(`the policy has over ${MAX_SEARCH_STATES} distinct chain states: lower maxHops or narrow mayCall`)
+    if (this.states.push(state) > MAX_SEARCH_STATES || this.#comparisons > MAX_COMPARISONS) {
+      throw new Error('the policy allows too many different chains to search them all: lower maxHops or narrow mayCall')
     }
     const own = this.graph.constraintsOf(state.node.party).members
     const bucket = state.constraints.members.findLast((member) => !own.includes(member)) ?? OWN
     entry(
-      entry(this.#kept, placeOf(state), () => new Map()),
+      entry(this.#keptWith(state.tag), placeOf(state), () => new Map()),
       bucket,
       () => [],
     ).push(state)
+    if (state.tag === undefined)
+      for (const tag of this.options.tagsOf?.(state.node.party) ?? []) this.#offer({ ...state, tag })
     return true
+  }
+
+  #keptWith(tag: number | undefined) {
+    return entry(this.#kept, tag, () => new Map<CallNode | Party, Map<number, State[]>>())
   }
 
   /** Whether the states already kept can do everything that this one can. */
   #isCovered(state: State): boolean {
-    const buckets = this.#kept.get(placeOf(state))
+    const buckets = this.#keptWith(state.tag).get(placeOf(state))
     if (!buckets) return false
     const handicaps: string[][] = []
     const { members } = state.constraints
     for (let at = -1; at < members.length; at++) {
       for (const kept of buckets.get(at === -1 ? OWN : (members[at] ?? OWN)) ?? []) {
+        this.#comparisons++
         if (!this.#isAsGood(kept, state)) continue
         if (this.tracked.size === 0) return true
         handicaps.push(
@@ -225,7 +247,7 @@ class Round implements Found {
 
   #isAsGood(kept: State, state: State): boolean {
     return (
-      (this.options.everyDepth ? kept.hops === state.hops : kept.hops <= state.hops) &&
+      kept.hops <= state.hops &&
       kept.path.length <= state.path.length &&
       (kept.watched || !state.watched) &&
       kept.constraints.isSubsetOf(state.constraints) &&

@@ -1,6 +1,6 @@
 import { unique } from '../core/collections.js'
 import { credentialsOf, isImpliedBy } from '../policy/identify.js'
-import type { Party, Policy, RateLimit, Requirement, Rule, Skill } from '../policy/model.js'
+import type { Entitlement, Party, Policy, RateLimit, Requirement, Rule, Skill } from '../policy/model.js'
 import type { Condition, Identity } from '../policy/schema.js'
 import { changedRules, covers, unmatched } from './rule-changes.js'
 
@@ -21,12 +21,16 @@ const showDuration = (milliseconds: number) =>
   milliseconds % 60_000 === 0 ? `${milliseconds / 60_000}m` : `${milliseconds / 1000}s`
 const isSubset = <T>(some: readonly T[], all: readonly T[]) => some.every((one) => all.includes(one))
 
+const isAlike = (one: unknown, other: unknown) => JSON.stringify(one) === JSON.stringify(other)
+
 /** Compares the two sides of one subject, a term at a time. */
 function comparer<T>(subject: string, before: T, after: T, into: Setting[]) {
   return <V>(what: string, get: (side: T) => V, show: (value: V) => string, widens: (was: V, is: V) => boolean) => {
     const [was, is] = [get(before), get(after)]
-    if (show(was) !== show(is))
-      into.push({ subject, what, before: show(was), after: show(is), widens: widens(was, is) })
+    const shown = { before: show(was), after: show(is) }
+    // Two values may be shown alike, as a digest is cut short.
+    if (shown.before !== shown.after || (!isAlike(was, is) && widens(was, is)))
+      into.push({ subject, what, ...shown, widens: widens(was, is) })
   }
 }
 const raised = <V>(was: V, is: V) => is > was
@@ -67,6 +71,17 @@ export function diffSettings(before: Policy, after: Policy): Setting[] {
       }
     }
   }
+  for (const { name, confined } of after.parties.values()) {
+    const show = (isConfined: boolean) => (isConfined ? 'a tenant file' : 'a root file')
+    if (before.parties.get(name)?.confined === !confined)
+      settings.push({
+        subject: name,
+        what: 'defined in',
+        before: show(!confined),
+        after: show(confined),
+        widens: !confined,
+      })
+  }
   diffRules(before, after, settings)
   diffRateLimits(before, after, settings)
   return settings
@@ -74,6 +89,12 @@ export function diffSettings(before: Policy, after: Policy): Setting[] {
 
 function diffParty(before: [Policy, Party], after: [Policy, Party], into: Setting[]): void {
   const term = comparer(after[1].name, before[1], after[1], into)
+  term(
+    'kind',
+    (side) => side.kind,
+    String,
+    () => true,
+  )
   term('identity', (side) => side.identity, showIdentity, admitsMore)
   term('held scopes', (side) => side.scopes, showList, grown)
   term('webhooks', (side) => side.webhooks, showList, grown)
@@ -84,10 +105,38 @@ function diffParty(before: [Policy, Party], after: [Policy, Party], into: Settin
     'dispatch',
     (side) => side.bySkill,
     (bySkill) => (bySkill ? 'by-skill' : 'free-text'),
-    raised,
+    // One lets a caller in with fewer skills. The other lets the agent use every mayCall in each call.
+    (_, bySkill) => bySkill || new Set([...after[1].skills.values()].map(({ mayCall }) => showList(mayCall))).size > 1,
   )
   const inherited = [before, after].every(([policy, party]) => party.maxVisits === policy.limits.maxVisits)
   if (!inherited) term('maxVisits', (side) => side.maxVisits, String, raised)
+
+  const { kind, name, skills } = after[1]
+  if (kind === 'server' || skills.size === 0) return
+  for (const gone of before[1].skills.values()) {
+    const terms = skills.has(gone.id) ? [] : droppedTerms(before[0], gone, [...skills.values()])
+    if (terms.length === 0) continue
+    into.push({
+      subject: name,
+      what: `needed for ${gone.id} in a send to all skills`,
+      before: showList(terms),
+      after: NONE,
+      widens: true,
+    })
+  }
+}
+
+/** What a skill that is gone asked of every send that needed all its agent's skills. */
+function droppedTerms(before: Policy, gone: Skill, kept: readonly Skill[]): string[] {
+  const scopes = gone.scopes.filter((scope) => !kept.some((skill) => skill.scopes.includes(scope)))
+  const inputs = gone.inputs.filter((input) => !kept.some((skill) => skill.inputs.some((one) => isAlike(one, input))))
+  const isBySkill = ({ to, webhooks }: Entitlement) => webhooks.length > 0 && kept.some(({ name }) => to.includes(name))
+  return [
+    ...scopes.map((scope) => `scope ${scope}`),
+    ...inputs.map(([name]) => `input ${name}`),
+    ...gone.requirements.map(({ text }) => text),
+    ...(before.entitlements.some(isBySkill) ? ['an entitlement to its webhook'] : []),
+  ]
 }
 
 function showIdentity(identity: Identity): string {
@@ -107,6 +156,8 @@ function admitsMore(was: Identity, is: Identity): boolean {
   if (credentialsOf(is).length === 0) return false
   return (
     credentialsOf(was).length === 0 ||
+    // Its issuer now decides which scopes it holds.
+    (!was.oauth && is.oauth !== undefined) ||
     !isImpliedBy(was, is) ||
     (secrets(was).length > 0 && grown(secrets(was), secrets(is)))
   )
@@ -197,7 +248,8 @@ function diffRateLimits(before: Policy, after: Policy, into: Setting[]): void {
     return (
       rose('requests') ||
       rose('streams') ||
-      is.every < was.every ||
+      // A window that is no multiple of the old one can end inside it, and let two bursts through.
+      is.every % was.every !== 0 ||
       shrunk(was.from, is.from) ||
       (is.per === 'caller' && was.per === 'tenant')
     )

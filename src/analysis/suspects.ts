@@ -9,9 +9,12 @@ export interface Suspects {
   readonly moments: readonly number[]
   /** Agents that have lost a skill, so that a send to all their skills needs less. */
   readonly shrunk: ReadonlySet<string>
-  readonly everyDepth: boolean
-  /** What an agent brings into a chain that the old policy may have held against it, and the new one does not. */
+  /** The old policy's limits stopped a chain after this many hops, and the new one's do not. */
+  readonly oldDepth: number | undefined
+  /** The agent's tenant, if some rule is newly `for` it. It may take several such tenants to tell two policies apart. */
   marksOf(party: Party): number[]
+  /** The old policy's bans on each agent that the new one lacks at that moment. One is enough to refuse a call. */
+  liftedAt(moment: number): (party: Party) => number[]
 }
 
 export function suspectsOf(before: Policy, after: Policy, now: number): Suspects {
@@ -37,19 +40,27 @@ export function suspectsOf(before: Policy, after: Policy, now: number): Suspects
     }
   }
 
-  const bans = before.rules.filter((rule) => !isAllow(rule) && changed.has(rule))
-  const marks = new Map<string, number[]>()
-  for (const [mark, patterns] of [
-    ...[...tenants].map((name) => [`${name}/*`]),
-    ...bans.map(({ from }) => from),
-  ].entries()) {
-    for (const pattern of patterns) entry(marks, pattern, () => []).push(mark)
-  }
+  const guests = [...tenants]
+  const bans = before.rules.filter((rule) => !isAllow(rule) && changed.has(rule) && !rule.from.includes('*'))
+  const depthOf = ({ limits }: Policy) => Math.min(limits.maxHops, limits.maxCallsPerChain + 1)
+  const isDeeper = (['maxHops', 'maxCallsPerChain'] as const).some(
+    (limit) => after.limits[limit] > before.limits[limit],
+  )
   return {
     moments: [...moments].filter((moment) => moment > now && Number.isFinite(moment)),
     shrunk,
-    everyDepth: (['maxHops', 'maxCallsPerChain'] as const).some((limit) => after.limits[limit] > before.limits[limit]),
-    marksOf: ({ patterns }) => patterns.flatMap((pattern) => marks.get(pattern) ?? []),
+    oldDepth: isDeeper && depthOf(before) <= after.limits.maxHops ? depthOf(before) : undefined,
+    marksOf: ({ tenant }) => (tenants.has(tenant) ? [guests.indexOf(tenant)] : []),
+    liftedAt(moment) {
+      const sides = ({ from, to }: Rule) => JSON.stringify([from.toSorted(), to.toSorted()])
+      const standing = new Set(added.filter((rule) => !isAllow(rule) && moment < rule.until).map(sides))
+      const lifted = new Map<string, number[]>()
+      for (const [tag, ban] of bans.entries()) {
+        if (moment >= ban.until || (standing.has(sides(ban)) && !reachesShrunk(ban))) continue
+        for (const pattern of ban.from) entry(lifted, pattern, () => []).push(tag)
+      }
+      return ({ patterns }) => patterns.flatMap((pattern) => lifted.get(pattern) ?? [])
+    },
   }
 }
 

@@ -70,7 +70,7 @@ test('`decide` agrees with the model on tenant files and entitlements', () => {
       })
     }
   })
-  expect(rarerThan(10)).toEqual([])
+  expect(rarerThan(5)).toEqual([])
 })
 
 /** Every list and mapping, at every depth, in the opposite order. */

@@ -42,12 +42,13 @@ function witness(before, after, now) {
   }
 }
 
-/** A skill that only `after` shows on a card to an agent without a ticket. */
+/** A private card, or a skill on a card, that only `after` shows to an agent without a ticket. */
 function newlyShown(before, after, now) {
-  const shown = (policy, caller, target) =>
-    decide(policy, { ...factsOf(policy, startAt(caller), target), intent: 'card', now }).skills?.map(
-      ({ name }) => name,
-    ) ?? []
+  const shown = (policy, caller, target) => {
+    const { skills } = decide(policy, { ...factsOf(policy, startAt(caller), target), intent: 'card', now })
+    const card = policy.parties.get(target)?.public ? [] : [target]
+    return skills ? [...card, ...skills.map(({ name }) => name)] : []
+  }
   const names = [...after.parties.keys()]
   for (const caller of names) {
     for (const target of names) {

@@ -59,6 +59,13 @@ export function editsOf({ pick, chance }, document, donor) {
     'scopes of a skill': () => take(skill(), 'scopes'),
     threshold: () => Object.assign(anyOf(document.require), { when: { amount: { above: pick([50, 200]) } } }),
     'add a skill': () => Object.assign(agent()[0].skills, { z: { mayCall: ['*'] } }),
+    'add a guarded skill': () =>
+      Object.assign(agent()[0].skills, { z: pick([{ scopes: ['large'] }, { inputs: { amount: 'number' } }]) }),
+    'add a token': () => {
+      const name = keyOf(document.agents)
+      document.agents[name].identity.oauth = { issuer: 'corp', client: name }
+      delete document.agents[name].scopes
+    },
     'add an agent': () => {
       const identity = { spiffe: 'spiffe://corp.test/new' }
       const role = chance(0.5) ? { startsChains: true } : { skills: { x: { mayCall: ['*'] } } }

@@ -94,6 +94,40 @@ describe.concurrent('diff', () => {
   })
 })
 
+describe.concurrent('a setting is wider when', () => {
+  const key = (digits) => ({ apiKey: `sha256:${digits.padEnd(64, 'a')}` })
+  const front = (fields) => (policy) => Object.assign(policy.agents['shop/front'], fields)
+  const pay = (fields) => (policy) => Object.assign(policy.agents['bank/pay'], fields)
+  const limit = (every) => (policy) =>
+    Object.assign(policy, { rateLimits: { all: { from: '*', requests: 10, every } } })
+  const vault = ({ agents }) => Object.assign(agents['bank/vault'].skills.open, { scopes: 'vault' })
+  const useless = ({ allow }) => Object.assign(allow, { vault: crossing('shop/front', 'bank/vault') })
+
+  test.each([
+    [
+      'an identity gains a token',
+      [],
+      front({ identity: { ...identity('front'), oauth: { issuer: 'corp', client: 'c' } } }),
+    ],
+    [
+      'a key changes beyond its shown digits',
+      front({ identity: key('a') }),
+      front({ identity: key(`${'a'.repeat(20)}b`) }),
+    ],
+    [
+      'a skill with an input is removed',
+      pay({ dispatch: 'by-skill', skills: { run: {}, large: { inputs: { amount: 'number' } } } }),
+      pay({ dispatch: 'by-skill' }),
+    ],
+    ['a rate window is no multiple of the old one', limit('2s'), limit('3s')],
+    ['a private card is shown, even without skills', vault, [vault, useless]],
+  ])('%s', async (_, before, after) => {
+    const { code, json } = await diff(before, after)
+    expect(json.settings.filter(({ widens }) => widens)).toHaveLength(1)
+    expect(code).toBe(1)
+  })
+})
+
 describe.concurrent('who-can', () => {
   const whoCan = (flags, ...edits) => run({ 'policy.yaml': shop(edits) }, `who-can bank/pay ${flags}`)
 

@@ -16,7 +16,7 @@ interface Section {
 
 function sections({ gained, lost, changed, settings }: PolicyDiff): Section[] {
   const dated = [gained, lost, changed].some((rows) => rows.some(({ from }) => from))
-  const header = ['first caller', 'target', 'crossing', ...(dated ? ['from'] : []), 'shortest path']
+  const header = ['first caller', 'target', 'crossing', ...(dated ? ['starting'] : []), 'shortest path']
   const row = ({ caller, target, crossing, from, path }: Access) => [
     caller,
     target,

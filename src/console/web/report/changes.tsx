@@ -71,7 +71,12 @@ export function Changes({ source, hash, changes, policy, now }: Props) {
           empty="No allow, deny or never rule has changed."
         />
       </Card>
-      <AccessChanges title="Access gained" groups={changes.gained} empty="Nobody gains access." {...shared} />
+      <AccessChanges
+        title="Access gained"
+        groups={changes.gained}
+        empty="No first caller reaches a new target. Routes and settings may still be wider."
+        {...shared}
+      />
       <AccessChanges title="Access lost" groups={changes.lost} empty="Nobody loses access." {...shared} />
       <AccessChanges
         title="Access on other terms"

@@ -1,0 +1,32 @@
+import { entry } from '../core/collections.js'
+import type { CallGraph } from './graph.js'
+import type { CallNode } from './path.js'
+import { type State, stateAfter, wouldLoop } from './search.js'
+
+/** Whether a chain of a given length exists is too costly to settle, so a few ways to each node are tried. */
+const WAYS = 3
+
+/** Chains that a search drops because a shorter one can do as much. Only they show what a raised limit opens. */
+export function longerChains(graph: CallGraph, states: readonly State[]): State[] {
+  const found: State[] = []
+  let longer: State[] = []
+  for (let hops = 0; hops < graph.policy.limits.maxHops; hops++) {
+    const ways = new Map<CallNode, State[]>()
+    for (const state of [...states.filter((one) => one.hops === hops), ...longer]) {
+      for (const node of graph.callsFrom(state).nodes) {
+        const kept = entry(ways, node, () => [])
+        if (node.party.kind === 'server' || wouldLoop(state, node)) continue
+        if (kept.length < WAYS) kept.push(stateAfter(graph, state, node))
+        else {
+          // Fewer constraints get further.
+          const size = state.constraints.union(graph.constraintsOf(node.party)).members.length
+          const worse = kept.findIndex(({ constraints }) => constraints.members.length > size)
+          if (worse !== -1) kept[worse] = stateAfter(graph, state, node)
+        }
+      }
+    }
+    longer = [...ways.values()].flat()
+    for (const state of longer) found.push(state)
+  }
+  return found
+}
