@@ -13,6 +13,8 @@ vi.setConfig({ testTimeout: 300_000 })
 
 const RUNS = Number(process.env.RUNS ?? 25)
 const EDITS_PER_PAIR = 14
+/** Edits whose gains no setting shows, so that the search alone must find them. */
+const SUBTLE = ['for', 'mayCall', 'drop a deny', 'hide an allow until tomorrow', 'rename and drop until']
 const INPUTS = [{}, { amount: 1 }, { amount: 51 }, { amount: 101 }, { amount: 201 }]
 const TOKENS = [SCOPES, ...SCOPES.map((lacking) => SCOPES.filter((scope) => scope !== lacking))]
 
@@ -66,7 +68,9 @@ function forEditedPolicies(seed, property) {
     for (let round = 0; round < EDITS_PER_PAIR; round++) {
       const edited = structuredClone(document)
       const edits = editsOf(random, edited, structuredClone(donor))
-      const names = Array.from({ length: random.pick([1, 1, 2, 3]) }, () => random.pick(Object.keys(edits)))
+      const names = Array.from({ length: random.pick([1, 1, 2, 3]) }, () =>
+        random.pick(random.chance(0.4) ? SUBTLE : Object.keys(edits)),
+      )
       for (const name of names) edits[name]()
       const policy = tryToCompile(edited).policy
       if (!policy) continue
@@ -79,7 +83,7 @@ function forEditedPolicies(seed, property) {
 
 test('whatever the new policy allows and the old one refused is a gain, and each gained route is real', () => {
   const { count, rarerThan } = tally()
-  forEditedPolicies(Number(process.env.SEED ?? 5), (before, after, edits) => {
+  forEditedPolicies(Number(process.env.SEED ?? 2), (before, after, edits) => {
     const diff = diffPolicies(before, after, NOW)
     const today = witness(before, after, NOW)
     const found = LATER.reduce((earlier, now) => earlier ?? witness(before, after, now), today)
