@@ -37,11 +37,11 @@ export function filesInGit(object: string, written: string): SourceFile[] {
     const isNested = folders.length > 0
     const standing = standingOf(base, isNested, (other) => paths.has([...folders, other].join('/')))
     if (mode === LINK || mode === SUBMODULE) {
-      if (standing === 'other' || isSkippedFolder(base)) return []
+      if (standing === 'other' || standing === 'unlikely' || isSkippedFolder(base)) return []
       const kind = mode === LINK ? 'a symbolic link' : 'a submodule'
       throw new Error(`${name} is ${kind}: check that revision out, and give its folder`)
     }
-    if (standing === 'other' || (standing === 'suspect' && size > MAX_SUSPECT_BYTES)) return []
+    if (standing === 'other' || (standing !== 'read' && standing !== 'stray' && size > MAX_SUSPECT_BYTES)) return []
     return withStanding({ name, bytes: git('cat-file', 'blob', blob) }, standing, isNested)
   })
   if (files.length === 0) throw new Error(`${object} holds no .yaml, .yml or .json file`)

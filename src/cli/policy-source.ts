@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs'
 import { relative } from 'node:path'
-import { Option } from 'commander'
+import { type Command, Option } from 'commander'
 import { splitName } from '../core/names.js'
 import { quote, suggest } from '../core/text.js'
 import { compileOrThrow } from '../policy/compile.js'
@@ -10,6 +10,20 @@ import { filesInGit } from './git-files.js'
 
 /** `hopward init` starts a project off with a single file. */
 export const usualPolicies = () => (!existsSync('policies') && existsSync('policy.yaml') ? 'policy.yaml' : 'policies')
+
+/** Either default would leave the other unread. */
+export function requireOneUsualPath(how: string): void {
+  if (existsSync('policies') && existsSync('policy.yaml')) {
+    throw new Error(`both policies and policy.yaml are here, and only one would be read: give its path ${how}`)
+  }
+}
+
+/** Before a command acts on the default of `--policies`. */
+export function checkDefaultPolicies(command: Command): void {
+  // Only a bare revision makes `diff` look there.
+  const isUnused = command.name() === 'diff' && command.args.every((one) => one.includes(':') || existsSync(one))
+  if (!isUnused) requireOneUsualPath('with --policies')
+}
 
 export const policiesOption = () =>
   new Option('-p, --policies <path>', 'a policy file or folder').default(usualPolicies())

@@ -32,6 +32,11 @@ const COMMANDS: Record<string, () => Promise<Register>> = {
 async function createProgram([name = '']: readonly string[]): Promise<Command> {
   const { version, description } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'))
   const program = new Command('hopward').description(description).version(version).exitOverride()
+  program.hook('preAction', async (_, command) => {
+    if (command.getOptionValueSource('policies') !== 'default') return
+    const { checkDefaultPolicies } = await import('./policy-source.js')
+    checkDefaultPolicies(command)
+  })
   const named = Object.hasOwn(COMMANDS, name) && COMMANDS[name]
   const loaders = named ? [named] : Object.values(COMMANDS)
   for (const register of await Promise.all(loaders.map((load) => load()))) register(program)

@@ -103,21 +103,27 @@ function matchesIn({ parties, tenants }: Policy, pattern: string, role: 'caller'
     : skill === undefined || party.skills.has(skill)
 }
 
+const versionOf = (deny: ReadableDeny) => JSON.stringify([deny.place.file, deny.name, deny.owner, meaningOf(deny)])
+
 /** Follows a policy through its reloads, and gives what is to be in force after each. */
 export class LastGood {
-  /** The rules of each file when it was last whole, while the policy has not loaded since. */
-  #whole: Pick<ReadableDenies, 'denies' | 'groups'> = { denies: [], groups: new Map() }
+  /** The rules read from each file since it was last whole, while the policy has not loaded. */
+  #known: Pick<ReadableDenies, 'denies' | 'groups'> = { denies: [], groups: new Map() }
 
   constructor(private readonly policy: Policy) {}
 
-  /** A file that is half written has withdrawn nothing, so the rules that it had when it was whole stay. */
+  /** A file that is half written has withdrawn nothing, so the rules that were read from it stay. */
   with(readable: ReadableDenies): Policy {
     const cut = new Set(readable.skipped.map(({ id, file }) => `${id} ${file}`))
     const isDamaged = ({ name, place: { file } }: ReadableDeny) =>
       readable.damaged.has(file) || cut.has(`deny.${name} ${file}`)
-    const kept = this.#whole.denies.filter(isDamaged)
-    const groups = readable.damaged.size > 0 ? new Map([...this.#whole.groups, ...readable.groups]) : readable.groups
-    this.#whole = { denies: [...kept, ...readable.denies.filter((deny) => !isDamaged(deny))], groups }
+    const current = new Set(readable.denies.map(versionOf))
+    const kept = this.#known.denies.filter((deny) => isDamaged(deny) && !current.has(versionOf(deny)))
+    const groups = new Map(readable.groups)
+    if (readable.damaged.size > 0) {
+      for (const [key, members] of this.#known.groups) groups.set(key, unique([...members, ...(groups.get(key) ?? [])]))
+    }
+    this.#known = { denies: [...kept, ...readable.denies], groups }
     const noted = kept.map((deny) => ({ ...deny, notes: [...deny.notes, 'kept from when its file could be read'] }))
     return withDenies(this.policy, { ...readable, groups, denies: [...readable.denies, ...noted] })
   }

@@ -44,7 +44,7 @@ export const ownName = (name: string, owner: string | undefined) => (owner === u
 
 const RULE_SECTIONS = ['allow', 'require', 'entitlements', 'deny', 'never', 'rateLimits'] as const
 const SECTION_NAMES = Object.keys(SECTIONS) as SectionName[]
-const TOP_LEVEL = ['$schema', 'version', 'tenant', 'tenants', 'limits', ...SECTION_NAMES, 'tests']
+export const TOP_LEVEL = ['$schema', 'version', 'tenant', 'tenants', 'limits', ...SECTION_NAMES, 'tests']
 const anyMapping = section(z.string(), z.unknown())
 const anyList = list(z.unknown())
 const knownKeys = closed(Object.fromEntries(TOP_LEVEL.map((key) => [key, z.unknown().optional()])))
@@ -153,7 +153,9 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
 function declareOwner(file: YamlFile, owner: string, stated: string | undefined, tenants: Set<string>): void {
   const alike = tenants.has(owner) ? undefined : [...tenants].find((one) => one.toLowerCase() === owner.toLowerCase())
   if (!isTenantFileName(file.name) || !SIMPLE_NAME.test(owner) || owner.toLowerCase().includes('.tenant')) {
-    file.report([], "this name is nearly a tenant file's", 'call it NAME.tenant.yaml, or take .tenant out of its name')
+    const name = SIMPLE_NAME.test(owner) && !owner.toLowerCase().includes('.tenant') ? owner : 'NAME'
+    const fix = `call it ${tenantFileName(name, file.name)} or, for a root file, take that word out of its name`
+    file.report([], "this name is nearly a tenant file's", fix)
   } else if (alike) {
     file.report([], `the tenants ${owner} and ${alike} differ only in case`, 'spell the name in one way')
   } else if (stated !== undefined && stated !== owner) {

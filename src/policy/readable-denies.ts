@@ -1,14 +1,18 @@
 // The deny rules in files that do not make a policy. Doubt forbids: a rule counts once its two sides can be read.
 import { z } from 'zod'
+import { unique } from '../core/collections.js'
 import { deadline } from '../core/files/date.js'
 import { nonEmptyList, text } from '../core/files/fields.js'
-import { type SourceFile, YamlFile } from '../core/files/yaml-file.js'
+import { salvageText } from '../core/files/salvage-text.js'
+import type { SourceFile, YamlFile } from '../core/files/yaml-file.js'
 import { isObject } from '../core/json.js'
 import type { Place } from '../core/problem.js'
-import { quote } from '../core/text.js'
+import { errorMessage, quote } from '../core/text.js'
 import { tenantInName } from './file-names.js'
-import { ownName } from './merge.js'
+import { ownName, TOP_LEVEL } from './merge.js'
 import type { SkippedDeny } from './model.js'
+import { type Piece, parseText, sectionEntries, withOnly } from './section-entries.js'
+import { isSlipOf } from './slips.js'
 
 /** As written, with its groups not yet expanded. */
 export interface ReadableDeny {
@@ -38,61 +42,108 @@ const patterns = nonEmptyList(text)
 const sides = z.object({ from: patterns, to: patterns })
 const KEYS = ['from', 'to', 'until', 'why']
 
+interface Found {
+  readonly denies: ReadableDeny[]
+  readonly groups: Map<string, readonly string[]>
+  readonly skipped: SkippedDeny[]
+  readonly damaged: Set<string>
+}
+
 export function readableDenies(sources: readonly SourceFile[]): ReadableDenies {
-  const denies: ReadableDeny[] = []
-  const groups = new Map<string, readonly string[]>()
-  const skipped: SkippedDeny[] = []
-  const damaged = new Set<string>()
-
+  const found: Found = { denies: [], groups: new Map(), skipped: [], damaged: new Set() }
   for (const source of sources) {
-    const whole = new YamlFile(source)
-    const owner = ownerOf(whole)
-    const parts = whole.data === undefined ? [] : [{ file: whole, linesBefore: 0 }]
-    const [flaw] = whole.problems
-    const unopened = source.bytes.length === 0 && source.fault
-    if (flaw || unopened) {
-      damaged.add(source.name)
-      parts.push(...denyEntries(whole))
-      const why = flaw
-        ? `only the deny rules that can be read on their own count: ${flaw.message}`
-        : source.fault?.message
-      skipped.push({ file: source.name, line: flaw?.line ?? 1, why: why ?? '' })
-    }
-
-    for (const [name, members] of entriesOf(whole, 'groups')) {
-      const key = ownName(name, owner)
-      // A tenant must not pose as another by the name that it gives a group.
-      if (!name.includes('@'))
-        groups.set(key, [...(groups.get(key) ?? []), ...(patterns.safeParse(members).data ?? [])])
-    }
-    const lines = new Set<string>()
-    for (const { file, linesBefore } of parts) {
-      const section = file.valueAt(['deny'])
-      if (section && !isObject(section) && file === whole) {
-        skipped.push({
-          file: source.name,
-          line: file.place(['deny']).line,
-          why: 'deny must be a mapping of names to rules',
-        })
-      }
-      for (const [name, written] of entriesOf(file, 'deny')) {
-        const found = file.place(['deny', name])
-        const place = { ...found, line: found.line + linesBefore }
-        if (lines.has(`${place.line} ${name}`)) continue
-        lines.add(`${place.line} ${name}`)
-        const rule = readRule(written)
-        if (rule) denies.push({ name, place, owner, ...rule })
-        else skipped.push({ id: `deny.${name}`, file: place.file, line: place.line, why: 'it needs from and to' })
-      }
+    try {
+      readFile(source, found)
+    } catch (error) {
+      found.damaged.add(source.name)
+      found.skipped.push({ file: source.name, line: 1, why: `the file cannot be read: ${errorMessage(error)}` })
     }
   }
-  return { denies, groups, skipped, damaged }
+  return found
+}
+
+function readFile({ name, bytes, fault }: SourceFile, found: Found): void {
+  const whole = parseText(name, salvageText(bytes))
+  const owner = ownerOf(whole)
+  const damage = (line: number, why: string | undefined) => {
+    found.damaged.add(name)
+    if (why !== undefined) found.skipped.push({ file: name, line, why })
+  }
+  if (bytes.length === 0 && fault) damage(1, fault.message)
+  // Zeros are also what a crash leaves of a file.
+  if (bytes.includes(0)) damage(1, whole.data ? undefined : 'the file is not UTF-8 text')
+  checkTopLevel(whole, damage)
+
+  const [flaw] = whole.problems
+  const seen = new Set<string>()
+  readGroups(whole, owner, found)
+  readRules({ file: whole, linesBefore: 0 }, owner, found, seen)
+  if (!flaw) return
+
+  for (const { file } of sectionEntries(whole, 'groups')) readGroups(file, owner, found)
+  // A repeated key loses nothing where the text can be cut into entries, and each of them is sound.
+  let isAllRead = whole.data !== undefined && /^["'\w$]/.test(/^(?!---| *#| *$).*/m.exec(whole.text)?.[0] ?? '')
+  for (const { file, linesBefore } of sectionEntries(whole, 'deny')) {
+    if (file.problems.length > 0) isAllRead = false
+    let readable = file
+    if (readable.data === undefined) readable = withOnly(['from', 'to', 'until'], file)
+    if (readable.data === undefined) readable = withOnly(['from', 'to'], file)
+    const notes = readable === file ? [] : ['what cannot be parsed in it is ignored']
+    readRules({ file: readable, linesBefore }, owner, found, seen, notes)
+  }
+  damage(flaw.line, isAllRead ? undefined : `only the deny rules that can be read on their own count: ${flaw.message}`)
+}
+
+/** Rules may stand under a key that is misspelt, or in a section of the wrong shape. */
+function checkTopLevel(file: YamlFile, damage: (line: number, why: string | undefined) => void): void {
+  if (file.data === undefined || file.data === null) return
+  if (!isObject(file.data)) {
+    damage(1, 'the file is not a mapping')
+    return
+  }
+  for (const [key, value] of Object.entries(file.data)) {
+    if (key === 'deny' && value !== null && !isObject(value)) {
+      damage(file.place([key]).line, 'deny must be a mapping of names to rules')
+    } else if (!TOP_LEVEL.includes(key)) {
+      const isAnother = TOP_LEVEL.some((known) => known !== 'deny' && isSlipOf(known, key))
+      const why = `nothing under the unknown key ${quote(key)} counts: deny rules stand under "deny"`
+      damage(file.place([key]).line, isAnother ? undefined : why)
+    }
+  }
+}
+
+function readGroups(file: YamlFile, owner: string | undefined, { groups }: Found): void {
+  for (const [name, members] of entriesOf(file, 'groups')) {
+    // A tenant must not pose as another by the name that it gives a group.
+    if (name.includes('@')) continue
+    const key = ownName(name, owner)
+    groups.set(key, unique([...(groups.get(key) ?? []), ...(patterns.safeParse(members).data ?? [])]))
+  }
+}
+
+function readRules(
+  { file, linesBefore }: Piece,
+  owner: string | undefined,
+  { denies, skipped }: Found,
+  seen: Set<string>,
+  notes: readonly string[] = [],
+): void {
+  for (const [name, written] of entriesOf(file, 'deny')) {
+    const inPiece = file.place(['deny', name])
+    const place = { ...inPiece, line: inPiece.line + linesBefore }
+    if (seen.has(`${place.line} ${name}`)) continue
+    seen.add(`${place.line} ${name}`)
+    const rule = readRule(written)
+    if (rule) denies.push({ name, place, owner, ...rule, notes: [...notes, ...rule.notes] })
+    else skipped.push({ id: `deny.${name}`, file: place.file, line: place.line, why: 'it needs from and to' })
+  }
 }
 
 /** A file that says `tenant:` under another name is an error, but its writer is still only that tenant. */
 function ownerOf(file: YamlFile): string | undefined {
   const stated = file.valueAt(['tenant']) ?? /^["']?tenant["']?:\s*["']?([\w.-]*)/m.exec(file.text)?.[1]
-  return tenantInName(file.name) ?? (stated === undefined ? undefined : String(stated))
+  if (stated === undefined) return tenantInName(file.name)
+  return tenantInName(file.name) ?? (typeof stated === 'object' ? '' : String(stated))
 }
 
 function entriesOf(file: YamlFile, section: string): [string, unknown][] {
@@ -115,28 +166,4 @@ function readRule(written: unknown): Omit<ReadableDeny, 'name' | 'place' | 'owne
       ...unknown.map((key) => `the unknown key ${quote(key)} is ignored`),
     ],
   }
-}
-
-/** Each entry of each `deny:` as a file of its own, so that neither a mistake nor a repeated key hides another. */
-function denyEntries({ name, text }: YamlFile): { file: YamlFile; linesBefore: number }[] {
-  const entries: { lines: string[]; linesBefore: number }[] = []
-  let inSection = false
-  let indent: number | undefined
-  for (const [at, line] of text.split('\n').entries()) {
-    const depth = line.search(/\S/)
-    const isBlank = depth === -1 || line[depth] === '#'
-    if (depth === 0 && !isBlank && line[0] !== '}') {
-      inSection = /^["']?deny["']?:/.test(line)
-      // Whatever is inside braces stays together.
-      indent = /:\s*\{/.test(line) ? -1 : undefined
-      if (inSection) entries.push({ lines: [line], linesBefore: at })
-    } else if (inSection && !isBlank && depth <= (indent ?? depth) && !/^[\]}]/.test(line.trim())) {
-      indent = depth
-      entries.push({ lines: ['deny:', line], linesBefore: at - 1 })
-    } else if (inSection) entries.at(-1)?.lines.push(line)
-  }
-  return entries.map(({ lines, linesBefore }) => ({
-    file: new YamlFile({ name, bytes: Buffer.from(lines.join('\n')) }),
-    linesBefore,
-  }))
 }

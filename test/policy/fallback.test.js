@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
 import { LastGood } from '../../dist/policy/fallback.js'
 import { policyOrDenies } from '../../dist/policy/load.js'
+import { readableDenies } from '../../dist/policy/readable-denies.js'
 import { outcome, policyWith, sourcesWith } from './tenants.js'
 
 const OLD = { 'old.yaml': 'deny: { old: { from: bank/teller, to: bank/pay/ask } }' }
@@ -28,6 +29,9 @@ test.each([
   ['with a date that cannot be read', STOP.replace(' }', ', until: 03/04/2099 }'), 2],
   ['with an unknown key', STOP.replace(' }', ', wyh: Leak }'), 2],
   ['with one unknown name', STOP.replace('shop/front', '[shop/new, shop/front]'), 2],
+  ['with a colon in its why', 'deny:\n  stop:\n    why: Incident 42: key\n    from: shop/front\n    to: bank/pay\n', 2],
+  ['with a colon in its why, in braces', STOP.replace(' }', ', why: Incident 42: key }'), 2],
+  ['with a group in a damaged file', `groups: { g: shop/* }\n${STOP.replace('shop/front', 'group:g')}a: [`, 3],
   ['with a new group', `groups: { g: shop/* }\n${STOP.replace('shop/front', 'group:g')}`, 3],
 ])('a deny is added %s', (_, text, line) => {
   const policy = fallback({ 'stop.yaml': text })
@@ -89,4 +93,36 @@ test('a deny stays while its file is half written, and leaves when it is withdra
     'allow',
     'allow',
   ])
+})
+
+test.each([
+  ['misspelt', STOP, STOP.replace('deny', 'denny')],
+  ['in capitals', STOP, STOP.replace('deny', 'Deny')],
+  ['cut short', STOP, 'den'],
+  ['damaged twice', `${STOP}a: [`, STOP.slice(0, 20)],
+])('a file that is %s withdraws nothing, and is reported', (_, first, second) => {
+  const lastGood = new LastGood(good)
+  fallback({ 'stop.yaml': first }, lastGood)
+  const policy = fallback({ 'stop.yaml': second }, lastGood)
+  expect(front(policy)).toBe('denied')
+  expect(policy.fallback.skipped).toMatchObject([{ file: 'stop.yaml' }])
+  expect(front(fallback({ 'stop.yaml': 'deny: {}' }, lastGood))).toBe('allow')
+})
+
+test.each(['latin1', 'utf16le'])('a deny is read from %s', (encoding) => {
+  const bytes = Buffer.from(`${encoding === 'latin1' ? '' : '\ufeff'}# José\n${STOP}`, encoding)
+  expect(readableDenies([{ name: 'a.yaml', bytes }])).toMatchObject({ denies: [{ name: 'stop' }], skipped: [] })
+})
+
+test('no file keeps the rules of another out', () => {
+  expect(front(fallback({ 'a.yaml': 'tenant: { toString: 1 }', 'stop.yaml': STOP }))).toBe('denied')
+  const sources = [{ name: 'a.yaml' }, { name: 'b.yaml', bytes: Buffer.from(STOP) }]
+  expect(readableDenies(sources)).toMatchObject({ denies: [{ name: 'stop' }], skipped: [{ file: 'a.yaml' }] })
+})
+
+test('a repeated key is reported only if a rule is lost', () => {
+  const other = 'stop: { from: guest/app, to: bank/pay }'
+  for (const text of [`${STOP}  ${other}`, `${STOP}deny:\n  ${other}`])
+    expect(fallback({ 'stop.yaml': text }).fallback).toMatchObject({ added: [{}, {}], skipped: [] })
+  expect(fallback({ 'stop.yaml': `deny: { stop: ${RULE}, ${other} }` }).fallback.skipped).toHaveLength(1)
 })

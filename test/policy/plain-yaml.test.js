@@ -91,3 +91,7 @@ test('the fast way accepts nothing that the full one refuses or reads otherwise'
   const texts = fc.sample(edited, { seed: 1, numRuns: 600, unbiased: true })
   expect(texts.filter(agrees).length).toBeGreaterThan(60)
 })
+
+test('an escaped line break is left to the full reader', () => {
+  expect(readPlainYaml('a: "b\\\n\n  c"\n')).toBeUndefined()
+})

@@ -131,7 +131,8 @@ describe('a tenant file cannot', () => {
   })
 
   test.each([
-    ['x.TENANT.YAML', 'limits: { maxHops: 9 }', /cannot set limits/],
+    ['x.tenant.YAML', 'limits: { maxHops: 9 }', /cannot set limits/],
+    ['x.TENANT.YAML', '', /nearly a tenant file's/],
     ['x.tenant.json', '{"limits": {"maxHops": 9}}', /cannot set limits/],
     ['x.tenant copy.yaml', '', /nearly a tenant file's/],
     ['x.tenant.yaml.yaml', '', /nearly a tenant file's/],

@@ -46,6 +46,13 @@ const UNREAD = [
   'stop.jsonc',
   'stop',
   'stop.txt',
+  'emergency-block',
+  'emergency-lock',
+  'license-stop',
+  '.stop',
+  'stop.md',
+  'README.txt',
+  'stop.log',
   '.stop.yaml',
   'stop.yaml.bak',
   'folder.yaml/stop.yaml',
@@ -53,8 +60,6 @@ const UNREAD = [
 const HARMLESS = {
   ...Object.fromEntries(
     [
-      'README.md',
-      'docs/notes.md',
       'examples/a.yaml',
       'a/examples/b/c.yaml',
       '.github/a.yaml',
@@ -66,6 +71,9 @@ const HARMLESS = {
       'main.yaml.orig',
     ].map((name) => [name, STOP]),
   ),
+  'README.md': `# Policy\n\nTo stop all calls:\n\n\`\`\`yaml\n${STOP}\`\`\`\n`,
+  'docs/notes.md': `Write this.\n\n${STOP}`,
+  'audit.jsonl': '{"time":1,"inputs":{"deny":{}}}\n',
   CODEOWNERS: '* @security',
   Makefile: 'check:\n\thopward check .',
   '.gitlab-ci.yml': 'stages: [test]',
@@ -74,6 +82,13 @@ const HARMLESS = {
 describe('a file that is not read is an error', () => {
   test.each(UNREAD)('%j', async (name) => {
     expect(await blamed({ [name]: STOP })).toEqual([name])
+  })
+
+  test.each(['stop.txt', '.stop.json', 'sub/stop', 'stop.md'])('%j as JSON or UTF-16', async (name) => {
+    const data = { version: 1, deny: { stop: { from: '*', to: '*' } } }
+    const wide = Buffer.from(`\ufeff${STOP}`, 'utf16le')
+    for (const text of [JSON.stringify(data), JSON.stringify(data, null, 2), wide, Buffer.from(wide).swap16()])
+      expect(await blamed({ [name]: text })).toEqual([name])
   })
 
   test('behind a link, and once, though links go in circles', async () => {
@@ -127,4 +142,52 @@ test('check says what a gateway would do', async () => {
   expect(stdout).toMatch(
     /would not start.*last good.*\n {2}deny\.stop \(policies\/team\/stop\.yaml:2\)\nIt would skip:\n.*b\.tenant\.yaml:2/,
   )
+})
+
+test.each(['a.tenants.yaml', 'a.tenat.yaml', 'a-tenant.yaml', 'a_tennant.yaml', 'a.Tenant.yaml'])(
+  '%s is told its right name',
+  async (name) => {
+    const { problems } = compilePolicy(await readPolicyFiles(join(project({ [name]: '' }), 'policies')))
+    expect(problems).toMatchObject([{ fix: expect.stringContaining('a.tenant.yaml') }])
+  },
+)
+
+test('ordinary names are root files', async () => {
+  const names = ['tenants.yaml', 'tenant.yaml', 'a.yaml', 'all-tenants.yaml', 'cross-tenant.yaml']
+  expect(await blamed(Object.fromEntries(names.map((name) => [name, ''])))).toEqual([])
+})
+
+test.each([
+  ['check', 2],
+  ['who-can a/b', 2],
+  ['diff HEAD policies', 2],
+  ['check policies', 0],
+  ['diff policies policy.yaml', 0],
+])('with both usual paths, %s exits with %i', async (command, code) => {
+  const result = await hopward(command.split(' '), { cwd: project({ '../policy.yaml': MAIN }) })
+  expect([result.code, result.output.includes('give its path')]).toEqual([code, code === 2])
+})
+
+test('explain prints the record while the policy does not load', async () => {
+  const record = {
+    time: '2026-01-01T00:00:00Z',
+    id: '12345678',
+    decision: 'deny',
+    reason: 'denied',
+    rule: 'deny.stop',
+    detail: 'Leak',
+    caller: 'a/c',
+    chain: ['a/c'],
+    target: 'a/b',
+    operation: null,
+    policy: 'new',
+    fallback: { lastGood: 'old', added: ['deny.stop'] },
+  }
+  const cwd = project({ 'typo.yaml': 'alow: {}', '../audit.jsonl': JSON.stringify(record) })
+  const { code, stdout, output } = await hopward(['explain', '--decision', record.id, '--audit', 'audit.jsonl'], {
+    cwd,
+  })
+  expect(stdout).toMatch(/a\/c → a\/b: denied\nLeak\nDecided by deny\.stop\n.*\nA fallback.*old/)
+  expect(output).toMatch(/alow.*--policies/s)
+  expect(code).toBe(2)
 })

@@ -8,7 +8,7 @@ import { confinedDenies } from '../../policy/fallback.js'
 import { readPolicyFiles } from '../../policy/read.js'
 import { readableDenies } from '../../policy/readable-denies.js'
 import { type FormatOptions, formatOptions, print, printJson } from '../output/formats.js'
-import { usualPolicies } from '../policy-source.js'
+import { requireOneUsualPath, usualPolicies } from '../policy-source.js'
 
 export function registerCheck(program: Command): void {
   const [format, json] = formatOptions('text', 'github')
@@ -19,42 +19,45 @@ export function registerCheck(program: Command): void {
     .option('--strict', 'fail on lints too')
     .addOption(format)
     .addOption(json)
-    .action(async (path: string, options: FormatOptions<'text' | 'github'> & { strict?: boolean }) => {
-      const files = await readPolicyFiles(path)
-      const { policy, ...compiled } = compilePolicy(files)
-      const found = policy && checkPolicy(policy, Date.now())
-      const problems = [...compiled.problems, ...compiled.testProblems, ...(found?.problems ?? [])].sort(byPlace)
-      const lints = found?.lints ?? []
-      const fallback = policy ? undefined : fallbackOf(files)
-      const passed = found?.tests.filter((result) => result.passed).length ?? 0
-      const proved = found?.nevers.filter(({ breach }) => !breach).length ?? 0
-      const tests = { passed, failed: (found?.tests.length ?? 0) - passed }
-      const never = { proved, broken: (found?.nevers.length ?? 0) - proved }
-      const ok = problems.length === 0 && !(options.strict && lints.length > 0)
-      process.exitCode = ok ? 0 : 1
-      if (options.format === 'json')
-        return printJson({ ok, policy: policy?.hash, problems, lints, tests, never, fallback })
+    .action(
+      async (path: string, options: FormatOptions<'text' | 'github'> & { strict?: boolean }, command: Command) => {
+        if (command.args.length === 0) requireOneUsualPath('after `check`')
+        const files = await readPolicyFiles(path)
+        const { policy, ...compiled } = compilePolicy(files)
+        const found = policy && checkPolicy(policy, Date.now())
+        const problems = [...compiled.problems, ...compiled.testProblems, ...(found?.problems ?? [])].sort(byPlace)
+        const lints = found?.lints ?? []
+        const fallback = policy ? undefined : fallbackOf(files)
+        const passed = found?.tests.filter((result) => result.passed).length ?? 0
+        const proved = found?.nevers.filter(({ breach }) => !breach).length ?? 0
+        const tests = { passed, failed: (found?.tests.length ?? 0) - passed }
+        const never = { proved, broken: (found?.nevers.length ?? 0) - proved }
+        const ok = problems.length === 0 && !(options.strict && lints.length > 0)
+        process.exitCode = ok ? 0 : 1
+        if (options.format === 'json')
+          return printJson({ ok, policy: policy?.hash, problems, lints, tests, never, fallback })
 
-      const show =
-        options.format === 'github'
-          ? annotation
-          : (problem: Problem, severity: string) => `${formatProblem(problem, severity)}\n`
-      for (const problem of problems) print(show(problem, 'error'))
-      for (const lint of lints)
-        print(show({ ...lint, message: `${lint.message} [${lint.lint}]` }, options.strict ? 'error' : 'warning'))
-      const counts = [
-        plural(files.length, 'file'),
-        `${plural(proved, 'never rule')} proved`,
-        `${plural(passed, 'test')} passed`,
-        plural(lints.length, 'lint'),
-      ]
-      print(
-        ok
-          ? `Policy ${policy?.hash} is valid: ${counts.join(', ')}.`
-          : `${plural(problems.length, 'problem')}, ${plural(lints.length, 'lint')}.${policy ? ` A gateway would still load it, as policy ${policy.hash}.` : ''}`,
-      )
-      if (fallback) print(describeFallback(fallback))
-    })
+        const show =
+          options.format === 'github'
+            ? annotation
+            : (problem: Problem, severity: string) => `${formatProblem(problem, severity)}\n`
+        for (const problem of problems) print(show(problem, 'error'))
+        for (const lint of lints)
+          print(show({ ...lint, message: `${lint.message} [${lint.lint}]` }, options.strict ? 'error' : 'warning'))
+        const counts = [
+          plural(files.length, 'file'),
+          `${plural(proved, 'never rule')} proved`,
+          `${plural(passed, 'test')} passed`,
+          plural(lints.length, 'lint'),
+        ]
+        print(
+          ok
+            ? `Policy ${policy?.hash} is valid: ${counts.join(', ')}.`
+            : `${plural(problems.length, 'problem')}, ${plural(lints.length, 'lint')}.${policy ? ` A gateway would still load it, as policy ${policy.hash}.` : ''}`,
+        )
+        if (fallback) print(describeFallback(fallback))
+      },
+    )
 }
 
 /** Only a gateway knows its last good policy, and so which of these rules are new to it. */

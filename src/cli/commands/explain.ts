@@ -1,11 +1,12 @@
 import { type Command, Option } from 'commander'
+import { z } from 'zod'
 import { auditLines, parseRecord, type ReadRecord } from '../../analysis/audit-reader.js'
 import { type Explanation, explain, explainPath, stopNote } from '../../analysis/explain.js'
 import { type NewBreach, newBreaches } from '../../analysis/new-breaches.js'
 import { recordedFacts } from '../../analysis/recorded-facts.js'
 import { readJson } from '../../core/json.js'
 import { Refusal } from '../../core/refusal.js'
-import { oneLine, quote } from '../../core/text.js'
+import { errorMessage, oneLine, quote } from '../../core/text.js'
 import { type DescribedCall, factsOf } from '../../policy/described-call.js'
 import { callersOf, ENDINGS, type Ending, type Facts } from '../../policy/facts.js'
 import { skillsNeeded } from '../../policy/lookup.js'
@@ -47,8 +48,14 @@ export function registerExplain(program: Command): void {
     .option('--audit <file>', 'an audit log')
     .option('--json', 'print JSON')
     .action(async (path: string[], options: Options) => {
-      const policy = await loadPolicy(options.policies)
       const record = options.decision === undefined ? undefined : await findRecord(options.decision, options.audit)
+      const policy = await loadPolicy(options.policies).catch((error: unknown) => {
+        if (!record) throw error
+        printRecord(record, options.json)
+        const advice =
+          'The checks need a policy that loads. Name one with --policies PATH, such as a checkout of the last good revision.'
+        throw new Error(`${errorMessage(error)}\n\n${advice}`)
+      })
       const call = record ? undefined : describe(policy, path, options)
       const facts = record ? recordedFacts(record) : call && factsOf(policy, call, Date.now())
       const recorded = record && { outcome: record.reason ?? 'allow', policy: record.policy }
@@ -79,11 +86,41 @@ export function registerExplain(program: Command): void {
     })
 }
 
-async function findRecord(id: string, audit: string | undefined): Promise<ReadRecord> {
+/** What a record says beyond the facts that a policy judges. */
+const verdict = z.object({
+  chain: z.array(z.string()).catch([]),
+  rule: z.string().nullish().catch(undefined),
+  fallback: z
+    .object({ lastGood: z.string(), added: z.array(z.string()), more: z.number().optional() })
+    .optional()
+    .catch(undefined),
+})
+
+type FullRecord = ReadRecord & z.output<typeof verdict>
+
+function printRecord(
+  { chain, target, skill, reason, rule, detail, policy, fallback }: FullRecord,
+  json?: boolean,
+): void {
+  const path = target === null ? chain : [...chain, skill === undefined ? target : `${target}/${skill}`]
+  const outcome = reason ?? 'allow'
+  const added = [...(fallback?.added ?? []), ...(fallback?.more ? [`${fallback.more} more`] : [])].join(', ')
+  const lines = [
+    `${path.join(' → ')}: ${outcome}`,
+    detail,
+    rule && `Decided by ${rule}`,
+    `This is what the record says. Its policy was ${policy}.`,
+    fallback && `A fallback was in force: the last good policy ${fallback.lastGood}, with ${added || 'no rule'} added.`,
+  ]
+  if (json) printJson({ outcome, cause: detail, recorded: { outcome, policy, path, rule, fallback } })
+  else print(lines.flatMap((line) => (line ? [oneLine(line)] : [])).join('\n'))
+}
+
+async function findRecord(id: string, audit: string | undefined): Promise<FullRecord> {
   if (audit === undefined) throw new Error('--decision needs --audit FILE')
   for await (const line of auditLines(audit)) {
     const record = line.includes(id) ? parseRecord(line) : undefined
-    if (record?.id.startsWith(id) && id.length >= 8) return record
+    if (record?.id.startsWith(id) && id.length >= 8) return { ...record, ...verdict.parse(JSON.parse(line.trim())) }
   }
   throw new Error(`${audit} has no decision ${quote(id)}; give at least its first 8 characters`)
 }

@@ -13,8 +13,8 @@ const PLACED_DEPTH = 4
 /** YAML limits the length of a key. */
 const LONGEST_KEY = 1000
 
-/** Controls, odd line breaks, directives, document markers, explicit keys, and comments that touch a value. */
-const UNUSUAL_TEXT = /[^\P{Cc}\n]|[\u2028\u2029\ufeff]|^(?:%|\.\.\.)|\n---|^--- *\S|(?:^|[\s[{,])\?|["'\]},[{]#/mu
+/** Controls, odd or escaped line breaks, directives, document markers, explicit keys, and comments that touch a value. */
+const UNUSUAL_TEXT = /[^\P{Cc}\n]|[\u2028\u2029\ufeff]|\\\n|^(?:%|\.\.\.)|\n---|^--- *\S|(?:^|[\s[{,])\?|["'\]},[{]#/mu
 /** What may be a pitfall: see `findPitfalls`. */
 const UNUSUAL_SCALAR = /^[`,\]}%@]|^[“”„‘’]|[^\P{Z} ]|[\u200b\u2060]/u
 const ANY_NUMBER = /^(?:[-+]?(?:\.\d+|\d+(?:\.\d*)?)(?:e[-+]?\d+)?|0[ox][\da-f]+|[-+]?\.(?:inf|nan))$/i
