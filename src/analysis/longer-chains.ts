@@ -18,9 +18,7 @@ export function longerChains(graph: CallGraph, states: readonly State[]): State[
         if (node.party.kind === 'server' || wouldLoop(state, node)) continue
         if (kept.length < WAYS) kept.push(stateAfter(graph, state, node))
         else {
-          // Fewer constraints get further.
-          const size = state.constraints.union(graph.constraintsOf(node.party)).members.length
-          const worse = kept.findIndex(({ constraints }) => constraints.members.length > size)
+          const worse = worseWay(kept, state, state.constraints.union(graph.constraintsOf(node.party)).members.length)
           if (worse !== -1) kept[worse] = stateAfter(graph, state, node)
         }
       }
@@ -29,4 +27,12 @@ export function longerChains(graph: CallGraph, states: readonly State[]): State[
     for (const state of longer) found.push(state)
   }
   return found
+}
+
+/** Fewer constraints get further, and so does a way round an agent that all the others have visited. */
+function worseWay(kept: readonly State[], { visits }: State, constraints: number): number {
+  const heavier = kept.findIndex((way) => way.constraints.members.length > constraints)
+  if (heavier !== -1) return heavier
+  const isAvoided = (name: string) => !visits.includes(name) && kept.every((way) => way.visits.includes(name))
+  return kept[0]?.visits.slice(0, -1).some(isAvoided) ? kept.length - 1 : -1
 }

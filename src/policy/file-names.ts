@@ -12,7 +12,7 @@ const COMPANION = /\.(?:bak|backup|orig|old|rej|save|tmp|sig|asc|sha256|license)
 const PROSE = /^(?:readme|changelog|codeowners|licen[cs]e)\b|\.(?:md|mdx|rst|adoc|html?)$/i
 const DATA = /\.(?:pem|crt|key|jsonl|log)$|lock$/i
 /** These make a phrase with `-tenant`. */
-const NO_TENANT = /(?:^|[._ -])(?:multi|cross|inter|intra|per|single|same|by|each|every|any)$/i
+const NO_TENANT = /(?:^|[._ -])(?:multi|cross|inter|intra|per|single|same|by|each|every|any|new|deny|block|stop)$/i
 
 const baseName = (path: string) => /[^/\\]*$/.exec(path)?.[0] ?? ''
 

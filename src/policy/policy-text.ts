@@ -4,8 +4,10 @@ import { isObject } from '../core/json.js'
 
 const SECTIONS = ['deny', 'never', 'allow', 'require', 'agents', 'mcpServers', 'entitlements', 'rateLimits']
 const SECTION = `["']?(?:${SECTIONS.join('|')})["']? *:`
-const STARTS_LINE = new RegExp(`^(?: *\\{ *)?${SECTION}`, 'm')
-const OPENS_MAPPING = new RegExp(`^${SECTION} *(?:$|[{#])`, 'm')
+/** Other tools' files have a list under `require`. */
+const NOT_A_LIST = '(?!require: *\\n *- )'
+const STARTS_LINE = new RegExp(`^(?: *\\{ *)?${NOT_A_LIST}${SECTION}`, 'm')
+const OPENS_MAPPING = new RegExp(`^${NOT_A_LIST}${SECTION} *(?:$|[{#])`, 'm')
 const STARTS_AS_JSON = new RegExp(`^\\s*\\{\\s*(?:["']?(?:version|\\$schema|tenants?)["']? *:|${SECTION})`)
 const IN_JSON = new RegExp(`[{,]\\s*${SECTION}\\s*\\{`)
 /** An unindented line that is no key, comment or part of a list. */

@@ -76,6 +76,7 @@ const HARMLESS = {
   'audit.jsonl': '{"time":1,"inputs":{"deny":{}}}\n',
   CODEOWNERS: '* @security',
   Makefile: 'check:\n\thopward check .',
+  '.rubocop.yml': 'require:\n  - rubocop-rails\n',
   '.gitlab-ci.yml': 'stages: [test]',
 }
 
@@ -153,7 +154,7 @@ test.each(['a.tenants.yaml', 'a.tenat.yaml', 'a-tenant.yaml', 'a_tennant.yaml', 
 )
 
 test('ordinary names are root files', async () => {
-  const names = ['tenants.yaml', 'tenant.yaml', 'a.yaml', 'all-tenants.yaml', 'cross-tenant.yaml']
+  const names = ['tenants.yaml', 'tenant.yaml', 'a.yaml', 'all-tenants.yaml', 'cross-tenant.yaml', 'deny-tenant.yaml']
   expect(await blamed(Object.fromEntries(names.map((name) => [name, ''])))).toEqual([])
 })
 

@@ -56,6 +56,20 @@ describe.concurrent('diff', () => {
     expect([forward.code, back.code]).toEqual([1, 0])
   })
 
+  test('finds the one longer way that does not loop', async () => {
+    const calls = { a: 'm1 m2 m3', b: 'm4', m1: 'x', m2: 'x', m3: 'x', m4: 'x', x: 'a' }
+    const named = (names) => names.split(' ').map((name) => `shop/${name}`)
+    const maze = ({ agents, allow }) => {
+      for (const [name, next] of Object.entries(calls)) {
+        agents[`shop/${name}`] = relay(name, ...named(next))
+        allow[name] = { from: `shop/${name}`, to: named(next) }
+      }
+      allow.front.to = named('a b x')
+    }
+    const { json } = await diff(maze, [maze, ({ limits }) => Object.assign(limits, { maxHops: 4 })])
+    expect(pathsIn(json.changed)).toEqual([named('front b m4 x a').join(' > ')])
+  })
+
   test('lists an allow that a deny hides until tomorrow, with its moment', async () => {
     const hidden = ({ allow, deny }) => {
       allow.vault = crossing('shop/front', 'bank/vault')
