@@ -14,8 +14,7 @@ const main = fileURLToPath(new URL('../dist/main.js', import.meta.url))
 const reload = fileURLToPath(new URL('reload.js', import.meta.url))
 const ROUNDS = Number(process.env.ROUNDS ?? 3)
 const COMMANDS = ['check old', 'diff old changed', 'diff old deeper', 'reload old changed']
-const PEAK_MEMORY = `data:text/javascript,import { writeSync } from 'node:fs'
-  process.on('exit', () => writeSync(3, String(process.resourceUsage().maxRSS)))`.replace('\n', ';')
+const PEAK_MEMORY = new URL('peak-memory.js', import.meta.url).href
 const sourcesOf = (files) =>
   Object.entries(files).map(([name, data]) => ({
     name,

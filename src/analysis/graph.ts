@@ -19,6 +19,11 @@ export interface Position {
   readonly constraints: SmallSet
 }
 
+interface Target extends CallNode {
+  /** Its place in the policy, which settles which of two equally short paths is shown. */
+  readonly order: number
+}
+
 /** Equal lists are one object, so that a search can tell at once that it has seen one. */
 export interface Calls {
   readonly id: number
@@ -28,8 +33,7 @@ export interface Calls {
 /** The calls that `decide` allows from each position, with loops left to the search. */
 export class CallGraph {
   readonly #loopless: Policy
-  readonly #nodesByPattern = new Map<string, CallNode[]>()
-  readonly #nodeIds = new Map<CallNode, number>()
+  readonly #nodesByPattern = new Map<string, Target[]>()
   readonly #constraintsByParty = new Map<Party, SmallSet>()
   readonly #none = SmallSet.empty()
   readonly #agentsByPattern = new Map<string, Party[]>()
@@ -49,10 +53,16 @@ export class CallGraph {
       ...policy,
       parties: new Map(parties.map((party) => [party.name, { ...party, maxVisits: Number.POSITIVE_INFINITY }])),
     }
-    for (const node of parties.flatMap((party) => nodesOf(party, policy, wholeAgents))) {
-      this.#nodeIds.set(node, this.#nodeIds.size)
-      for (const pattern of unique(node.skills.flatMap(({ patterns }) => patterns))) {
-        entry(this.#nodesByPattern, pattern, () => []).push(node)
+    let order = 0
+    for (const party of parties) {
+      for (const { name, skills } of nodesOf(party, policy, wholeAgents)) {
+        const node = { name, party, skills, order: order++ }
+        for (const { patterns } of skills) {
+          for (const pattern of patterns) {
+            const matching = entry(this.#nodesByPattern, pattern, () => [])
+            if (matching.at(-1) !== node) matching.push(node)
+          }
+        }
       }
     }
     const bans = policy.rules.filter((rule) => rule.kind !== 'allow' && now < rule.until)
@@ -71,7 +81,7 @@ export class CallGraph {
     return this.#agentsByPattern.get(pattern) ?? []
   }
 
-  nodesMatching(pattern: string): readonly CallNode[] {
+  nodesMatching(pattern: string): readonly Target[] {
     return this.#nodesByPattern.get(pattern) ?? []
   }
 
@@ -91,15 +101,16 @@ export class CallGraph {
     return entry(known, constraints.id * 4 + stage, () => {
       if (stage === 3) return this.#intern([])
       const mayCall = hops === 0 ? ['*'] : this.#mayCallOf(node)
-      const question = [node.party.name, stage, constraints.id, ...mayCall].join('\n')
-      return entry(this.#byQuestion, question, () => this.#intern(this.#ask(position, mayCall)))
+      const ask = () => this.#intern(this.#ask(position, mayCall))
+      // An agent's skills often share a wildcard, and that is the costly kind to answer.
+      if (!mayCall.some((pattern) => pattern.endsWith('*'))) return ask()
+      return entry(this.#byQuestion, [node.party.name, stage, constraints.id, ...mayCall].join('\n'), ask)
     })
   }
 
-  #ask(position: Position, mayCall: readonly string[]): CallNode[] {
-    const { node, hops } = position
-    const mayHop = hops < this.policy.limits.maxHops
-    return this.#candidates(node.party, mayCall).filter(
+  #ask(position: Position, mayCall: readonly string[]): Target[] {
+    const mayHop = position.hops < this.policy.limits.maxHops
+    return this.#candidates(position.node.party, mayCall).filter(
       (target) =>
         (mayHop || target.party.kind === 'server') &&
         !(decide(this.#loopless, bestCaseFacts(position, target, this.now)) instanceof Refusal),
@@ -111,21 +122,24 @@ export class CallGraph {
     return this.#candidates(agent, unique([...agent.skills.values()].flatMap(({ mayCall }) => [...mayCall])))
   }
 
-  #candidates(agent: Party, mayCall: readonly string[]): CallNode[] {
+  #candidates(agent: Party, mayCall: readonly string[]): Target[] {
     const patterns = mayCall.includes('*') ? rulesOf(this.policy, agent).flatMap(({ to }) => to) : mayCall
-    const nodes = new Set<CallNode>()
+    const nodes = new Set<Target>()
     for (const pattern of new Set(patterns)) for (const node of this.nodesMatching(pattern)) nodes.add(node)
     return [...nodes]
   }
 
   #mayCallOf(node: CallNode): string[] {
-    return entry(this.#mayCall, node, () => unique(node.skills.flatMap(({ mayCall }) => [...mayCall])).sort())
+    return entry(this.#mayCall, node, () => {
+      const patterns = new Set<string>()
+      for (const { mayCall } of node.skills) for (const pattern of mayCall) patterns.add(pattern)
+      return [...patterns].sort()
+    })
   }
 
-  #intern(nodes: CallNode[]): Calls {
-    const idOf = (node: CallNode) => this.#nodeIds.get(node) ?? 0
-    nodes.sort((a, b) => idOf(a) - idOf(b))
-    return entry(this.#byAnswer, nodes.map(idOf).join(), () => ({ id: this.#byAnswer.size, nodes }))
+  #intern(nodes: Target[]): Calls {
+    nodes.sort((a, b) => a.order - b.order)
+    return entry(this.#byAnswer, nodes.map(({ order }) => order).join(), () => ({ id: this.#byAnswer.size, nodes }))
   }
 }
 
@@ -145,12 +159,15 @@ export function bestCaseFacts(
     intent: 'manage',
     caller: node.party.name,
     // The issuer decides what a token holds, so a caller with one may hold whatever is needed.
-    scopes: node.party.identity.oauth ? target.skills.flatMap(({ scopes }) => scopes) : [],
+    scopes: node.party.identity.oauth ? scopesOf(target) : [],
     chain,
     target: target.party.name,
-    skill: splitName(target.name).skill,
+    skill: target.name === target.party.name ? undefined : target.skills[0]?.id,
   }
 }
+
+const scopesOf = ({ skills }: CallNode) =>
+  (skills.length === 1 && skills[0]?.scopes) || skills.flatMap(({ scopes }) => scopes)
 
 function nodesOf(party: Party, { parties }: Policy, wholeAgents?: ReadonlySet<string>): CallNode[] {
   const skills = [...party.skills.values()]

@@ -1,7 +1,7 @@
 import { unique } from '../core/collections.js'
 import type { Party, Policy, Rule } from '../policy/model.js'
 import { withoutBans } from './graph.js'
-import type { Path } from './path.js'
+import type { CallNode, Path } from './path.js'
 import { Reach } from './reach.js'
 
 /** A shortest chain that the grants alone would allow and the rule forbids. `grants` may be shared between rules. */
@@ -13,7 +13,7 @@ export function breachOf(
 ): Path | undefined {
   const { graph } = grants
   const barred = new Set(rule.from.flatMap((pattern) => graph.agentsMatching(pattern)))
-  const forbidden = new Set(rule.to.flatMap((pattern) => graph.nodesMatching(pattern)))
+  const forbidden = new Set<CallNode>(rule.to.flatMap((pattern) => graph.nodesMatching(pattern)))
   // Most rules hold by a wide margin, and proving that takes no search of the whole policy.
   if (!grants.mayLeadTo([...barred], forbidden)) return undefined
   const within = grants.atMostThrough([...barred])

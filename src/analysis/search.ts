@@ -242,7 +242,7 @@ class Round implements Found {
         )
       }
     }
-    return !canHitAll(handicaps, this.graph.policy.limits.maxHops - state.hops)
+    return handicaps.length > 0 && !canHitAll(handicaps, this.graph.policy.limits.maxHops - state.hops)
   }
 
   #isAsGood(kept: State, state: State): boolean {
