@@ -1,12 +1,13 @@
 import fc from 'fast-check'
 import { expect } from 'vitest'
+import { runsOf } from '../support/thoroughness.js'
 
 function setting(name, usual) {
   const value = Number(process.env[name] ?? usual)
   if (!Number.isSafeInteger(value) || value < 1) throw new Error(`${name} must be a positive whole number`)
   return value
 }
-const runs = setting('FUZZ_RUNS', 2000)
+const runs = setting('FUZZ_RUNS', runsOf(2000))
 const seed = setting('FUZZ_SEED', 1)
 
 /**

@@ -1,6 +1,7 @@
 import { expect, test, vi } from 'vitest'
 import { decide } from '../../dist/policy/decide.js'
 import { outcomeOf } from '../../dist/policy/described-call.js'
+import { coverageOf } from '../support/thoroughness.js'
 import { seeded } from './chain-moves.js'
 import { inForce, matches, outcome } from './model.js'
 import { compile, forPolicies, NOW, tenantOf } from './policies.js'
@@ -48,7 +49,7 @@ test('`decide` agrees with an independent model, down to the reason', () => {
     'revoked',
     ...chain,
   ]) {
-    expect(counts[reason], reason).toBeGreaterThan(100)
+    expect(counts[reason], reason).toBeGreaterThan(coverageOf(100))
   }
   expect(rarerThan(20)).toEqual([])
 })

@@ -3,6 +3,7 @@ import { expect, test, vi } from 'vitest'
 import { diffPolicies, gainsAccess } from '../../dist/analysis/diff.js'
 import { stepsOf } from '../../dist/analysis/path.js'
 import { decide } from '../../dist/policy/decide.js'
+import { runsOf } from '../support/thoroughness.js'
 import { seeded } from './chain-moves.js'
 import { compile, NOW, pairs, SCOPES, tryToCompile } from './policies.js'
 import { editsOf, LATER, withTenantFiles } from './policy-edits.js'
@@ -11,7 +12,7 @@ import { callsIn, factsOf, firstCallers, follow, startAt, take, tally } from './
 // These compute without a pause, so a busy machine slows them in proportion.
 vi.setConfig({ testTimeout: 300_000 })
 
-const RUNS = Number(process.env.RUNS ?? 25)
+const RUNS = Number(process.env.DIFF_RUNS ?? runsOf(25))
 const EDITS_PER_PAIR = 14
 /** Edits whose gains no setting shows, so that the search alone must find them. */
 const SUBTLE = ['for', 'mayCall', 'drop a deny', 'hide an allow until tomorrow', 'rename and drop until']
@@ -83,7 +84,7 @@ function forEditedPolicies(seed, property) {
 
 test('whatever the new policy allows and the old one refused is a gain, and each gained route is real', () => {
   const { count, rarerThan } = tally()
-  forEditedPolicies(Number(process.env.SEED ?? 2), (before, after, edits) => {
+  forEditedPolicies(Number(process.env.DIFF_SEED ?? 2), (before, after, edits) => {
     const diff = diffPolicies(before, after, NOW)
     const today = witness(before, after, NOW)
     const found = LATER.reduce((earlier, now) => earlier ?? witness(before, after, now), today)

@@ -1,5 +1,6 @@
 import fc from 'fast-check'
 import { compilePolicy } from '../../dist/policy/compile.js'
+import { runsOf } from '../support/thoroughness.js'
 import { tenantOf } from './model.js'
 
 export const NOW = Date.parse('2030-06-15T12:00:00Z')
@@ -118,7 +119,7 @@ export const pairs = fc.noBias(
 export const forPolicies = (seed, numRuns, property) =>
   fc.assert(
     fc.property(cases, ({ document, deny }) => void property(document, deny)),
-    { seed, numRuns, endOnFailure: true },
+    { seed, numRuns: runsOf(numRuns), endOnFailure: true },
   )
 
 /** A document's `confined` lists the tenants whose agents stand in a tenant file. */

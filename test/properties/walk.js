@@ -1,5 +1,6 @@
 import { Refusal } from '../../dist/core/refusal.js'
 import { decide } from '../../dist/policy/decide.js'
+import { coverageOf } from '../support/thoroughness.js'
 import { partsOf } from './model.js'
 import { NOW, SCOPES } from './policies.js'
 
@@ -140,5 +141,9 @@ export function tally() {
   const count = (kinds) => {
     for (const [kind, seen] of Object.entries(kinds)) counts[kind] = (counts[kind] ?? 0) + (seen ? 1 : 0)
   }
-  return { counts, count, rarerThan: (least) => Object.entries(counts).filter(([, times]) => times < least) }
+  return {
+    counts,
+    count,
+    rarerThan: (least) => Object.entries(counts).filter(([, times]) => times < coverageOf(least)),
+  }
 }

@@ -6,11 +6,11 @@ export default defineConfig({
   ...usual,
   test: {
     ...usual.test,
-    include: ['test/system/**/*.test.js'],
+    include: ['test/{system,fuzz}/**/*.test.js', 'test/properties/{analysis,decisions,diff}.test.js'],
     exclude: [],
     globalSetup: [],
     isolate: true,
-    env: {},
+    env: { HOPWARD_TEST_THOROUGH: '1' },
     maxWorkers: 3,
   },
 })
