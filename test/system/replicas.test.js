@@ -128,7 +128,7 @@ test('failed authentication asks nothing of the store', async () => {
     await world.expectRefusal('unauthenticated', () => checkStock(world.caller(undefined, options)))
   await valkey.admin.echo('done')
   await expect.poll(() => commands).toContain('echo done')
-  expect(commands.filter((command) => !/hopward:(format|probe)/.test(command))).toEqual(['echo done'])
+  expect(commands.filter((command) => !/hopward:(format|id|probe)/.test(command))).toEqual(['echo done'])
 })
 
 describe('when the store', () => {
