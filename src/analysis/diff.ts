@@ -1,13 +1,13 @@
 import { entry, unique } from '../core/collections.js'
 import { splitName } from '../core/names.js'
-import type { Policy, Rule } from '../policy/model.js'
+import type { Policy } from '../policy/model.js'
 import { type Access, accessOf, byImportance } from './access.js'
 import { diffEntitlements } from './entitlements-diff.js'
 import { findOpenings, type Openings } from './openings.js'
 import { formatPath, type Path } from './path.js'
 import { newPreviews } from './previews.js'
 import { Reach } from './reach.js'
-import { changedRules } from './rule-changes.js'
+import { changedRules, type RuleChanges } from './rule-changes.js'
 import { diffSettings, type Setting, seenOnCards } from './settings-diff.js'
 import { suspectsOf } from './suspects.js'
 
@@ -24,7 +24,7 @@ export interface PolicyDiff {
   readonly changed: readonly ChangedAccess[]
   readonly settings: readonly Setting[]
   /** Rules that say something which no rule on the other side says, whatever their names. An edited one is in both. */
-  readonly rules: { readonly added: readonly Rule[]; readonly removed: readonly Rule[] }
+  readonly rules: RuleChanges
 }
 
 export const gainsAccess = ({ gained, changed, settings }: PolicyDiff) =>
@@ -33,6 +33,7 @@ export const gainsAccess = ({ gained, changed, settings }: PolicyDiff) =>
 /** Compares what any member of any chain can cause, now and at every later moment at which that may come to differ. */
 export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number): PolicyDiff {
   const settings = [...diffSettings(oldPolicy, newPolicy), ...diffEntitlements(oldPolicy, newPolicy)]
+  const rules = changedRules(oldPolicy, newPolicy)
   const bySubject = new Map<string, Setting[]>()
   for (const setting of settings) entry(bySubject, setting.subject, () => []).push(setting)
   const [opening, closing] = [suspectsOf(oldPolicy, newPolicy, now), suspectsOf(newPolicy, oldPolicy, now)]
@@ -61,7 +62,7 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
     }
     listRoutes(opens, gained, opened, from, after)
     listRoutes(closes, lost, closed, from)
-    for (const [agent, skills] of newPreviews(oldPolicy, after.graph, opens))
+    for (const [agent, skills] of newPreviews(oldPolicy, after.graph, rules, opens))
       entry(previews, agent, () => []).push(...skills)
   }
 
@@ -74,7 +75,7 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
       byImportance,
     ),
     settings: [...settings, ...[...previews].map(([agent, skills]) => seenOnCards(agent, unique(skills)))],
-    rules: changedRules(oldPolicy, newPolicy),
+    rules,
   }
 }
 

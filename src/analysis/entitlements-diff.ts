@@ -3,7 +3,7 @@ import { splitName } from '../core/names.js'
 import { type Held, heldAt } from '../policy/entitlements.js'
 import type { Party, Policy, Skill } from '../policy/model.js'
 import { matchWebhook } from '../policy/webhooks.js'
-import type { Setting } from './settings-diff.js'
+import { type Setting, showList } from './settings-diff.js'
 
 /** Skills at which one caller holds the same. `skill` stands for all of them. */
 interface Place {
@@ -12,7 +12,7 @@ interface Place {
   readonly skill: Skill
 }
 
-const show = (items: readonly string[]) => unique(items).sort().join(', ') || 'none'
+const show = (items: readonly string[]) => showList(new Set(items))
 
 const HAS: Record<Held, (held: readonly string[], one: string) => boolean> = {
   scopes: (held, scope) => held.includes(scope),

@@ -3,7 +3,7 @@ import { splitName } from '../core/names.js'
 import { Refusal } from '../core/refusal.js'
 import { decide } from '../policy/decide.js'
 import type { ChainFacts, Facts } from '../policy/facts.js'
-import type { Party, Policy, Rule } from '../policy/model.js'
+import type { Party, Policy, Rule, Skill } from '../policy/model.js'
 import type { CallNode } from './path.js'
 import { SmallSet } from './small-set.js'
 
@@ -100,7 +100,7 @@ export class CallGraph {
     const known = entry(this.#byPosition, node, () => new Map())
     return entry(known, constraints.id * 4 + stage, () => {
       if (stage === 3) return this.#intern([])
-      const mayCall = hops === 0 ? ['*'] : this.#mayCallOf(node)
+      const mayCall = hops === 0 ? ['*'] : entry(this.#mayCall, node, () => mayCallOf(node.skills))
       const ask = () => this.#intern(this.#ask(position, mayCall))
       // An agent's skills often share a wildcard, and that is the costly kind to answer.
       if (!mayCall.some((pattern) => pattern.endsWith('*'))) return ask()
@@ -119,7 +119,7 @@ export class CallGraph {
 
   /** No fewer than the calls that the agent may make while it serves any of its skills. */
   candidatesOf(agent: Party): CallNode[] {
-    return this.#candidates(agent, unique([...agent.skills.values()].flatMap(({ mayCall }) => [...mayCall])))
+    return this.#candidates(agent, mayCallOf(agent.skills.values()))
   }
 
   #candidates(agent: Party, mayCall: readonly string[]): Target[] {
@@ -127,14 +127,6 @@ export class CallGraph {
     const nodes = new Set<Target>()
     for (const pattern of new Set(patterns)) for (const node of this.nodesMatching(pattern)) nodes.add(node)
     return [...nodes]
-  }
-
-  #mayCallOf(node: CallNode): string[] {
-    return entry(this.#mayCall, node, () => {
-      const patterns = new Set<string>()
-      for (const { mayCall } of node.skills) for (const pattern of mayCall) patterns.add(pattern)
-      return [...patterns].sort()
-    })
   }
 
   #intern(nodes: Target[]): Calls {
@@ -164,6 +156,12 @@ export function bestCaseFacts(
     target: target.party.name,
     skill: target.name === target.party.name ? undefined : target.skills[0]?.id,
   }
+}
+
+function mayCallOf(skills: Iterable<Skill>): string[] {
+  const patterns = new Set<string>()
+  for (const { mayCall } of skills) for (const pattern of mayCall) patterns.add(pattern)
+  return [...patterns].sort()
 }
 
 const scopesOf = ({ skills }: CallNode) =>

@@ -2,7 +2,7 @@ import { entry } from '../core/collections.js'
 import type { Party } from '../policy/model.js'
 import type { CallGraph, Calls } from './graph.js'
 import type { CallNode } from './path.js'
-import type { State } from './search.js'
+import { placeOf, type State } from './search.js'
 
 /** Every call that some chain makes, with no record of who came before. It can rule a route out, never in. */
 export class Outline {
@@ -13,7 +13,7 @@ export class Outline {
   constructor(graph: CallGraph, states: readonly State[]) {
     this.#maxHops = graph.policy.limits.maxHops
     for (const state of states) {
-      entry(this.#calls, state.hops === 0 ? state.node.party : state.node, () => new Set()).add(graph.callsFrom(state))
+      entry(this.#calls, placeOf(state), () => new Set()).add(graph.callsFrom(state))
     }
   }
 
@@ -26,7 +26,7 @@ export class Outline {
       fewestHops.set(place, hops)
       queue.push([place, hops])
     }
-    for (const { node, hops } of origins) arrive(hops === 0 ? node.party : node, hops)
+    for (const state of origins) arrive(placeOf(state), state.hops)
     for (const [place, hops] of queue) {
       for (const { nodes } of this.#calls.get(place) ?? []) {
         for (const node of nodes) {

@@ -6,10 +6,15 @@ import { credentialsOf } from '../policy/identify.js'
 import type { Party, Policy } from '../policy/model.js'
 import type { CallGraph } from './graph.js'
 import type { Openings } from './openings.js'
-import { changedRules } from './rule-changes.js'
+import type { RuleChanges } from './rule-changes.js'
 
 /** By agent, the skills and cards that it newly sees and that no chain has it newly call. */
-export function newPreviews(before: Policy, graph: CallGraph, { bySource }: Openings): Map<string, string[]> {
+export function newPreviews(
+  before: Policy,
+  graph: CallGraph,
+  rules: RuleChanges,
+  { bySource }: Openings,
+): Map<string, string[]> {
   const { policy, now } = graph
   const opened = new Set(
     [...bySource.values()]
@@ -27,7 +32,7 @@ export function newPreviews(before: Policy, graph: CallGraph, { bySource }: Open
     })
     if (seen.length > 0) found.set(agent.name, seen)
   }
-  for (const [agent, target] of newlyPaired(before, graph)) {
+  for (const [agent, target] of newlyPaired(before, graph, rules)) {
     if (cardOf(before, agent, target, now) || !cardOf(policy, agent, target, now)) continue
     const seen = found.get(agent.name)
     const isListed = ({ name }: { name: string }) => opened.has(`${agent.name} ${name}`) || seen?.includes(name)
@@ -37,9 +42,8 @@ export function newPreviews(before: Policy, graph: CallGraph, { bySource }: Open
 }
 
 /** The agents that may newly get a target's card, even one without skills. */
-function* newlyPaired(before: Policy, graph: CallGraph): Generator<[Party, Party]> {
+function* newlyPaired(before: Policy, graph: CallGraph, { added, removed }: RuleChanges): Generator<[Party, Party]> {
   const { policy, now } = graph
-  const { added, removed } = changedRules(before, policy)
   const changed = new Set([
     ...added.filter(({ kind }) => kind === 'allow'),
     ...removed.filter(({ kind }) => kind === 'deny'),

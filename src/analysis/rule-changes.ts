@@ -14,6 +14,11 @@ export function unmatched<T>(before: readonly T[], after: readonly T[], contentO
 const contentOf = ({ kind, from, to, crossTenant, for: tenants, until }: Rule) =>
   JSON.stringify([kind, from.toSorted(), to.toSorted(), crossTenant, tenants.toSorted(), until])
 
+export interface RuleChanges {
+  readonly added: readonly Rule[]
+  readonly removed: readonly Rule[]
+}
+
 /** A rule's name, place and reason make no difference to what it does. */
 export const changedRules = (before: Policy, after: Policy) => unmatched(before.rules, after.rules, contentOf)
 

@@ -257,7 +257,7 @@ class Round implements Found {
 }
 
 /** Without a ticket, what an agent was serving no longer matters. */
-const placeOf = ({ hops, node }: State) => (hops === 0 ? node.party : node)
+export const placeOf = ({ hops, node }: State) => (hops === 0 ? node.party : node)
 
 /** Whether some choice of at most `picks` names meets every set. */
 function canHitAll(sets: readonly (readonly string[])[], picks: number): boolean {

@@ -16,7 +16,7 @@ export interface Setting {
 }
 
 const NONE = 'none'
-const showList = (items: Iterable<string>) => [...items].sort().join(', ') || NONE
+export const showList = (items: Iterable<string>) => [...items].sort().join(', ') || NONE
 const showDuration = (milliseconds: number) =>
   milliseconds % 60_000 === 0 ? `${milliseconds / 60_000}m` : `${milliseconds / 1000}s`
 const isSubset = <T>(some: readonly T[], all: readonly T[]) => some.every((one) => all.includes(one))
