@@ -1,82 +1,18 @@
 import { z } from 'zod'
 import { closed, digests, duration, list, orEmpty, positiveDuration, section, text } from '../core/files/fields.js'
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
-import { flag, inputPath, origin, outputPath, spiffeId, trustDomain, url, whole } from './fields.js'
+import { flag, inputPath, origin, outputPath, trustDomain, whole } from './fields.js'
 import { issuerSchema, meshSchema, workloadApiSchema } from './identity-schema.js'
+import { storeSchema } from './store-schema.js'
+import { upstreamSchema } from './upstream-schema.js'
 
 /** Stands for the tenant in a multi-tenant issuer's `iss`, as Entra ID writes it. */
 export const TENANT_PLACEHOLDER = '{tenantid}'
 
 const MIB = 1024 * 1024
-const GATEWAY_HEADER =
-  /^(?:hopward-.*|host|connection|keep-alive|upgrade|te|expect|transfer-encoding|content-.*|accept|accept-encoding|a2a-version|traceparent|mcp-.*|grpc-.*|last-event-id)$/
-const CREDENTIAL_HEADER = /^(?:.*authorization|cookie|dpop|x-api-key|.*client-cert.*|ssl-client-.*|l5d-.*)$/
 
 const port = whole(0, 65_535)
 const host = text.default('127.0.0.1')
-
-const headerName = z
-  .string()
-  .regex(/^[A-Za-z0-9-]+$/, 'a header name is made of letters, digits and dashes')
-  .toLowerCase()
-  .refine((name) => !GATEWAY_HEADER.test(name), 'the gateway sets this header itself')
-
-const upstreamSchema = (path: ReturnType<typeof inputPath>) =>
-  closed({
-    url: url.describe('The JSON-RPC or MCP endpoint.'),
-    restUrl: url.optional(),
-    grpcUrl: origin.optional(),
-    cardUrl: url.optional(),
-    cardKeys: path.optional().describe("A JWKS file, one of whose keys must have signed the agent's card."),
-    path: z
-      .string()
-      .regex(/^(?:\/[\w-][\w.-]*)*\/?$/, 'expected a plain path, such as /')
-      .transform((written) => written.replace(/\/$/, ''))
-      .optional(),
-    tenant: z
-      .string()
-      .regex(SIMPLE_NAME, 'a routing tenant is made of letters, digits, dots, dashes and underscores')
-      .refine((name) => !/^(?:v1|tasks)$/i.test(name), 'agents would read this as part of a REST path')
-      .optional(),
-    headers: section(
-      headerName,
-      z
-        .string()
-        .trim()
-        .regex(/^[ -~]*$/, 'a header value is printable ASCII'),
-    ),
-    forwardHeaders: list(headerName.refine((name) => !CREDENTIAL_HEADER.test(name), 'credentials never go upstream')),
-    tls: closed({
-      spiffeId: spiffeId.optional().describe('The ID that the agent must prove.'),
-      ca: path.optional(),
-      cert: path.optional(),
-      key: path.optional(),
-    }).optional(),
-    timeout: positiveDuration.prefault('5m'),
-    unsafePlaintext: flag,
-  })
-
-const storeSchema = (path: ReturnType<typeof inputPath>) =>
-  closed({
-    url: text
-      .refine(
-        (written) => /^rediss?:\/\/[^?#]+$/.test(written) && URL.canParse(written),
-        'expected redis://host:port or rediss://host:port',
-      )
-      .optional()
-      .describe('Valkey or Redis, shared by replicas. Default: a file in dataDir.'),
-    username: text.optional(),
-    password: text.optional(),
-    ca: path.optional(),
-    cert: path.optional(),
-    key: path.optional(),
-    prefix: z
-      .string()
-      .regex(/^[\w:.-]*$/, 'expected letters, digits and : . - _')
-      .default('hopward:'),
-    retention: positiveDuration.optional().describe('How long owners are kept. Default: for ever.'),
-    unsafePlaintext: flag,
-  })
 
 const limitsSchema = closed({
   maxBodyBytes: whole(1024, 256 * MIB).default(16 * MIB),

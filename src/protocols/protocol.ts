@@ -35,6 +35,8 @@ export type Decoded = { readonly operation: string; readonly addressee?: string 
       readonly targetKind: Party['kind']
       /** The task that it names. */
       readonly task?: string | undefined
+      /** The query parameters that the protocol has read itself. */
+      readonly queryRead?: readonly string[] | undefined
       /** Looks up all that the decision needs from this protocol. It changes nothing. */
       gather(scope: Scope): Promise<Call> | Call
     }

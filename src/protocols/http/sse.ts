@@ -5,7 +5,8 @@ import type { Refusal } from '../../core/refusal.js'
 import type { EventSink } from './binding.js'
 import type { Wire } from './wire.js'
 
-export type SseEvent = EventSourceMessage
+/** `retry` comes as an event of its own, with no data. */
+export type SseEvent = EventSourceMessage & { readonly retry?: number }
 
 /** Reads only as fast as it is consumed. Throws when the stream breaks or an event is over `maxSize`. */
 export async function* readEvents(stream: Readable, maxSize: number): AsyncGenerator<SseEvent> {
@@ -17,6 +18,9 @@ export async function* readEvents(stream: Readable, maxSize: number): AsyncGener
     onEvent(event) {
       overflow ||= Buffer.byteLength(event.data) > maxSize
       if (!overflow) events.push(event)
+    },
+    onRetry(retry) {
+      if (!overflow && Number.isSafeInteger(retry)) events.push({ data: '', retry })
     },
     onError(error) {
       overflow ||= error.type === 'max-buffer-size-exceeded'
@@ -30,7 +34,8 @@ export async function* readEvents(stream: Readable, maxSize: number): AsyncGener
   }
 }
 
-export function formatEvent({ event, id, data }: SseEvent): string {
+export function formatEvent({ event, id, data, retry }: SseEvent): string {
+  if (retry !== undefined) return `retry: ${retry}\n\n`
   const head = (event === undefined ? '' : `event: ${event}\n`) + (id === undefined ? '' : `id: ${id}\n`)
   return `${head}data: ${data.replaceAll('\n', '\ndata: ')}\n\n`
 }
