@@ -7,6 +7,7 @@ import { decide } from '../policy/decide.js'
 import type { Headers } from '../protocols/http/channel.js'
 import type { Exchange } from '../protocols/protocol.js'
 import type { AuditTrail } from './audit-trail.js'
+import { onwardQuery } from './query.js'
 import { relayStream } from './relay-stream.js'
 import type { Permitted } from './request.js'
 import { responseHeaders } from './respond.js'
@@ -32,7 +33,8 @@ export async function forward(services: Services, request: Permitted, trail: Aud
       services.lateReplies.await({ account, decision: trail.id, target: upstream.name }, wire.limits, recover)
     },
   }
-  const reply = await upstream.send(permit, exchange, wire, () => onwardHeaders(services, request, trace))
+  const headers = () => onwardHeaders(services, request, trace)
+  const reply = await upstream.send(permit, exchange, wire, { headers, query: onwardQuery(request) })
   return reply instanceof Refusal ? reply : permit.call.relay(reply, exchange)
 }
 

@@ -10,6 +10,7 @@ import { isId } from '../protocols/http/shape.js'
 import { StoreError } from '../store/store.js'
 import { AUDIT_FAILED } from './audit-trail.js'
 import { lapsedCredential, reauthenticate } from './caller.js'
+import { refuseQuery } from './query.js'
 import { type Gathered, type Identified, type Permitted, type Received, Refused } from './request.js'
 import type { Services } from './services.js'
 import { shadowVerdict } from './shadow.js'
@@ -73,7 +74,8 @@ export async function judge(services: Services, request: Gathered): Promise<Perm
   const { store } = services
   const { snapshot, caller, ticket, known, call } = request
   const { policy } = snapshot
-  const objection = async () => (await call.objection?.()) ?? outdated(services, request) ?? reserve(services, request)
+  const objection = async () =>
+    refuseQuery(request) ?? (await call.objection?.()) ?? outdated(services, request) ?? reserve(services, request)
   const { facts, first, outcome } = await authorize({ policy, store, known, ticket, call, objection })
 
   const shadow = snapshot.shadow && shadowVerdict(snapshot.shadow, request, first)

@@ -4,6 +4,8 @@ import type { Dispatcher } from 'undici'
 import { Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage, joinChunks } from '../../core/text.js'
 import type { HttpReply, HttpRequest, Tap, Waiter } from '../../protocols/http/channel.js'
+import { type BodyReader, type Flow, Inflater } from './inflate.js'
+import { slashRedirect } from './trailing-slash.js'
 
 export interface CallLimits {
   readonly timeout: number
@@ -22,13 +24,13 @@ export const timedOut = (timeout: number) =>
 /** One call on undici's lowest level, which is several times cheaper than `fetch` and rewrites nothing. */
 export function httpCall(
   dispatcher: Dispatcher,
-  request: HttpRequest,
+  request: HttpRequest & { readonly origin: string },
   { timeout, maxReplyBytes }: CallLimits,
   waiter: Waiter,
   tap?: Tap,
 ): Promise<HttpReply | Refusal> {
   return new Promise((resolve) => {
-    let controller: Dispatcher.DispatchController | undefined
+    let flow: Flow | undefined
     let abandoned: Error | undefined
     let tapped = false
     let over = false
@@ -46,8 +48,8 @@ export function httpCall(
     }
     const hangUpIfUnread = () => {
       if (!abandoned || over) return
-      if (tapped) controller?.resume()
-      else controller?.abort(abandoned)
+      if (tapped) flow?.resume()
+      else flow?.abort(abandoned)
     }
     const abandon = (refusal: Refusal) => {
       abandoned = new Error(refusal.fields.detail)
@@ -59,9 +61,38 @@ export function httpCall(
     stopListening = waiter.onGone(() => abandon(callerLeft))
     if (abandoned) return
 
-    dispatcher.dispatch(request, {
+    const plain: BodyReader = {
+      data(source, chunk) {
+        tap?.data(chunk)
+        if (abandoned) return
+        if (stream) {
+          if (!stream.push(chunk)) source.pause()
+          return
+        }
+        size += chunk.length
+        const refusal = size > maxReplyBytes ? replyTooLarge(maxReplyBytes) : waiter.hold('reply', size)
+        if (refusal) abandon(refusal)
+        else chunks.push(chunk)
+      },
+      end() {
+        over = true
+        tap?.end()
+        if (stream) stream.push(null)
+        else settle({ status, headers, body: joinChunks(chunks) })
+      },
+      fail(error) {
+        over = true
+        tap?.end()
+        if (stream) stream.destroy(error)
+        else settle(upstreamFailed(errorMessage(error)))
+      },
+    }
+    let reader = plain
+    let redirected = false
+
+    const handler: Dispatcher.DispatchHandler = {
       onRequestStart(started) {
-        controller = started
+        flow = started
         if (abandoned) return started.abort(abandoned)
         tapped = tap !== undefined
         tap?.sent(() => {
@@ -72,11 +103,21 @@ export function httpCall(
       onResponseStart(control, statusCode, replyHeaders) {
         status = statusCode
         headers = replyHeaders
+        const path = redirected ? undefined : slashRedirect(request.origin, request.path, status, headers)
+        if (path !== undefined) {
+          redirected = true
+          reader = { ...plain, data() {}, end: () => dispatcher.dispatch({ ...request, path }, handler) }
+          return
+        }
+        const encoding = String(headers['content-encoding'] || 'identity').toLowerCase()
+        const inflater = encoding === 'identity' ? undefined : new Inflater(encoding, control, plain)
+        reader = inflater ?? plain
+        flow = inflater ?? control
         const isStream = status === 200 && /^text\/event-stream\s*(?:;|$)/i.test(String(headers['content-type']))
         tap?.head(status, isStream)
         if (!isStream || abandoned) return
         stream = new Readable({
-          read: () => control.resume(),
+          read: () => flow?.resume(),
           destroy(error, done) {
             abandoned ??= error ?? new Error('the stream was closed')
             hangUpIfUnread()
@@ -87,30 +128,10 @@ export function httpCall(
         stream.on('error', () => {})
         settle({ status, headers, body: stream })
       },
-      onResponseData(control, chunk) {
-        tap?.data(chunk)
-        if (abandoned) return
-        if (stream) {
-          if (!stream.push(chunk)) control.pause()
-          return
-        }
-        size += chunk.length
-        const refusal = size > maxReplyBytes ? replyTooLarge(maxReplyBytes) : waiter.hold('reply', size)
-        if (refusal) abandon(refusal)
-        else chunks.push(chunk)
-      },
-      onResponseEnd() {
-        over = true
-        tap?.end()
-        if (stream) stream.push(null)
-        else settle({ status, headers, body: joinChunks(chunks) })
-      },
-      onResponseError(_, error) {
-        over = true
-        tap?.end()
-        if (stream) stream.destroy(error)
-        else settle(upstreamFailed(errorMessage(error)))
-      },
-    })
+      onResponseData: (control, chunk) => reader.data(control, chunk),
+      onResponseEnd: () => reader.end(),
+      onResponseError: (_, error) => reader.fail(error),
+    }
+    dispatcher.dispatch(request, handler)
   })
 }

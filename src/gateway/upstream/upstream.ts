@@ -15,12 +15,20 @@ import { httpCall } from './http-call.js'
 
 const CARD_RETRY_MS = 1000
 
+export type Query = readonly [name: string, value: string][]
+
+/** What the gateway adds to each request of one call. */
+export interface Onward {
+  headers(): Promise<Headers>
+  readonly query: Query
+}
+
 /** A configured agent or MCP server: the only addresses to which calls are sent. */
 export class Upstream {
   readonly url: URL
+  readonly restUrl: URL | undefined
   /** The agent's own card. While the agent is down, the last good one stays. */
   readonly card: Refresher<UpstreamCard>
-  readonly #restUrl: URL | undefined
   readonly #grpcUrl: URL | undefined
   readonly #connections: Current<Connections>
 
@@ -31,7 +39,7 @@ export class Upstream {
     onCardError: (error: string) => void,
   ) {
     this.url = new URL(config.url)
-    this.#restUrl = config.restUrl ? new URL(config.restUrl) : undefined
+    this.restUrl = config.restUrl ? new URL(config.restUrl) : undefined
     this.#grpcUrl = config.grpcUrl ? new URL(config.grpcUrl) : undefined
     this.#connections = connections
     const read = (url: URL) =>
@@ -50,7 +58,7 @@ export class Upstream {
     permit: Permit<Call<Reply>>,
     exchange: Exchange,
     caller: Waiter & { readonly limits: Limits },
-    onwardHeaders: () => Promise<Headers>,
+    onward: Onward,
   ): Promise<Reply | Refusal> {
     if (permit.allows[0].target.name !== this.name) throw new Error(`the permit is not for ${this.name}`)
     const limits = { timeout: this.config.timeout, maxReplyBytes: caller.limits.maxReplyBytes }
@@ -62,10 +70,10 @@ export class Upstream {
       }
       return {
         url: this.url,
-        restUrl: this.#restUrl,
+        restUrl: this.restUrl,
         attended: waiter === caller,
         http: async (origin, request, tap) => {
-          const whole = await withOnward(request)
+          const whole = await withOnward({ ...request, origin, path: withQuery(request.path, onward.query) })
           return httpCall(this.#connections.current.pool(origin), whole, limits, waiter, tap)
         },
         grpc: async (request, tap) => {
@@ -82,13 +90,20 @@ export class Upstream {
         unattended: (signal) =>
           open(until(signal), async () => {
             // Only a send brings a live ticket.
-            const { 'hopward-chain': _, ...headers } = await onwardHeaders()
+            const { 'hopward-chain': _, ...headers } = await onward.headers()
             return { ...headers, 'hopward-lookup': exchange.decisionId }
           }),
       }
     }
-    return permit.call.forward(open(caller, onwardHeaders), exchange)
+    return permit.call.forward(open(caller, onward.headers), exchange)
   }
+}
+
+function withQuery(path: string, query: Query): string {
+  if (query.length === 0) return path
+  const own = new URLSearchParams(/\?.*/.exec(path)?.[0])
+  const added = new URLSearchParams(query.filter(([name]) => !own.has(name)))
+  return added.size === 0 ? path : `${path}${path.includes('?') ? '&' : '?'}${added}`
 }
 
 const until = (signal: AbortSignal): Waiter => ({
