@@ -5,8 +5,9 @@ import { checkIdentities } from './identity-clashes.js'
 import type { Merged, Written } from './merge.js'
 import type { Entitlement, Limits, Party, RateLimit, Skill } from './model.js'
 import { type Names, patternsOf, SERVER_SECTIONS } from './patterns.js'
-import { covers, RESOURCE } from './resources.js'
+import { RESOURCE } from './resources.js'
 import type { Entry, SkillEntry } from './schema.js'
+import { covers, parsed } from './uri-range.js'
 
 type AnySkill = Partial<SkillEntry & { uri: string; under: string }>
 
@@ -150,10 +151,13 @@ function checkAgent(name: string, { value: agent, file, path }: Written<Entry<'a
 
 /** A URI has many spellings, so an exception inside a wider entry could be got round. */
 function checkRanges(skills: readonly Skill[], { file, path }: Written<unknown>): void {
-  const resources = skills.filter(({ range }) => range)
+  const resources = skills.flatMap(({ id, range }) =>
+    range ? [{ id, range, asParsed: { ...range, uri: parsed(range.uri) } }] : [],
+  )
   for (const inner of resources) {
     const outer = resources.find(
-      (other) => other !== inner && other.range && covers(other.range, inner.range?.uri ?? ''),
+      (other) =>
+        other !== inner && (covers(other.range, inner.range.uri) || covers(other.asParsed, inner.asParsed.uri)),
     )
     if (!outer) continue
     const where = [...path, 'resources', inner.id.slice(RESOURCE.length)]

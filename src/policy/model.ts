@@ -1,6 +1,6 @@
 import type { Place } from '../core/problem.js'
-import type { UriRange } from './resources.js'
 import type { Condition, Identity, InputType, TestEntry } from './schema.js'
+import type { UriRange } from './uri-range.js'
 
 /** A compiled policy: plain data, never changed after it is built. */
 export interface Policy {

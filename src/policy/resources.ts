@@ -1,38 +1,14 @@
-/** The URIs of one resource entry. */
-export interface UriRange {
-  readonly uri: string
-  /** Also everything below it, by whole segments. */
-  readonly subtree: boolean
-}
+import { comparable, covers, MAX_URI_BYTES, type UriRange } from './uri-range.js'
 
 interface Entry {
   readonly id: string
   readonly range: UriRange | undefined
 }
 
-// What a server could still turn into a step upwards after the URI has been normalised.
-const ESCAPES_RANGE = /(?:^|[/=?&#;:])\.\.?(?:$|[/?&#;])|\\|%(?:2e|2f|5c|25|00)/i
-
-/** Parsing a host name takes time that grows with the square of its length. */
-export const MAX_URI_BYTES = 8192
-
-/** As the official servers read it. */
-export const normaliseUri = (uri: string) =>
-  Buffer.byteLength(uri) <= MAX_URI_BYTES && URL.canParse(uri) ? new URL(uri).href : undefined
-
-export function covers({ uri: base, subtree }: UriRange, uri: string): boolean {
-  if (uri === base) return true
-  if (!subtree || !uri.startsWith(base)) return false
-  const rest = uri.slice(base.length)
-  if (!/[/:]$/.test(base) && !rest.startsWith('/')) return false
-  // A server that joins the rest onto a folder would take a leading slash as the root.
-  return !ESCAPES_RANGE.test(rest) && !(base.slice(-1) + rest).includes('//')
-}
-
 export function findResource(skills: Iterable<Entry>, uri: string): Entry | undefined {
-  const normal = normaliseUri(uri)
-  if (normal === undefined) return undefined
-  for (const skill of skills) if (skill.range && covers(skill.range, normal)) return skill
+  if (Buffer.byteLength(uri) > MAX_URI_BYTES) return undefined
+  const sought = comparable(uri)
+  for (const skill of skills) if (skill.range && covers(skill.range, sought)) return skill
   return undefined
 }
 
@@ -41,8 +17,12 @@ export function findTemplate(skills: Iterable<Entry>, template: string): Entry |
   const cut = template.indexOf('{')
   if (cut === -1) return findResource(skills, template)
   const subtrees = [...skills].filter(({ range }) => range?.subtree)
-  return findResource(subtrees, `${template.slice(0, cut)}${template[cut + 1] === '/' ? '/' : ''}x`)
+  const operator = /^[/?#&]/.exec(template.slice(cut + 1))?.[0] ?? ''
+  return findResource(subtrees, `${template.slice(0, cut)}${operator}x`)
 }
+
+export { covers, MAX_URI_BYTES }
+export const normaliseUri = (uri: string) => (URL.canParse(uri) ? new URL(uri).href : undefined)
 
 export const PROMPT = 'prompt:'
 export const RESOURCE = 'resource:'

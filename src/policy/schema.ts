@@ -5,7 +5,8 @@ import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
 import { REASONS, type Reason } from '../core/refusal.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
 import { ENDINGS } from './facts.js'
-import { normaliseUri, toolId } from './resources.js'
+import { toolId } from './resources.js'
+import { comparable, MAX_URI_BYTES } from './uri-range.js'
 import { parseWebhook } from './webhooks.js'
 
 const NAME_RULE = 'letters, digits, dots, dashes and underscores'
@@ -70,11 +71,9 @@ const agent = closed({
 })
 
 const resourceUri = text
-  .refine(
-    (uri) => normaliseUri(uri) !== undefined && !/[*{]/.test(uri),
-    'expected an absolute URI, with no wildcard or template',
-  )
-  .transform((uri) => normaliseUri(uri) ?? uri)
+  .refine((uri) => !/[*{]/.test(uri), 'expected no wildcard or template; give its fixed beginning as under')
+  .refine((uri) => Buffer.byteLength(uri) <= MAX_URI_BYTES, { error: `is over ${MAX_URI_BYTES} bytes`, abort: true })
+  .transform(comparable)
 
 const resource = closed({
   uri: resourceUri.optional().describe('Exactly this URI.'),

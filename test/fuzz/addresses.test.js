@@ -3,7 +3,7 @@ import { parse as parseLegacyUrl } from 'node:url'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { Routes } from '../../dist/config/routes.js'
-import { findResource, normaliseUri } from '../../dist/policy/resources.js'
+import { findResource } from '../../dist/policy/resources.js'
 import { matchWebhook } from '../../dist/policy/webhooks.js'
 import { fillPath, fitsInPath, REST_ROUTES } from '../../dist/protocols/a2a/bindings/rest-routes.js'
 import { checkHead } from '../../dist/protocols/http/hygiene.js'
@@ -66,18 +66,33 @@ test('an allowed webhook is under its entry for every URL parser', () =>
     },
   ))
 
-test.each(['file:///public/', 'db://host/public/', 'notes:public/'])('a resource under %s stays there', (base) => {
+const BASES = [
+  'file:///public/',
+  'file:///public',
+  'db://host/public/',
+  'https://h.test/public',
+  'notes:public/',
+  'public/',
+]
+
+test.each(BASES)('a resource under %s stays there', (base) => {
   const skills = [{ range: { uri: base, subtree: true } }]
+  const folder = base.replace(/\/?$/, '/')
+  const start = folder.slice(0, -'public/'.length)
   const uris = fc.oneof(
-    odd(`${base}a/b`, `${base}../secret`),
+    odd(`${folder}a/b`, `${folder}../secret`, `${folder}a%2Fb`, `${base}?a=b`),
     textOf(PIECES, 5).map((rest) => base + rest),
   )
   return fuzz(uris, (uri) => {
     if (!findResource(skills, uri)) return false
-    const forwarded = normaliseUri(uri)
-    expect(new URL(forwarded).href.slice(0, base.length)).toBe(base)
-    const file = posix.resolve('/root', decode(decode(forwarded.slice(base.length))).replaceAll('\\', '/'))
-    expect(`${file}/`).toMatch(/^\/root\//)
+    for (const read of [uri, URL.canParse(uri) ? new URL(uri).href : uri]) {
+      const plain = decode(decode(read)).replaceAll('\\', '/')
+      expect(plain.slice(0, start.length).toLowerCase()).toBe(start)
+      const path = plain.slice(start.length)
+      // As a file name, in which ? and # are characters like any other, and as the rest joined onto the folder.
+      expect(posix.resolve('/', path)).toMatch(/^\/public(?:\/|$|[?#][^/]*$)/)
+      expect(`${posix.resolve('/root', path.replace(/^public\/?/, ''))}/`).toMatch(/^\/root\//)
+    }
     return true
   })
 })

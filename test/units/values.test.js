@@ -96,15 +96,18 @@ test.each([
 })
 
 test.each([
-  ['resource:one', 'file:///one file:///docs/../one'],
+  ['resource:one', 'file:///one FILE:///one'],
   ['resource:docs', 'file:///docs file:///docs/a/b file:///docs/a.. file:///docs/..a file:///docs/a/'],
   ['resource:logs', 'file:///logs/a'],
-  ['resource:notes', 'note:a note:a/b'],
+  ['resource:notes', 'note:a note:a/b note:. note:%2Ea note:a%2Fb'],
   [
     '*',
     'plain file:///one/a file:///docsx file:///docsx/ file:///else/a db://host:1/ab file:///docs//a file:///logs//a',
   ],
-  ['*', String.raw`note:.. note:. note:../a note:a/.. note:a?p=..&b note:a;..;b note:a\b note:%2Ea note:%2f note:%00`],
+  [
+    '*',
+    String.raw`file:///docs/../one note:.. note:../a note:a/.. note:a?p=..&b note:a;..;b note:a\..\.. note:%2E. note:%2f note:%00`,
+  ],
 ])('%s is the entry for %s', (id, uris) => {
   for (const uri of words(uris)) expect(resourceId(server, uri), uri).toBe(id)
 })
