@@ -138,14 +138,13 @@ describe.each(ERAS)('requests under $revision', (setup) => {
     await world.expectRefusal('not_allowed', () => raw.post('resources/read', { uri }))
   })
 
-  test('a URI is judged and forwarded in its normal form', async () => {
+  test('a URI reaches the server as the client sent it', async () => {
     const raw = await world.ready('retail/kiosk')
-    await world.expectRefusal('missing_scope', () =>
-      raw.post('resources/read', { uri: 'FILE:///public/%2e%2e/secret/costs' }),
-    )
-    const { message } = await raw.post('resources/read', { uri: 'FILE:///secret/%2e%2e/public/./readme' })
-    expect(message.result.contents[0].text).toBe('text of file:///public/readme')
-    expect(world.stock.last('resources/read').body.params.uri).toBe('file:///public/readme')
+    const uri = 'file:///public/items/tea pot'
+    await raw.post('resources/read', { uri })
+    expect(world.stock.last('resources/read').body.params.uri).toBe(uri)
+    const long = { uri: uri.padEnd(8193, 't') }
+    expect(await codeOf(() => raw.post('resources/read', long, { 'mcp-name': undefined }))).toBe(-32602)
   })
 
   test('a foreign Origin is refused, and the gateway’s own is not', async () => {

@@ -1,8 +1,8 @@
-import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core/json.js'
+import { arrayOr, type JsonObject, objectOr } from '../../core/json.js'
 import { malformed, Refusal } from '../../core/refusal.js'
 import { quote } from '../../core/text.js'
 import type { Intent } from '../../policy/facts.js'
-import { MAX_URI_BYTES, normaliseUri } from '../../policy/resources.js'
+import { MAX_URI_BYTES } from '../../policy/resources.js'
 import { rpcId } from '../http/json-rpc.js'
 import { METHODS, type Method, TASKS_EXTENSION } from './methods.js'
 
@@ -60,7 +60,6 @@ export function readMessage(envelope: JsonObject): McpCall | Refusal {
   }
 }
 
-/** URIs are normalised in place, so that the server reads the very one that is judged. */
 function itemsOf({ names }: Method, params: JsonObject): Item[] | Refusal {
   const one = (kind: Item['kind'], name: unknown, what: string) =>
     typeof name === 'string' ? [{ kind, name }] : malformed('params', `params.${what}.`)
@@ -72,8 +71,9 @@ function itemsOf({ names }: Method, params: JsonObject): Item[] | Refusal {
     case 'prompt':
       return one(names, params.name, 'name is required')
     case 'resource':
-      params.uri = normaliseUri(textOr(params.uri) ?? '')
-      return one('resource', params.uri, `uri must be an absolute URI of at most ${MAX_URI_BYTES} bytes`)
+      return typeof params.uri === 'string' && Buffer.byteLength(params.uri) > MAX_URI_BYTES
+        ? malformed('params', `params.uri must be at most ${MAX_URI_BYTES} bytes.`)
+        : one(names, params.uri, 'uri is required')
     case 'reference': {
       const { type, name, uri } = objectOr(params.ref)
       if (type === 'ref/prompt' && uri === undefined) return one('prompt', name, 'ref.name is required')
@@ -83,13 +83,10 @@ function itemsOf({ names }: Method, params: JsonObject): Item[] | Refusal {
         'ref must name a prompt or a resource',
       )
     }
-    case 'subscriptions': {
-      const { notifications } = params
-      if (!isObject(notifications) || !notifications.resourceSubscriptions) return []
-      const uris = arrayOr(notifications.resourceSubscriptions).map((uri) => normaliseUri(String(uri)) ?? '')
-      if (uris.includes('')) return malformed('params', 'resourceSubscriptions must be absolute URIs.')
-      notifications.resourceSubscriptions = uris
-      return uris.map((name) => ({ kind: 'resource', name }))
-    }
+    case 'subscriptions':
+      return arrayOr(objectOr(params.notifications).resourceSubscriptions).map((uri) => ({
+        kind: 'resource',
+        name: String(uri),
+      }))
   }
 }
