@@ -20,6 +20,10 @@ export const upstreamSchema = (path: ReturnType<typeof inputPath>) =>
     grpcUrl: origin.optional(),
     cardUrl: url.optional(),
     cardKeys: path.optional().describe("A JWKS file, one of whose keys must have signed the agent's card."),
+    cardForm: z
+      .enum(['standard', 'go'])
+      .default('standard')
+      .describe("With go, the card's requirements take a shape that the Go SDK reads too, and list no scopes."),
     path: z
       .string()
       .regex(/^(?:\/[\w-][\w.-]*)*\/?$/, 'expected a plain path, such as /')

@@ -110,7 +110,7 @@ describe('with pinned keys, an upstream card that is', () => {
   test.each(Object.keys(accepted))("%s is served, under the gateway's signature alone", async (id) => {
     const { json: card } = await world.caller().card(`retail/${id}`)
     expect(skillsOf(card)).toEqual(['run'])
-    expect(card.signatures).toHaveLength(1)
+    expect(card.signatures.map((signature) => decodeProtectedHeader(signature).kid)).not.toContain(header.kid)
     await expect(verify(card)).resolves.toBeUndefined()
   })
 

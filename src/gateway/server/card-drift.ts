@@ -23,16 +23,24 @@ export function driftOf({ policy, upstreams }: Snapshot, name: string): Drift | 
   }
 }
 
-/** Keeps the agents' cards fresh, and logs each new difference from the policy. Returns how to do so at once. */
+/** Keeps the agents' cards fresh, and logs what is newly left out or differs from the policy. Returns how to do so at once. */
 export function followCards(snapshot: Current<Snapshot>, log: Log, signal: AbortSignal): () => void {
   const reported = new Map<string, string>()
+  const isNews = (key: string, finding: unknown) => {
+    const before = reported.get(key)
+    reported.set(key, JSON.stringify(finding))
+    return before !== reported.get(key)
+  }
   const refresh = async (target: string) => {
     await snapshot.current.upstreams.get(target)?.card.refresh()
     const drift = driftOf(snapshot.current, target)
-    if (!drift || reported.get(target) === JSON.stringify(drift)) return
-    reported.set(target, JSON.stringify(drift))
-    if (drift.unlisted.length + drift.unoffered.length > 0) {
+    if (!drift) return
+    if (isNews(`drift ${target}`, drift) && drift.unlisted.length + drift.unoffered.length > 0) {
       log('warn', "an agent's card and the policy list different skills", { target, ...drift })
+    }
+    const leftOut = snapshot.current.upstreams.get(target)?.card.value?.leftOut ?? []
+    if (isNews(`left out ${target}`, leftOut) && leftOut.length > 0) {
+      log('warn', "parts of an agent's card are not passed on", { target, leftOut })
     }
   }
   const refreshAll = () => {

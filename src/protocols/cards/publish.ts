@@ -29,11 +29,15 @@ interface CardScope {
   readonly keys: Current<KeySet>
 }
 
-/** The gateway's card for an agent, with the skills that were allowed. */
+/**
+ * The gateway's card for an agent, with the skills that were allowed. Over 0.3 REST, no one form of `security` suits
+ * every client: the 1.x SDKs, which name the version, read ProtoJSON, and Python's 0.3 takes only the JSON-RPC form.
+ */
 export async function publishCard(
   { policy, caller, upstream: { config, card }, site, keys }: CardScope,
   { facts, target, skills }: Allow,
-  form: JsonForm,
+  wanted: JsonForm,
+  namesVersion = false,
 ): Promise<SignedCard | Refusal> {
   const upstream = await card.get()
   if (!upstream) return upstreamFailed(card.error ?? 'the card has not been read')
@@ -46,5 +50,7 @@ export async function publishCard(
   const ways = waysIn(isPublic ? publicCallers(policy, target, facts.now) : [caller], site.enforced())
   const mayPush =
     isPublic || [...target.skills.values()].some((skill) => heldAt(caller, 'webhooks', target, skill).length > 0)
-  return site.signer.sign(buildCard({ upstream, target, skills, interfaces, ways, mayPush }, form), keys.current)
+  const plan = { upstream, target, skills, interfaces, ways, mayPush, forGo: config.cardForm === 'go' }
+  const form = wanted === '0.3-proto' && !namesVersion ? '0.3' : wanted
+  return site.signer.sign(buildCard(plan, form), keys.current)
 }

@@ -1,19 +1,11 @@
-import { type AgentCard, canonicalizeAgentCard } from '@a2a-js/sdk'
-import canonicalize from 'canonicalize'
 import { createLocalJWKSet, FlattenedSign, flattenedVerify, type JSONWebKeySet, type JWSHeaderParameters } from 'jose'
 import { LRUCache } from 'lru-cache'
 import type { KeySet } from '../../chain/key-set.js'
 import { arrayOr, isObject, type JsonObject } from '../../core/json.js'
 import { sha256 } from '../../core/text.js'
+import { payloadsOf } from './payloads.js'
 
 const MAX_SIGNATURES = 8
-
-/**
- * What a signature may cover. The official SDKs sign their 1.0 model of the card, which knows nothing of the
- * 0.3 fields; the plain RFC 8785 form covers everything.
- */
-const sdkForm = (card: JsonObject) => canonicalizeAgentCard(card as unknown as AgentCard)
-const plainForm = ({ signatures: _, ...card }: JsonObject) => canonicalize(card) ?? ''
 
 export interface SignedCard {
   readonly card: JsonObject
@@ -32,10 +24,8 @@ export class CardSigner {
     const digest = sha256(kid + text)
     let signatures = this.#signed.get(digest)
     if (!signatures) {
-      const card: JsonObject = JSON.parse(text)
-      const payloads = 'url' in card ? [sdkForm(card), plainForm(card)] : [sdkForm(card)]
       signatures = await Promise.all(
-        payloads.map(async (payload) => {
+        payloadsOf(JSON.parse(text)).map(async (payload) => {
           const jws = await new FlattenedSign(Buffer.from(payload))
             .setProtectedHeader({ alg: 'ES256', typ: 'JOSE', kid, jku: this.jwksUrl })
             .sign(privateKey)
@@ -52,7 +42,7 @@ export class CardSigner {
 export async function verifyCard(card: JsonObject, pinned: JSONWebKeySet): Promise<void> {
   const signatures = arrayOr(card.signatures).filter(isObject).slice(0, MAX_SIGNATURES)
   if (signatures.length === 0) throw new Error('the card is not signed, and cardKeys requires that')
-  const attempts = [sdkForm(card), plainForm(card)].flatMap((form) => {
+  const attempts = payloadsOf(card, { plain: true }).flatMap((form) => {
     const payload = Buffer.from(form).toString('base64url')
     return signatures.flatMap((entry) => {
       const jws = { payload, protected: String(entry.protected), signature: String(entry.signature) }
