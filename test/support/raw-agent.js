@@ -52,7 +52,7 @@ export async function startRawAgent({
       response.writeHead(200, { 'content-type': 'application/json' })
       return response.end(JSON.stringify(wholeCard ? await wholeCard(url) : agentCard({ name, url, skills, ...card })))
     }
-    if (request.url.startsWith('/.well-known/')) return response.writeHead(404).end()
+    if (request.url.includes('/.well-known/')) return response.writeHead(404).end()
 
     const { method, headers, socket } = request
     if (isLookup(headers)) return exchange({ id: 1 }, response).error({ code: -32601, message: 'There is no list.' })
