@@ -53,6 +53,11 @@ class Key {
     return Buffer.concat([decipher.update(sealed.subarray(start, -TAG_BYTES)), decipher.final()]).toString()
   }
 
+  /** The label is longer than a salt, so no digest is ever a sealing key. */
+  digest(text: string): string {
+    return this.#derive(Buffer.from(`hopward keyed digest ${text}`)).toString('base64url')
+  }
+
   #derive(salt: Buffer): Buffer {
     return createHmac('sha256', this.#secret).update(salt).digest()
   }
@@ -72,6 +77,11 @@ export class KeySet {
     const key = this.#newestFirst.find(({ activeFrom }) => activeFrom <= now) ?? this.#newestFirst.at(-1)
     if (!key) throw new Error('the key set is empty')
     return key
+  }
+
+  /** A keyed hash that replicas agree on. It uses the oldest key, and so holds until that is dropped. */
+  digest(text: string): string {
+    return this.active(Number.NEGATIVE_INFINITY).digest(text)
   }
 
   /** `binding` says what the value is and whose; it opens under no other. */

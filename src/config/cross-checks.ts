@@ -2,6 +2,7 @@ import type { Path } from '../core/files/schema-issues.js'
 import type { YamlFile } from '../core/files/yaml-file.js'
 import { isLoopback, isProtected } from '../core/net/address.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
+import { quote, suggest } from '../core/text.js'
 import { type Config, hasBundle, type IssuerConfig, listensWithTls, TENANT_PLACEHOLDER } from './schema.js'
 
 /** What the schema cannot say: how the settings bear on each other. */
@@ -37,6 +38,11 @@ export function crossCheck(config: Config, file: YamlFile): void {
       guardPlaintext(upstream[key], [...path, key], upstream.unsafePlaintext, file)
     }
     checkUpstreamTls(config, name, file)
+    for (const [at, issuer] of upstream.issuers.entries()) {
+      if (Object.hasOwn(config.issuers, issuer)) continue
+      const fix = suggest(issuer, Object.keys(config.issuers)) ?? 'add it under the top-level issuers'
+      file.report([...path, 'issuers', at], `unknown issuer ${quote(issuer)}`, fix)
+    }
     if (upstream.path === undefined) continue
     claim(['path', upstream.path], [...path, 'path'], 'another upstream has the same path')
     if (/^\/(?:agents(?:\/|$)|mcp\/)/.test(upstream.path)) {

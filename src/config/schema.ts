@@ -1,10 +1,11 @@
 import { z } from 'zod'
 import { closed, digests, duration, list, orEmpty, positiveDuration, section, text } from '../core/files/fields.js'
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
-import { flag, inputPath, origin, outputPath, trustDomain, whole } from './fields.js'
+import { advertisedScopes, flag, inputPath, origin, outputPath, trustDomain, whole } from './fields.js'
 import { issuerSchema, meshSchema, workloadApiSchema } from './identity-schema.js'
 import { storeSchema } from './store-schema.js'
 import { upstreamSchema } from './upstream-schema.js'
+import { webOrigin } from './web-origins.js'
 
 /** Stands for the tenant in a multi-tenant issuer's `iss`, as Entra ID writes it. */
 export const TENANT_PLACEHOLDER = '{tenantid}'
@@ -31,6 +32,7 @@ const limitsSchema = closed({
 /** The format of gateway.yaml, whose paths are relative to `folder`. */
 export function configSchema(folder: string) {
   const path = inputPath(folder)
+  const upstream = closed({ ...upstreamSchema(path).shape, scopes: advertisedScopes })
   return closed({
     publicUrl: origin.describe('The address at which callers reach the gateway.'),
     listen: orEmpty(closed({ host, port: port.default(8443), unsafePlaintext: flag })),
@@ -51,7 +53,7 @@ export function configSchema(folder: string) {
       z.string().regex(SIMPLE_NAME, 'expected letters, digits, dots, dashes and underscores'),
       issuerSchema(folder),
     ),
-    upstreams: section(z.string().regex(AGENT_NAME, 'expected tenant/name, as in the policy'), upstreamSchema(path)),
+    upstreams: section(z.string().regex(AGENT_NAME, 'expected tenant/name, as in the policy'), upstream),
     policies: path.prefault('policies'),
     shadowPolicies: path.optional().describe('Judged beside the live policy. It only ever writes to the audit log.'),
     dataDir: outputPath(folder).prefault('data'),
@@ -59,7 +61,7 @@ export function configSchema(folder: string) {
     shutdown: orEmpty(closed({ delay: duration.prefault('0s'), timeout: positiveDuration.prefault('25s') })),
     keys: path.optional(),
     audit: orEmpty(closed({ file: outputPath(folder).optional() })),
-    allowedOrigins: list(origin).describe('Web origins, besides publicUrl, whose pages may call.'),
+    allowedOrigins: list(webOrigin).describe('Web origins, besides publicUrl, whose pages may call.'),
     limits: orEmpty(limitsSchema),
   })
 }

@@ -3,6 +3,7 @@ import { openTicket } from '../chain/ticket.js'
 import { Refusal } from '../core/refusal.js'
 import { ANONYMOUS, identify } from '../policy/identify.js'
 import { checkHead } from '../protocols/http/hygiene.js'
+import { foreignOrigin } from './cors.js'
 import type { Identified, Routed } from './request.js'
 import type { Services } from './services.js'
 import type { Snapshot } from './snapshot.js'
@@ -17,19 +18,14 @@ export async function authenticate({ keys, store, onForeignStore }: Services, re
   const known = identify(snapshot.policy, credentials)
   const caller = known instanceof Refusal && protocol.isPublic ? ANONYMOUS : known
   if (caller instanceof Refusal) return caller
+  const borrowed = foreignOrigin(request, caller)
+  if (borrowed) return borrowed
 
   const sealed = wire.header('hopward-chain')
   const ticket = sealed === undefined ? undefined : openTicket(keys.current, caller.agent.name, sealed)
   if (ticket && store.id && ticket.store !== store.id) onForeignStore()
   const parentTask = wire.header('hopward-parent-task') || undefined
   return { ...request, credentials, caller, ticket, parentTask } satisfies Identified
-}
-
-/** A browser sends client certificates by itself, so another site's page could otherwise call with them. */
-function foreignOrigin({ wire, protocol, snapshot: { config } }: Routed): Refusal | undefined {
-  const origin = protocol.readsBody && wire.header('origin')
-  if (origin === undefined || origin === config.publicUrl || config.allowedOrigins.includes(origin)) return undefined
-  return new Refusal('not_allowed', { message: 'Calls from this web origin are not accepted.' })
 }
 
 export const lapsedCredential = ({ caller }: Identified, now: number) =>
@@ -53,5 +49,6 @@ export async function reauthenticate<Request extends Identified>(request: Reques
   if (caller.agent.name !== before.agent.name) {
     return new Refusal('unknown_caller', { detail: `the credentials now identify ${caller.agent.name}` })
   }
-  return { ...request, snapshot, credentials, caller }
+  const renewed = { ...request, snapshot, credentials, caller }
+  return foreignOrigin(renewed, caller) ?? renewed
 }

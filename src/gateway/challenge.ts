@@ -1,15 +1,25 @@
-import type { Refusal } from '../core/refusal.js'
+import type { KeySet } from '../chain/key-set.js'
 import { ASYMMETRIC_ALGORITHMS } from '../identity/signing-keys.js'
 import { metadataUrl } from '../protocols/mcp/resource-metadata.js'
+import { asIssued } from '../protocols/mcp/token-advice.js'
+import { adviceAt } from './discovery.js'
+import type { Refused } from './request.js'
 
 /** The `WWW-Authenticate` header for a refusal that other credentials could mend. */
-export function challengeFor({ reason, fields }: Refusal, resource: URL | undefined): string | undefined {
-  const metadata = resource ? `, resource_metadata="${metadataUrl(resource)}"` : ''
-  if (reason === 'missing_scope')
-    return `Bearer error="insufficient_scope", scope="${fields.scopes?.join(' ')}"${metadata}`
+export function challengeFor({ request, refusal: { reason, fields } }: Refused, keys: KeySet): string | undefined {
+  const { wire, snapshot, protocol, caller } = request
+  const { publicUrl, issuers } = snapshot.config
+  const { resource } = protocol.binding
+  const metadata = resource ? `, resource_metadata="${metadataUrl(publicUrl, wire)}"` : ''
+  if (reason === 'missing_scope') {
+    const needed = asIssued(caller?.token && issuers[caller.token.issuer], fields.scopes ?? [])
+    return `Bearer error="insufficient_scope", scope="${needed.join(' ')}"${metadata}`
+  }
   if (reason !== 'unauthenticated') return undefined
   if (fields.challenge === 'invalid_dpop_proof') {
     return `DPoP error="invalid_dpop_proof", algs="${ASYMMETRIC_ALGORITHMS.join(' ')}"${metadata}`
   }
-  return `Bearer realm="hopward"${fields.challenge ? `, error="${fields.challenge}"` : ''}${metadata}`
+  const error = fields.challenge ? `, error="${fields.challenge}"` : ''
+  const scopes = resource && adviceAt(snapshot, keys, wire.path, Date.now())?.scopes.join(' ')
+  return `Bearer realm="hopward"${error}${scopes ? `, scope="${scopes}"` : ''}${metadata}`
 }

@@ -2,26 +2,35 @@ import type { OutgoingHttpHeaders } from 'node:http'
 import type { Wire } from '../protocols/http/wire.js'
 import type { AuditTrail } from './audit-trail.js'
 import { challengeFor } from './challenge.js'
+import { corsHeaders } from './cors.js'
 import type { Refused } from './request.js'
 import type { Services } from './services.js'
 
 /** Adds what every response carries. */
-export function responseHeaders({ streams }: Services, wire: Wire, decisionId: string, headers: OutgoingHttpHeaders) {
+export function responseHeaders(
+  { streams, snapshot }: Services,
+  wire: Wire,
+  decisionId: string,
+  headers: OutgoingHttpHeaders,
+) {
   headers['hopward-decision'] = decisionId
   headers['cache-control'] ??= 'private, no-store'
   headers['x-content-type-options'] = 'nosniff'
+  const { vary, ...cors } = corsHeaders(snapshot.current.config, wire.headers)
+  if (vary) Object.assign(headers, cors, { vary: headers.vary ? `${headers.vary}, ${vary}` : vary })
   if (streams.stopping) wire.retireConnection()
   return headers
 }
 
 /** The one exit for refusals, and so each is audited. */
-export async function refuse(services: Services, trail: AuditTrail, { request, refusal }: Refused): Promise<void> {
+export async function refuse(services: Services, trail: AuditTrail, refused: Refused): Promise<void> {
+  const { request, refusal } = refused
   const { wire, protocol } = request
   const id = await trail.refusal(request, refusal)
   if (wire.response.headersSent) return void wire.response.destroy()
   const { reason, fields } = refusal
   const headers = responseHeaders(services, wire, id, { 'hopward-reason': reason })
-  const challenge = challengeFor(refusal, protocol.binding.resource)
+  const challenge = challengeFor(refused, services.keys.current)
   if (challenge) headers['www-authenticate'] = challenge
   if (fields.retryAfter !== undefined) headers['retry-after'] = String(fields.retryAfter)
   if (reason === 'unauthenticated' || reason === 'unknown_caller') await services.throttle.holdBackFailure(wire.peer)

@@ -22,13 +22,22 @@ export function route(snapshot: Snapshot, wire: Wire): Routed {
   const to = (protocol: Protocol): Routed => ({ wire, snapshot, target, protocol })
   const party = policy.parties.get(target ?? '')
   const atEndpoint = target !== undefined && (rest === '' || rest === '/')
-  if (named ? named === 'mcp' : party?.kind === 'server') {
-    return to(atEndpoint ? mcpProtocol(wire, new URL(config.publicUrl + wire.path.replace(/\/$/, ''))) : nothing(wire))
+  if (serverNameAt(snapshot, wire.path) !== undefined) {
+    return to(mcpProtocol(wire, new URL(`${config.publicUrl}${wire.path}?${wire.query}`)))
   }
+  if (named ? named === 'mcp' : party?.kind === 'server') return to(nothing(wire))
   if (atEndpoint) return to(a2aProtocol(wire, new JsonRpcBinding(wire)))
   if (target !== undefined && isRestPath(rest)) return to(a2aProtocol(wire, new RestBinding(wire, rest)))
   const hasPublicCard = party?.kind === 'agent' && party.public && upstreams.has(party.name)
   return to(CARD_PATH.test(rest) ? cardProtocol(wire, hasPublicCard) : nothing(wire))
+}
+
+/** The name of the MCP server that would be at this path. A server that has moved leaves an address like any unused one. */
+export function serverNameAt({ routes, policy }: Snapshot, path: string): string | undefined {
+  const { target, rest, protocol } = routes.find(path)
+  if (rest !== '' && rest !== '/') return undefined
+  if (!protocol) return policy.parties.get(target ?? '')?.kind === 'server' ? target : undefined
+  return protocol === 'mcp' ? path.split('/').slice(2, 4).join('/') : undefined
 }
 
 /** It refuses only after the caller is known, so a stranger gets the same answer as at a private agent's address. */

@@ -8,7 +8,7 @@ import { quote } from '../core/text.js'
 import type { BearerTokens } from './bearer-tokens.js'
 import { Mesh, type MeshIdentity } from './mesh/mesh.js'
 import { checkProof, type UseOnce } from './oauth/dpop.js'
-import { invalidToken } from './oauth/token-claims.js'
+import { invalidToken, oneSpelling } from './oauth/token-claims.js'
 import type { Presentation } from './presentation.js'
 import { type PeerCertificate, tlsPeer } from './spiffe/tls-peer.js'
 import type { TrustBundles } from './spiffe/trust-bundle.js'
@@ -111,7 +111,10 @@ function basicSecret(encoded: string): Secret {
 }
 
 function wrongResource({ onlyFor }: AccessToken, resource: URL | undefined): Refusal | undefined {
-  if (!onlyFor || onlyFor.includes(resource?.href.replace(/\/$/, '') ?? '')) return undefined
+  if (!onlyFor) return undefined
+  // A query may narrow what a server does, so a token that names one is held to it.
+  const names = resource ? [resource.origin + resource.pathname, resource.href] : []
+  if (names.some((name) => onlyFor.includes(oneSpelling(name)))) return undefined
   return invalidToken(`the audience is ${quote(onlyFor.join(' '))}, and this call is for something else`)
 }
 

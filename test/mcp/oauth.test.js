@@ -46,8 +46,8 @@ describe('challenges and audiences', () => {
       const { status, json } = await world.caller().request(metadataPath(target))
       expect(status).toBe(200)
       expect(json.authorization_servers).toContain(world.issuers.corp.url)
-      const other = (await world.caller().request(metadataPath(BOOKS))).json
-      expect(json).toEqual(JSON.parse(JSON.stringify(other).replaceAll(BOOKS, target)))
+      const real = (await world.caller().request(metadataPath(STOCK))).json
+      expect(json).toEqual({ ...real, resource: json.resource })
       expect(json.resource).toBe(`${world.url}/mcp/${target}`)
       for (const token of [null, 'not-a-token']) {
         const { headers } = await world.expectRefusal('unauthenticated', () =>

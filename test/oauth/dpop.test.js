@@ -1,3 +1,4 @@
+import { decodeJwt } from 'jose'
 import { beforeAll, expect, test } from 'vitest'
 import { scopes } from '../support/company.js'
 import { now } from '../support/issuer.js'
@@ -41,6 +42,27 @@ test.each(['PS256', 'EdDSA'])('a proof may be signed with %s', async (alg) => {
   const own = await dpopKey(alg)
   const bound = await own.tokenFrom(world.issuers.corp, 'acme-buyer')
   await expectCaller(world, 'acme/buyer', send(prove({ ath: tokenHash(bound) }, {}, own), `DPoP ${bound}`))
+})
+
+const withCnf = (cnf) => world.issuers.lab.token('batch', ['inventory:read'], { cnf })
+const sendBound = (bound) => send(prove({ ath: tokenHash(bound) }), `DPoP ${bound}`)
+
+test("Keycloak's note in cnf is taken, and the key must still be proved", async () => {
+  const bound = await withCnf({ ...decodeJwt(token).cnf, 'kc-jkt-type': 'DPoP' })
+  await expectCaller(world, 'retail/batch', sendBound(bound))
+  await world.expectRefusal('unauthenticated', () => send(undefined, `Bearer ${bound}`))
+  const thief = await dpopKey()
+  await world.expectRefusal('unauthenticated', () => send(prove({ ath: tokenHash(bound) }, {}, thief), `DPoP ${bound}`))
+})
+
+test.each([
+  { 'kc-jkt-type': 'Client-Attestation' },
+  { 'kc-jkt-type': 'DPoP', kid: 'another' },
+  { 'kc-jkt-type': 'DPoP', jkt: undefined },
+])('a cnf with %j is refused', async (members) => {
+  const bound = await withCnf({ ...decodeJwt(token).cnf, ...members })
+  const { record } = await world.expectRefusal('unauthenticated', () => sendBound(bound))
+  expect(record.detail).toContain('does not check')
 })
 
 test("the query is no part of a proof's address", async () => {

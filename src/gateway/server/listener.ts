@@ -11,7 +11,9 @@ import { Hono } from 'hono'
 import { type Limits, listensWithTls, takesCertificates } from '../../config/schema.js'
 import type { Trust } from '../../identity/spiffe/trust.js'
 import { Wire } from '../../protocols/http/wire.js'
-import { METADATA_PATH, resourceMetadata } from '../../protocols/mcp/resource-metadata.js'
+import { METADATA_PATH, resourceAddress, resourceMetadata } from '../../protocols/mcp/resource-metadata.js'
+import { corsHeaders, preflightHeaders } from '../cors.js'
+import { adviceAt } from '../discovery.js'
 import { handle } from '../pipeline.js'
 import type { Assembly } from './assemble.js'
 import { acceptHttp2 } from './http2.js'
@@ -29,11 +31,22 @@ export function createListener({ services, snapshots, trust }: Assembly): Listen
   const { config: started } = snapshots.current
   const limits = () => snapshots.current.config.limits
   const app = new Hono<{ Bindings: HttpBindings }>()
-  app.get('/.well-known/jwks.json', (c) => c.json(services.keys.current.jwks, 200, { 'cache-control': 'max-age=60' }))
+  const published = ({ incoming }: HttpBindings) => ({
+    'cache-control': 'max-age=60',
+    ...corsHeaders(snapshots.current.config, incoming.headers),
+  })
+  // Another origin's preflight goes on to the pipeline, which refuses and audits it.
+  app.options('*', (c, next) => {
+    const headers = preflightHeaders(snapshots.current.config, c.env.incoming.headers)
+    return headers ? c.body(null, 204, headers) : next()
+  })
+  app.get('/.well-known/jwks.json', (c) => c.json(services.keys.current.jwks, 200, published(c.env)))
   app.get(`${METADATA_PATH}/*`, (c) => {
-    const { config, routes } = snapshots.current
-    const metadata = resourceMetadata(config, routes, c.req.path.slice(METADATA_PATH.length))
-    return metadata ? c.json(metadata, 200, { 'cache-control': 'max-age=60' }) : c.body(null, 404)
+    const { current } = snapshots
+    const address = resourceAddress(c.env.incoming.url ?? '')
+    const advice = address && adviceAt(current, services.keys.current, address.path, Date.now())
+    if (!advice) return c.body(null, 404, published(c.env))
+    return c.json(resourceMetadata(current.config.publicUrl, address, advice), 200, published(c.env))
   })
   // Hono normalises paths and joins headers, so the pipeline reads Node's own request.
   app.all('*', async ({ env }) => {

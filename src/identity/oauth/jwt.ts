@@ -5,7 +5,7 @@ import { Refusal } from '../../core/refusal.js'
 import { quote, suggest } from '../../core/text.js'
 import { ASYMMETRIC_ALGORITHMS, type SigningKey, verifyWith } from '../signing-keys.js'
 import type { Issuer } from './issuer.js'
-import { invalidToken, namesGateway, readClaims } from './token-claims.js'
+import { clientOf, invalidToken, namesGateway, readClaims, takesClient } from './token-claims.js'
 
 // Keeps out other kinds of JWT from the same issuer, such as logout+jwt.
 const ACCESS_TOKEN_TYPE = /^(?:application\/)?(?:at\+)?jwt$/i
@@ -16,11 +16,14 @@ export async function verifyAccessJwt(
   publicUrl: string,
   now: number,
 ): Promise<AccessToken | Refusal> {
-  const { iss = '', aud } = decodeJwt(text)
+  const claims = decodeJwt(text)
+  const { iss = '', aud } = claims
   const { typ = 'JWT', kid, alg = '' } = decodeProtectedHeader(text)
   // The issuer is chosen first, since two issuers may use one key id.
   const named = issuers.filter(({ names }) => names.has(iss))
-  const issuer = named.find((one) => namesGateway(one, aud)) ?? named[0]
+  // A token for one MCP server has no entry's audience, which leaves only `clients` to tell them apart.
+  const forClient = named.filter((one) => takesClient(one, clientOf(one, claims)))
+  const issuer = named.find((one) => namesGateway(one, aud)) ?? forClient[0] ?? named[0]
   if (!issuer) {
     const hint = suggest(
       String(iss).slice(0, 200),
@@ -50,8 +53,8 @@ export async function verifyAccessJwt(
 
   const facts = readClaims(issuer, signed.claims, publicUrl, now)
   if (typeof facts === 'string') return invalidToken(facts)
-  if (facts.onlyFor && named.length > 1)
-    return invalidToken('several issuers have this iss, and none has this audience')
+  if (facts.onlyFor && forClient.length > 1)
+    return invalidToken('several issuers have this iss, and none has this audience: give each its own clients')
   const { fingerprint } = signed.key
   return { ...facts, holds: (later) => later < facts.expiresAt && keys.current(later)?.has(fingerprint) === true }
 }

@@ -17,6 +17,19 @@ const words = (value: unknown) => texts(typeof value === 'string' ? value.split(
 export const namesGateway = ({ config: { audience } }: Issuer, aud: unknown) =>
   audience.length === 0 ? aud === undefined : texts(aud).some((one) => audience.includes(one))
 
+export const clientOf = ({ profile }: Issuer, claims: unknown) =>
+  profile.client.map((path) => textOr(claimAt(claims, path))).find(Boolean)
+
+export const takesClient = ({ config: { clients } }: Issuer, client: string | undefined) =>
+  clients.length === 0 || clients.includes(client ?? '')
+
+/** A resource's URI without a slash at the end of its path, and with its query escaped in one way. */
+export function oneSpelling(uri: string): string {
+  const [path = '', ...rest] = uri.split('?')
+  const query = String(new URLSearchParams(rest.join('?')))
+  return path.replace(/\/$/, '') + (query && `?${query}`)
+}
+
 /** What authentic claims say of their holder, or why they cannot be accepted. */
 export function readClaims(issuer: Issuer, claims: JsonObject, publicUrl: string, now: number): TokenFacts | string {
   const { name, config, profile } = issuer
@@ -34,7 +47,7 @@ export function readClaims(issuer: Issuer, claims: JsonObject, publicUrl: string
 
   // MCP clients ask for a token whose audience is the server's own URI (RFC 8707).
   const resources = texts(claims.aud).filter((uri) => `${uri}/`.startsWith(`${publicUrl}/`))
-  const onlyFor = namesGateway(issuer, claims.aud) ? undefined : resources.map((uri) => uri.replace(/\/$/, ''))
+  const onlyFor = namesGateway(issuer, claims.aud) ? undefined : resources.map(oneSpelling)
   if (onlyFor?.length === 0) {
     const found = claims.aud === undefined ? 'missing' : quote(texts(claims.aud).join(' '))
     return `the audience is ${found}, not ${config.audience.join(' or ') || 'absent'}: ${profile.audienceFix}`
@@ -42,11 +55,10 @@ export function readClaims(issuer: Issuer, claims: JsonObject, publicUrl: string
   const tenant = issuer.names.get(String(claims.iss))
   if (tenant !== undefined && claims.tid !== tenant) return "the token's tid is not the tenant in its iss"
 
-  const client = profile.client.map((path) => textOr(claimAt(claims, path))).find(Boolean)
+  const client = clientOf(issuer, claims)
   if (!client)
     return `the token names no client in ${profile.client.join(' or ')}: set the issuer's profile or claims.client`
-  if (config.clients.length > 0 && !config.clients.includes(client))
-    return `${quote(client)} is not in clients of issuer ${name}`
+  if (!takesClient(issuer, client)) return `${quote(client)} is not in clients of issuer ${name}`
 
   const boundTo = readBinding(claims.cnf)
   if (!boundTo) return 'the token is bound by a cnf claim that this gateway does not check'
@@ -74,13 +86,16 @@ export function readClaims(issuer: Issuer, claims: JsonObject, publicUrl: string
   }
 }
 
+/** A member that is not known here may be a confirmation method, which would go unchecked. */
 function readBinding(cnf: unknown): AccessToken['boundTo'] | undefined {
   if (cnf === undefined) return {}
-  const members = isObject(cnf) ? Object.entries(cnf) : []
+  if (!isObject(cnf)) return undefined
+  // Keycloak notes how `jkt` is proved. Its other kind is a client attestation, which is no DPoP proof.
+  const { 'kc-jkt-type': proof, ...methods } = cnf
+  if (proof !== undefined && (proof !== 'DPoP' || methods.jkt === undefined)) return undefined
+  const members = Object.entries(methods)
   const known = members.every(([name, value]) => (name === 'x5t#S256' || name === 'jkt') && textOr(value))
-  return isObject(cnf) && members.length > 0 && known
-    ? { certificate: textOr(cnf['x5t#S256']), key: textOr(cnf.jkt) }
-    : undefined
+  return members.length > 0 && known ? { certificate: textOr(cnf['x5t#S256']), key: textOr(cnf.jkt) } : undefined
 }
 
 function countActors(act: unknown): number | undefined {
