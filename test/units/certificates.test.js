@@ -36,7 +36,7 @@ const notCa = issue(root, { ...life(0, 60), keyUsage: ['keyCertSign'] })
 test.each([
   ['no certificate', [], '1 to 8'],
   ['a chain of nine', leaf(deep), '1 to 8'],
-  ['a path of nine', leaf(deep).slice(0, 8), 'current root', leaf(deep).at(-1).toString()],
+  ['a path that lacks a link', leaf(deep).slice(0, 8), 'current root'],
   ['a CA', leaf(root, { ca: true, keyUsage: ['digitalSignature'] }), 'is a CA'],
   ['a signer of lists', leaf(root, { keyUsage: ['cRLSign'] }), 'is a CA'],
   ['a repeated extension', parsePemCertificates(namedTwice), 'cannot be read'],

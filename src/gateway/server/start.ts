@@ -9,6 +9,7 @@ import { openStore } from '../../store/open.js'
 import type { Store } from '../../store/store.js'
 import { createAdmin } from './admin.js'
 import { assemble } from './assemble.js'
+import { bundleFault } from './bundle-readiness.js'
 import { createConsole } from './console.js'
 import { createListener, drain, listen } from './listener.js'
 
@@ -55,9 +56,17 @@ async function start(
   // An outage hits every replica alike, and 503 says more than a refused connection. But a replica that has never
   // reached its store may have a wrong password, and must not replace one that works.
   let storeWorked = !store.error
+  let fault: string | undefined
+  const bundlesWork = () => {
+    const found = bundleFault(config, snapshots.current.policy, trust, Date.now())
+    if (found && found !== fault) log('error', 'not ready, since callers cannot be verified', { error: found })
+    fault = found
+    return !fault
+  }
   const isReady = () => {
     storeWorked ||= !store.error
-    return storeWorked && !closing && listener.server.listening && (!config.workloadApi || trust.hasSvid)
+    const hasSvid = !config.workloadApi || trust.svidDomain !== undefined
+    return storeWorked && !closing && listener.server.listening && hasSvid && bundlesWork()
   }
   const admin = createAdmin(services.metrics, isReady)
   const consoleServer =

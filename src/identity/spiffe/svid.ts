@@ -2,7 +2,7 @@ import type { X509Certificate } from 'node:crypto'
 import { parseSpiffeId, type SpiffeId } from '../../core/spiffe-id.js'
 import { errorMessage, quote } from '../../core/text.js'
 import { isSignedBy, readExtensions } from './certificate.js'
-import type { TrustBundles } from './trust-bundle.js'
+import type { TrustBundle, TrustBundles } from './trust-bundle.js'
 
 export const MAX_CHAIN_LENGTH = 8
 
@@ -28,6 +28,9 @@ export function leafId(leaf: X509Certificate): SpiffeId | string {
 const inForce = ({ validFrom, validTo }: X509Certificate, now: number) =>
   Date.parse(validFrom) <= now && now < Date.parse(validTo)
 
+export const hasCurrentRoot = ({ roots }: TrustBundle, now: number) =>
+  roots.some((root) => root.ca && inForce(root, now))
+
 /** The leaf's own rules and dates, and nothing about who signed it. */
 export function verifyLeaf(leaf: X509Certificate, now: number): (Svid & { trustDomain: string }) | string {
   const id = leafId(leaf)
@@ -48,7 +51,7 @@ export function verifySvid(chain: readonly X509Certificate[], bundles: TrustBund
   const bundle = bundles.get(own.trustDomain)
   if (!bundle) return `the trust domain ${own.trustDomain} has no bundle: add it under trustDomains`
 
-  const intermediates = new Set([...presented, ...bundle.intermediates])
+  const intermediates = new Set(presented)
   let { expiresAt } = own
   let current = leaf
   for (let step = 0; step < MAX_CHAIN_LENGTH; step++) {

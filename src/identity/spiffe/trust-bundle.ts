@@ -4,11 +4,11 @@ import { arrayOr, isObject, type JsonObject, objectOr } from '../../core/json.js
 import { errorMessage } from '../../core/text.js'
 import { parseJwks, type SigningKeys } from '../signing-keys.js'
 import { isSignedBy, parsePemCertificates } from './certificate.js'
+import { TrustAnchor } from './trust-anchor.js'
 
 export interface TrustBundle {
-  readonly roots: readonly X509Certificate[]
-  /** Complete a chain that a proxy forwards without them. They are never trusted by themselves. */
-  readonly intermediates: readonly X509Certificate[]
+  /** As in SPIFFE, every CA of a bundle is a root of trust, even one that another has signed. */
+  readonly roots: readonly TrustAnchor[]
   readonly jwtKeys: SigningKeys
 }
 
@@ -16,8 +16,8 @@ export interface TrustBundle {
 export type TrustBundles = ReadonlyMap<string, TrustBundle>
 
 export function bundleOf(certificates: readonly X509Certificate[], jwtKeys: SigningKeys = new Map()): TrustBundle {
-  const roots = certificates.filter((certificate) => isSignedBy(certificate, certificate))
-  return { roots, intermediates: certificates.filter((certificate) => !roots.includes(certificate)), jwtKeys }
+  const authorities = certificates.filter((certificate) => certificate.ca || isSignedBy(certificate, certificate))
+  return { roots: authorities.map(({ raw }) => new TrustAnchor(raw)), jwtKeys }
 }
 
 /** jose passes over a key whose `use` is not `sig`. */
@@ -27,16 +27,19 @@ export const jwtKeysOf = (keys: readonly JsonObject[]) => parseJwks({ keys: keys
 export function parseBundle({ name, bytes }: SourceFile): TrustBundle {
   try {
     const text = new TextDecoder().decode(bytes)
-    const isJson = text.trimStart().startsWith('{')
-    const bundle = isJson ? parseSpiffeBundle(JSON.parse(text)) : bundleOf(parsePemCertificates(text))
-    if (bundle.roots.length > 0) return bundle
-    if (bundle.intermediates.length > 0)
-      throw new Error('it holds no self-signed root, and TLS cannot anchor on an intermediate')
-    if (!isJson) throw new Error('it holds no PEM certificate')
-    return bundle
+    if (text.trimStart().startsWith('{')) return parseSpiffeBundle(JSON.parse(text))
+    const certificates = parsePemCertificates(text)
+    if (certificates.length === 0) throw new Error('it holds no PEM certificate')
+    return requireAuthority(certificates)
   } catch (error) {
     throw new Error(`${name} is not a trust bundle: ${errorMessage(error)}`)
   }
+}
+
+function requireAuthority(certificates: readonly X509Certificate[], jwtKeys?: SigningKeys): TrustBundle {
+  const bundle = bundleOf(certificates, jwtKeys)
+  if (certificates.length > 0 && bundle.roots.length === 0) throw new Error('none of its certificates is a CA')
+  return bundle
 }
 
 function parseSpiffeBundle(json: unknown): TrustBundle {
@@ -46,5 +49,5 @@ function parseSpiffeBundle(json: unknown): TrustBundle {
   const authorities = withUse('x509-svid')
     .flatMap(({ x5c }) => arrayOr(x5c).slice(0, 1))
     .map((der) => new X509Certificate(Buffer.from(String(der), 'base64')))
-  return bundleOf(authorities, jwtKeysOf(withUse('jwt-svid').filter(({ kid }) => kid)))
+  return requireAuthority(authorities, jwtKeysOf(withUse('jwt-svid').filter(({ kid }) => kid)))
 }

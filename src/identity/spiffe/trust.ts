@@ -43,8 +43,9 @@ export class Trust {
     return this.#x509?.svid ?? this.#filePair?.current
   }
 
-  get hasSvid(): boolean {
-    return this.#x509 !== undefined
+  /** The trust domain of the SVID from the Workload API, while there is one. */
+  get svidDomain(): string | undefined {
+    return this.#x509?.trustDomain
   }
 
   /** Returns how to stop listening. */

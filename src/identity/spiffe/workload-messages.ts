@@ -9,6 +9,7 @@ import { jwtKeysOf } from './trust-bundle.js'
 /** Each message of the Workload API is the whole state: what it leaves out has been withdrawn. */
 export interface X509State {
   readonly svid: KeyPair
+  readonly trustDomain: string
   readonly authorities: ReadonlyMap<string, readonly X509Certificate[]>
 }
 
@@ -56,6 +57,7 @@ export function readX509State(message: Uint8Array, wantedId: string | undefined)
       cert: splitDer(svid(2)).join(''),
       key: key.export({ format: 'pem', type: 'pkcs8' }).toString(),
     }),
+    trustDomain: domainOf(svid(1)),
     authorities: byDomain(fields(3), splitDer).set(domainOf(svid(1)), splitDer(svid(4))),
   }
 }
