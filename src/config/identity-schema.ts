@@ -1,6 +1,6 @@
-import { isIP } from 'node:net'
 import { z } from 'zod'
 import { closed, duration, list, nonEmptyList, orEmpty, positiveDuration, text } from '../core/files/fields.js'
+import { isAddressRange } from '../core/net/address.js'
 import { flag, inputPath, spiffeId, trustDomain, url } from './fields.js'
 
 export const issuerSchema = (folder: string) =>
@@ -34,15 +34,17 @@ export const issuerSchema = (folder: string) =>
     refreshKeys: positiveDuration.prefault('5m'),
     maxKeyAge: positiveDuration.prefault('1h'),
     unsafePlaintext: flag,
-  })
-
-const addressRange = text.refine((range) => {
-  const [, address = '', bits] = /^([^/]+)(?:\/(\d+))?$/.exec(range) ?? []
-  return (
-    isIP(address) !== 0 &&
-    (bits === undefined || (Number(bits) > 0 && Number(bits) <= (isIP(address) === 4 ? 32 : 128)))
+  }).refine(
+    // A managed cluster's issuer is a public server. The cluster's own CA tells the API server from it.
+    ({ profile, issuer, tokenFile, ca, jwksUri, jwksFile }) =>
+      profile !== 'kubernetes' || !tokenFile || !issuer.startsWith('https:') || Boolean(ca ?? jwksUri ?? jwksFile),
+    'tokenFile is only for the API server: add its ca, or leave tokenFile out if the issuer is public',
   )
-}, "expected the proxy's address or range, such as 127.0.0.6/32; never all addresses")
+
+const addressRange = text.refine(
+  (range) => isAddressRange(range) && !/\/0+$/.test(range),
+  "expected the proxy's address or range, such as 127.0.0.6/32; never all addresses",
+)
 
 export const meshSchema = closed({
   header: z.enum(['xfcc', 'linkerd', 'nginx', 'traefik', 'rfc9440']),

@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs'
 import { Redis } from 'ioredis'
 import type { Config } from '../config/schema.js'
 import type { Log } from '../core/log.js'
+import { serverNameOf } from '../core/net/address.js'
 import { errorMessage } from '../core/text.js'
 import { SCRIPTS, type Scripts } from './redis-scripts.js'
 import {
@@ -60,7 +61,9 @@ export class RedisStore implements Store {
     // Read for each new connection, so that they rotate without a restart.
     const tls = () => {
       const [caPem, certPem, keyPem] = [ca, cert, key].map((path) => (path ? readFileSync(path) : undefined))
-      return url.startsWith('rediss:') ? { ca: caPem, cert: certPem, key: keyPem } : undefined
+      if (!url.startsWith('rediss:')) return undefined
+      const servername = serverNameOf(new URL(url))
+      return { servername, ca: caPem, allowPartialTrustChain: ca !== undefined, cert: certPem, key: keyPem }
     }
     this.#prefix = prefix
     this.#redis = new Redis(url, {

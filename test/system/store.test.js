@@ -1,3 +1,7 @@
+import { once } from 'node:events'
+import { connect } from 'node:net'
+import { pipeline } from 'node:stream'
+import { createServer } from 'node:tls'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { spend } from '../../dist/store/store.js'
@@ -9,6 +13,24 @@ describe('Valkey', () => {
   const valkey = useValkey()
   const place = (settings) => newStore({ url: valkey.url, ...settings })
   storeContract(() => ({ url: valkey.url }))
+
+  test.each([
+    ['localhost', 'localhost'],
+    ['127.0.0.1', false],
+  ])('behind TLS at %s it is sent the server name %s, and its CA may be an intermediate', async (host, name) => {
+    const authority = createAuthority({ name: 'issuing', parent: createAuthority({ name: 'root' }) })
+    const names = []
+    const front = createServer(issue(authority, { dnsNames: ['localhost'], ips: ['127.0.0.1'] }), (socket) => {
+      names.push(socket.servername)
+      pipeline(socket, connect(new URL(valkey.url).port, '127.0.0.1'), socket, () => {})
+    })
+    await once(front.listen(0, '127.0.0.1'), 'listening')
+    onTestFinished(() => void front.close())
+    const url = `rediss://${host}:${front.address().port}`
+    const store = await (await newStore({ url, ca: 'ca.pem' }, { 'ca.pem': authority.cert })).open()
+    expect(await store.claim(ownedTask(), heldBy('ann'))).toMatchObject({ owner: 'ann' })
+    expect(names).toEqual([name])
+  })
 
   test('prefixes keep deployments apart', async () => {
     const [one, other] = [await (await place({ prefix: 'a:' })).open(), await (await place({ prefix: 'a:b:' })).open()]

@@ -12,6 +12,12 @@ export function addressMatcher(ranges: readonly string[]): (address: string | un
   return (address = '') => isIP(address) !== 0 && list.check(address, isIP(address) === 6 ? 'ipv6' : 'ipv4')
 }
 
+/** An address, or one with a prefix length. */
+export function isAddressRange(range: string): boolean {
+  const [, address = '', bits = 0] = /^([^/]+)(?:\/(\d+))?$/.exec(range) ?? []
+  return isIP(address) !== 0 && Number(bits) <= (isIP(address) === 4 ? 32 : 128)
+}
+
 const inLoopback = addressMatcher(['127.0.0.0/8', '::1'])
 const inPrivateRange = addressMatcher([
   '0.0.0.0/8',
@@ -24,9 +30,12 @@ const inPrivateRange = addressMatcher([
   'fe80::/10',
 ])
 
-const unbracket = (host: string) => host.replace(/^\[|\]$/g, '')
+export const unbracket = (host: string) => host.replace(/^\[|\]$/g, '')
 
 export const isLoopback = (host: string) => host === 'localhost' || inLoopback(unbracket(host))
+
+/** For TLS's server name indication, which takes neither an address nor a final dot (RFC 6066). */
+export const serverNameOf = ({ hostname }: URL) => (isIP(unbracket(hostname)) ? undefined : hostname.replace(/\.$/, ''))
 
 /** A host that means nothing outside the cluster, and so must not appear on a card. */
 export function isInternalHost(host: string): boolean {

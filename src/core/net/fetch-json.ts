@@ -1,3 +1,5 @@
+import { promisify } from 'node:util'
+import { gunzip } from 'node:zlib'
 import type { Dispatcher } from 'undici'
 
 const TIMEOUT_MS = 5000
@@ -12,17 +14,20 @@ export class HttpStatusError extends Error {
   }
 }
 
-/** The gateway's own look-ups: bounded in time and size, and never redirected. */
-export async function fetchJson(
-  dispatcher: Dispatcher,
-  url: URL,
-  request: { headers?: Record<string, string>; body?: string } = {},
-): Promise<unknown> {
-  const { statusCode, body } = await dispatcher.request({
+export const isNotFound = (error: unknown) => error instanceof HttpStatusError && error.status === 404
+
+export interface JsonRequest {
+  readonly headers?: Record<string, string>
+  readonly body?: string
+}
+
+/** The gateway's own look-ups: bounded in time and inflated size, and never redirected. */
+export async function fetchJson(dispatcher: Dispatcher, url: URL, request: JsonRequest = {}): Promise<unknown> {
+  const { statusCode, headers, body } = await dispatcher.request({
     origin: url.origin,
     path: url.pathname + url.search,
     method: request.body === undefined ? 'GET' : 'POST',
-    headers: { accept: 'application/json', ...request.headers },
+    headers: { accept: 'application/json', 'accept-encoding': 'gzip', ...request.headers },
     body: request.body,
     signal: AbortSignal.timeout(TIMEOUT_MS),
   })
@@ -30,16 +35,25 @@ export async function fetchJson(
     await body.dump()
     throw new HttpStatusError(url, statusCode)
   }
+  const source = `${url.origin}${url.pathname}`
+  const tooLarge = () => new Error(`${source} sent over ${MAX_FETCHED_BYTES} bytes`)
   const chunks: Buffer[] = []
   let size = 0
   for await (const chunk of body) {
     size += chunk.length
-    if (size > MAX_FETCHED_BYTES) throw new Error(`${url.origin}${url.pathname} sent over ${MAX_FETCHED_BYTES} bytes`)
+    if (size > MAX_FETCHED_BYTES) throw tooLarge()
     chunks.push(chunk)
   }
+  let bytes: Buffer = Buffer.concat(chunks)
+  const encoding = String(headers['content-encoding'] || 'identity').toLowerCase()
+  if (encoding === 'gzip' || encoding === 'x-gzip') {
+    bytes = await promisify(gunzip)(bytes, { maxOutputLength: MAX_FETCHED_BYTES }).catch(({ code }) => {
+      throw code === 'ERR_BUFFER_TOO_LARGE' ? tooLarge() : new Error(`${source} sent broken gzip`)
+    })
+  }
   try {
-    return JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)))
+    return JSON.parse(new TextDecoder().decode(bytes))
   } catch {
-    throw new Error(`${url.origin}${url.pathname} did not answer with JSON`)
+    throw new Error(`${source} did not answer with JSON`)
   }
 }

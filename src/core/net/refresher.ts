@@ -8,7 +8,7 @@ export class Refresher<T> {
   succeededAt = 0
   /** How long the latest attempt took. */
   tookMs = 0
-  #attemptedAt = 0
+  attemptedAt = 0
   #running: Promise<void> | undefined
 
   constructor(
@@ -25,7 +25,7 @@ export class Refresher<T> {
 
   /** Never rejects. Within the cooldown it does nothing, so callers cannot flood the source through it. */
   refresh(): Promise<void> {
-    if (this.#running || Date.now() - this.#attemptedAt < this.cooldownMs) return this.#running ?? Promise.resolve()
+    if (this.#running || Date.now() - this.attemptedAt < this.cooldownMs) return this.#running ?? Promise.resolve()
     this.#running = this.#attempt()
     return this.#running
   }
@@ -42,7 +42,7 @@ export class Refresher<T> {
       this.error = error
     }
     this.tookMs = performance.now() - startedAt
-    this.#attemptedAt = Date.now()
+    this.attemptedAt = Date.now()
     this.#running = undefined
   }
 }

@@ -2,7 +2,6 @@ import { LRUCache } from 'lru-cache'
 import type { IssuerConfig } from '../../config/schema.js'
 import type { AccessToken } from '../../core/credentials.js'
 import { objectOr } from '../../core/json.js'
-import { fetchJson } from '../../core/net/fetch-json.js'
 import { Refusal } from '../../core/refusal.js'
 import { errorMessage, sha256 } from '../../core/text.js'
 import type { Issuer } from './issuer.js'
@@ -95,14 +94,14 @@ export class Introspection {
   }
 
   async #post(token: string): Promise<unknown> {
-    const { keys, dispatcher } = this.issuer
+    const { keys, ask } = this.issuer
     const { clientId, clientSecret } = this.config
     const endpoint = () => this.config.url ?? keys.endpoints().introspectionUrl
     const url = endpoint() ?? (await keys.refresh().then(endpoint))
     if (!url) throw new Error(keys.error() ?? 'discovery names no introspection_endpoint: set introspection.url')
     // RFC 6749 has both parts form-encoded before they are joined.
     const basic = Buffer.from(`${encodeURIComponent(clientId)}:${encodeURIComponent(clientSecret)}`).toString('base64')
-    return fetchJson(dispatcher.current, new URL(url), {
+    return ask(new URL(url), {
       headers: { authorization: `Basic ${basic}`, 'content-type': 'application/x-www-form-urlencoded' },
       body: new URLSearchParams({ token, token_type_hint: 'access_token' }).toString(),
     })

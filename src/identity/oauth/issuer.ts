@@ -1,9 +1,9 @@
-import { Agent } from 'undici'
 import { type IssuerConfig, TENANT_PLACEHOLDER } from '../../config/schema.js'
-import { type Current, keepFileLoaded, type ReloadWatcher } from '../../core/files/reloading.js'
+import { keepFileLoaded, type ReloadWatcher } from '../../core/files/reloading.js'
 import type { SourceFile } from '../../core/files/yaml-file.js'
 import type { Log } from '../../core/log.js'
-import { type IssuerKeys, openIssuerKeys } from './issuer-keys.js'
+import { ProxyRouter } from '../../core/net/proxy.js'
+import { type AskIssuer, type IssuerKeys, openIssuerKeys } from './issuer-keys.js'
 import { type Profile, profileOf } from './profiles.js'
 
 export interface Issuer {
@@ -13,7 +13,7 @@ export interface Issuer {
   /** Each `iss` that its tokens may have, with the tenant that it stands for in a multi-tenant issuer. */
   readonly names: ReadonlyMap<string, string | undefined>
   readonly keys: IssuerKeys
-  readonly dispatcher: Current<Agent>
+  readonly ask: AskIssuer
 }
 
 export async function openIssuer(
@@ -22,12 +22,14 @@ export async function openIssuer(
   watcher: ReloadWatcher,
   log: Log,
 ): Promise<Issuer> {
-  // A replaced dispatcher needs no closing: its idle connections time out.
-  const trusting = ({ bytes }: SourceFile) => new Agent({ connect: { ca: [Buffer.from(bytes)] } })
-  const dispatcher = config.ca
+  // A replaced router needs no closing: its idle connections time out.
+  const trusting = ({ bytes }: SourceFile) =>
+    new ProxyRouter({ ca: [Buffer.from(bytes)], allowPartialTrustChain: true })
+  const router = config.ca
     ? await keepFileLoaded(`ca of issuer ${name}`, config.ca, trusting, watcher)
-    : { current: new Agent() }
-  watcher.signal.addEventListener('abort', () => void dispatcher.current.destroy())
+    : { current: new ProxyRouter() }
+  watcher.signal.addEventListener('abort', () => void router.current.destroy())
+  const ask: AskIssuer = (url, request) => router.current.fetchJson(url, request)
   const profile = profileOf(config)
   const spellings = [config.issuer, ...(profile.aliases?.(config.issuer) ?? [])]
   const tenants = config.tenants.length > 0 ? config.tenants : [undefined]
@@ -41,7 +43,7 @@ export async function openIssuer(
     config,
     profile,
     names,
-    dispatcher,
-    keys: await openIssuerKeys(name, config, dispatcher, watcher, log),
+    ask,
+    keys: await openIssuerKeys(name, config, ask, watcher, log),
   }
 }

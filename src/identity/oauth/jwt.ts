@@ -46,7 +46,8 @@ export async function verifyAccessJwt(
     const known = [...(keys.current(now)?.values() ?? [])].some(({ jwk }) => jwk.kid === kid)
     if (known) return invalidToken(`the signature is not that of issuer ${name}`)
     // The token may be good and the keys out of date, so the caller should retry rather than fetch another.
-    if (keys.error()) return new Refusal('unavailable', { detail: `no keys of issuer ${name}: ${keys.error()}` })
+    const failure = keys.failure()
+    if (failure) return new Refusal('unavailable', { detail: `no keys of issuer ${name}: ${failure}` })
     return invalidToken(`issuer ${name} has no key ${quote(String(kid))}`)
   }
   if (!maySignFor(signed.key, issuer, iss)) return invalidToken("the signing key belongs to another tenant's issuer")

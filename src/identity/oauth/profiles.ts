@@ -10,6 +10,8 @@ export interface Profile {
   /** What to change when the audience is wrong. */
   readonly audienceFix: string
   readonly type?: RegExp
+  /** Where the issuer's own address serves the keys to the holder of `tokenFile`, whatever discovery names. */
+  readonly keysPath?: string
   /** Other spellings of the configured `iss`. */
   aliases?(issuer: string): string[]
   /** Why the claims are not those of an access token. */
@@ -70,6 +72,7 @@ const PROFILES: Record<NonNullable<IssuerConfig['profile']>, Profile> = {
     client: ['sub'],
     scopes: () => [],
     audienceFix: "mount a projected serviceAccountToken with this gateway's audience",
+    keysPath: '/openid/v1/jwks',
   },
   rfc9068: {
     client: ['client_id'],
