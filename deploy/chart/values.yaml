@@ -62,6 +62,9 @@ networkPolicy:
   callers: [] # Peers that may call. Default: any.
   monitors: [] # Peers that may read metrics. Default: none.
   egress: [] # If set, the gateway reaches only these and DNS.
+  # Also opens Istio ambient's tunnel to those peers, and admits its probes.
+  # auto: if config.mesh.header is xfcc, or podLabels has istio.io/dataplane-mode: ambient.
+  istioAmbient: auto # Or true, or false.
 
 serviceMonitor:
   enabled: false

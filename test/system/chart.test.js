@@ -39,6 +39,11 @@ describe('on a real API server, at the restricted level', () => {
     ['the fewest values', minimal, ['persistentvolumeclaim']],
     ['the documented values', documented, [...replicated, 'tlsroute']],
     ['the optional values', everything, [...replicated, 'ingress']],
+    [
+      'ambient',
+      { ...everything, networkPolicy: { ...everything.networkPolicy, istioAmbient: true } },
+      [...replicated, 'ingress'],
+    ],
     ['a mesh and an existing claim', { ...minimal, ...mesh, persistence: { existingClaim: 'old' } }, []],
   ])('%s pass', async (_, values, kinds) => {
     expect(await server.dryRun(await render(values))).toEqual([...always, ...kinds].sort())
@@ -106,6 +111,33 @@ test('metrics are closed unless a monitor is named, and never on the public Serv
     [undefined, true, 'admin'],
     ['LoadBalancer', false, 'calls'],
   ])
+})
+
+test.each([
+  ['an Istio mesh', mesh, {}, true],
+  ['the ambient label', { podLabels: { 'istio.io/dataplane-mode': 'ambient' } }, {}, true],
+  ['istioAmbient on', {}, { istioAmbient: true }, true],
+  ['istioAmbient off', mesh, { istioAmbient: false }, false],
+  ['no mesh', {}, {}, false],
+])("with %s, ambient's tunnel is open to the listed peers only, or to none", async (_, values, more, open) => {
+  const egress = [{ to: peers, ports: [{ port: 443 }] }, { to: peers }]
+  const networkPolicy = { callers: peers, monitors: peers, egress, ...more }
+  const { spec } = ofKind(await rendered({ ...minimal, ...values, networkPolicy }), 'NetworkPolicy')
+  const ports = (port) => [{ port }, ...(open ? [{ port: 15008 }] : [])]
+  const probes = ['169.254.7.127/32', 'fd16:9254:7127:1337:ffff:ffff:ffff:ffff/128']
+  expect(spec.ingress).toEqual([
+    { from: peers, ports: ports(8443) },
+    { from: peers, ports: ports(9090) },
+    ...(open ? [{ from: probes.map((cidr) => ({ ipBlock: { cidr } })), ports: [{ port: 9090 }] }] : []),
+  ])
+  expect(spec.egress.slice(1)).toEqual([{ to: peers, ports: ports(443) }, { to: peers }])
+})
+
+test('Istio is told to forward HTTP/2, and Linkerd is left to detect the protocol', async () => {
+  const protocol = async (values) =>
+    ofKind(await rendered({ ...minimal, ...values }), 'Service').spec.ports[0].appProtocol
+  const linkerd = { ...mesh, ...withConfig({ mesh: { ...mesh.config.mesh, header: 'linkerd' } }) }
+  expect([await protocol(mesh), await protocol(linkerd), await protocol({})]).toEqual(['http2', undefined, undefined])
 })
 
 test('routes pass TLS through for the public host', async () => {

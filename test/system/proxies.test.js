@@ -1,12 +1,18 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { parse } from 'yaml'
 import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
+import { grpc, jsonRpc, rest } from '../support/bindings/index.js'
 import { createCaller } from '../support/caller.js'
 import { spiffeId, usualScopes } from '../support/company.js'
 import { reservePort } from '../support/loopback.js'
+import { connectMcp } from '../support/mcp-clients.js'
+import { startMcpServer } from '../support/mcp-servers.js'
+import { STOCK, WITH_SESSIONS } from '../support/mcp-world.js'
 import { forwarded } from '../support/mesh.js'
 import { collect, message, stateOf } from '../support/messages.js'
 import { recipe, startProxy } from '../support/proxies.js'
+import { encodeSend, frame, rawGrpc } from '../support/raw-grpc.js'
+import { startSdkAgent } from '../support/sdk-agent.js'
 import { checkStock, inSeconds, kiosk, seenAs, svid } from '../support/spiffe.js'
 import { useWorld } from '../support/world.js'
 
@@ -24,7 +30,17 @@ describe.each([
 
   const world = useWorld({
     mesh: {},
+    agents: {
+      'retail/inventory': {
+        start: (options) => startSdkAgent({ ...options, protocols: ['JSONRPC', 'HTTP+JSON', 'GRPC'] }),
+      },
+    },
+    policy(policy) {
+      policy.mcpServers = { [STOCK]: { tools: { 'read-stock': {} } } }
+    },
     async config(config) {
+      world.agents[STOCK] = await startMcpServer(WITH_SESSIONS)
+      config.upstreams[STOCK] = world.agents[STOCK].upstream
       const { mesh, trustDomains } = parse(gatewaySettings.replaceAll('corp.example', 'corp.test'))
       Object.assign(config, { mesh, trustDomains, publicUrl: `https://127.0.0.1:${await reservePort()}` })
       team = createAuthority({ name: 'team', parent: world.authority })
@@ -58,13 +74,24 @@ describe.each([
     expect(await seenAs(world, through(certificate, tokenOf('storefront')))).toBe('retail/storefront')
   })
 
-  test('the official client finds the agent by its card, and gets events as they happen', async () => {
-    const url = `${world.config.publicUrl}/agents/retail/inventory/`
-    const client = world.binding.connect(through(svid(world.authority, kiosk)), url, { discover: true })
-    const events = client.stream(message('check-stock', { text: 'hold' }))
-    const { task } = (await events.next()).value
-    world.agents['retail/inventory'].release(task.id)
-    expect(stateOf((await collect(events)).at(-1))).toBe('COMPLETED')
+  test.each([jsonRpc, rest, grpc])(
+    'the official client finds the agent by its card, and gets events as they happen, over $name',
+    async (binding) => {
+      const url = `${world.config.publicUrl}/agents/retail/inventory/`
+      const client = binding.connect(through(svid(world.authority, kiosk)), url, { discover: true })
+      const events = client.stream(message('check-stock', { text: 'hold' }))
+      const { task } = (await events.next()).value
+      world.agents['retail/inventory'].release(task.id)
+      expect(stateOf((await collect(events)).at(-1))).toBe('COMPLETED')
+    },
+  )
+
+  test('an MCP client opens a session, calls a tool and ends the session', async () => {
+    const url = `${world.config.publicUrl}/mcp/${STOCK}`
+    const mcp = await connectMcp(WITH_SESSIONS.client, through(svid(world.authority, kiosk)), url)
+    expect(await mcp.call('read-stock', { item: 'kettle' })).toBeTypeOf('string')
+    await mcp.transport.terminateSession()
+    expect(mcp.seen.filter(({ status }) => status >= 300)).toEqual([])
   })
 
   test("another of the proxy's authorities cannot vouch for the company's domain", async () => {
@@ -93,6 +120,12 @@ describe.each([
     test('is ignored on a way around the proxy', async () => {
       const caller = world.caller(undefined, { localAddress: '127.0.0.9', headers: claimed() })
       await world.expectRefusal('unauthenticated', () => checkStock(caller))
+    })
+
+    test('does not pass the proxy in a gRPC call', async () => {
+      const body = frame(encodeSend({ tenant: 'retail/inventory', message: message('check-stock') }))
+      const call = () => rawGrpc(world.config.publicUrl, through(), 'SendMessage', body, claimed())
+      await world.expectRefusal('unauthenticated', call)
     })
 
     test.each([

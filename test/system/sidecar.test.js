@@ -19,7 +19,12 @@ const throughEnvoy = (url, name) =>
 
 describe.each([
   { variant: 'plain', domain: 'corp.example', kinds: [], callerOf: cluster.caller },
-  { variant: 'istio', domain: 'cluster.local', kinds: ['peerauthentication'], callerOf: throughEnvoy },
+  {
+    variant: 'istio',
+    domain: 'cluster.local',
+    kinds: ['authorizationpolicy', 'peerauthentication'],
+    callerOf: throughEnvoy,
+  },
 ])('the $variant sidecar', ({ variant, domain, kinds, callerOf }) => {
   let manifests
   let objects
@@ -52,7 +57,12 @@ describe.each([
     expect(new URL(upstreams['retail/inventory'].url).host).toBe(`${HOST}:${PORT}`)
     expect(ofKind(objects, 'Service').spec.ports.map((port) => port.targetPort)).toEqual(['calls'])
     const open = ofKind(objects, 'NetworkPolicy').spec.ingress.flatMap((rule) => rule.ports)
-    expect(open).toEqual([{ port: 8443 }, { port: 9090 }])
+    const tunnel = variant === 'istio' ? [15008] : []
+    expect([...new Set(open.map(({ port }) => port))]).toEqual([8443, 9090, ...tunnel])
+    if (variant === 'plain') return
+    const { action, rules } = ofKind(objects, 'AuthorizationPolicy').spec
+    expect([action, rules[0]]).toEqual(['DENY', { to: [{ operation: { notPorts: ['8443', '9090'] } }] }])
+    expect(ofKind(objects, 'Service').spec.ports[0].appProtocol).toBe('http2')
   })
 
   test("gives the agent no way to the gateway's secrets", () => {

@@ -40,6 +40,16 @@
 {{- toYaml $config }}
 {{- end }}
 
+{{/* Not empty if an issuer reads the API server's token or CA, and the user has mounted nothing there. */}}
+{{- define "hopward.needsApiAccess" -}}
+{{- $folder := "/var/run/secrets/kubernetes.io/serviceaccount" }}
+{{- $mounted := false }}
+{{- range .Values.volumeMounts }}
+  {{- if hasPrefix $folder .mountPath }}{{ $mounted = true }}{{ end }}
+{{- end }}
+{{- if and (not $mounted) (contains $folder (toJson .Values.config.issuers)) }}true{{ end }}
+{{- end }}
+
 {{/* Volume sources by name. Each is mounted whole under /etc/hopward, because a subPath mount never updates. */}}
 {{- define "hopward.files" -}}
 {{- $v := .Values }}

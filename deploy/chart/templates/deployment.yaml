@@ -1,6 +1,7 @@
 {{- include "hopward.checks" . }}
 {{- $v := .Values }}
 {{- $files := include "hopward.files" . | fromYaml }}
+{{- $apiAccess := include "hopward.needsApiAccess" . }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -80,6 +81,9 @@ spec:
             {{- if not $v.store.url }}
             - { name: data, mountPath: /var/lib/hopward }
             {{- end }}
+            {{- if $apiAccess }}
+            - { name: api-access, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
+            {{- end }}
             {{- range $v.volumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -91,6 +95,13 @@ spec:
         - name: data
           persistentVolumeClaim:
             claimName: {{ with $v.persistence.existingClaim }}{{ quote . }}{{ else }}{{ include "hopward.name" . }}{{ end }}
+        {{- end }}
+        {{- if $apiAccess }}
+        - name: api-access
+          projected:
+            sources:
+              - serviceAccountToken: { path: token, expirationSeconds: 3600 }
+              - configMap: { name: kube-root-ca.crt, items: [{ key: ca.crt, path: ca.crt }] }
         {{- end }}
         {{- range $v.volumes }}
         - {{ toJson . }}

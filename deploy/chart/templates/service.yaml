@@ -8,7 +8,10 @@ spec:
   selector:
     {{- include "hopward.selector" . | nindent 4 }}
   ports:
-    {{- /* Istio cleans the caller's identity header only on a port that it knows to be HTTP. */}}
     - name: {{ ternary "http" "https" (hasKey .Values.config "mesh") }}
+      {{- if eq (dig "mesh" "header" "" .Values.config) "xfcc" }}
+      {{- /* Istio cleans the identity header only on an HTTP port. As `http` it would forward gRPC as HTTP/1.1. */}}
+      appProtocol: http2
+      {{- end }}
       port: {{ .Values.service.port }}
       targetPort: calls

@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: retail
 resources: [../base, service.yaml, peer-authentication.yaml]
+components: [../ambient]
 patches: [{ path: pod.yaml }]
 configMapGenerator: [{ name: inventory-hopward, files: [gateway.yaml] }]
 images:

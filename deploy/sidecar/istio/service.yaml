@@ -4,4 +4,5 @@ metadata: { name: inventory }
 spec:
   selector: { app.kubernetes.io/name: inventory }
   # On a port that Istio takes for TCP, it would leave the caller's own identity header in place.
-  ports: [{ name: http, appProtocol: http, port: 80, targetPort: calls }]
+  # With http2 it takes HTTP/1.1 and gRPC alike, and forwards both as HTTP/2.
+  ports: [{ name: http, appProtocol: http2, port: 80, targetPort: calls }]

@@ -12,9 +12,10 @@ import { toYaml } from '../../support/world.js'
 import { startPod } from './pod.js'
 import { serve, useFolder } from './run.js'
 
-function policyFor(domain) {
+function policyFor(domain, more) {
   const agent = (name, fields) => [name, { identity: { spiffe: spiffeId(name, domain) }, ...fields }]
   const agents = Object.fromEntries([
+    ...Object.entries(more),
     agent('retail/kiosk', { startsChains: true }),
     agent('retail/inventory', { skills: { reserve: { mayCall: ['retail/ledger/record'] } } }),
     agent('retail/ledger', { skills: { record: {} } }),
@@ -39,15 +40,18 @@ export function useCluster() {
       const certificate = name && issue(authority, { uris: [spiffeId(name, 'corp.example')] })
       return createCaller({ url, tls: { ca: authority.cert, ...certificate }, ...options })
     },
-    start(objects, { domain = 'corp.example', edit } = {}) {
-      const configMap = { 'corp-bundle': bundle, 'hopward-policies': { 'retail.yaml': toYaml(policyFor(domain)) } }
+    start(objects, { domain = 'corp.example', agents = {}, apiServer, edit } = {}) {
+      const configMap = {
+        'corp-bundle': bundle,
+        'hopward-policies': { 'retail.yaml': toYaml(policyFor(domain, agents)) },
+      }
       const secret = {
         'hopward-tls': tls,
         'inventory-hopward-tls': tls,
         'hopward-keys': { 'keys.json': readFileSync(file('keys.json')) },
         'hopward-store': { url: cluster.storeUrl, password, ...bundle },
       }
-      return startPod(objects, { configMap, secret }, folder, edit)
+      return startPod(objects, { configMap, secret, apiServer }, folder, edit)
     },
   }
 

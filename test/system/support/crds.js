@@ -26,6 +26,14 @@ const backendRefs = array(object({ name: text, port: { type: 'integer' } }, ['na
 const rules = array(object({ backendRefs }, ['backendRefs']))
 const mtls = object({ mode: { ...text, enum: ['UNSET', 'DISABLE', 'PERMISSIVE', 'STRICT'] } })
 
+const party = (name, fields) => array(object({ [name]: object(fields) }))
+const accessRules = array(
+  object({
+    from: party('source', { notNamespaces: array(text) }),
+    to: party('operation', { ports: array(text), notPorts: array(text) }),
+  }),
+)
+
 export const crds = [
   crd(
     'monitoring.coreos.com',
@@ -38,4 +46,5 @@ export const crds = [
     object({ parentRefs, hostnames: array(text), rules }, ['hostnames', 'rules']),
   ),
   crd('security.istio.io', 'PeerAuthentication', object({ selector, mtls })),
+  crd('security.istio.io', 'AuthorizationPolicy', object({ selector, action: text, rules: accessRules })),
 ]

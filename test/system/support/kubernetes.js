@@ -1,5 +1,5 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto'
-import { writeFileSync } from 'node:fs'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { afterAll, beforeAll } from 'vitest'
 import { parseAllDocuments } from 'yaml'
@@ -19,11 +19,12 @@ const flags = (values) => Object.entries(values).map(([name, value]) => `--${nam
 const list = (items) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items })
 
 /** A real API server on loopback, with no nodes, whose `namespaces` are held to the restricted level. */
-export function useApiServer(namespaces) {
+export function useApiServer(namespaces, moreFlags) {
   const folder = useFolder()
   const file = (name) => join(folder, name)
   const servers = []
   let access
+  let url
   const kubectl = (args, input) => run('kubectl', [...access, ...args], { input })
 
   beforeAll(async () => {
@@ -33,6 +34,7 @@ export function useApiServer(namespaces) {
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' })
     writeFileSync(file('accounts.key'), privateKey.export({ type: 'sec1', format: 'pem' }))
     writeFileSync(file('tokens.csv'), `${token},admin,1,system:masters\n`)
+    url = server
     const ca = file('certs/apiserver.crt')
     access = flags({ kubeconfig: '/dev/null', 'cache-dir': file('cache'), 'certificate-authority': ca, server, token })
 
@@ -57,6 +59,7 @@ export function useApiServer(namespaces) {
       'service-account-signing-key-file': file('accounts.key'),
       'service-account-issuer': server,
       'service-cluster-ip-range': '10.0.0.0/24',
+      ...moreFlags,
     })
     servers.push(await serve('etcd', etcd, () => fetch(`${clientUrl}/health`).catch(() => false)))
     servers.push(await serve('kube-apiserver', apiServer, () => kubectl(['get', '--raw=/readyz']).catch(() => false)))
@@ -73,6 +76,16 @@ export function useApiServer(namespaces) {
   afterAll(() => Promise.all(servers.map((server) => server.stop())))
 
   return {
+    kubectl,
+    get url() {
+      return url
+    },
+    ca: () => readFileSync(file('certs/apiserver.crt'), 'utf8'),
+    /** A service account's token. Without an audience it is for the API server. */
+    async token(namespace, account, audience) {
+      const args = ['-n', namespace, 'create', 'token', account, ...(audience ? flags({ audience }) : [])]
+      return (await kubectl(args)).trim()
+    },
     /** Gives the kinds that the server accepted, or rejects with its objection. */
     async dryRun(manifests) {
       const input = typeof manifests === 'string' ? manifests : list(manifests)

@@ -8,24 +8,34 @@ import { ofKind } from './kubernetes.js'
 
 /**
  * Does a kubelet's part for the `hopward` container, until the test ends: lays out its volumes under `folder`, fills its
- * environment and starts it. `supplied` holds the data of the user's `configMap`s and `secret`s by name. The
- * configuration changes only in its paths, its two listeners, which move to loopback, and by `edit`.
+ * environment and starts it. `supplied` holds the data of the user's `configMap`s and `secret`s by name, and any
+ * `apiServer`, without which a projected volume stays empty. The configuration changes only in its paths, its two
+ * listeners, which move to loopback, and by `edit`.
  */
 export async function startPod(objects, supplied, folder, edit) {
-  const { containers, volumes } = ofKind(objects, 'Deployment').spec.template.spec
+  const { metadata, spec } = ofKind(objects, 'Deployment')
+  const { containers, volumes, serviceAccountName } = spec.template.spec
   const container = containers.find(({ name }) => name === 'hopward')
   const rendered = ofKind(objects, 'ConfigMap')
   const configMaps = { ...supplied.configMap, [rendered.metadata.name]: rendered.data }
   const root = mkdtempSync(join(folder, 'pod-'))
   const mounted = {}
 
+  async function project({ sources }) {
+    const { apiServer } = supplied
+    const data = {}
+    for (const { serviceAccountToken: token, configMap } of apiServer ? sources : []) {
+      if (token) data[token.path] = await apiServer.token(metadata.namespace, serviceAccountName, token.audience)
+      const published = { 'kube-root-ca.crt': { 'ca.crt': apiServer.ca() } }
+      for (const { key, path } of configMap?.items ?? []) data[path] = published[configMap.name][key]
+    }
+    return data
+  }
+
   for (const { name, mountPath } of container.volumeMounts) {
-    const { configMap, secret, persistentVolumeClaim } = volumes.find((volume) => volume.name === name)
-    const data = persistentVolumeClaim
-      ? {}
-      : configMap
-        ? configMaps[configMap.name]
-        : supplied.secret[secret.secretName]
+    const { configMap, secret, projected } = volumes.find((volume) => volume.name === name)
+    const whole = configMap ? configMaps[configMap.name] : secret ? supplied.secret[secret.secretName] : {}
+    const data = projected ? await project(projected) : whole
     mkdirSync(join(root, mountPath), { recursive: true })
     for (const { key, path } of secret?.items ?? Object.keys(data).map((key) => ({ key, path: key }))) {
       mounted[join(mountPath, path)] = data[key]
