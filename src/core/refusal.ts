@@ -33,7 +33,8 @@ export const REASONS = {
 export type Reason = keyof typeof REASONS
 
 /** The kinds of `bad_request` to which the protocols give their own error codes. */
-export type Malformation = 'syntax' | 'envelope' | 'method' | 'params' | 'media_type' | 'version' | 'mirror'
+export type Malformation =
+  'syntax' | 'envelope' | 'method' | 'params' | 'media_type' | 'version' | 'mirror' | 'no_push' | 'no_streaming'
 
 export interface RefusalFields {
   /** Told to the caller, so it names nothing that the caller may not know. */

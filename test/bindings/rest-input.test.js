@@ -86,9 +86,9 @@ describe.each([
   })
 
   test.each([
-    ['task_id', { task_id: 'FOREIGN' }],
+    ['both taskId and task_id', { taskId: 'OWN', task_id: 'FOREIGN' }],
     ['TaskId', { TaskId: 'FOREIGN' }],
-    ['context_id', { context_id: 'some-context' }],
+    ['contextID', { contextID: 'some-context' }],
     ['a task id in a list', { taskId: ['FOREIGN'] }],
     ['a list as the skill', { metadata: { skillId: ['reserve'] } }],
   ])('a message with %s is refused', (_, fields) =>
@@ -134,10 +134,14 @@ describe.each([
 })
 
 describe('HTTP+JSON 1.0 alone', () => {
-  test.each(['context_id=a', 'contextId=a&contextId=b', 'pageSize=1&pageSize=2', 'pageSize=many', 'pageSize=101'])(
-    'a list with the query %s is refused',
-    (query) => expectBadRequest(`/tasks?${query}`),
-  )
+  test.each([
+    'context_id=a&contextId=a',
+    'ContextId=a',
+    'contextId=a&contextId=b',
+    'pageSize=1&pageSize=2',
+    'pageSize=many',
+    'pageSize=101',
+  ])('a list with the query %s is refused', (query) => expectBadRequest(`/tasks?${query}`))
 
   test('the body of a new webhook cannot name another task', () =>
     expectForeignTaskUnheard('/tasks/OWN/pushNotificationConfigs', { json: { ...hook, taskId: 'FOREIGN' } }))

@@ -22,10 +22,10 @@ describe('0.3 JSON-RPC', () => {
     ['a 0.1 method', envelope('tasks/send', { id: 'chosen-by-the-caller' }), -32601],
     ['a list of tasks', envelope('tasks/list', {}), -32601],
     ['a method in another case', envelope('Tasks/Get', { id: 'some-task' }), -32601],
-    ['task_id', sendOf({ task_id: 'some-task' }), -32602],
-    ['context_id', sendOf({ context_id: 'some-context' }), -32602],
-    ['reference_task_ids', sendOf({ reference_task_ids: ['some-task'] }), -32602],
-    ['push_notification_config', sendOf({}, { configuration: { push_notification_config: hook } }), -32602],
+    ['both taskId and task_id', sendOf({ taskId: null, task_id: 'some-task' }), -32602],
+    ['a tenant', sendOf({}, { tenant: 'other' }), -32602],
+    ['a task id beside the message', sendOf({}, { id: 'some-task' }), -32602],
+    ['a webhook beside the message', sendOf({}, { push_notification_config: hook }), -32602],
     ['a task id in a list', sendOf({ taskId: ['some-task'] }), -32602],
     ['task_id in a new webhook', envelope('tasks/pushNotificationConfig/set', { taskId: 'a', task_id: 'b' }), -32602],
   ])('refuses %s', async (_, body, code) => {
@@ -44,16 +44,23 @@ describe('0.3 JSON-RPC', () => {
     },
   )
 
+  test('a new webhook is judged where the agent reads it, whatever else the call holds', async () => {
+    const { id: taskId } = await world.client('retail/storefront', 'retail/inventory').send(message('check-stock'))
+    const configuration = { pushNotificationConfig: { url: 'https://hooks.retail.test/a2a/' } }
+    const body = envelope('tasks/pushNotificationConfig/set', { taskId, pushNotificationConfig: hook, configuration })
+    await world.expectRefusal('webhook_refused', () => inventory(body))
+  })
+
   test('a webhook under its 1.0 name is not passed on', async () => {
     expect((await inventory(sendOf({}, { configuration: { taskPushNotificationConfig: hook } }))).status).not.toBe(500)
     expect(JSON.stringify(world.agents['retail/inventory'].requests)).not.toContain(hook.url)
   })
 
-  test('a missing task in a subscription comes as an error event, as from the SDK', async () => {
+  test('a missing task in a subscription comes as an event without a name, which Python needs', async () => {
     const body = envelope('tasks/resubscribe', { id: 'some-task' })
     const { headers, text } = await world.expectRefusal('task_not_found', () => inventory(body))
     expect(headers['content-type']).toMatch(/^text\/event-stream/)
-    expect(text).toMatch(/^event: error\ndata: .*-32001/m)
+    expect(text).toMatch(/^data: .*-32001/)
   })
 })
 

@@ -49,7 +49,8 @@ test.each([undefined, '', '0.3'])('the version %j means 0.3', async (version) =>
 test('a version in the query stands in for a missing header, and the agent gets it as a header', async () => {
   expect((await post(both, '?A2A-Version=1.0', envelope('SendMessage', params(both)))).json.result.task).toBeDefined()
   expect(world.agents[both].requests.at(-1)).toMatchObject({ url: '/a2a', headers: { 'a2a-version': '1.0' } })
-  expect((await post(both, '?A2A-Version=1.0', rpcSendV03('check-stock'), '0.3')).json.result.kind).toBe('task')
+  expect((await post(both, '?A2A-Version=0.3.0', rpcSendV03('check-stock'), '0.3')).json.result.kind).toBe('task')
+  await world.expectRefusal('bad_request', () => post(both, '?A2A-Version=1.0', rpcSendV03('check-stock'), '0.3'))
 })
 
 test('the 0.3 gRPC service is a version that is not supported', async () => {

@@ -15,6 +15,7 @@ export const VOCABULARY = {
   id: tasks,
   taskId: tasks,
   referenceTaskIds: [['$FOREIGN'], ['$SECOND'], ['$OWN', '$FOREIGN'], '$FOREIGN', [['$FOREIGN']]],
+  sessionId: ['$THEIRS'],
   contextId: ['$THEIRS', 'mine', ['$THEIRS'], ''],
   skillId: ['refund', 'track-order', 'place-order', ['refund'], '', null],
   metadata: [{ skillId: 'refund' }, { skillId: 'track-order' }, { data_part_compat: true }, {}],
@@ -24,6 +25,7 @@ export const VOCABULARY = {
   value: [large],
   text: ['a', '', null],
   kind: ['data', 'text', 'file', '', null],
+  type: ['data', 'text'],
   parts,
   content: [...parts, { $case: 'data', value: large }],
   message: messages,
@@ -33,9 +35,10 @@ export const VOCABULARY = {
   pushNotificationConfig: hooks,
   pushNotification: hooks,
   config: hooks,
-  configuration: ['taskPushNotificationConfig', 'pushNotificationConfig', 'pushNotification'].map((key) => ({
-    [key]: badHook,
-  })),
+  configuration: ['taskPushNotificationConfig', 'pushNotificationConfig', 'pushNotification'].flatMap((key) => [
+    { [key]: badHook },
+    { [key]: hook },
+  ]),
   name: names,
   parent: names,
   tenant: ['retail/inventory', 'tasks'],
@@ -45,9 +48,9 @@ export const VOCABULARY = {
 export const NEIGHBOURS = {
   messageId: ['taskId', 'taskId', 'contextId', 'referenceTaskIds', 'referenceTaskIds'],
   message: ['configuration', 'metadata'],
-  url: ['taskId'],
+  url: ['taskId', 'config', 'configuration'],
   amount: ['value'],
-  pushNotificationConfig: ['name', 'parent'],
+  pushNotificationConfig: ['name', 'parent', 'configuration'],
 }
 
 /** A first message, one with a webhook, a context and a reference, and a follow-up. */

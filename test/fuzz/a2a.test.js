@@ -109,5 +109,5 @@ test.each([
     for (const reading of readings) expectJudged(reading, record, scene)
     return readings.length > 0
   }
-  await fuzz(fc.tuple(fc.noBias(fc.constantFrom(...calls)), spoilers), check, { share: 0.1, accepted: 0.2 })
+  await fuzz(fc.tuple(fc.noBias(fc.constantFrom(...calls)), spoilers), check, { share: 0.1, accepted: 0.1 })
 })

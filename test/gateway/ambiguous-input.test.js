@@ -12,7 +12,7 @@ const good = sendOf()
 
 async function expectBadRequest(options, code) {
   const refusal = await world.expectRefusal('bad_request', () => request(endpoint, { body: good, ...options }))
-  if (code) expect(refusal.json.error.code).toBe(code)
+  if (code) expect([refusal.status, refusal.json.error.code]).toEqual([200, code])
 }
 
 test('the request that the other tests spoil goes through', async () => {
@@ -64,16 +64,16 @@ describe('a body never reaches an agent', () => {
   test.each([
     ['Method', good.replace('"method"', '"Method":"GetTask","method"')],
     ['Params', good.replace('"params"', '"Params":{},"params"')],
-    ['task_id', sendOf({ task_id: 'some-task' })],
+    ['task_id beside taskId', sendOf({ task_id: 'some-task', taskId: 'some-task' })],
     ['TaskId', sendOf({ TaskId: 'some-task' })],
     ['taskId with a Kelvin sign', sendOf({ 'tas\u212aId': 'some-task' })],
-    ['context_id', sendOf({ context_id: 'some-context' })],
-    ['reference_task_ids', sendOf({ reference_task_ids: ['some-task'] })],
+    ['Context_Id', sendOf({ Context_Id: 'some-context' })],
+    ['reference-task-ids', sendOf({ 'reference-task-ids': ['some-task'] })],
     ['skill_id', sendOf({ metadata: { skill_id: 'reserve' } })],
     ['SKILLID', sendOf({ metadata: { SKILLID: 'reserve' } })],
-    ['task_push_notification_config', sendOf({}, { configuration: { task_push_notification_config: hook } })],
+    ['TaskPushNotificationConfig', sendOf({}, { configuration: { TaskPushNotificationConfig: hook } })],
     ['ID', envelope('GetTask', { id: 'one', ID: 'another' })],
-    ['context_id in a list', envelope('ListTasks', { context_id: 'some-context' })],
+    ['contextID in a list', envelope('ListTasks', { contextID: 'some-context' })],
   ])('with the spelling %s', (_, body) => expectBadRequest({ body }))
 
   test('with a second spelling of a declared input', async () => {

@@ -68,9 +68,15 @@ test('a 64-bit request id reaches the agent unrounded', async () => {
   expect(lastBody()).toContain('"id":9007199254740993,')
 })
 
-test('fields of a later protocol version are dropped, and the call goes through', async () => {
-  expectCompleted(await post(sendOf({ priority: 'urgent' }, { routeTo: 'reserve' })))
-  expect(lastBody()).not.toMatch(/priority|routeTo/)
+test('fields of a later protocol version reach the agent as they came', async () => {
+  const body = sendOf({ priority: 'urgent' }, { configuration: { deadline: null }, lane: 2 })
+  expectCompleted(await post(body.replace('"id":1', '"id":1,"trace":{"span":1.0}')))
+  expect(JSON.parse(lastBody()).params).toMatchObject({
+    message: { priority: 'urgent' },
+    configuration: { deadline: null },
+    lane: 2,
+  })
+  expect(lastBody()).toContain('"trace":{"span":1.0}')
 })
 
 test("the caller's own data arrives unchanged, even where it looks like the protocol's", async () => {

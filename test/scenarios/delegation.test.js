@@ -1,5 +1,6 @@
 import { createLocalJWKSet, decodeJwt, jwtVerify } from 'jose'
 import { describe, expect, test } from 'vitest'
+import { follow } from '../support/bindings/follow.js'
 import { bindings } from '../support/bindings/index.js'
 import { walk } from '../support/chains.js'
 import { collect, message, order, stateOf } from '../support/messages.js'
@@ -205,10 +206,9 @@ describe.each(bindings)('delegation over $name', (binding) => {
 
     await world.expectRefusal('chain_invalid', () => inventory.send(message('reserve')))
     expect(stateOf(await inventory.getTask(id))).toBe('WORKING')
-    const events = inventory.subscribe(id)
-    expect(stateOf((await events.next()).value)).toBe('WORKING')
+    const { rest } = await follow(inventory.subscribe(id), binding, world.agents['retail/inventory'])
     expect(stateOf(await inventory.cancelTask(id))).toBe('CANCELED')
-    expect((await collect(events)).map(stateOf)).toEqual(['CANCELED'])
+    expect((await rest).map(stateOf)).toEqual(['CANCELED'])
 
     await storefront.send(message(undefined, { taskId: parent.id, text: 'need input' }))
     const renewed = world.received('retail/orders')

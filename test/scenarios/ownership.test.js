@@ -38,7 +38,7 @@ describe.each(bindings)('ownership over $name', (binding) => {
     const missing = await world.expectRefusal('task_not_found', attempt(missingId))
 
     const seen = ({ kind, message, status, details }) => JSON.stringify({ kind, message, status, details })
-    expect(foreign.kind).toBe('TaskNotFoundError')
+    if (binding.features.includes('errorKinds')) expect(foreign.kind).toBe('TaskNotFoundError')
     expect(seen(foreign).replaceAll(id, missingId)).toBe(seen(missing))
   })
 
@@ -51,7 +51,8 @@ describe.each(bindings)('ownership over $name', (binding) => {
   test("the agent's own error reaches the owner as it is", async () => {
     const client = inventory('retail/storefront')
     const { id } = await client.send(checkStock())
-    await expect(client.cancelTask(id)).rejects.toMatchObject({ kind: 'TaskNotCancelableError' })
+    const kind = binding.features.includes('agentErrorKinds') ? 'TaskNotCancelableError' : expect.any(String)
+    await expect(client.cancelTask(id)).rejects.toMatchObject({ kind, reason: expect.not.stringMatching('upstream') })
   })
 
   if (canRefer) {

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { issue } from '../../dist/cli/pki/authority.js'
+import { follow } from '../support/bindings/follow.js'
 import { bindings } from '../support/bindings/index.js'
 import { spiffeId } from '../support/company.js'
 import { now } from '../support/issuer.js'
@@ -40,9 +41,9 @@ describe.each(bindings)('streams over $name', (binding) => {
     await world.expectRefusal('task_not_found', () => inventory('acme/buyer').cancelTask(id))
 
     const second = inventory('retail/storefront').subscribe(id)
-    expect(stateOf((await second.next()).value)).toBe('WORKING')
+    const { rest } = await follow(second, binding, agent())
     agent().release(id)
-    expect(stateOf((await collect(second)).at(-1))).toBe('COMPLETED')
+    expect(stateOf((await rest).at(-1))).toBe('COMPLETED')
     expect(stateOf((await collect(events)).at(-1))).toBe('COMPLETED')
   })
 
@@ -95,8 +96,7 @@ describe.each(bindings)('streams over $name', (binding) => {
   test('a stream ends when the policy no longer allows it, and other streams go on', async () => {
     const revoked = await hold(inventory('retail/storefront'), 'reserve')
     const upstreamCall = agent().requests.at(-1)
-    const subscription = inventory('retail/storefront').subscribe(revoked.id)
-    await subscription.next()
+    const subscription = await follow(inventory('retail/storefront').subscribe(revoked.id), binding, agent())
     const untouched = await hold(inventory('retail/storefront'), 'check-stock')
 
     await world.changePolicy(({ deny }) => {
@@ -104,7 +104,7 @@ describe.each(bindings)('streams over $name', (binding) => {
     })
 
     await expect(collect(revoked.events)).rejects.toMatchObject({ reason: 'denied' })
-    await expect(collect(subscription)).rejects.toMatchObject({ reason: 'denied' })
+    await expect(subscription.rest).rejects.toMatchObject({ reason: 'denied' })
     await expect.poll(() => upstreamCall.closed).toBe(true)
     agent().release(untouched.id)
     expect(stateOf((await collect(untouched.events)).at(-1))).toBe('COMPLETED')

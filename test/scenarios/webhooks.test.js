@@ -8,6 +8,7 @@ const allowed = 'https://hooks.retail.test/a2a/orders?attempt=1'
 describe.each(bindings)('webhooks over $name', (binding) => {
   const world = useWorld({
     binding,
+    agents: { 'retail/helpdesk': { card: { capabilities: { streaming: false, pushNotifications: false } } } },
     policy: ({ agents }) => agents['retail/storefront'].webhooks.push('https://events.retail.test/in'),
   })
   const inventory = (name) => world.client(name, 'retail/inventory')
@@ -21,6 +22,7 @@ describe.each(bindings)('webhooks over $name', (binding) => {
 
     expect(await client.createWebhook(id, hook)).toMatchObject({ ...hook, taskId: id })
     expect(await client.getWebhook(id, 'hook')).toMatchObject(hook)
+    if (!binding.features.includes('listWebhooks')) return
     expect(await client.listWebhooks(id)).toMatchObject([hook])
     await client.deleteWebhook(id, 'hook')
     expect(await client.listWebhooks(id)).toEqual([])
@@ -30,8 +32,8 @@ describe.each(bindings)('webhooks over $name', (binding) => {
     'the allowed webhook %s may come inline in a send',
     async (url) => {
       const client = inventory('retail/storefront')
-      const { id } = await client.send(waiting(), inline(url))
-      expect(await client.listWebhooks(id)).toMatchObject([{ url }])
+      const { id } = await client.send(waiting(), inline(url, { id: 'hook' }))
+      expect(await client.getWebhook(id, 'hook')).toMatchObject({ url })
     },
   )
 
@@ -56,6 +58,24 @@ describe.each(bindings)('webhooks over $name', (binding) => {
     await world.expectRefusal('webhook_refused', () => client.createWebhook(id, { url }))
     await world.expectRefusal('webhook_refused', () => client.send(waiting(), inline(url)))
     await world.expectRefusal('webhook_refused', () => collect(client.stream(waiting(), inline(url))))
+  })
+
+  test('an agent with push or streaming off says so, whatever the task and the webhook', async () => {
+    const client = world.client('retail/storefront', 'retail/helpdesk')
+    const { id } = await client.send(message('ask', { text: 'need input' }))
+    const calls = [
+      [() => client.createWebhook(id, { url: 'https://elsewhere.test/' }), 'PushNotificationNotSupportedError'],
+      [() => client.createWebhook('missing', { url: allowed }), 'PushNotificationNotSupportedError'],
+      [() => client.getWebhook('missing', 'hook'), 'PushNotificationNotSupportedError'],
+      [() => client.listWebhooks('missing'), 'PushNotificationNotSupportedError'],
+      [() => client.deleteWebhook('missing', 'hook'), 'PushNotificationNotSupportedError'],
+      [() => collect(client.subscribe('missing')), 'UnsupportedOperationError'],
+    ]
+    for (const [call, kind] of calls) {
+      const refusal = await world.expectRefusal('bad_request', call)
+      if (binding.features.includes('errorKinds')) expect(refusal.kind).toBe(kind)
+    }
+    await world.expectRefusal('not_found', () => world.client('acme/buyer', 'retail/helpdesk').getWebhook(id, 'hook'))
   })
 
   test('a caller with no list may register none', async () => {

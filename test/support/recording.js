@@ -3,10 +3,10 @@ import express from 'express'
 /** The gateway looks for a lost task in the background, so a test that counts requests must not count those. */
 export const isLookup = (headers) => 'hopward-lookup' in headers
 
-/** Express middleware that adds each request to `requests`. */
+/** Express middleware that adds each request to `requests`, except the search for a card. */
 export const recordInto = (requests) => (request, response, next) => {
   request.record = { method: request.method, url: request.url, headers: request.headers, closed: false }
-  if (!isLookup(request.headers)) requests.push(request.record)
+  if (!isLookup(request.headers) && !request.url.includes('/.well-known/')) requests.push(request.record)
   response.on('close', () => Object.assign(request.record, { closed: true }))
   next()
 }

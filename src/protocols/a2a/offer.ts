@@ -4,6 +4,7 @@ import { malformed, type Refusal } from '../../core/refusal.js'
 import { isGuarded } from '../cards/interfaces.js'
 import type { Scope } from '../protocol.js'
 import type { A2aBinding } from './bindings/binding.js'
+import { OPERATIONS, type Operation } from './bindings/operations.js'
 import { unsupportedVersion } from './bindings/version.js'
 
 /** An agent that is down fails sooner than this. A card address that fails later holds up a send only this long. */
@@ -32,11 +33,27 @@ export async function checkOffered({ upstream }: Scope, binding: A2aBinding): Pr
 }
 
 /** Waits for a card that has not been read, so that nothing slips through just after a start. */
-export async function unlistedSkills({ upstream: { card }, target }: Scope): Promise<string[] | undefined> {
+async function cardOf({ upstream: { card } }: Scope) {
   const reading = card.get()
   const isHopeless = !card.value && card.tookMs > SLOW_FAILURE_MS
   await (isHopeless ? Promise.race([reading, sleep(SLOW_FAILURE_MS)]) : reading)
-  const offered = card.value?.skills.keys() ?? []
+  return card.value
+}
+
+/** The error that an agent gives, before it looks at any task or webhook, for a capability that its card has off. */
+export async function missingCapability(scope: Scope, operation: Operation): Promise<Refusal | undefined> {
+  if (OPERATIONS[operation] === 'manage' && (await cardOf(scope))?.pushNotifications === false) {
+    return malformed('no_push', 'This agent does not support push notifications.')
+  }
+  if (operation === 'SubscribeToTask' && (await cardOf(scope))?.streaming === false) {
+    return malformed('no_streaming', 'This agent does not support streaming.')
+  }
+  return undefined
+}
+
+export async function unlistedSkills(scope: Scope): Promise<string[] | undefined> {
+  const { target } = scope
+  const offered = (await cardOf(scope))?.skills.keys() ?? []
   const unlisted = [...offered].filter((id) => !target.skills.has(id))
   return unlisted.length > 0 ? unlisted : undefined
 }

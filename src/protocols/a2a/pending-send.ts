@@ -4,7 +4,7 @@ import { isObject, objectOr, textOr } from '../../core/json.js'
 import type { Refusal } from '../../core/refusal.js'
 import { StoreError } from '../../store/store.js'
 import type { Channel } from '../http/channel.js'
-import { OutlineTap } from '../http/outline.js'
+import { type Outline, OutlineTap } from '../http/outline.js'
 import type { Exchange, Recover } from '../protocol.js'
 import type { Subject } from './bindings/dialect.js'
 import { findLostTask } from './find-lost-task.js'
@@ -32,7 +32,8 @@ export class PendingSend {
     private readonly channel: Channel,
     private readonly exchange: Exchange,
   ) {
-    this.tap = new OutlineTap(Math.max(2 * judged.wire.limits.maxReplyBytes, LEAST_OUTLINED_BYTES))
+    const room = Math.max(2 * judged.wire.limits.maxReplyBytes, LEAST_OUTLINED_BYTES)
+    this.tap = new OutlineTap(room, (outline) => this.#answerIn(outline) !== undefined)
     this.#send = { ticket: exchange.ticket, inputs: exchange.allow.facts.inputs }
     judged.wire.onGone(() => {
       if (!this.#stored && this.tap.wasSent) exchange.linger((signal, inTurn) => this.#recover(signal, inTurn))
@@ -87,11 +88,15 @@ export class PendingSend {
 
   async #readReply(signal: AbortSignal): Promise<void> {
     if (this.#answer) return this.#store(this.#answer, signal)
-    const { binding } = this.judged
     const outline = await this.tap.read()
-    const answer = outline && binding.readOutline?.(outline)
-    const first = answer?.failed ? 'error' : binding.dialect.subject(objectOr(answer?.result))
+    const first = outline && this.#answerIn(outline)
     if (first) await this.#store(first, signal)
+  }
+
+  #answerIn(outline: Outline): Subject | 'error' | undefined {
+    const { binding } = this.judged
+    const answer = binding.readOutline?.(outline)
+    return answer?.failed ? 'error' : binding.dialect.subject(objectOr(answer?.result))
   }
 
   /** Waits out an outage of the store. */

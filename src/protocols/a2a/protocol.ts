@@ -12,7 +12,8 @@ import type { Call, Protocol, Scope } from '../protocol.js'
 import type { A2aBinding } from './bindings/binding.js'
 import { type A2aCall, readCall } from './bindings/call.js'
 import { isStreaming, OPERATIONS } from './bindings/operations.js'
-import { checkOffered, unlistedSkills } from './offer.js'
+import { VERSION_PARAMETER, versionConflict } from './bindings/version.js'
+import { checkOffered, missingCapability, unlistedSkills } from './offer.js'
 import { Ownership } from './ownership.js'
 import { type A2aReply, forwardCall, relayReply } from './relay.js'
 
@@ -24,10 +25,11 @@ export const a2aProtocol = (wire: Wire, binding: A2aBinding): Protocol => ({
     const request = binding.decode(body)
     if (request instanceof Refusal) return request
     const { operation, addressee } = request
-    const call = readCall(binding.dialect, request, wire.header('hopward-skill'))
+    const call = versionConflict(wire) ?? readCall(binding.dialect, request, wire.header('hopward-skill'))
     if (call instanceof Refusal) return { operation, addressee, refusal: call }
     const gather = (scope: Scope) => gatherFacts(scope, wire, binding, call)
-    return { operation, addressee, targetKind: 'agent', task: call.task, gather }
+    const queryRead = [VERSION_PARAMETER, ...(request.queryRead ?? [])]
+    return { operation, addressee, targetKind: 'agent', task: call.task, queryRead, gather }
   },
 })
 
@@ -38,6 +40,9 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: A2aBinding, call: 
   const intent = OPERATIONS[operation]
   const ownership = new Ownership(scope)
   const task = call.task === undefined ? undefined : await ownership.task(call.task)
+  // For the caller's own task, with no webhook to judge, the agent answers for itself.
+  const missing = !task || webhook !== undefined ? await missingCapability(scope, operation) : undefined
+  if (missing) return unsupportedCall(scope, binding, missing)
   const context = call.context === undefined ? undefined : await ownership.context(call.context, task)
   const referenced = references.length > 0 ? await Promise.all(references.map((id) => ownership.task(id))) : []
 
@@ -77,6 +82,18 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: A2aBinding, call: 
     relay: (reply, exchange) => relayReply(judged, reply, exchange),
   }
 }
+
+/** It goes nowhere, and tells only what the agent's card does, so it is judged as a request for that card. */
+const unsupportedCall = (scope: Scope, binding: A2aBinding, refusal: Refusal): Call<A2aReply> => ({
+  requests: [{ intent: 'card' }],
+  async objection() {
+    // The agent may have been upgraded since its card was read.
+    void scope.upstream.card.refresh()
+    return (await checkOffered(scope, binding)) ?? refusal
+  },
+  forward: async () => refusal,
+  relay: () => refusal,
+})
 
 /** A cancel ends the task's tickets before the agent hears of it, and so whatever the agent answers. */
 function flagsFor({ operation }: A2aCall, task: OwnedTask, { ticket }: Scope): string[] {

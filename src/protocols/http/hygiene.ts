@@ -33,9 +33,10 @@ export function checkHead({ path, query, request, headers }: Wire): Refusal | un
 const JSON_TYPE = /^application\/(?:a2a\+)?json\s*(?:;|$)/i
 const OTHER_CHARSET = /charset\s*=(?!\s*"?utf-?8"?\s*(?:;|$))/i
 
+export const isJsonType = (type: string) => JSON_TYPE.test(type) && !OTHER_CHARSET.test(type)
+
 export function readJsonBody(wire: Wire, body: Buffer): { value: unknown } | Refusal {
-  const type = wire.header('content-type') ?? ''
-  if (!JSON_TYPE.test(type) || OTHER_CHARSET.test(type)) {
+  if (!isJsonType(wire.header('content-type') ?? '')) {
     return malformed('media_type', 'The Content-Type must be application/json, in UTF-8.')
   }
   const text = decodeUtf8(body)

@@ -11,9 +11,14 @@ const INVALID_REQUEST = -32600
 export function readEnvelope(value: unknown): JsonObject | Refusal {
   if (Array.isArray(value)) return malformed('envelope', 'Batches are not accepted.')
   if (!isObject(value)) return malformed('envelope', 'The body must be a JSON-RPC object.')
+  if (Object.hasOwn(value, '__proto__')) return malformed('envelope', 'The request cannot have a member __proto__.')
   const lookalike = refuseLookalikes(value, ENVELOPE, 'the request')
   return lookalike ? malformed('envelope', lookalike.message) : value
 }
+
+/** The members that JSON-RPC does not define, which go on as they came. */
+export const otherMembers = (envelope: JsonObject): JsonObject =>
+  Object.fromEntries(Object.entries(envelope).filter(([key]) => !ENVELOPE.includes(key)))
 
 export const rpcId = ({ id }: JsonObject): RpcId | undefined =>
   (typeof id === 'string' && id.length <= 1024) || typeof id === 'number' || id instanceof LiteralNumber

@@ -77,7 +77,7 @@ export interface Outline {
   readonly text: string
 }
 
-/** Outlines a reply, or a stream's first event, that nobody else will read. Until it is asked to, it does no work. */
+/** Outlines a reply, or a stream's first answer, that nobody else will read. Until it is asked to, it does no work. */
 export class OutlineTap implements Tap {
   /** Whether the agent may have seen the request. */
   wasSent = false
@@ -88,12 +88,16 @@ export class OutlineTap implements Tap {
   #status = 0
   /** In a stream: how much of `data:` this line has matched, or -1 for another field. */
   #matched: number | undefined
+  #lastByte = NEWLINE
   #ended = false
   #release: (() => void) | undefined
   #resolve: ((outline: Outline | undefined) => void) | undefined
 
-  /** It gives up after `room` bytes, since a reply may never end. */
-  constructor(private room: number) {}
+  /** It gives up after `room` bytes, since a reply may never end. In a stream it reads on until an event `isAnswer`. */
+  constructor(
+    private room: number,
+    private readonly isAnswer: (outline: Outline) => boolean = () => true,
+  ) {}
 
   sent(release: () => void): void {
     this.wasSent = true
@@ -139,10 +143,23 @@ export class OutlineTap implements Tap {
     this.#json ??= new JsonOutline()
     for (let at = 0; at < chunk.length && this.#json.text === undefined; at++) {
       const byte = chunk[at] ?? 0
-      if (this.#matched === undefined || this.#isData(byte, this.#matched)) this.#json.add(byte)
+      if (this.#matched === undefined) this.#json.add(byte)
+      else if (this.#addToEvent(byte, this.#matched, this.#json)) this.#json = new JsonOutline()
     }
     this.room -= chunk.length
     if (this.#json.text !== undefined || this.room < 0) this.end()
+  }
+
+  /** True when what has been outlined turns out to be no answer. */
+  #addToEvent(byte: number, matched: number, json: JsonOutline): boolean {
+    const last = this.#lastByte
+    this.#lastByte = byte
+    if (this.#isData(byte, matched)) {
+      json.add(byte)
+      return Boolean(json.text) && !this.isAnswer({ status: this.#status, text: json.text ?? '' })
+    }
+    // A blank line ends the event.
+    return byte === NEWLINE ? last === NEWLINE : byte === RETURN && (last === NEWLINE || last === RETURN)
   }
 
   #isData(byte: number, matched: number): boolean {

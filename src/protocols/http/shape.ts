@@ -1,4 +1,4 @@
-import { foldKey, isObject, type JsonObject } from '../../core/json.js'
+import { foldKey, isObject, type JsonObject, writeJson } from '../../core/json.js'
 import { malformed, type Refusal } from '../../core/refusal.js'
 import { quote } from '../../core/text.js'
 
@@ -11,39 +11,85 @@ const MAX_REFERENCES = 256
  */
 type Field = 'id' | 'ids' | 'text' | 'object' | 'any' | Shape | readonly [Shape]
 
+/** Whether a member says only what the standard fields of its object say. */
+export type Agrees = (value: unknown, object: JsonObject) => boolean
+
+export interface Variants {
+  /** Members that some agent honours here although the protocol does not have them. */
+  readonly foreign?: readonly string[]
+  /** Other names for fields, each with the field's own. */
+  readonly aliases?: Readonly<Record<string, string>>
+  /** Members that some clients add beside the standard ones. */
+  readonly redundant?: Readonly<Record<string, Agrees>>
+}
+
 /** The fields of one protocol object. */
 export class Shape {
   readonly #fields: ReadonlyMap<string, Field>
+  readonly #aliases: ReadonlyMap<string, string>
+  readonly #redundant: ReadonlyMap<string, Agrees>
   readonly #confusable: ReadonlySet<string>
 
-  /** `foreign` names fields that some agent honours here although the protocol does not have them. */
-  constructor(fields: Record<string, Field>, foreign: readonly string[] = []) {
+  constructor(fields: Record<string, Field>, { foreign = [], aliases = {}, redundant = {} }: Variants = {}) {
     this.#fields = new Map(Object.entries(fields))
-    this.#confusable = new Set([...this.#fields.keys(), ...foreign].map(foldKey))
+    this.#aliases = new Map(Object.entries(aliases))
+    this.#redundant = new Map(Object.entries(redundant))
+    this.#confusable = new Set([...Object.keys({ ...fields, ...aliases, ...redundant }), ...foreign].map(foldKey))
+  }
+
+  /** Whether `conform` would read or refuse a member of this name. */
+  knows(key: string): boolean {
+    return this.#confusable.has(foldKey(key))
   }
 
   /**
-   * Leaves in `value` only what the gateway understands. Unknown fields are dropped, as the protocol tells
-   * agents to ignore them; other spellings of known ones are refused, since agents disagree about them.
+   * Leaves `value` so that every agent reads it as the gateway does. Aliases get the field's own name, and redundant
+   * members go. Other spellings are refused, since agents disagree about them. Unknown members stay as they came.
    */
   conform(value: unknown, where: string): Refusal | undefined {
     if (!isObject(value)) return malformed('params', `${where} must be an object.`)
+    for (const [alias, key] of this.#aliases) {
+      if (!Object.hasOwn(value, alias)) continue
+      if (Object.hasOwn(value, key)) return malformed('params', `${where} has both ${key} and ${alias}. Send one.`)
+      value[key] = value[alias]
+      delete value[alias]
+    }
     for (const key of Object.keys(value)) {
       const field = this.#fields.get(key)
-      if (field === undefined && this.#confusable.has(foldKey(key))) {
+      if (field === 'any' || this.#redundant.has(key)) continue
+      if (field === undefined) {
+        // An agent that copies `__proto__` inherits fields that nobody judged.
+        if (!this.knows(key) && key !== '__proto__') continue
         return malformed('params', `${quote(key)} in ${where} is not how this protocol version spells the field.`)
       }
-      if (field === 'any') continue
-      if (field === undefined || value[key] === null || (value[key] === '' && (field === 'id' || field === 'text'))) {
+      if (value[key] === null || (value[key] === '' && (field === 'id' || field === 'text'))) {
         delete value[key]
         continue
       }
       const refusal = conformField(value, key, field, where)
       if (refusal) return refusal
     }
+    for (const [key, agrees] of this.#redundant) {
+      if (!Object.hasOwn(value, key)) continue
+      if (value[key] !== null && value[key] !== '' && !agrees(value[key], value)) {
+        return malformed(
+          'params',
+          `${where}.${key} is not in this protocol version, and differs from the fields that are.`,
+        )
+      }
+      delete value[key]
+    }
     return undefined
   }
 }
+
+/** For a call that the gateway answers itself, where nobody would act on such a member. */
+export const unhonoured = (key: string, where: string) =>
+  // Only `writeJson` spells every key as it came.
+  malformed(
+    'params',
+    `The gateway answers this call, and cannot honour ${quote(JSON.parse(writeJson(key)))} in ${where}.`,
+  )
 
 export const isId = (value: unknown): value is string =>
   typeof value === 'string' &&

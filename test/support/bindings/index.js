@@ -12,8 +12,16 @@ import { jsonRpcV03, restV03 } from './v03.js'
  *   referenceTaskIds   a message can refer to other tasks
  *   inlineWebhookTask  a webhook inside a send has a task id of its own
  *   subscribeError     the SDK's server refuses a subscription to a finished task
+ *   subscribeSnapshot  the SDK's server starts a subscription with the task as it is
+ *   listWebhooks       the SDK's server lists and deletes webhooks
+ *   errorKinds         the SDK's client tells A2A's errors apart
+ *   agentErrorKinds    it does so for the errors that its server writes
+ *
+ * test/interop names a module with other bindings.
  */
-export const bindings = [jsonRpc, rest, grpc, jsonRpcV03, restV03]
+export const bindings = process.env.HOPWARD_TEST_BINDINGS
+  ? (await import(process.env.HOPWARD_TEST_BINDINGS)).bindings
+  : [jsonRpc, rest, grpc, jsonRpcV03, restV03]
 
 export const bindingsWith = (feature) => bindings.filter(({ features }) => features.includes(feature))
 

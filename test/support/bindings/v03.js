@@ -6,13 +6,14 @@ import {
 } from 'a2a-sdk-v03/client'
 import { startSdkAgentV03 } from '../sdk-agent-v03.js'
 import { eventFromV03, fromV03, messageToV03 } from '../v03-json.js'
+import { USUAL_FEATURES } from './features.js'
 import { sessions, watchHttp } from './sessions.js'
 
-const sendParams = (message, { returnImmediately, taskPushNotificationConfig } = {}) => ({
+export const sendParams = (message, { returnImmediately, taskPushNotificationConfig } = {}) => ({
   message: messageToV03(message),
   configuration: { blocking: !returnImmediately, pushNotificationConfig: taskPushNotificationConfig },
 })
-const webhook = ({ taskId, pushNotificationConfig }) => ({ taskId, ...pushNotificationConfig })
+export const webhook = ({ taskId, pushNotificationConfig }) => ({ taskId, ...pushNotificationConfig })
 
 /** Puts A2A 1.0 JSON in front of an official 0.3 client. */
 function adapt(open) {
@@ -45,7 +46,7 @@ const wrapPushConfig = (fetch) => (url, init) => {
 
 const binding = (name, protocol, Factory, features) => ({
   name,
-  features,
+  features: [...USUAL_FEATURES, ...features],
   address: (url) => url.slice(0, -1),
   startAgent: (options) => startSdkAgentV03({ protocols: [protocol], ...options }),
   connect: (caller, url, { discover } = {}) =>

@@ -8,6 +8,7 @@ import { GrpcTransportFactory } from '@a2a-js/sdk/client/grpc'
 import { channelCredentials, watchGrpc } from '../grpc.js'
 import { remembered } from '../remembered.js'
 import { startSdkAgent } from '../sdk-agent.js'
+import { USUAL_FEATURES } from './features.js'
 import { adaptSdkClient } from './sdk-client.js'
 import { watchHttp } from './sessions.js'
 
@@ -24,7 +25,7 @@ function createClient(transport, { caller, url, discover }, endpoint) {
 
 const binding = (name, protocol, fields) => ({
   name,
-  features: ['listTasks', 'referenceTaskIds', 'inlineWebhookTask', 'subscribeError'],
+  features: [...USUAL_FEATURES, 'listTasks', 'referenceTaskIds', 'inlineWebhookTask', 'subscribeError'],
   startAgent: (options) => startSdkAgent({ protocols: [protocol], ...options }),
   ...fields,
 })

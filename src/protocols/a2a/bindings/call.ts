@@ -1,7 +1,7 @@
 import { unique } from '../../../core/collections.js'
 import { arrayOr, foldKey, isObject, type JsonObject, objectOr, textOr } from '../../../core/json.js'
 import { malformed, Refusal } from '../../../core/refusal.js'
-import { isId, refuseLookalikes } from '../../http/shape.js'
+import { isId, refuseLookalikes, unhonoured } from '../../http/shape.js'
 import type { Dialect } from './dialect.js'
 import { OPERATIONS, type Operation } from './operations.js'
 
@@ -11,6 +11,10 @@ export interface A2aRequest {
   readonly params: JsonObject
   /** The agent's name, where the path cannot carry it. */
   readonly addressee?: string
+  /** Members beside JSON-RPC's own. */
+  readonly envelope?: JsonObject | undefined
+  /** The query parameters that are among `params`. */
+  readonly queryRead?: readonly string[]
 }
 
 /** A request with everything in it that a decision rests on, whichever wire it came by. */
@@ -27,23 +31,29 @@ export interface A2aCall extends A2aRequest {
 }
 
 export function readCall(dialect: Dialect, request: A2aRequest, skillHeader: string | undefined): A2aCall | Refusal {
-  const { operation, params } = request
+  const { operation, params, envelope } = request
   const shape = dialect.shapes[operation]
   if (!shape) return malformed('method', `A2A ${dialect.version} has no ${operation}.`)
-  const misshapen = shape.conform(params, 'params') ?? dialect.check?.(params)
+  const misshapen = shape.conform(params, 'params') ?? dialect.reconcile?.(operation, params)
   if (misshapen) return misshapen
   dropReservedMetadata(params)
 
   const intent = OPERATIONS[operation]
-  const push = dialect.pushConfig(operation, params)
+  if (intent === 'list' || intent === 'card') {
+    const [unknown] = Object.keys(params).filter((key) => !shape.knows(key))
+    if (unknown !== undefined) return unhonoured(unknown, 'params')
+    const [other] = Object.keys(envelope ?? {})
+    if (other !== undefined) return unhonoured(other, 'the request')
+  }
+  const push = pushConfigOf(dialect, request)
   // A push configuration without a URL is judged too, and matches no allow-list.
   const webhook = push !== undefined || operation === 'CreateTaskPushNotificationConfig' ? urlOf(push) : undefined
   if (intent !== 'work') {
     const field = intent === 'list' || intent === 'card' ? undefined : dialect.taskField(operation)
     const task = field && textOr(params[field])
     if (field && !task) return malformed('params', `params.${field} is required.`)
-    const context = textOr(params.contextId)
-    return { operation, params, task, references: [], context, skill: undefined, webhook, data: [] }
+    const context = intent === 'list' ? textOr(params.contextId) : undefined
+    return { operation, params, envelope, task, references: [], context, skill: undefined, webhook, data: [] }
   }
 
   const { message } = params
@@ -61,8 +71,13 @@ export function readCall(dialect: Dialect, request: A2aRequest, skillHeader: str
   }
   const references = unique([...arrayOr(message.referenceTaskIds), objectOr(push).taskId].filter(isId))
   const [task, context] = [textOr(message.taskId), textOr(message.contextId)]
-  return { operation, params, task, references, context, skill, webhook, data }
+  return { operation, params, envelope, task, references, context, skill, webhook, data }
 }
+
+const pushConfigOf = (dialect: Dialect, { operation, params }: A2aRequest) =>
+  OPERATIONS[operation] === 'work' || operation === 'CreateTaskPushNotificationConfig'
+    ? dialect.pushConfig(operation, params)
+    : undefined
 
 const urlOf = (pushConfig: unknown) => textOr(objectOr(pushConfig).url) ?? ''
 
@@ -99,12 +114,13 @@ export interface Stamp {
 }
 
 /** Writes what the gateway has settled into the request that goes on. */
-export function stampCall(dialect: Dialect, { operation, params }: A2aRequest, stamp: Stamp): void {
-  const push = dialect.pushConfig(operation, params)
+export function stampCall(dialect: Dialect, request: A2aRequest, stamp: Stamp): void {
+  const { operation, params } = request
+  const push = pushConfigOf(dialect, request)
   if (isObject(push) && 'tenant' in push) push.tenant = undefined
   if (dialect.version === '1.0') params.tenant = stamp.tenant
   if (operation === 'ListTasks') params.contextId = stamp.context
-  if (!isObject(params.message)) return
+  if (OPERATIONS[operation] !== 'work' || !isObject(params.message)) return
   const metadata = objectOr(params.message.metadata)
   metadata.skillId = stamp.skill
   metadata.hopward = stamp.hopward

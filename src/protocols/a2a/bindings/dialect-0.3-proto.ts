@@ -1,30 +1,45 @@
 import { objectOr } from '../../../core/json.js'
 import { malformed } from '../../../core/refusal.js'
-import { Shape } from '../../http/shape.js'
 import { type Dialect, MESSAGE_FIELDS } from './dialect.js'
-import { pushConfig, unlessWrapped } from './dialect-0.3.js'
-import { presentFields, V1, wrappedSubject } from './dialect-1.0.js'
+import { paramsShape, pushConfig, unlessWrapped } from './dialect-0.3.js'
+import { V1, wrappedSubject } from './dialect-1.0.js'
+import {
+  a2aShape,
+  MESSAGE_HINTS,
+  PART_HINTS,
+  presentFields,
+  SEND_FOREIGN,
+  SEND_REPEATS,
+  sameAs,
+  taskOfName,
+  taskRepeats,
+  webhookRepeats,
+} from './spellings.js'
 
-const part = new Shape({ text: 'any', file: 'any', data: new Shape({ data: 'object' }), metadata: 'object' })
-
-const send = new Shape(
-  {
-    metadata: 'object',
-    message: new Shape({ ...MESSAGE_FIELDS, content: [part] }, ['parts']),
-    configuration: new Shape(
-      { acceptedOutputModes: 'any', pushNotification: pushConfig, historyLength: 'any', blocking: 'any' },
-      ['taskPushNotificationConfig', 'pushNotificationConfig', 'skillId'],
-    ),
-  },
-  ['request'],
+const part = a2aShape(
+  { text: 'any', file: 'any', data: a2aShape({ data: 'object' }), metadata: 'object' },
+  { redundant: PART_HINTS },
 )
 
-const namedConfig = { name: 'text', pushNotificationConfig: pushConfig } as const
-const oneTask = new Shape({ id: 'id' })
-const oneConfig = new Shape({ taskId: 'id', id: 'id' })
+const send = paramsShape(
+  {
+    metadata: 'object',
+    message: a2aShape(
+      { ...MESSAGE_FIELDS, content: [part] },
+      { foreign: ['skillId'], redundant: { ...MESSAGE_HINTS, parts: sameAs('content') } },
+    ),
+    configuration: a2aShape(
+      { acceptedOutputModes: 'any', pushNotification: pushConfig, historyLength: 'any', blocking: 'any' },
+      { foreign: ['skillId'], redundant: webhookRepeats('pushNotification') },
+    ),
+  },
+  { foreign: SEND_FOREIGN, aliases: { request: 'message' }, redundant: SEND_REPEATS },
+)
 
-export const taskOfName = (name: unknown) =>
-  /^tasks\/([^/]+)(?:\/pushNotificationConfigs(?:\/[^/]*)?)?$/.exec(String(name))?.[1]
+const NAMED_CONFIG = { name: 'text', pushNotificationConfig: pushConfig } as const
+const byId = { redundant: taskRepeats('id', 'taskId') }
+const oneTask = paramsShape({ id: 'id' }, byId)
+const oneConfig = paramsShape({ taskId: 'id', id: 'id' }, { redundant: taskRepeats('taskId') })
 
 /** 0.3 over REST. Ids from the path are under their 1.0 names. */
 export const V03_PROTO: Dialect = {
@@ -33,20 +48,30 @@ export const V03_PROTO: Dialect = {
   shapes: {
     SendMessage: send,
     SendStreamingMessage: send,
-    GetTask: new Shape({ id: 'id', historyLength: 'any' }),
+    GetTask: paramsShape({ id: 'id', historyLength: 'any' }, byId),
     CancelTask: oneTask,
     SubscribeToTask: oneTask,
     // Servers differ on whether the configuration is bare or under `config`, so either goes on as it came.
-    CreateTaskPushNotificationConfig: new Shape(
-      { taskId: 'id', parent: 'text', configId: 'id', config: new Shape(namedConfig), ...namedConfig },
-      ['url'],
+    CreateTaskPushNotificationConfig: paramsShape(
+      {
+        taskId: 'id',
+        parent: 'text',
+        configId: 'id',
+        config: paramsShape(NAMED_CONFIG, { foreign: ['url', 'taskId'] }),
+        ...NAMED_CONFIG,
+      },
+      { foreign: ['url'] },
     ),
     GetTaskPushNotificationConfig: oneConfig,
-    ListTaskPushNotificationConfigs: new Shape({ taskId: 'id', pageSize: 'any', pageToken: 'text' }),
+    ListTaskPushNotificationConfigs: paramsShape(
+      { taskId: 'id', pageSize: 'any', pageToken: 'text' },
+      { redundant: taskRepeats('taskId', 'id') },
+    ),
     DeleteTaskPushNotificationConfig: oneConfig,
-    GetExtendedAgentCard: new Shape({}),
+    GetExtendedAgentCard: paramsShape({}),
   },
-  check({ taskId, parent, name, config, pushNotificationConfig }) {
+  reconcile(operation, { taskId, parent, name, config, pushNotificationConfig }) {
+    if (operation !== 'CreateTaskPushNotificationConfig') return undefined
     if (config && pushNotificationConfig) return malformed('params', 'The push configuration is given twice.')
     // Some servers take the task from these names rather than from the path.
     const stray = [parent, name, objectOr(config).name].some((one) => one !== undefined && taskOfName(one) !== taskId)

@@ -1,27 +1,47 @@
 import { unique } from '../../../core/collections.js'
 import { type JsonObject, objectOr, textOr } from '../../../core/json.js'
-import { Shape } from '../../http/shape.js'
+import type { Variants } from '../../http/shape.js'
 import { type Dialect, MESSAGE_FIELDS, type Subject } from './dialect.js'
-import { presentFields } from './dialect-1.0.js'
+import {
+  a2aShape,
+  presentFields,
+  SEND_FOREIGN,
+  SEND_REPEATS,
+  sameAs,
+  taskRepeats,
+  webhookRepeats,
+} from './spellings.js'
 
-export const pushConfig = new Shape({ id: 'id', url: 'text', token: 'any', authentication: 'any' }, ['taskId'])
+/** 0.3 has no tenant, but a server that also speaks 1.0 might route by one. */
+export const paramsShape = (fields: Parameters<typeof a2aShape>[0], variants: Variants = {}) =>
+  a2aShape(fields, { ...variants, foreign: ['tenant', ...(variants.foreign ?? [])] })
 
-const part = new Shape({ kind: 'text', text: 'any', file: 'any', data: 'any', metadata: 'object' }, ['type'])
-
-const send = new Shape(
-  {
-    metadata: 'object',
-    message: new Shape({ ...MESSAGE_FIELDS, kind: 'any', parts: [part] }, ['content']),
-    configuration: new Shape(
-      { acceptedOutputModes: 'any', pushNotificationConfig: pushConfig, historyLength: 'any', blocking: 'any' },
-      ['taskPushNotificationConfig', 'pushNotification', 'skillId'],
-    ),
-  },
-  ['request'],
+export const pushConfig = paramsShape(
+  { id: 'id', url: 'text', token: 'any', authentication: 'any' },
+  { foreign: ['taskId'] },
 )
 
-const oneTask = new Shape({ id: 'id', metadata: 'object' }, ['taskId'])
-const oneConfig = new Shape({ id: 'id', pushNotificationConfigId: 'id', metadata: 'object' }, ['taskId'])
+/** `type` is what `kind` was called in A2A 0.1. */
+const part = a2aShape({ kind: 'text', type: 'text', text: 'any', file: 'any', data: 'any', metadata: 'object' })
+
+const send = paramsShape(
+  {
+    metadata: 'object',
+    message: a2aShape(
+      { ...MESSAGE_FIELDS, kind: 'any', parts: [part] },
+      { foreign: ['skillId'], redundant: { content: sameAs('parts') } },
+    ),
+    configuration: a2aShape(
+      { acceptedOutputModes: 'any', pushNotificationConfig: pushConfig, historyLength: 'any', blocking: 'any' },
+      { foreign: ['skillId'], redundant: webhookRepeats('pushNotificationConfig') },
+    ),
+  },
+  { foreign: [...SEND_FOREIGN, 'request'], redundant: SEND_REPEATS },
+)
+
+const byId = { redundant: taskRepeats('id', 'taskId') }
+const oneTask = paramsShape({ id: 'id', metadata: 'object' }, byId)
+const oneConfig = paramsShape({ id: 'id', pushNotificationConfigId: 'id', metadata: 'object' }, byId)
 
 const KINDS = new Map<unknown, Subject['kind']>([
   ['task', 'task'],
@@ -41,23 +61,29 @@ export const V03: Dialect = {
   shapes: {
     SendMessage: send,
     SendStreamingMessage: send,
-    GetTask: new Shape({ id: 'id', historyLength: 'any', metadata: 'object' }, ['taskId']),
+    GetTask: paramsShape({ id: 'id', historyLength: 'any', metadata: 'object' }, byId),
     CancelTask: oneTask,
     SubscribeToTask: oneTask,
-    CreateTaskPushNotificationConfig: new Shape({ taskId: 'id', pushNotificationConfig: pushConfig }, ['id', 'url']),
+    CreateTaskPushNotificationConfig: paramsShape(
+      { taskId: 'id', pushNotificationConfig: pushConfig },
+      {
+        foreign: ['config'],
+        redundant: { ...taskRepeats('taskId', 'id'), url: sameAs('pushNotificationConfig', 'url') },
+      },
+    ),
     GetTaskPushNotificationConfig: oneConfig,
     ListTaskPushNotificationConfigs: oneTask,
     DeleteTaskPushNotificationConfig: oneConfig,
-    GetExtendedAgentCard: new Shape({}),
+    GetExtendedAgentCard: paramsShape({}),
   },
   // Unlike 1.0, where `id` is the configuration's.
   taskField: (operation) => (operation === 'CreateTaskPushNotificationConfig' ? 'taskId' : 'id'),
-  pushConfig: (_, params) => objectOr(params.configuration ?? params).pushNotificationConfig,
+  pushConfig: (operation, params) =>
+    objectOr(operation === 'CreateTaskPushNotificationConfig' ? params : params.configuration).pushNotificationConfig,
   parts: (message) => message.parts,
   contents(object) {
-    const present = presentFields(object, ['text', 'file', 'data'])
-    const kind = textOr(object.kind)
-    return kind ? unique([kind, ...present]) : present
+    const hints = [object.kind, object.type].flatMap((hint) => textOr(hint) ?? [])
+    return unique([...hints, ...presentFields(object, ['text', 'file', 'data'])])
   },
   // An agent looks for its inputs by `kind`, and would find none in a part without it.
   data: (object) => (object.kind === 'data' ? unlessWrapped(object, object.data) : undefined),

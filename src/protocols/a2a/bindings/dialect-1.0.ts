@@ -1,39 +1,69 @@
+import { isDeepStrictEqual } from 'node:util'
 import { isObject, type JsonObject, objectOr } from '../../../core/json.js'
-import { Shape } from '../../http/shape.js'
+import { malformed, type Refusal } from '../../../core/refusal.js'
 import { type Dialect, MESSAGE_FIELDS, type Subject } from './dialect.js'
 import { OPERATIONS } from './operations.js'
+import {
+  a2aShape,
+  MESSAGE_HINTS,
+  PART_HINTS,
+  presentFields,
+  SEND_FOREIGN,
+  SEND_REPEATS,
+  sameAs,
+  taskRepeats,
+} from './spellings.js'
 
-const CONTENTS = ['text', 'raw', 'url', 'data']
+/** `file` is 0.3's. */
+const CONTENTS = ['text', 'raw', 'url', 'data', 'file']
 
-const part = new Shape(
+const part = a2aShape(
   { text: 'any', raw: 'any', url: 'any', data: 'any', metadata: 'object', filename: 'any', mediaType: 'any' },
-  ['content'],
+  { foreign: ['content'], redundant: PART_HINTS },
 )
 
-const pushConfig = new Shape(
-  { tenant: 'any', id: 'id', taskId: 'id', url: 'text', token: 'any', authentication: 'any' },
-  ['config', 'pushNotificationConfig'],
-)
+const WEBHOOK = { id: 'id', url: 'text', token: 'any', authentication: 'any' } as const
+const PUSH_CONFIG = { tenant: 'any', taskId: 'id', ...WEBHOOK } as const
+const NESTED = ['config', 'pushNotificationConfig']
+/** As the .NET SDK writes it, under `configuration.pushNotificationConfig` or `config`. */
+const dotNetWebhook = a2aShape(WEBHOOK, { foreign: [...NESTED, 'tenant', 'taskId', 'name', 'parent'] })
 
-const send = new Shape(
+const send = a2aShape(
   {
     tenant: 'any',
     metadata: 'object',
-    message: new Shape({ ...MESSAGE_FIELDS, parts: [part] }, ['content']),
-    configuration: new Shape(
+    message: a2aShape(
+      { ...MESSAGE_FIELDS, parts: [part] },
+      { foreign: ['skillId'], redundant: { ...MESSAGE_HINTS, content: sameAs('parts') } },
+    ),
+    configuration: a2aShape(
       {
         acceptedOutputModes: 'any',
-        taskPushNotificationConfig: pushConfig,
+        taskPushNotificationConfig: a2aShape(PUSH_CONFIG, { foreign: NESTED, redundant: taskRepeats('taskId') }),
+        pushNotificationConfig: dotNetWebhook,
         historyLength: 'any',
         returnImmediately: 'any',
       },
-      ['pushNotificationConfig', 'pushNotification', 'skillId'],
+      { foreign: ['skillId'], redundant: { pushNotification: sameAs('taskPushNotificationConfig') } },
     ),
   },
-  ['request'],
+  { foreign: [...SEND_FOREIGN, 'request'], redundant: SEND_REPEATS },
 )
 
-const oneConfig = new Shape({ tenant: 'any', taskId: 'id', id: 'id' })
+const oneTask = { redundant: taskRepeats('id', 'taskId') }
+const oneConfig = a2aShape({ tenant: 'any', taskId: 'id', id: 'id' }, { redundant: taskRepeats('taskId') })
+
+/** Copies a webhook in .NET's form to the standard place. Both go on, so every agent reads the one that is judged. */
+function copyWebhook(from: JsonObject, to: JsonObject): Refusal | undefined {
+  for (const field of Object.keys(WEBHOOK)) {
+    const value = from[field] ?? undefined
+    to[field] ??= value
+    if ((value !== undefined || field === 'url') && !isDeepStrictEqual(to[field], value)) {
+      return malformed('params', `The push configuration is given twice, and its ${field} differs.`)
+    }
+  }
+  return undefined
+}
 
 const PAYLOADS = { task: 'task', message: 'message', statusUpdate: 'update', artifactUpdate: 'update' } as const
 
@@ -49,33 +79,52 @@ export function wrappedSubject(result: JsonObject): Subject | undefined {
   return subject
 }
 
-export const presentFields = (object: JsonObject, fields: readonly string[]) =>
-  fields.filter((field) => object[field] !== undefined && object[field] !== null)
-
 export const V1: Dialect = {
   version: '1.0',
   form: '1.0',
   shapes: {
     SendMessage: send,
     SendStreamingMessage: send,
-    GetTask: new Shape({ tenant: 'any', id: 'id', historyLength: 'any' }, ['taskId']),
-    CancelTask: new Shape({ tenant: 'any', id: 'id', metadata: 'object' }, ['taskId']),
-    SubscribeToTask: new Shape({ tenant: 'any', id: 'id' }, ['taskId']),
-    ListTasks: new Shape({
-      tenant: 'any',
-      contextId: 'id',
-      status: 'any',
-      pageSize: 'any',
-      pageToken: 'text',
-      historyLength: 'any',
-      statusTimestampAfter: 'text',
-      includeArtifacts: 'any',
-    }),
-    CreateTaskPushNotificationConfig: pushConfig,
+    GetTask: a2aShape({ tenant: 'any', id: 'id', historyLength: 'any' }, oneTask),
+    CancelTask: a2aShape({ tenant: 'any', id: 'id', metadata: 'object' }, oneTask),
+    SubscribeToTask: a2aShape({ tenant: 'any', id: 'id' }, oneTask),
+    ListTasks: a2aShape(
+      {
+        tenant: 'any',
+        contextId: 'id',
+        status: 'any',
+        pageSize: 'any',
+        pageToken: 'text',
+        historyLength: 'any',
+        statusTimestampAfter: 'text',
+        includeArtifacts: 'any',
+      },
+      // The Go SDK's REST client writes this, though its server reads the standard name.
+      { aliases: { lastUpdatedAfter: 'statusTimestampAfter' } },
+    ),
+    CreateTaskPushNotificationConfig: a2aShape(
+      { ...PUSH_CONFIG, configId: 'id', config: dotNetWebhook },
+      { foreign: ['pushNotificationConfig'], redundant: taskRepeats('taskId') },
+    ),
     GetTaskPushNotificationConfig: oneConfig,
-    ListTaskPushNotificationConfigs: new Shape({ tenant: 'any', taskId: 'id', pageSize: 'any', pageToken: 'text' }),
+    ListTaskPushNotificationConfigs: a2aShape(
+      { tenant: 'any', taskId: 'id', pageSize: 'any', pageToken: 'text' },
+      { redundant: taskRepeats('taskId', 'id') },
+    ),
     DeleteTaskPushNotificationConfig: oneConfig,
-    GetExtendedAgentCard: new Shape({ tenant: 'any' }),
+    GetExtendedAgentCard: a2aShape({ tenant: 'any' }),
+  },
+  reconcile(operation, params) {
+    if (operation === 'CreateTaskPushNotificationConfig') {
+      const { config, configId } = params
+      params.id ??= configId
+      if (configId !== undefined && configId !== params.id) return malformed('params', 'configId differs from id.')
+      return isObject(config) ? copyWebhook(config, params) : undefined
+    }
+    const configuration = objectOr(params.configuration)
+    if (OPERATIONS[operation] !== 'work' || !isObject(configuration.pushNotificationConfig)) return undefined
+    configuration.taskPushNotificationConfig ??= {}
+    return copyWebhook(configuration.pushNotificationConfig, objectOr(configuration.taskPushNotificationConfig))
   },
   taskField: (operation) => (OPERATIONS[operation] === 'manage' ? 'taskId' : 'id'),
   pushConfig: (operation, params) =>

@@ -26,8 +26,8 @@ export interface Dialect {
   readonly version: A2aVersion
   readonly form: JsonForm
   readonly shapes: Partial<Record<Operation, Shape>>
-  /** What a shape cannot say. */
-  check?(params: JsonObject): Refusal | undefined
+  /** Settles what a shape cannot: fields that must agree with each other. */
+  reconcile?(operation: Operation, params: JsonObject): Refusal | undefined
   /** The field that names the task, in every operation on one. */
   taskField(operation: Operation): string
   /** The push configuration in a send or in a request to create one. */

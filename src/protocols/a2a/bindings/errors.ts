@@ -1,17 +1,28 @@
 import { status } from '@grpc/grpc-js'
-import { REASONS, type Refusal } from '../../../core/refusal.js'
+import { type Malformation, REASONS, type Reason, type Refusal } from '../../../core/refusal.js'
 import { rpcCode } from '../../http/json-rpc.js'
 
 export const TASK_NOT_FOUND = -32001
 
-/** The refusals that A2A has its own error for. */
-function protocolError({ reason, fields }: Refusal): { code: number; reason: string } | undefined {
-  if (reason === 'task_not_found') return { code: TASK_NOT_FOUND, reason: 'TASK_NOT_FOUND' }
-  if (fields.malformation === 'params') return { code: -32602, reason: 'INVALID_PARAMS' }
-  if (fields.malformation === 'media_type') return { code: -32005, reason: 'CONTENT_TYPE_NOT_SUPPORTED' }
-  if (fields.malformation === 'version') return { code: -32009, reason: 'VERSION_NOT_SUPPORTED' }
-  return undefined
+/** `type` is the name by which Python's client knows the error over 0.3 REST. */
+interface ProtocolError {
+  readonly code: number
+  readonly reason: string
+  readonly type: string
 }
+
+const PROTOCOL_ERRORS: Partial<Record<Malformation | Reason, ProtocolError>> = {
+  task_not_found: { code: TASK_NOT_FOUND, reason: 'TASK_NOT_FOUND', type: 'TaskNotFoundError' },
+  params: { code: -32602, reason: 'INVALID_PARAMS', type: 'InvalidParamsError' },
+  no_push: { code: -32003, reason: 'PUSH_NOTIFICATION_NOT_SUPPORTED', type: 'PushNotificationNotSupportedError' },
+  no_streaming: { code: -32004, reason: 'UNSUPPORTED_OPERATION', type: 'UnsupportedOperationError' },
+  media_type: { code: -32005, reason: 'CONTENT_TYPE_NOT_SUPPORTED', type: 'ContentTypeNotSupportedError' },
+  version: { code: -32009, reason: 'VERSION_NOT_SUPPORTED', type: 'VersionNotSupportedError' },
+}
+const PRECONDITIONS: readonly (Malformation | undefined)[] = ['version', 'no_push', 'no_streaming']
+
+/** For the refusals that A2A has its own error for. */
+export const protocolError = ({ reason, fields }: Refusal) => PROTOCOL_ERRORS[fields.malformation ?? reason]
 
 export const a2aCode = (refusal: Refusal) => protocolError(refusal)?.code ?? rpcCode(refusal)
 
@@ -30,7 +41,7 @@ export function errorInfo(refusal: Refusal) {
 /** The canonical status, which gRPC sends by number and REST by name. */
 export function grpcStatus({ reason, fields, http }: Refusal): { code: number; name: string | undefined } {
   let code: number = REASONS[reason].grpc
-  if (fields.malformation === 'version') code = status.FAILED_PRECONDITION
+  if (PRECONDITIONS.includes(fields.malformation)) code = status.FAILED_PRECONDITION
   if (fields.malformation === 'method') code = status.UNIMPLEMENTED
   if (http === 504 || http === 408) code = status.DEADLINE_EXCEEDED
   return { code, name: status[code] }

@@ -1,13 +1,14 @@
 import { randomBytes } from 'node:crypto'
 import * as a2a from '@a2a-js/sdk'
 import { A2AService } from '@a2a-js/sdk/server/grpc'
+import { BinaryReader, type WireType } from '@bufbuild/protobuf/wire'
 import { type JsonObject, objectOr, readJson, writeJson } from '../../../core/json.js'
-import { Refusal } from '../../../core/refusal.js'
+import { malformed, Refusal } from '../../../core/refusal.js'
 import type { Operation } from './operations.js'
 
 export const SERVICE_PATH = '/lf.a2a.v1.A2AService/'
 
-/** Between protobuf and the ProtoJSON that the rest of the gateway reads. Unknown fields do not survive. */
+/** Between protobuf and the ProtoJSON that the rest of the gateway reads. */
 export interface Codec {
   /** Throws on bytes that are not this message. */
   decode(bytes: Buffer): JsonObject | Refusal
@@ -34,21 +35,62 @@ function swap(bytes: Buffer, from: string, to: string): Buffer {
   return bytes.includes(from) ? Buffer.from(bytes.toString('latin1').replaceAll(from, to), 'latin1') : bytes
 }
 
+function toJson<T>(type: JsonType<T>, message: T): JsonObject | Refusal {
+  // Through text, so that the JSON limits hold.
+  const json = readJson(JSON.stringify(type.toJSON(message)))
+  return json instanceof Refusal ? json : objectOr(json.value)
+}
+
 const codec = <T>(type: JsonType<T>, read: (bytes: Buffer) => T, write: (message: T) => Buffer): Codec => ({
-  decode(bytes) {
-    // Through text, so that the JSON limits hold.
-    const json = readJson(JSON.stringify(type.toJSON(read(swap(bytes, PROTO_KEY, STAND_IN)))))
-    return json instanceof Refusal ? json : objectOr(json.value)
-  },
+  decode: (bytes) => toJson(type, read(swap(bytes, PROTO_KEY, STAND_IN))),
   encode: (json) => swap(write(type.fromJSON(JSON.parse(writeJson(json)))), STAND_IN, PROTO_KEY),
 })
+
+/** Notes a field that the SDK's decoder passes over, at any depth. */
+class WatchedReader extends BinaryReader {
+  skipped: number | undefined
+  #lastTag = 0
+
+  // The decoder reads a tag as a number, just before it skips.
+  constructor(bytes: Buffer) {
+    super(bytes)
+    const read = this.uint32.bind(this)
+    this.uint32 = () => {
+      this.#lastTag = read()
+      return this.#lastTag
+    }
+  }
+
+  override skip(wireType: WireType, fieldNo?: number): Uint8Array {
+    this.skipped ??= this.#lastTag >>> 3
+    return super.skip(wireType, fieldNo)
+  }
+}
+
+/** A request is encoded anew, which would lose its unknown fields, so they are refused. */
+function requestCodec<T>(type: JsonType<T>, method: Method<T, unknown>): Codec {
+  return {
+    ...codec(type, method.requestDeserialize, method.requestSerialize),
+    decode(bytes) {
+      const reader = new WatchedReader(swap(bytes, PROTO_KEY, STAND_IN))
+      // The SDK's decoders take a reader in place of bytes.
+      const message = method.requestDeserialize(reader as unknown as Buffer)
+      if (reader.skipped !== undefined)
+        return malformed(
+          'params',
+          `The message has field number ${reader.skipped}, which A2A 1.0 does not define there.`,
+        )
+      return toJson(type, message)
+    },
+  }
+}
 
 const codecs = <Request, Reply>(
   method: Method<Request, Reply>,
   request: JsonType<Request>,
   reply: JsonType<Reply>,
 ) => ({
-  request: codec(request, method.requestDeserialize, method.requestSerialize),
+  request: requestCodec(request, method),
   reply: codec(reply, method.responseDeserialize, method.responseSerialize),
 })
 

@@ -1,14 +1,16 @@
 import type { OutgoingHttpHeaders } from 'node:http'
-import { readJson, writeJson } from '../../../core/json.js'
+import { objectOr, readJson, writeJson } from '../../../core/json.js'
 import { Refusal, upstreamFailed } from '../../../core/refusal.js'
 import { decodeUtf8 } from '../../../core/text.js'
 import type { EventSink } from '../../http/binding.js'
 import type { HttpReply } from '../../http/channel.js'
+import { isJsonType } from '../../http/hygiene.js'
 import type { Outline } from '../../http/outline.js'
 import { relayedHeaders, unusableStatus } from '../../http/replies.js'
 import { openEventStream, readEvents, type SseEvent } from '../../http/sse.js'
 import type { Wire } from '../../http/wire.js'
 import type { Answer, Reply } from './binding.js'
+import type { Dialect } from './dialect.js'
 
 export interface HttpAnswer extends Answer {
   readonly status: number
@@ -17,17 +19,28 @@ export interface HttpAnswer extends Answer {
   /** As the agent wrote it. */
   readonly text?: string
   readonly event?: SseEvent
+  /** The agent's, where it is one for JSON. */
+  readonly contentType?: string
 }
 
 const RELAYED = ['a2a-extensions', 'x-a2a-extensions', 'a2a-version', 'retry-after']
+
+/** The names under which a stream carries nothing but A2A. */
+const A2A_EVENTS = [undefined, 'message', 'error']
 
 const textOf = ({ edited, text, body }: HttpAnswer) => (edited || text === undefined ? writeJson(body) : text)
 
 /** What JSON-RPC and REST share: JSON replies, and streams as server-sent events. */
 export abstract class HttpBinding {
+  #sink: EventSink<SseEvent> | undefined
+
   constructor(protected readonly wire: Wire) {}
 
+  abstract readonly dialect: Dialect
+  /** For a result whose type the agent has not given. */
   protected abstract readonly contentType: string
+  /** The name of an event that holds an error. */
+  protected abstract readonly errorEvent: string | undefined
   protected abstract errorBody(refusal: Refusal): unknown
   /** Undefined when `body` is neither a result nor an error of this binding. */
   protected abstract classify(body: unknown, status: number, event?: string): Answer | undefined
@@ -37,19 +50,22 @@ export abstract class HttpBinding {
   }
 
   refuse(refusal: Refusal, _decisionId: string, headers: OutgoingHttpHeaders): void {
-    headers['content-type'] = this.contentType
+    // The only type under which Go's client reads an error.
+    headers['content-type'] = 'application/json'
     this.wire.send(this.errorStatus(refusal), headers, writeJson(this.errorBody(refusal)))
   }
 
   reply(answer: HttpAnswer, headers: OutgoingHttpHeaders): void {
-    headers['content-type'] = this.contentType
+    headers['content-type'] = answer.contentType ?? (answer.failed ? 'application/json' : this.contentType)
     this.wire.send(answer.status, headers, textOf(answer))
   }
 
   openStream(headers: OutgoingHttpHeaders): EventSink<HttpAnswer> {
-    const farewell = (refusal: Refusal) => ({ event: 'error', data: writeJson(this.errorBody(refusal)) })
+    const farewell = (refusal: Refusal) => ({ event: this.errorEvent, data: writeJson(this.errorBody(refusal)) })
     const sink = openEventStream(this.wire, headers, farewell)
-    return { ...sink, write: (answer) => sink.write({ ...answer.event, data: textOf(answer) }) }
+    this.#sink = sink
+    const nameOf = ({ failed, event }: HttpAnswer) => (failed ? this.errorEvent : event?.event)
+    return { ...sink, write: (answer) => sink.write({ ...answer.event, event: nameOf(answer), data: textOf(answer) }) }
   }
 
   readOutline({ text, status }: Outline): Answer | undefined {
@@ -66,14 +82,29 @@ export abstract class HttpBinding {
       return { headers, content: { events, close: () => body.destroy() } }
     }
     const content = unusableStatus(status) ?? this.#parse(decodeUtf8(body), status)
-    return content instanceof Refusal ? content : { headers, content }
+    if (content instanceof Refusal) return content
+    const contentType = String(reply.headers['content-type'])
+    return { headers, content: isJsonType(contentType) ? { ...content, contentType } : content }
   }
 
   async *#answers(events: AsyncIterable<SseEvent>): AsyncGenerator<HttpAnswer | Refusal> {
     for await (const event of events) {
-      // Some servers keep a stream alive with empty events.
-      if (event.data !== '') yield this.#parse(event.data, 200, event)
+      if (this.wire.response.writableEnded) return
+      const answer = this.#answerIn(event)
+      if (answer) yield answer
+      else if (event.retry !== undefined) await this.#sink?.write(event)
+      // The official clients parse every event as A2A, whatever its name, so a ping goes on as a comment.
+      else this.#sink?.keepAlive()
     }
+  }
+
+  /** Undefined for an event that is no A2A message, such as a ping. */
+  #answerIn(event: SseEvent): HttpAnswer | Refusal | undefined {
+    if (event.data === '') return undefined
+    const answer = this.#parse(event.data, 200, event)
+    if (A2A_EVENTS.includes(event.event)) return answer
+    if (answer instanceof Refusal) return undefined
+    return answer.failed || this.dialect.subject(objectOr(answer.result)) ? answer : undefined
   }
 
   #parse(text: string | undefined, status: number, event?: SseEvent): HttpAnswer | Refusal {

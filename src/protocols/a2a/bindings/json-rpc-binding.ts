@@ -4,7 +4,7 @@ import { malformed, Refusal } from '../../../core/refusal.js'
 import { quote } from '../../../core/text.js'
 import type { Channel, Tap } from '../../http/channel.js'
 import { readJsonBody } from '../../http/hygiene.js'
-import { type RpcId, readEnvelope, rpcId } from '../../http/json-rpc.js'
+import { otherMembers, type RpcId, readEnvelope, rpcId } from '../../http/json-rpc.js'
 import type { Wire } from '../../http/wire.js'
 import type { A2aBinding, Answer } from './binding.js'
 import type { A2aRequest } from './call.js'
@@ -34,19 +34,25 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
   readonly dialect
   readonly label
   protected readonly contentType = 'application/json'
+  protected readonly errorEvent
   readonly #version
   #id: RpcId | null = null
+  /** By the method's name in either version. */
   #operation: Operation | undefined
+  #bodyRead = false
 
   constructor(wire: Wire) {
     super(wire)
     this.#version = requestedVersion(wire)
     this.dialect = this.#version === '0.3' ? V03 : V1
     this.label = `JSONRPC ${this.dialect.version}`
+    // Python's 1.x client loses the type of a 0.3 error whose event has a name.
+    this.errorEvent = this.#version === '0.3' ? undefined : 'error'
   }
 
   decode(body: Buffer): A2aRequest | Refusal {
     if (this.wire.method !== 'POST') return malformed('envelope', 'JSON-RPC calls use POST.')
+    this.#bodyRead = true
     const json = readJsonBody(this.wire, body)
     const envelope = json instanceof Refusal ? json : readEnvelope(json.value)
     if (envelope instanceof Refusal) return envelope
@@ -56,25 +62,40 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
     if (jsonrpc !== '2.0' || typeof method !== 'string' || this.#id === null) {
       return malformed('envelope', 'A call needs "jsonrpc": "2.0", a method and an id of at most 1,024 characters.')
     }
+    this.#operation = isOperation(method) ? method : LEGACY_METHODS.get(method)
+    if ((envelope.result ?? envelope.error ?? null) !== null) {
+      return malformed('envelope', 'A call cannot have a result or an error.')
+    }
     if (!this.#version) return unsupportedVersion()
     const operation = this.#version === '0.3' ? LEGACY_METHODS.get(method) : isOperation(method) ? method : undefined
     if (!operation) {
       const hint = isOperation(method) ? ' For 1.0, send the header A2A-Version: 1.0.' : ''
       return malformed('method', `A2A ${this.#version} has no method ${quote(method)}.${hint}`)
     }
-    this.#operation = operation
-    if (params === undefined || params === null) return { operation, params: {} }
-    return isObject(params) ? { operation, params } : malformed('params', 'params must be an object.')
+    const given = params ?? {}
+    if (!isObject(given)) return malformed('params', 'params must be an object.')
+    return { operation, params: given, envelope: otherMembers(envelope) }
   }
 
   override refuse(refusal: Refusal, decisionId: string, headers: OutgoingHttpHeaders): void {
-    // Under 200, a 0.3 client that asked for a stream reads nothing else.
-    const asEvent = this.#version === '0.3' && this.#operation && isStreaming(this.#operation)
-    if (asEvent && this.errorStatus(refusal) === 200) this.openStream(headers).fail(refusal, decisionId)
+    if (this.#expectsEvents(this.errorStatus(refusal))) this.openStream(headers).fail(refusal, decisionId)
     else super.refuse(refusal, decisionId, headers)
   }
 
-  async forward(channel: Channel, { operation, params }: A2aRequest, tap?: Tap) {
+  override reply(answer: HttpAnswer, headers: OutgoingHttpHeaders): void {
+    if (answer.taskNotFound && this.#expectsEvents(answer.status)) {
+      const sink = this.openStream(headers)
+      void sink.write(answer)
+      sink.end()
+    } else super.reply(answer, headers)
+  }
+
+  /** Under 200, Go's client and the 0.3 clients read nothing else once they have asked for a stream. */
+  #expectsEvents(status: number): boolean {
+    return status === 200 && this.#operation !== undefined && isStreaming(this.#operation)
+  }
+
+  async forward(channel: Channel, { operation, params, envelope }: A2aRequest, tap?: Tap) {
     const { origin, pathname, search } = channel.url
     const headers = {
       'content-type': 'application/json',
@@ -82,7 +103,7 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
       'a2a-version': this.dialect.version,
     }
     const method = this.#version === '0.3' ? LEGACY_NAMES[operation] : operation
-    const body = writeJson({ jsonrpc: '2.0', id: this.#id, method, params })
+    const body = writeJson({ jsonrpc: '2.0', id: this.#id, method, params, ...envelope })
     return this.readReply(await channel.http(origin, { method: 'POST', path: pathname + search, headers, body }, tap))
   }
 
@@ -92,7 +113,9 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
 
   protected classify(body: unknown): Answer | undefined {
     if (!isObject(body)) return undefined
-    if (!isObject(body.error)) return 'result' in body ? { failed: false, result: body.result } : undefined
+    // Python's 0.3 server leaves out a result that is null.
+    const isEmpty = this.#operation === 'DeleteTaskPushNotificationConfig' && body.jsonrpc === '2.0' && !body.error
+    if (!isObject(body.error)) return 'result' in body || isEmpty ? { failed: false, result: body.result } : undefined
     // A result beside an error would pass unchecked.
     if (body.result !== undefined && body.result !== null) return undefined
     return { failed: true, taskNotFound: body.error.code === TASK_NOT_FOUND, result: body.error }
@@ -103,8 +126,9 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
     return { jsonrpc: '2.0', id: this.#id, error }
   }
 
-  protected override errorStatus(refusal: Refusal): number {
-    // The Python client recognises TaskNotFound only under 200.
-    return refusal.reason === 'task_not_found' ? 200 : refusal.http
+  /** Most clients read an error's code only under 200. A fault in the HTTP request itself keeps its status. */
+  protected override errorStatus({ reason, fields, http }: Refusal): number {
+    const isProtocolError = http === 400 && (this.#bodyRead || fields.malformation !== 'envelope')
+    return reason === 'task_not_found' || isProtocolError ? 200 : http
   }
 }

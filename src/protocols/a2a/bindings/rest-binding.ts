@@ -8,10 +8,11 @@ import type { A2aBinding, Answer } from './binding.js'
 import type { A2aRequest } from './call.js'
 import { V03_PROTO } from './dialect-0.3-proto.js'
 import { V1 } from './dialect-1.0.js'
-import { a2aCode, errorInfo, grpcStatus } from './errors.js'
+import { a2aCode, errorInfo, grpcStatus, protocolError } from './errors.js'
 import { type HttpAnswer, HttpBinding } from './http-binding.js'
-import { isStreaming } from './operations.js'
+import { isStreaming, type Operation } from './operations.js'
 import { fillPath, fitsInPath, REST_ROUTES } from './rest-routes.js'
+import { protoName } from './spellings.js'
 import { requestedVersion, unsupportedVersion } from './version.js'
 
 export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
@@ -19,6 +20,7 @@ export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
   readonly dialect
   readonly label
   protected readonly contentType
+  protected readonly errorEvent = 'error'
   readonly #version
 
   /** `path` is below the agent's own. */
@@ -45,16 +47,20 @@ export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
     )
     if (!route) return malformed('method', `A2A ${version} has no ${this.wire.method} at this path.`)
 
-    const params = this.wire.method === 'POST' ? this.#readBody(body) : this.#readQuery(body)
+    const { operation } = route
+    const isPost = this.wire.method === 'POST'
+    const params = isPost ? this.#readBody(body) : this.#readQuery(body, operation)
     if (params instanceof Refusal) return params
+    const queryRead = isPost ? [] : Object.keys(params)
     const [, , ...written] = route.pattern.exec(this.path) ?? []
     for (const [at, field] of route.fields.entries()) {
       const id = decodeSegment(written[at] ?? '')
       if (!fitsInPath(id)) return malformed('params', 'An id in the path cannot hold / \\ : ; or %.')
-      if (params[field] && params[field] !== id) return malformed('params', `${field} differs from the path's.`)
-      params[field] = id
+      const name = protoName(field) in params ? protoName(field) : field
+      if (params[name] && params[name] !== id) return malformed('params', `${name} differs from the path's.`)
+      params[name] = id
     }
-    return { operation: route.operation, params }
+    return { operation, params, queryRead }
   }
 
   #readBody(body: Buffer): JsonObject | Refusal {
@@ -63,11 +69,13 @@ export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
     return isObject(json.value) ? json.value : malformed('params', 'The body must be an object.')
   }
 
-  #readQuery(body: Buffer): JsonObject | Refusal {
+  /** Takes the operation's own fields. What becomes of other parameters is the upstream's setting. */
+  #readQuery(body: Buffer, operation: Operation): JsonObject | Refusal {
     if (body.length > 0) return malformed('envelope', `A ${this.wire.method} has no body.`)
-    const query = new URLSearchParams(this.wire.query)
+    const shape = this.dialect.shapes[operation]
+    const query = [...new URLSearchParams(this.wire.query)].filter(([name]) => shape?.knows(name))
     const seen = new Set<string>()
-    for (const name of query.keys()) {
+    for (const [name] of query) {
       if (seen.has(name)) return malformed('params', `The parameter ${quote(name)} is repeated.`)
       seen.add(name)
     }
@@ -112,7 +120,9 @@ export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
   protected errorBody(refusal: Refusal) {
     const { message, http } = refusal
     const details = [errorInfo(refusal)]
-    if (this.dialect.version === '0.3') return { code: a2aCode(refusal), message, data: details }
+    if (this.dialect.version === '0.3') {
+      return { code: a2aCode(refusal), type: protocolError(refusal)?.type, message, data: details }
+    }
     return { error: { code: http, status: grpcStatus(refusal).name, message, details } }
   }
 }
