@@ -7,7 +7,7 @@ const GATEWAY_HEADER =
   /^(?:hopward-.*|host|connection|keep-alive|upgrade|te|expect|transfer-encoding|content-.*|accept|accept-encoding|a2a-version|traceparent|mcp-.*|grpc-.*|last-event-id)$/
 const CREDENTIAL_HEADER = /^(?:.*authorization|cookie|dpop|x-api-key|.*client-cert.*|ssl-client-.*|l5d-.*)$/
 
-const headerName = z
+export const headerName = z
   .string()
   .regex(/^[A-Za-z0-9-]+$/, 'a header name is made of letters, digits and dashes')
   .toLowerCase()

@@ -1,7 +1,6 @@
 import { execFile } from 'node:child_process'
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { json } from 'node:stream/consumers'
 import { promisify } from 'node:util'
 import { expect, test } from 'vitest'
 import { agentCard } from '../support/agent-card.js'
@@ -10,20 +9,10 @@ import { reservePort } from '../support/loopback.js'
 import { startMcpServer } from '../support/mcp-servers.js'
 import { everyProtocol, startSdkAgent } from '../support/sdk-agent.js'
 import { startSdkAgentV03 } from '../support/sdk-agent-v03.js'
-import { newFolder, schemaErrors, serveJson, stopLater } from './support.js'
+import { drafted, mcpRoute, newFolder, schemaErrors, serveJson, stopLater } from './support.js'
 
 const CARD = '/.well-known/agent-card.json'
 const skills = ['check-stock', 'reserve']
-
-/** Runs `init` in a new folder, and proves that the policy passes `check`. */
-async function drafted(...args) {
-  const folder = newFolder()
-  const result = await folder.run('init', ...args)
-  expect(result.code, result.output).toBe(0)
-  const checked = await folder.run('check', 'policy.yaml')
-  expect(checked.code, checked.output).toBe(0)
-  return { ...folder, ...result, policy: folder.data('policy.yaml'), upstreams: folder.data('gateway.yaml').upstreams }
-}
 
 test('the steps of the manual lead from a refusal to a first call', async () => {
   const agent = stopLater(await startSdkAgent({ name: 'Stock keeper', skills }))
@@ -95,11 +84,6 @@ test.each([
 
 test("every page of a list is read, from a server that shares an agent's origin", async () => {
   const answers = {
-    initialize: () => ({
-      protocolVersion: '2025-06-18',
-      capabilities: { tools: {}, resources: {} },
-      serverInfo: { name: 'paged', version: '1' },
-    }),
     'tools/list': ({ cursor = '0' } = {}) => ({
       tools: [{ name: `tool-${cursor}`, inputSchema: { type: 'object' } }],
       nextCursor: cursor === '99' ? undefined : `${Number(cursor) + 1}`,
@@ -108,16 +92,9 @@ test("every page of a list is read, from a server that shares an agent's origin"
   }
   const { origin } = await serveJson({
     [CARD]: agentCard({ name: 'neighbour', url: 'https://neighbour.test/a2a', skills }),
-    async '/mcp'(response, request) {
-      if (request.method !== 'POST') return response.writeHead(405).end()
-      const { id, method, params } = await json(request)
-      if (id === undefined) return response.writeHead(202).end()
-      const answer = answers[method] ? { result: answers[method](params) } : { error: { code: -32601, message: 'No' } }
-      response.writeHead(200, { 'content-type': 'application/json' })
-      response.end(JSON.stringify({ jsonrpc: '2.0', id, ...answer }))
-    },
+    '/mcp': mcpRoute(answers),
   })
-  const { tools, resources } = (await drafted(`${origin}/mcp`)).policy.mcpServers['main/paged']
+  const { tools, resources } = (await drafted(`${origin}/mcp`)).policy.mcpServers['main/plain']
   expect(Object.keys(tools)).toHaveLength(100)
   expect(resources).toEqual({ one: { uri: 'db://one' } })
 })
@@ -144,7 +121,7 @@ test('a redirect is not followed, and one failure leaves nothing written', async
   const { code, stderr } = await run('init', agent.origin, moved.origin, `${locked.origin}/mcp`)
   expect(code).toBe(2)
   expect(stderr).toContain(`answered 307: give "${other.origin}/mcp"`)
-  expect(stderr).toContain('answered 401: add a server that needs a credential by hand')
+  expect(stderr).toContain('answered 401: give a credential')
   expect(other.asked).toEqual([])
   expect(readdirSync(cwd)).toEqual([])
 })
@@ -160,6 +137,10 @@ test.each(['gateway.yaml', 'policy.yaml', 'certs'])('an existing %s is left alon
 test.each([
   [['agent.test:9001'], 'is not an http:// or https:// URL'],
   [['https://me:hunter2@agent.test'], '"https://…@agent.test" is not'],
+  [['npx', '-y', 'some-server', '--token=abc'], 'the gateway starts no programs.\nPut a bridge'],
+  [['files=uvx some-server --root=/srv'], 'docs/bridges.md shows'],
+  [['./server.py'], 'MCP server on stdio has no address'],
+  [['https://agent.test', '--tennant=retail'], 'unknown option "--tennant"'],
   [['http://agent.test'], 'plain HTTP beyond loopback'],
   [['https://agent.test', '--tenant', '../up'], 'cannot be a name'],
   [['https://agent.test', '--port', '0'], 'is not a port'],

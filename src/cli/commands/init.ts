@@ -5,6 +5,8 @@ import type { InitOptions } from '../init/init.js'
 import type { Planned } from '../init/plan.js'
 import { escaped } from '../init/yaml-text.js'
 
+const collect = (value: string, earlier: readonly string[] = []) => [...earlier, value]
+
 export function registerInit(program: Command): void {
   program
     .command('init')
@@ -15,6 +17,16 @@ export function registerInit(program: Command): void {
     .option('--caller <name>', 'the first caller, which gets a certificate', 'caller')
     .option('--port <number>', 'where the gateway will listen', '8443')
     .option('--unsafe-plaintext', 'accept plain HTTP beyond loopback')
+    .option('--bearer-env <variable>', 'send the bearer token in this environment variable', collect)
+    .option('--bearer-file <file>', 'send the bearer token in this file', collect)
+    .option('--header-env <header:variable>', 'send this header, with the value of the variable', collect)
+    .option('--header-file <header:file>', 'send this header, with the text of the file', collect)
+    .option('--cert <file>', 'present this client certificate', collect)
+    .option('--key <file>', "the client certificate's key", collect)
+    .option('--ca <file>', "trust this CA instead of the system's", collect)
+    .addHelpText('after', '\nWith several URLs, start each credential with the NAME= of the URL that it is for.')
+    // So that a command given in place of a URL, with its own options, is recognised as one.
+    .allowUnknownOption()
     .action(async (urls: string[], options: InitOptions) => {
       const { init } = await import('../init/init.js')
       console.log(printable(report(await init(urls, options), options)))
@@ -24,10 +36,16 @@ export function registerInit(program: Command): void {
 function report(parties: readonly Planned[], { dir, tenant, caller }: InitOptions): string {
   const [gateway, policy] = [join(dir, 'gateway.yaml'), join(dir, 'policy.yaml')]
   return [
-    ...parties.flatMap(({ name, found, sections, notes }) => {
+    ...parties.flatMap(({ name, found, credentials, sections, notes }) => {
       const counts = Object.entries(sections).map(([section, { length }]) => plural(length, section.slice(0, -1)))
       const kind = found.kind === 'agent' ? 'an agent' : 'an MCP server'
-      return [`${name}: ${kind} with ${counts.join(', ')}`, ...notes.map((note) => `  note: ${escaped(note)}`)]
+      return [
+        `${name}: ${kind} with ${counts.join(', ')}`,
+        ...notes.map((note) => `  note: ${escaped(note)}`),
+        ...credentials.headers.map(
+          ({ name, variable }) => `  set ${variable} for the gateway, to the secret for ${name}`,
+        ),
+      ]
     }),
     '',
     `Wrote ${gateway}, ${policy}, and development certificates for the gateway and ${tenant}/${caller}.`,

@@ -1,3 +1,4 @@
+import { relative } from 'node:path'
 import { tenantOf } from '../../core/names.js'
 import { isProtected } from '../../core/net/address.js'
 import { SERVER_SECTIONS } from '../../policy/patterns.js'
@@ -6,6 +7,7 @@ import type { Planned, PlannedEntry } from './plan.js'
 import { block, comment, described, indent, modeline, scalar } from './yaml-text.js'
 
 export interface Draft {
+  readonly dir: string
   readonly caller: string
   readonly trustDomain: string
   readonly port: number
@@ -14,7 +16,7 @@ export interface Draft {
 
 export const SCHEMA_FILES = { gateway: 'schemas/gateway.json', policy: 'schemas/policy.json' }
 
-export function draftGateway({ trustDomain, port, parties }: Draft): string {
+export function draftGateway({ dir, trustDomain, port, parties }: Draft): string {
   return [
     modeline(SCHEMA_FILES.gateway),
     `publicUrl: https://127.0.0.1:${port}`,
@@ -26,18 +28,32 @@ export function draftGateway({ trustDomain, port, parties }: Draft): string {
     ...block('trustDomains', [`${trustDomain}: { bundle: certs/${trustDomain}.pem }`]),
     '',
     '# The gateway dials these addresses and no others. Let nothing else reach them.',
-    ...block('upstreams', parties.flatMap(upstream)),
+    ...block(
+      'upstreams',
+      parties.flatMap((party) => upstream(party, dir)),
+    ),
     '',
   ].join('\n')
 }
 
-function upstream({ name, found: { addresses } }: Planned): string[] {
+function upstream({ name, found: { addresses }, credentials: { headers, files } }: Planned, dir: string): string[] {
   const lines = Object.entries(addresses).flatMap(([key, url]) =>
     // In gateway.yaml, `${NAME}` would send a variable of the environment to whoever wrote the URL.
     url === undefined ? [] : [`${key}: ${scalar(url.replaceAll('${', '$%7B'))}`],
   )
   const plaintext = Object.values(addresses).some((url) => url !== undefined && !isProtected(new URL(url)))
-  return block(scalar(name), [...lines, ...(plaintext ? ['unsafePlaintext: true'] : [])])
+  return block(scalar(name), [
+    ...lines,
+    ...block(
+      'headers',
+      headers.map(({ name, prefix, variable }) => `${scalar(name)}: ${scalar(`${prefix}\${${variable}}`)}`),
+    ),
+    ...block(
+      'tls',
+      Object.entries(files).map(([key, file]) => `${key}: ${scalar(relative(dir, file))}`),
+    ),
+    ...(plaintext ? ['unsafePlaintext: true'] : []),
+  ])
 }
 
 export function draftPolicy({ caller, trustDomain, parties }: Draft): string {

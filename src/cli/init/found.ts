@@ -1,7 +1,15 @@
+import { errorMessage } from '../../core/text.js'
+import { type Credentials, redact } from './credentials.js'
+
 /** A skill, tool or prompt, in its owner's own words. */
 export interface Offer {
   readonly name: string
   readonly description?: string | undefined
+}
+
+/** A resource or a template. */
+export interface Addressed extends Offer {
+  readonly uri: string
 }
 
 interface Common {
@@ -22,8 +30,12 @@ export interface FoundServer extends Common {
   readonly kind: 'server'
   readonly tools: readonly Offer[]
   readonly prompts: readonly Offer[]
-  readonly resources: readonly (Offer & { uri: string })[]
-  readonly templates: readonly (Offer & { uriTemplate: string })[]
+  readonly resources: readonly Addressed[]
+  readonly templates: readonly Addressed[]
 }
 
 export type Found = FoundAgent | FoundServer
+
+/** A failure in one short line. Its message may hold a whole page from the other side. */
+export const causeOf = (error: unknown, credentials: Credentials) =>
+  redact(errorMessage(error), credentials).replace(/\s+/g, ' ').slice(0, 300)

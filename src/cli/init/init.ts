@@ -2,14 +2,16 @@ import { existsSync, lstatSync, mkdirSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { quote } from '../../core/text.js'
 import { ensurePki } from '../pki/folder.js'
-import { checkName, discover, parseSource } from './discover.js'
+import { type CredentialOptions, withCredentials } from './credentials.js'
+import { discover } from './discover.js'
 import { draftGateway, draftPolicy, SCHEMA_FILES } from './drafts.js'
 import { jsonSchema } from './json-schema.js'
 import { type Planned, planParties } from './plan.js'
+import { checkName, parseSource } from './source.js'
 
 const TRUST_DOMAIN = 'corp.example'
 
-export interface InitOptions {
+export interface InitOptions extends CredentialOptions {
   readonly dir: string
   readonly tenant: string
   readonly caller: string
@@ -33,8 +35,8 @@ export async function init(urls: readonly string[], options: InitOptions): Promi
   refuseExisting(dir)
 
   const caller = `${tenant}/${options.caller}`
-  const parties = planParties(await discover(sources), tenant, options.caller)
-  const draft = { caller, trustDomain: TRUST_DOMAIN, port, parties }
+  const parties = planParties(await discover(withCredentials(sources, options)), tenant, options.caller)
+  const draft = { dir, caller, trustDomain: TRUST_DOMAIN, port, parties }
   const files = {
     'gateway.yaml': draftGateway(draft),
     'policy.yaml': draftPolicy(draft),

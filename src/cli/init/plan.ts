@@ -1,19 +1,20 @@
 // Turns what was found into names and entries that a policy accepts, and says what had to be left out.
+import { unique } from '../../core/collections.js'
 import { quote } from '../../core/text.js'
-import { covers, normaliseUri } from '../../policy/resources.js'
 import { SECTIONS } from '../../policy/schema.js'
-import type { Source } from './discover.js'
-import type { Found, FoundServer, Offer } from './found.js'
+import type { UriRange } from '../../policy/uri-range.js'
+import type { Credentials, Target } from './credentials.js'
+import type { Found, Offer } from './found.js'
+import { type PlannedResource, planResources } from './plan-resources.js'
 
 export interface PlannedEntry extends Offer {
-  readonly range?: { readonly uri: string; readonly subtree: boolean }
+  readonly range?: UriRange
 }
-
-type Resource = Offer & Required<Pick<PlannedEntry, 'range'>>
 
 export interface Planned {
   readonly name: string
   readonly found: Found
+  readonly credentials: Credentials
   /** By the key under which they stand in the policy. */
   readonly sections: Readonly<Record<string, readonly PlannedEntry[]>>
   readonly notes: readonly string[]
@@ -40,9 +41,9 @@ function namer(reserved: readonly string[] = []) {
   }
 }
 
-export function planParties(sources: readonly (Source & { found: Found })[], tenant: string, caller: string) {
+export function planParties(sources: readonly (Target & { found: Found })[], tenant: string, caller: string) {
   const nameFor = namer([caller, ...sources.flatMap(({ name }) => name ?? [])])
-  return sources.map(({ name, found }): Planned => {
+  return sources.map(({ name, found, credentials }): Planned => {
     const notes = [...found.notes]
     const schema = SECTIONS[found.kind === 'agent' ? 'agents' : 'mcpServers'].entry
     const nameable = (section: string, offers: readonly Offer[]) =>
@@ -57,37 +58,15 @@ export function planParties(sources: readonly (Source & { found: Found })[], ten
         : {
             tools: nameable('tools', found.tools),
             prompts: nameable('prompts', found.prompts),
-            resources: planResources(found, notes),
+            resources: named(planResources(found, notes)),
           }
     if (Object.values(sections).flat().length === 0) notes.push('it lists nothing that a rule could grant')
-    return { name: `${tenant}/${name ?? nameFor(found.title, found.kind)}`, found, sections, notes }
+    const fullName = `${tenant}/${name ?? nameFor(found.title, found.kind)}`
+    return { name: fullName, found, credentials, sections, notes: unique(notes) }
   })
 }
 
-/** Entries may not overlap, so exact URIs go first, and then templates from the narrowest. */
-function planResources({ resources, templates }: FoundServer, notes: string[]): PlannedEntry[] {
+function named(resources: readonly PlannedResource[]): PlannedEntry[] {
   const nameFor = namer()
-  const entries = new Map<string, Resource>()
-  const add = ({ name, description }: Offer, written: string, address: string, subtree: boolean) => {
-    const uri = normaliseUri(address)
-    const valid = SECTIONS.mcpServers.entry.safeParse({ resources: { one: { uri: address } } }).success
-    if (uri === undefined || !valid) return notes.push(`left out, as no uri or under fits it: ${quote(written)}`)
-    const range = { uri, subtree }
-    if (entries.get(uri)?.range.subtree === subtree) return undefined
-    const overlaps = (other: Resource) => covers(range, other.range.uri) || covers(other.range, uri)
-    if (subtree && [...entries.values()].some(overlaps)) {
-      return notes.push(`left out, as it overlaps another resource: ${quote(written)}`)
-    }
-    return entries.set(uri, { name: nameFor(name, 'resource'), description, range })
-  }
-  for (const resource of resources) add(resource, resource.uri, resource.uri, false)
-  // `under` would grant more than a template with a variable anywhere but in its last segment.
-  const bases = templates.map((template) => ({
-    template,
-    base: /^([^{]*\/)\{[^}]*\}$/.exec(template.uriTemplate)?.[1] ?? '',
-  }))
-  for (const { template, base } of bases.sort((a, b) => b.base.length - a.base.length)) {
-    add(template, template.uriTemplate, base, true)
-  }
-  return [...entries.values()]
+  return resources.map((resource) => ({ ...resource, name: nameFor(resource.name, 'resource') }))
 }

@@ -1,8 +1,9 @@
 import { unique } from '../../core/collections.js'
-import { isObject, type JsonObject, textOr } from '../../core/json.js'
+import type { JsonObject } from '../../core/json.js'
 import { HttpStatusError } from '../../core/net/fetch-json.js'
 import { errorMessage } from '../../core/text.js'
 import { endpointsOf } from './interfaces.js'
+import { isCard } from './upstream-card.js'
 
 export const WELL_KNOWN = ['/.well-known/agent-card.json', '/.well-known/agent.json']
 
@@ -64,7 +65,7 @@ async function lookUnder(base: string, read: Read): Promise<LocatedCard | Miss> 
     const url = new URL(base + path)
     try {
       const card = await read(url)
-      if (isObject(card) && textOr(card.name)) return { card, url }
+      if (isCard(card)) return { card, url }
       misses.push({ error: new Error(`${url} has no name, so it is not an Agent Card`), mayHideCard: false })
     } catch (error) {
       // An endpoint may answer for every path below it, with a page or an error of its own.

@@ -65,11 +65,15 @@ const KNOWN_FIELDS = new Set(
   securitySchemes securityRequirements security authentication signatures`.split(/\s+/),
 )
 
+/** One that lacks only its name is still a card. */
+export const isCard = (value: unknown): value is JsonObject =>
+  isObject(value) && (Boolean(textOr(value.name)) || (Array.isArray(value.skills) && endpointsOf(value).length > 0))
+
 /** `ownHosts` are the agent's addresses, which callers must not learn. */
 export function readUpstreamCard(written: unknown, ownHosts: readonly string[]): UpstreamCard {
+  if (!isCard(written)) throw new Error('the card has no name, so it is not an Agent Card')
   const card = fieldsOf(written)
-  const name = textOr(card.name)
-  if (!name) throw new Error('the card has no name, so it is not an Agent Card')
+  const name = textOr(card.name) ?? 'Agent'
 
   const leftOut: string[] = []
   const leave: Leave = (what) => void leftOut.push(what)
