@@ -22,6 +22,11 @@ export class Sessions {
     return !record ? 'nobody' : this.owner.owns(record) ? 'owner' : 'other'
   }
 
+  /** The key of the owner for whom the session is used so far. */
+  async userKey(id: string): Promise<string | undefined> {
+    return (await this.store.get(this.dedication(id).id))?.owner
+  }
+
   /** The claim that ties the session to this owner. */
   dedication(id: string) {
     const record = { owner: this.owner.key, createdAt: Date.now() }

@@ -86,7 +86,7 @@ function judge(call: Call, skills: readonly Skill[], earlierRules = recheckLinks
 function notOwned({ facts, target }: Call): Refusal | undefined {
   const notFound = (detail: string) => new Refusal('task_not_found', { detail })
   if (facts.foreignTask)
-    return notFound(`the ${target.kind === 'agent' ? 'task' : 'session'} is missing or someone else's`)
+    return notFound(`the ${target.kind === 'agent' ? 'task' : 'session or task'} is missing or someone else's`)
   if (!facts.sessionTaken || target.sharedSessions) return undefined
   return notFound(
     'the session is in use for another origin or set of tenants. Keep one for each, or set sharedSessions: true on the server',
@@ -235,7 +235,9 @@ function missingScope({ facts, caller, target }: Call, skills: readonly Skill[])
   if (lacking.length === 0) return undefined
   const missing = unique(lacking).join(' ')
   const refusal = { rule, scopes: unique(needed), message: `Missing scope: ${missing}.` }
-  if (caller.identity.oauth || ownCountAt(caller, target)) return new Refusal('missing_scope', refusal)
+  // Only a caller whose scopes come from its token can go and get more.
+  if (caller.identity.oauth) return new Refusal('missing_scope', { ...refusal, challenge: 'insufficient_scope' })
+  if (ownCountAt(caller, target)) return new Refusal('missing_scope', refusal)
   return new Refusal('missing_scope', { ...refusal, detail: unentitled(caller, target, missing) })
 }
 

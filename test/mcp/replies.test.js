@@ -75,3 +75,60 @@ test('a server’s own challenge does not send the caller to another issuer', as
   expect(reply).toMatchObject({ status: 502, reason: 'upstream_failed' })
   expect(reply.headers).not.toHaveProperty('www-authenticate')
 })
+
+function streamNext(before) {
+  world.stock.answerNext((response, { id }) => {
+    const list = JSON.stringify({ jsonrpc: '2.0', id, result: { tools } })
+    response.writeHead(200, { 'content-type': 'text/event-stream' }).end(`${before(list)}data: ${list}\n\n`)
+  })
+  return world.raw('retail/kiosk').post('tools/list')
+}
+
+test.each([
+  'event: ping\ndata: 2026-01-01 12:00:00\n\n',
+  'event: ping\ndata: {"at":1}\n\n',
+  "event: heartbeat\ndata: {'at': 1}\n\n",
+  'event: ping\ndata: \n\n',
+  'data: ping\n\n',
+  'retry: 1500\n\n',
+])('%j before the result is passed on, and so is the result', async (text) => {
+  const reply = await streamNext(() => text)
+  expect(reply.text.startsWith(text), reply.text).toBe(true)
+  expect(reply.message.result.tools).toEqual([tools[0]])
+})
+
+test.each([
+  ['a message', (list) => list],
+  ['a batch', (list) => `[${list}]`],
+  ['a message without its version', (list) => list.replace('"jsonrpc":"2.0",', '')],
+  ['a message with a repeated key', (list) => list.replace('{', '{"result":{},')],
+])('%s in an event of another type shows nothing hidden', async (_what, write) => {
+  const reply = await streamNext((list) => `event: ping\ndata: ${write(list)}\n\n`)
+  expect(reply.text).not.toContain('drop-tables')
+  expect(reply.message.result.tools).toEqual([tools[0]])
+})
+
+test('an empty 200 answers a notification, but not a request', async () => {
+  const raw = world.raw('retail/kiosk')
+  const body = { jsonrpc: '2.0', method: 'notifications/initialized' }
+  for (let times = 0; times < 2; times++) world.stock.answerNext((response) => response.end())
+  expect(await raw.request({ body })).toMatchObject({ status: 200, text: '', reason: undefined })
+  expect(await raw.post('tools/list')).toMatchObject({ status: 502, reason: 'upstream_failed' })
+})
+
+test('a tool’s result keeps members that are named like a list', async () => {
+  const result = { content: [], resources: [{ uri: 'shelf://7' }], tasks: ['sweep'], taskId: 7, status: 'done' }
+  world.stock.replyNext({ result })
+  expect((await world.raw('retail/kiosk').post('tools/call', { name: 'read-stock' })).message.result).toEqual(result)
+})
+
+test('a server cannot offer or choose a revision that the gateway does not know', async () => {
+  const raw = world.raw('retail/kiosk')
+  const offer = ['2031-01-01', STATELESS.revision]
+  world.stock.replyNext({ result: { supportedVersions: offer } })
+  expect((await raw.post('server/discover')).message.result.supportedVersions).toEqual([STATELESS.revision])
+  world.stock.replyNext({ error: { code: -32022, message: 'No', data: { supported: offer } } }, 400)
+  expect((await raw.post('tools/list')).message.error.data.supported).toEqual([STATELESS.revision])
+  world.stock.replyNext({ result: { protocolVersion: offer[0], capabilities: {} } })
+  expect(await raw.post('initialize')).toMatchObject({ status: 502, reason: 'upstream_failed' })
+})

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
-import { metaFor, SESSION_ERA, STATELESS_ERA } from '../support/mcp-raw.js'
-import { ERAS, STATELESS, STOCK, useMcpWorld } from '../support/mcp-world.js'
+import { handshake, metaFor, SESSION_ERA, STATELESS_ERA } from '../support/mcp-raw.js'
+import { BOOKS, ERAS, STATELESS, STOCK, useMcpWorld } from '../support/mcp-world.js'
 
 const read = { name: 'read-stock', arguments: { item: 'kettle' } }
 const write = { name: 'write-stock', arguments: { item: 'kettle', count: 0 } }
@@ -10,27 +10,20 @@ describe.each(ERAS)('requests under $revision', (setup) => {
   const stateless = setup === STATELESS
   const codeOf = async (call) => (await world.expectRefusal('bad_request', call)).message.error.code
 
-  test.each([
-    'tasks/get',
-    'tasks/list',
-    'tasks/result',
-    'tasks/cancel',
-    'tasks/update',
-    'Tools/Call',
-    'admin/reset',
-    'SendMessage',
-    'constructor',
-  ])('%s is an unknown method', async (method) => {
-    const raw = await world.ready('retail/storefront')
-    const body = raw.envelope(method, { taskId: 'task-1' })
-    const reply = await raw.request({ body, headers: raw.mirrors(method) })
-    expect(reply).toMatchObject({
-      reason: 'bad_request',
-      status: stateless ? 404 : 400,
-      message: { id: body.id, error: { code: -32601 } },
-    })
-    expect(world.stock.last(method)).toBeUndefined()
-  })
+  test.each(['tasks/delete', 'Tools/Call', 'admin/reset', 'SendMessage', 'constructor'])(
+    '%s is an unknown method',
+    async (method) => {
+      const raw = await world.ready('retail/storefront')
+      const body = raw.envelope(method, { taskId: 'task-1' })
+      const reply = await raw.request({ body, headers: raw.mirrors(method) })
+      expect(reply).toMatchObject({
+        reason: 'bad_request',
+        status: stateless ? 404 : 200,
+        message: { id: body.id, error: { code: -32601 } },
+      })
+      expect(world.stock.last(method)).toBeUndefined()
+    },
+  )
 
   test('a batch is refused, even of allowed calls', async () => {
     const raw = await world.ready('retail/kiosk')
@@ -52,13 +45,68 @@ describe.each(ERAS)('requests under $revision', (setup) => {
     )
   })
 
-  test('an unknown revision is refused with those that are known', async () => {
+  test('a refused request is an error under 200, unless its status asks for something', async () => {
+    const [kiosk, reader] = [
+      await world.ready('retail/kiosk'),
+      await world.ready('retail/batch', { scopes: ['inventory:read'] }),
+    ]
+    for (const [raw, reason, params, status, code] of [
+      [kiosk, 'not_allowed', { name: 'drop-tables' }, 200, 40403],
+      [kiosk, 'missing_scope', write, 200, 40403],
+      [reader, 'missing_scope', write, 403, 40403],
+      [kiosk, 'bad_input', { name: 'write-stock' }, 200, 40403],
+      [kiosk, 'bad_request', { ...read, arguments: [] }, 200, -32602],
+    ]) {
+      const body = raw.envelope('tools/call', params)
+      const reply = await world.expectRefusal(reason, () =>
+        raw.request({ body, headers: raw.mirrors(body.method, params) }),
+      )
+      expect(reply, reason).toMatchObject({ status, message: { id: body.id, error: { code, data: { reason } } } })
+      expect(/insufficient_scope/.test(reply.headers['www-authenticate']), reason).toBe(status === 403)
+    }
+    expect((await kiosk.post('tools/call', read, { 'mcp-method': 'ping' })).status).toBe(400)
+    expect((await kiosk.post('tools/call', read, { origin: 'https://elsewhere.test' })).status).toBe(403)
+    expect((await world.raw().post('tools/call', read)).status).toBe(401)
+    const body = { jsonrpc: '2.0', method: 'notifications/roots/list_changed' }
+    expect(await kiosk.request({ body, headers: { 'hopward-chain': 'forged' } })).toMatchObject({
+      status: 403,
+      reason: 'chain_invalid',
+    })
+  })
+
+  test('an unknown revision is refused with the server’s own, and its message is not passed on', async () => {
     const raw = await world.ready('retail/kiosk')
-    const params = stateless ? { _meta: metaFor('2031-01-01') } : {}
-    const { message } = await world.expectRefusal('bad_request', () =>
-      raw.post('tools/list', params, { 'mcp-protocol-version': '2031-01-01' }),
+    const params = { ...read, _meta: metaFor('2031-01-01') }
+    const before = world.stock.last('tools/call')
+    for (const header of ['2031-01-01', undefined]) {
+      const reply = await raw.post('tools/call', params, { 'mcp-protocol-version': header })
+      expect(reply).toMatchObject({ status: 400, reason: 'bad_request' })
+      const { code, data } = reply.message.error
+      expect([code, data.requested, data.supported[0]]).toEqual([-32022, '2031-01-01', setup.revision])
+      expect(data.supported.includes(STATELESS_ERA)).toBe(stateless)
+    }
+    expect(world.stock.last('tools/call')).toBe(before)
+    await world.expectRefusal('not_found', () =>
+      world.raw('retail/kiosk', { target: BOOKS, revision: '2031-01-01' }).post('tools/list'),
     )
-    expect(message.error).toMatchObject({ code: -32022, data: { supported: expect.arrayContaining([setup.revision]) } })
+  })
+
+  test.each([
+    ['body', '2031-01-01', undefined],
+    ['header', SESSION_ERA, '2031-01-01'],
+    ['body and header', '2031-01-01', '2031-01-01'],
+  ])('initialize with a newer revision in its %s is negotiated', async (_where, inBody, inHeader) => {
+    const raw = world.raw('retail/kiosk', { revision: SESSION_ERA })
+    const { message } = await raw.post('initialize', handshake(inBody), { 'mcp-protocol-version': inHeader })
+    expect(message.result.protocolVersion).toBe(SESSION_ERA)
+    expect(JSON.stringify(world.stock.last('initialize'))).not.toContain('2031-01-01')
+  })
+
+  test('members that the gateway does not know reach the server as they came', async () => {
+    const raw = await world.ready('retail/kiosk')
+    const body = { ...raw.envelope('tools/call', { ...read, dryRun: true }), trace: { hop: 1 } }
+    await raw.request({ body, headers: raw.mirrors('tools/call', read) })
+    expect(world.stock.last('tools/call').body).toEqual(body)
   })
 
   test('a name or an input that is given twice is refused', async () => {
@@ -69,6 +117,7 @@ describe.each(ERAS)('requests under $revision', (setup) => {
       ['"name":"write-stock"', '"name":"write-stock","name":"drop-tables"'],
       ['"name":"write-stock"', '"name":"drop-tables","name":"write-stock"'],
       ['"name":"write-stock"', '"name":"write-stock","Name":"drop-tables"'],
+      ['"jsonrpc"', '"__proto__":{"method":"ping"},"jsonrpc"'],
       ['"count":0', '"count":5000,"count":0'],
       ['"count":0', '"count":0,"Count":5000'],
     ]) {
@@ -186,6 +235,13 @@ describe.each(ERAS)('requests under $revision', (setup) => {
       )
     })
 
+    test('a filter that the gateway cannot judge is refused by name', async () => {
+      const { message } = await world.expectRefusal('bad_request', () =>
+        world.raw('retail/kiosk').post('subscriptions/listen', { notifications: { everyChange: true } }),
+      )
+      expect(message.error.message).toContain('everyChange')
+    })
+
     test('a subscription ends when its caller is denied', async () => {
       const raw = world.raw('retail/kiosk')
       const body = raw.envelope('subscriptions/listen', {
@@ -205,6 +261,12 @@ describe.each(ERAS)('requests under $revision', (setup) => {
       await world.expectRefusal('missing_scope', () => mcp.call('write-stock', write.arguments))
     })
   } else {
+    test('a client of a newer revision is left free to fall back to initialize', async () => {
+      const raw = world.raw('retail/kiosk', { revision: '2031-01-01' })
+      const reply = await raw.post('server/discover', { _meta: metaFor('2031-01-01') })
+      expect(reply).toMatchObject({ status: 400, message: { error: { code: -32600 } } })
+    })
+
     test('a 2.x client falls back to a session when the server is older', async () => {
       const mcp = await world.mcp('retail/kiosk', { client: '2.x' })
       expect(world.stock.last('server/discover').headers['mcp-protocol-version']).toBe(STATELESS_ERA)

@@ -47,10 +47,10 @@ describe.each(SETUPS.map((setup) => [setup.name, setup]))('%s', (_name, setup) =
       await expect.poll(() => world.stock.ran).toEqual(['slow-count', 'cancelled'])
     })
 
-    test('is not offered tasks', async () => {
+    test('is offered the server’s tasks', async () => {
       const capabilities = (await world.mcp('retail/storefront')).client.getServerCapabilities()
       expect(capabilities).toHaveProperty('tools')
-      expect(JSON.stringify(capabilities)).not.toContain('tasks')
+      expect(JSON.stringify(capabilities)).toContain('tasks')
     })
   })
 

@@ -94,6 +94,14 @@ test('the official client pings, sets a level, unsubscribes and ends its session
   expect((await raw.post('tools/list')).status).toBe(404)
 })
 
+test('an empty 200 answers a response', async () => {
+  const raw = await world.ready('retail/kiosk')
+  const body = { jsonrpc: '2.0', id: 0, result: { action: 'decline' }, trace: 1 }
+  world.stock.answerNext((response) => response.end())
+  expect(await raw.request({ body })).toMatchObject({ status: 200, text: '', reason: undefined })
+  expect(world.stock.requests.at(-1).body).toEqual(body)
+})
+
 test('a list that a resumed stream replays is filtered', async () => {
   const raw = await world.ready('retail/kiosk')
   const { events, message } = await raw.post('tools/list')

@@ -36,7 +36,7 @@ export function rawMcp(caller, path, revision, session) {
       params: stateless ? { _meta: metaFor(revision), ...params } : params,
     }),
     mirrors: (method, params = {}) =>
-      stateless ? { 'mcp-method': method, 'mcp-name': params.name ?? params.uri } : {},
+      stateless ? { 'mcp-method': method, 'mcp-name': params.name ?? params.uri ?? params.taskId } : {},
     /** The reply, with its SSE `events` and its last JSON-RPC `message`. */
     async request({ headers, body, method }) {
       const text = typeof body === 'object' ? JSON.stringify(body) : body
@@ -68,6 +68,7 @@ function withMessages(reply) {
   const type = reply.headers['content-type'] ?? ''
   const events = []
   if (type.startsWith('text/event-stream')) createParser({ onEvent: (event) => events.push(event) }).feed(reply.text)
-  const last = type.startsWith('application/json') ? reply.text : events.at(-1)?.data
+  const isMessage = ({ event = 'message', data }) => event === 'message' && data.startsWith('{')
+  const last = type.startsWith('application/json') ? reply.text : events.findLast(isMessage)?.data
   return Object.assign(reply, { events, message: last ? JSON.parse(last) : undefined })
 }

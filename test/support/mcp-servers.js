@@ -78,6 +78,8 @@ function withSessions(newServer, Transport, replies, state) {
     },
     updated: (uri) =>
       Promise.all([...sessions.values()].map(({ server }) => server.server.sendResourceUpdated({ uri }))),
+    /** Sends a message on a session's own stream, or on that of one of its requests. */
+    push: (id, message, options) => sessions.get(id).transport.send({ jsonrpc: '2.0', ...message }, options),
   }
 }
 
@@ -90,11 +92,15 @@ const KINDS = {
   },
 }
 
-/** An official server that records its `requests`. `answerNext` takes the next POST away from the SDK. */
+/**
+ * An official server that records its `requests`. `answerNext` takes the next POST away from the SDK.
+ * `server` is a kind, or a function that makes a 1.x server for each session.
+ */
 export async function startMcpServer({ server: kind, replies }) {
   const state = { requests: [], ran: [] }
   const scripts = []
-  const { serve, updated } = KINDS[kind](replies, state)
+  const { serve, updated, push } =
+    KINDS[kind]?.(replies, state) ?? withSessions(kind, StreamableHTTPServerTransport, replies, state)
   const { origin, stop } = await listen(
     createServer(async (request, response) => {
       const record = { method: request.method, url: request.url, headers: request.headers, closed: false }
@@ -103,14 +109,23 @@ export async function startMcpServer({ server: kind, replies }) {
       record.text = await readText(request)
       record.body = record.text ? JSON.parse(record.text) : undefined
       const script = record.body && scripts.shift()
-      await (script ? script(response, record.body) : serve(request, response, record.body))
+      const passOn = (body) => serve(request, response, body)
+      await (script ? script(response, record.body, passOn) : passOn(record.body))
     }),
   )
   return Object.assign(state, {
     upstream: { url: `${origin}/mcp` },
     updated,
+    push,
     last: (method) => state.requests.findLast(({ body }) => body?.method === method),
     answerNext: (script) => scripts.push(script),
+    /** Answers the next POST with this result or error, as JSON. */
+    replyNext: (reply, status = 200) =>
+      scripts.push((response, { id }) =>
+        response
+          .writeHead(status, { 'content-type': 'application/json' })
+          .end(JSON.stringify({ jsonrpc: '2.0', id, ...reply })),
+      ),
     stop,
   })
 }

@@ -52,13 +52,19 @@ function addMcp(policy) {
   }
 }
 
-/** The company with two MCP servers of this setup. `mcp` and `raw` take the options of `caller`, and `target`. */
+/**
+ * The company with two MCP servers of this setup, which may bring its own `start` and an edit of the `policy`.
+ * `mcp` and `raw` take the options of `caller`, and `target`.
+ */
 export function useMcpWorld(setup, editConfig) {
   const world = useWorld({
-    policy: addMcp,
+    policy(policy) {
+      addMcp(policy)
+      setup.policy?.(policy)
+    },
     async config(config) {
       for (const name of [STOCK, BOOKS]) {
-        world.agents[name] = await startMcpServer(setup)
+        world.agents[name] = await (setup.start ?? startMcpServer)(setup)
         config.upstreams[name] = { ...world.agents[name].upstream }
       }
       config.upstreams[BOOKS].headers = { authorization: 'Bearer for-the-books' }

@@ -1,10 +1,12 @@
-import { arrayOr, type JsonObject, objectOr } from '../../core/json.js'
+import { arrayOr, type JsonObject, objectOr, textOr } from '../../core/json.js'
 import { malformed, Refusal } from '../../core/refusal.js'
 import { quote } from '../../core/text.js'
 import type { Intent } from '../../policy/facts.js'
 import { MAX_URI_BYTES } from '../../policy/resources.js'
 import { rpcId } from '../http/json-rpc.js'
-import { METHODS, type Method, TASKS_EXTENSION } from './methods.js'
+import { FILTERS, METHODS, type Method } from './methods.js'
+import { CAPABILITIES_KEY } from './revisions.js'
+import { relatedTask, TASKS_EXTENSION } from './task-ids.js'
 
 /** Something that a call needs a grant for. */
 export interface Item {
@@ -20,13 +22,23 @@ export interface McpCall {
   /** The message to forward; none for GET and DELETE. */
   readonly message?: JsonObject
   readonly arguments?: unknown
+  /** The tasks that it acts on or listens to. */
+  readonly tasks?: readonly string[]
+  /** The task that it says it is part of. */
+  readonly relatedTask?: string | undefined
+  /** The client would take a task for an answer. */
+  readonly takesTask?: boolean
+  /** The revision of a message that is not forwarded, since the gateway does not know it. */
+  readonly unknownRevision?: unknown
 }
 
 /** Other calls may be answered as a stream too, but those end by themselves. */
 export const isOpenEnded = ({ operation }: McpCall) =>
   operation === 'session/stream' || operation === 'subscriptions/listen'
 
-/** Reads one client message, leaving in it only what was understood. */
+export const isRequest = ({ message }: McpCall) => message?.method !== undefined && 'id' in message
+
+/** Reads one client message. Members that no decision rests on stay as they came. */
 export function readMessage(envelope: JsonObject): McpCall | Refusal {
   const { jsonrpc, method, result, error } = envelope
   const id = rpcId(envelope)
@@ -35,7 +47,7 @@ export function readMessage(envelope: JsonObject): McpCall | Refusal {
     return malformed('envelope', 'A message has "jsonrpc": "2.0", and either a method or a result or error.')
   }
   if (typeof method !== 'string') {
-    return { operation: 'response', intent: 'preview', items: [], message: { jsonrpc, id, result, error } }
+    return { operation: 'response', intent: 'preview', items: [], message: envelope }
   }
 
   const known = METHODS.get(method)
@@ -43,21 +55,35 @@ export function readMessage(envelope: JsonObject): McpCall | Refusal {
   if (method.startsWith('notifications/') ? 'id' in envelope : id === undefined) {
     return malformed('envelope', 'A request has an id of at most 1,024 characters, and a notification has none.')
   }
-  const params = envelope.params ?? undefined
-  const refusal = params === undefined ? undefined : known.shape.conform(params, 'params')
-  const items = refusal ?? itemsOf(known, objectOr(params))
+  if (envelope.params === null) delete envelope.params
+  const refusal = envelope.params === undefined ? undefined : known.shape.conform(envelope.params, 'params')
+  const params = objectOr(envelope.params)
+  const items = refusal ?? itemsOf(known, params)
   if (items instanceof Refusal) return items
+  const tasks = tasksOf(known, params)
+  if (tasks instanceof Refusal) return tasks
+  // A notification may belong to a task that runs at the client, and reaches no task of the server's.
+  const related = id === undefined ? undefined : textOr(relatedTask(params))
 
-  // A server told of this extension could answer with a task that the client can never fetch.
-  const capabilities = objectOr(objectOr(params)._meta)['io.modelcontextprotocol/clientCapabilities']
-  delete objectOr(objectOr(capabilities).extensions)[TASKS_EXTENSION]
+  const { extensions } = objectOr(objectOr(params._meta)[CAPABILITIES_KEY])
+  const listens = known.names === 'subscriptions'
+  const intent = listens && items.length === 0 ? (tasks.length > 0 ? 'observe' : 'preview') : known.intent
   return {
     operation: method,
-    intent: known.names && items.length === 0 ? 'preview' : known.intent,
+    intent,
     items,
-    message: { jsonrpc, id, method, params },
-    arguments: objectOr(params).arguments,
+    message: envelope,
+    arguments: params.arguments,
+    tasks,
+    relatedTask: related,
+    takesTask: intent === 'work' && !listens && ('task' in params || TASKS_EXTENSION in objectOr(extensions)),
   }
+}
+
+function tasksOf({ names }: Method, { taskId, notifications }: JsonObject): string[] | Refusal {
+  if (names === 'subscriptions') return arrayOr(objectOr(notifications).taskIds).map(String)
+  if (names !== 'task') return []
+  return typeof taskId === 'string' ? [taskId] : malformed('params', 'params.taskId is required.')
 }
 
 function itemsOf({ names }: Method, params: JsonObject): Item[] | Refusal {
@@ -66,6 +92,7 @@ function itemsOf({ names }: Method, params: JsonObject): Item[] | Refusal {
 
   switch (names) {
     case undefined:
+    case 'task':
       return []
     case 'tool':
     case 'prompt':
@@ -83,10 +110,13 @@ function itemsOf({ names }: Method, params: JsonObject): Item[] | Refusal {
         'ref must name a prompt or a resource',
       )
     }
-    case 'subscriptions':
-      return arrayOr(objectOr(params.notifications).resourceSubscriptions).map((uri) => ({
-        kind: 'resource',
-        name: String(uri),
-      }))
+    case 'subscriptions': {
+      const filters = objectOr(params.notifications)
+      const unknown = Object.keys(filters).find((name) => filters[name] && !Object.hasOwn(FILTERS, name))
+      if (unknown !== undefined) {
+        return malformed('params', `The gateway cannot judge ${quote(unknown)} in params.notifications.`)
+      }
+      return arrayOr(filters.resourceSubscriptions).map((uri) => ({ kind: 'resource', name: String(uri) }))
+    }
   }
 }

@@ -1,7 +1,10 @@
 import { arrayOr, isObject, type JsonObject, objectOr } from '../../core/json.js'
 import type { Skill } from '../../policy/model.js'
 import { findResource, findTemplate, PROMPT, toolId } from '../../policy/resources.js'
-import { REVISIONS, TASKS_EXTENSION } from './methods.js'
+import { narrowOffer } from './revisions.js'
+import { isToolResult } from './task-ids.js'
+
+export type Verdict = 'same' | 'edited' | 'withheld'
 
 type Usable = ReadonlyMap<string, Skill>
 
@@ -16,26 +19,20 @@ const LISTS: Record<string, (usable: Usable, entry: JsonObject) => unknown> = {
  * Cuts a server's message down to what the caller may use. It goes by the message's own shape and not by the
  * request, since a resumed stream replays the results of other requests.
  */
-export function filterMessage(message: JsonObject, usable: () => Usable): 'same' | 'edited' | 'withheld' {
+export function filterMessage(message: JsonObject, usable: () => Usable): Verdict {
   if (message.method === 'notifications/resources/updated') {
     return findResource(usable().values(), String(objectOr(message.params).uri)) ? 'same' : 'withheld'
   }
   const { result } = message
-  if (!isObject(result)) return 'same'
+  const offers = narrowOffer(message)
+  if (!isObject(result)) return offers ? 'edited' : 'same'
 
-  const lists = Object.entries(LISTS).filter(([field]) => field in result)
+  const lists = Object.entries(LISTS).filter(([field]) => field in result && !isToolResult(result))
   for (const [field, isUsable] of lists) {
     const allowed = usable()
     result[field] = arrayOr(result[field]).filter((entry) => isObject(entry) && isUsable(allowed, entry))
   }
   // What one caller may see must not be served to another from a shared cache.
   if ('cacheScope' in result) result.cacheScope = 'private'
-  if (isObject(result.capabilities)) {
-    delete result.capabilities.tasks
-    delete objectOr(result.capabilities.extensions)[TASKS_EXTENSION]
-    if (result.supportedVersions) result.supportedVersions = arrayOr(result.supportedVersions).filter(isKnownRevision)
-  }
-  return lists.length > 0 || 'cacheScope' in result || 'capabilities' in result ? 'edited' : 'same'
+  return offers || lists.length > 0 || 'cacheScope' in result ? 'edited' : 'same'
 }
-
-const isKnownRevision = (revision: unknown) => REVISIONS.includes(String(revision))

@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http'
-import { writeJson } from '../../core/json.js'
+import { type JsonObject, objectOr, writeJson } from '../../core/json.js'
 import { malformed, Refusal } from '../../core/refusal.js'
 import type { Binding, EventSink } from '../http/binding.js'
 import type { Channel, Headers, HttpReply } from '../http/channel.js'
@@ -9,19 +9,31 @@ import { isId } from '../http/shape.js'
 import { openEventStream, type SseEvent } from '../http/sse.js'
 import type { Wire } from '../http/wire.js'
 import { type McpCall, readMessage } from './call.js'
-import { REVISIONS, STATELESS_REVISION } from './methods.js'
 import { checkMirrors, writeMirrors } from './mirror-headers.js'
+import { type Refused, refusalStatus } from './refusal-status.js'
+import {
+  DISCOVERY,
+  isKnownRevision,
+  LAST_SESSION_REVISION,
+  REVISION_KEY,
+  STATELESS_REVISION,
+  UNSUPPORTED_REVISION,
+  UnknownRevision,
+} from './revisions.js'
 
 const HEADER_MISMATCH = -32020
-const UNSUPPORTED_REVISION = -32022
+const INVALID_PARAMS = -32602
 
 /** MCP's Streamable HTTP, in the session era and the stateless one. */
 export class McpBinding implements Binding {
   readonly label: string
   readonly stateless: boolean
   readonly session: string | undefined
-  readonly #revision: string | undefined
+  /** What the call names and the caller does not own, if anything. */
+  missing: Refused['missing'] = 'session'
+  #revision: string | undefined
   #id: RpcId | null = null
+  #isRequest = false
 
   /** `resource` is this server's canonical URI, which tokens may name as their audience. */
   constructor(
@@ -31,15 +43,12 @@ export class McpBinding implements Binding {
     this.#revision = wire.header('mcp-protocol-version')
     this.stateless = this.#revision === STATELESS_REVISION
     this.session = wire.header('mcp-session-id')
-    this.label = this.#revision && REVISIONS.includes(this.#revision) ? `MCP ${this.#revision}` : 'MCP'
+    this.label = isKnownRevision(this.#revision) ? `MCP ${this.#revision}` : 'MCP'
   }
 
   decode(body: Buffer): McpCall | Refusal {
     const call = this.wire.method === 'POST' ? this.#readPost(body) : this.#readOther(body)
     if (call instanceof Refusal) return call
-    if (this.#revision !== undefined && !REVISIONS.includes(this.#revision)) {
-      return malformed('version', 'The gateway does not know this MCP revision.')
-    }
     if (this.session !== undefined && !isId(this.session)) return malformed('envelope', 'Mcp-Session-Id is not an id.')
     // Outside a session, nothing says that the server's question was put to this caller.
     if (call.operation === 'response' && !this.session) return malformed('envelope', 'A response needs a session.')
@@ -51,7 +60,29 @@ export class McpBinding implements Binding {
     const envelope = json instanceof Refusal ? json : readEnvelope(json.value)
     if (envelope instanceof Refusal) return envelope
     this.#id = rpcId(envelope) ?? null
-    return checkMirrors(this.wire, envelope) ?? readMessage(envelope)
+    this.#isRequest = this.#id !== null && 'method' in envelope
+    const mismatch = checkMirrors(this.wire, envelope)
+    if (mismatch) return mismatch
+    const params = objectOr(envelope.params)
+    if (envelope.method === 'initialize') this.#negotiate(params)
+    return this.#ofUnknownRevision(objectOr(params._meta)[REVISION_KEY]) ?? readMessage(envelope)
+  }
+
+  /** The server is offered the newest revision that the gateway knows, and answers with that or one of its own. */
+  #negotiate(params: JsonObject): void {
+    const asked = params.protocolVersion
+    const offered = isKnownRevision(asked) ? asked : LAST_SESSION_REVISION
+    if (typeof asked === 'string') params.protocolVersion = offered
+    if (this.#revision !== undefined && !isKnownRevision(this.#revision)) this.#revision = offered
+    const meta = objectOr(params._meta)
+    if (!isKnownRevision(meta[REVISION_KEY])) delete meta[REVISION_KEY]
+  }
+
+  /** Only the server can say which revisions it has, so it is asked that instead. */
+  #ofUnknownRevision(inBody?: unknown): McpCall | undefined {
+    const revision = this.#revision ?? inBody ?? undefined
+    if (revision === undefined || isKnownRevision(revision)) return undefined
+    return { operation: DISCOVERY.method, intent: 'preview', items: [], message: DISCOVERY, unknownRevision: revision }
   }
 
   #readOther(body: Buffer): McpCall | Refusal {
@@ -59,12 +90,17 @@ export class McpBinding implements Binding {
     if (!operation || !this.session) {
       return new Refusal('bad_request', { http: 405, message: 'Use POST, or GET and DELETE within a session.' })
     }
-    return body.length > 0
-      ? malformed('envelope', 'Only a POST has a body.')
-      : { operation, intent: this.wire.method === 'DELETE' ? 'close' : 'preview', items: [] }
+    if (body.length > 0) return malformed('envelope', 'Only a POST has a body.')
+    return (
+      this.#ofUnknownRevision() ?? { operation, intent: this.wire.method === 'DELETE' ? 'close' : 'preview', items: [] }
+    )
   }
 
-  forward(channel: Channel, { message }: McpCall, resumeFrom: string | undefined): Promise<HttpReply | Refusal> {
+  forward(
+    channel: Channel,
+    message: JsonObject | undefined,
+    resumeFrom: string | undefined,
+  ): Promise<HttpReply | Refusal> {
     const { origin, pathname, search } = channel.url
     const headers: Headers = { accept: 'application/json, text/event-stream' }
     if (resumeFrom !== undefined) headers['last-event-id'] = resumeFrom
@@ -72,9 +108,15 @@ export class McpBinding implements Binding {
     if (this.session) headers['mcp-session-id'] = this.session
     if (message) {
       headers['content-type'] = 'application/json'
-      writeMirrors(this.wire, message, this.stateless, headers)
+      if (message !== DISCOVERY) writeMirrors(this.wire, message, this.stateless, headers)
+      else Object.assign(headers, { 'mcp-protocol-version': STATELESS_REVISION, 'mcp-method': message.method })
     }
-    const request = { method: this.wire.method, path: pathname + search, headers, body: message && writeJson(message) }
+    const request = {
+      method: message ? 'POST' : this.wire.method,
+      path: pathname + search,
+      headers,
+      body: message && writeJson(message),
+    }
     return channel.http(origin, request)
   }
 
@@ -85,8 +127,9 @@ export class McpBinding implements Binding {
   }
 
   refuse(refusal: Refusal, _decisionId: string, headers: OutgoingHttpHeaders): void {
-    // In the session era, 404 would tell the client that its session is gone.
-    const status = refusal.fields.malformation === 'method' && this.stateless ? 404 : refusal.http
+    const { stateless, missing } = this
+    const status = refusalStatus(refusal, { isRequest: this.#isRequest, stateless, missing })
+    if (status === 200) delete headers['www-authenticate']
     headers['content-type'] = 'application/json'
     if (status === 405) headers.allow = 'POST'
     this.wire.send(status, headers, this.#errorText(refusal))
@@ -94,11 +137,15 @@ export class McpBinding implements Binding {
 
   #errorText(refusal: Refusal): string {
     const { reason, fields } = refusal
-    const message = reason === 'task_not_found' ? 'Session not found.' : refusal.message
-    let error: object = { code: rpcCode(refusal), message, data: { reason, scopes: fields.scopes } }
-    if (fields.malformation === 'mirror') error = { ...error, code: HEADER_MISMATCH }
-    if (fields.malformation === 'version') {
-      error = { code: UNSUPPORTED_REVISION, message, data: { supported: REVISIONS, requested: this.#revision } }
+    const error = { code: rpcCode(refusal), message: refusal.message, data: { reason, scopes: fields.scopes } }
+    if (fields.malformation === 'mirror') error.code = HEADER_MISMATCH
+    if (reason === 'task_not_found') {
+      Object.assign(error, this.missing === 'task' ? { code: INVALID_PARAMS } : { message: 'Session not found.' })
+    }
+    // This code tells a client not to fall back to `initialize`, so it needs revisions to go with it.
+    if (refusal instanceof UnknownRevision && refusal.supported.length > 0) {
+      error.code = UNSUPPORTED_REVISION
+      Object.assign(error.data, { supported: refusal.supported, requested: refusal.requested })
     }
     return writeJson({ jsonrpc: '2.0', id: this.#id, error })
   }

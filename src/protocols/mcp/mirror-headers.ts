@@ -2,6 +2,7 @@ import { type JsonObject, objectOr } from '../../core/json.js'
 import { malformed, type Refusal } from '../../core/refusal.js'
 import type { Headers } from '../http/channel.js'
 import type { Wire } from '../http/wire.js'
+import { REVISION_KEY } from './revisions.js'
 
 const ENCODED = /^=\?base64\?(.*)\?=$/
 const PLAIN = /^[!-~](?:[ -~]*[!-~])?$/
@@ -9,6 +10,9 @@ const NAME_FIELDS = new Map<unknown, string>([
   ['tools/call', 'name'],
   ['prompts/get', 'name'],
   ['resources/read', 'uri'],
+  ['tasks/get', 'taskId'],
+  ['tasks/update', 'taskId'],
+  ['tasks/cancel', 'taskId'],
 ])
 
 function decode(value: string | undefined): string | undefined {
@@ -26,7 +30,7 @@ function mirroredName({ method, params }: JsonObject): unknown {
 
 /** Decisions rest on the body, but something behind the gateway may route on these headers. */
 export function checkMirrors(wire: Wire, message: JsonObject): Refusal | undefined {
-  const revision = objectOr(objectOr(message.params)._meta)['io.modelcontextprotocol/protocolVersion']
+  const revision = objectOr(objectOr(message.params)._meta)[REVISION_KEY]
   const pairs: [string, string | undefined, unknown][] = [
     ['Mcp-Method', wire.header('mcp-method'), message.method],
     ['Mcp-Name', decode(wire.header('mcp-name')), mirroredName(message)],

@@ -1,6 +1,8 @@
 import { Sessions } from '../../chain/sessions.js'
-import { malformed, Refusal, upstreamFailed } from '../../core/refusal.js'
-import type { AuthorizationRequest } from '../../policy/facts.js'
+import { Tasks } from '../../chain/tasks.js'
+import { type JsonObject, objectOr } from '../../core/json.js'
+import { Refusal, upstreamFailed } from '../../core/refusal.js'
+import type { AuthorizationRequest, Intent } from '../../policy/facts.js'
 import { pickInputs } from '../../policy/inputs.js'
 import { skillsNeeded } from '../../policy/lookup.js'
 import type { Party } from '../../policy/model.js'
@@ -11,7 +13,9 @@ import type { Wire } from '../http/wire.js'
 import type { Call, Protocol, Scope } from '../protocol.js'
 import { type Item, isOpenEnded, type McpCall } from './call.js'
 import { McpBinding } from './mcp-binding.js'
-import { eventBinding, relayReply } from './relay.js'
+import { relayReply } from './relay.js'
+import { refuseRevision } from './revisions.js'
+import { openCursor, openEventId } from './sealed.js'
 
 /** `resource` is the server's canonical URI. */
 export function mcpProtocol(wire: Wire, resource: URL): Protocol {
@@ -23,7 +27,7 @@ export function mcpProtocol(wire: Wire, resource: URL): Protocol {
       const call = binding.decode(body)
       if (call instanceof Refusal) return call
       const gather = (scope: Scope) => gatherFacts(scope, wire, binding, call)
-      return { operation: call.operation, targetKind: 'server', gather }
+      return { operation: call.operation, targetKind: 'server', task: call.tasks?.[0], gather }
     },
   }
 }
@@ -33,7 +37,8 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
   const { session } = binding
   const sessions = new Sessions(store, target.name, owner)
   // Without a ticket, an agent's handshakes and lists are for nobody in particular.
-  const showsOrigin = !target.sharedSessions && (ticket !== undefined || call.items.length > 0)
+  const showsOrigin =
+    !target.sharedSessions && (ticket !== undefined || call.items.length > 0 || call.operation.startsWith('tasks/'))
   const [isOpener, use] = session
     ? await Promise.all([sessions.isOpener(session), showsOrigin && sessions.useOf(session)])
     : [true]
@@ -42,29 +47,42 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
     const skill = item && idOf(item, server)
     return { skill, inputs: item && pickInputs(skillsNeeded(server, skill), call.arguments) }
   }
-  const requestFor = (item: Item | undefined): AuthorizationRequest => ({ intent: call.intent, ...read(item, target) })
-  const [first, ...further] = call.items
-  const resumeFrom = resumption(scope, wire, session)
+  const [first] = call.items
+  const { task, requests: ofTasks } = await gatherTasks(scope, call)
+  const ofItems = call.items.map((item): AuthorizationRequest => ({ intent: call.intent, ...read(item, target) }))
+  const [request = { intent: call.intent }, ...further] = [...ofItems, ...ofTasks.named]
+  const isTaskMissing = [...ofTasks.named, ...ofTasks.related].some(({ foreignTask }) => foreignTask)
+  binding.missing = isTaskMissing && isOpener && use !== 'other' ? 'task' : 'session'
+
+  const lastEventId = wire.method === 'GET' ? wire.header('last-event-id') : undefined
+  const resumption = session && lastEventId !== undefined ? openEventId(scope, session, lastEventId) : undefined
+  const resumed = resumption instanceof Refusal ? undefined : resumption
+  const message = onwardMessage(scope, call)
   return {
     requests: [
-      { ...requestFor(first), foreignTask: !isOpener || undefined, sessionTaken: use === 'other' },
-      ...further.map(requestFor),
+      { ...request, foreignTask: !isOpener || request.foreignTask, sessionTaken: use === 'other' },
+      ...further,
+      ...ofTasks.related,
     ],
-    reread: (server) => read(first, server),
+    reread: (server) => (first ? read(first, server) : { skill: request.skill }),
+    task,
+    followsTask: call.operation !== 'tasks/get' && call.operation !== 'tasks/cancel',
     writes: session && use === 'nobody' ? { claim: sessions.dedication(session) } : undefined,
     opensStream: isOpenEnded(call),
-    needsStore: call.operation === 'initialize',
-    objection: () => (resumeFrom instanceof Refusal ? resumeFrom : undefined),
-    forward: (channel) => binding.forward(channel, call, typeof resumeFrom === 'string' ? resumeFrom : undefined),
+    needsStore: call.operation === 'initialize' || call.operation === 'tasks/list' || call.takesTask === true,
+    objection: () => [resumption, message].find((part) => part instanceof Refusal),
+    forward: async (channel) => (message instanceof Refusal ? message : binding.forward(channel, message, resumed?.id)),
     async relay(reply, exchange) {
       const { body } = reply
       if (!Buffer.isBuffer(body)) wire.onGone(() => body.destroy())
+      if (call.unknownRevision !== undefined)
+        return refuseRevision(call.unknownRevision, reply, wire.limits.maxReplyBytes)
       const given = reply.headers['mcp-session-id']
       if (given !== undefined && given !== session) {
         if (!isId(given)) return upstreamFailed('the reply has no usable session id')
         if (!(await sessions.claim(given, showsOrigin))) return upstreamFailed("the reply names someone else's session")
       }
-      return relayReply({ scope, wire, binding, call }, reply, exchange)
+      return relayReply({ scope, wire, binding, call, resumed }, reply, exchange)
     },
   }
 }
@@ -75,10 +93,31 @@ function idOf({ kind, name }: Item, server: Party): string {
   return kind === 'resource' ? resourceId(server, name) : (findTemplate(server.skills.values(), name)?.id ?? UNLISTED)
 }
 
-/** The server's own id for the event that the caller resumes from. */
-function resumption({ keys, target }: Scope, wire: Wire, session: string | undefined) {
-  const sealed = wire.header('last-event-id')
-  if (sealed === undefined || session === undefined || wire.method !== 'GET') return undefined
-  const id = keys.current.open<string>(eventBinding(target.name, session), sealed)
-  return id ?? malformed('envelope', 'Last-Event-ID is not from this session.')
+/** Each task that a call names is judged against the tool that made it. */
+async function gatherTasks({ store, target, owner, ticket }: Scope, call: McpCall) {
+  const tasks = new Tasks(store, target.name, owner)
+  const gather = async (id: string, intent: Intent) => {
+    const task = await tasks.find(id)
+    const windsUp = intent === 'observe' || intent === 'cancel'
+    const request: AuthorizationRequest = {
+      intent,
+      skill: task?.record.skill,
+      foreignTask: !task || undefined,
+      unrelatedTask: (windsUp && task && ticket && !(await tasks.isRelated(task, ticket))) || undefined,
+    }
+    return { task, request }
+  }
+  const intent = call.intent === 'work' ? 'observe' : call.intent
+  const named = await Promise.all((call.tasks ?? []).map((id) => gather(id, intent)))
+  // The official server queues its answer to such a request with that task, for the task's owner to receive.
+  const related = call.relatedTask === undefined ? [] : [(await gather(call.relatedTask, 'observe')).request]
+  return { task: named[0]?.task, requests: { named: named.map(({ request }) => request), related } }
+}
+
+/** The message with the server's own cursor in it. */
+function onwardMessage(scope: Scope, { operation, message }: McpCall): JsonObject | undefined | Refusal {
+  const params = objectOr(message?.params)
+  if (operation !== 'tasks/list' || typeof params.cursor !== 'string') return message
+  const cursor = openCursor(scope, params.cursor)
+  return cursor instanceof Refusal ? cursor : { ...message, params: { ...params, cursor } }
 }

@@ -1,4 +1,5 @@
-import { isObject, readJson, writeJson } from '../../core/json.js'
+import { taskRecord } from '../../chain/tool-tasks.js'
+import { isObject, type JsonObject, readJson, writeJson } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { decodeUtf8 } from '../../core/text.js'
 import type { HttpReply } from '../http/channel.js'
@@ -6,63 +7,105 @@ import { relayedHeaders, unusableStatus } from '../http/replies.js'
 import { readEvents, type SseEvent } from '../http/sse.js'
 import type { Wire } from '../http/wire.js'
 import type { Exchange, Scope } from '../protocol.js'
-import { isOpenEnded, type McpCall } from './call.js'
+import { isOpenEnded, isRequest, type McpCall } from './call.js'
 import { filterMessage } from './filter.js'
 import type { McpBinding } from './mcp-binding.js'
+import { checkSettled } from './revisions.js'
+import { type StreamPurpose, sealEventId } from './sealed.js'
+import { TaskGuard } from './task-guard.js'
 
-/** Event ids are sealed to their session, so that nobody can resume another's stream by guessing one. */
-export const eventBinding = (server: string, session: string) => `event/1 ${server} ${session}`
+export interface JudgedCall {
+  readonly scope: Scope
+  readonly wire: Wire
+  readonly binding: McpBinding
+  readonly call: McpCall
+  /** Of the stream that the call resumes. */
+  readonly resumed: StreamPurpose | undefined
+}
 
-export function relayReply(
-  { scope, wire, binding, call }: { scope: Scope; wire: Wire; binding: McpBinding; call: McpCall },
-  { status, headers: replyHeaders, body }: HttpReply,
-  exchange: Exchange,
-): Refusal | undefined {
-  const server = scope.target.name
-  const headers = exchange.headers(relayedHeaders(replyHeaders, ['mcp-session-id', 'retry-after', 'allow']))
+const RELAYED = ['mcp-session-id', 'mcp-protocol-version', 'retry-after', 'allow']
 
-  const usable = () => {
-    const decision = exchange.decide({ intent: 'preview' })
-    return new Map(decision instanceof Refusal ? [] : decision.skills.map((skill) => [skill.id, skill]))
-  }
-  /** The text to pass on, which is empty for a message that is withheld. */
-  const clear = (text: string | undefined): string | Refusal => {
-    const json = readJson(text ?? '')
-    if (text === undefined || json instanceof Refusal || !isObject(json.value) || json.value.jsonrpc !== '2.0') {
-      return upstreamFailed(`the server's answer (HTTP ${status}) is not one JSON-RPC message`)
-    }
-    const verdict = filterMessage(json.value, usable)
-    return verdict === 'same' ? text : verdict === 'edited' ? writeJson(json.value) : ''
-  }
+/** Text that is not one JSON-RPC message, but in which a more lenient client could find one. */
+const resemblesMessage = (text: string) => text.includes('{') && /jsonrpc|result|params|\\u/iu.test(text)
+
+function readServerMessage(text: string): JsonObject | undefined {
+  const json = readJson(text)
+  return json instanceof Refusal || !isObject(json.value) || json.value.jsonrpc !== '2.0' ? undefined : json.value
+}
+
+export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange: Exchange) {
+  const { scope, wire, binding, call } = judged
+  const { status, body } = reply
+  const headers = exchange.headers(relayedHeaders(reply.headers, RELAYED))
+  const { purpose, clear } = clearing(judged, exchange)
+  const unreadable = () => upstreamFailed(`the server's answer (HTTP ${status}) is not one JSON-RPC message`)
 
   if (Buffer.isBuffer(body)) {
     const unusable = unusableStatus(status)
     if (unusable) return unusable
-    const text = clear(decodeUtf8(body))
-    if (typeof text === 'string')
-      return void wire.send(status, { ...headers, 'content-type': 'application/json' }, text)
-    // Here the status alone is the answer: accepted, session ended, session unknown, no stream offered.
-    const statusSuffices =
-      status === 404 ? binding.session : status < 500 && (status !== 200 || wire.method === 'DELETE')
-    return statusSuffices ? void wire.send(status, headers) : text
+    const given = decodeUtf8(body) ?? ''
+    const message = readServerMessage(given)
+    if (!message) {
+      // Here the status alone is the answer: accepted, session ended, session unknown, no stream offered.
+      const needsBody = status === 200 && (isRequest(call) || wire.method === 'GET')
+      const statusSuffices = status === 404 ? binding.session : status < 500 && !needsBody
+      return statusSuffices ? void wire.send(status, headers) : unreadable()
+    }
+    const text = await clear(message, given)
+    if (text instanceof Refusal) return text
+    return void wire.send(status, { ...headers, 'content-type': 'application/json' }, text)
   }
 
+  const clearEvent = ({ event = 'message', data }: SseEvent) => {
+    const message = readServerMessage(data)
+    if (message) return clear(message, data)
+    if (!resemblesMessage(data)) return data
+    // Clients wait only for events of the ordinary type, so losing one of another must not end the stream.
+    return event === 'message' ? unreadable() : ''
+  }
   const session = binding.session ?? headers['mcp-session-id']
-  const vet = (event: SseEvent) => {
-    // An event without data only gives the client an id to resume from.
-    const data = event.data === '' ? '' : clear(event.data)
+  const silent = new WeakSet<SseEvent>()
+  const vet = async (event: SseEvent) => {
+    const data = await clearEvent(event)
     if (data instanceof Refusal) return data
+    event.id = event.id && typeof session === 'string' ? sealEventId(scope, session, event.id, purpose) : undefined
+    // Of an event whose data is withheld, the client still needs the id to resume from.
+    if (data === '' && !event.id && event.retry === undefined && (event.data !== '' || !event.event)) silent.add(event)
     event.data = data
-    const resumable = event.id && typeof session === 'string'
-    event.id = resumable ? scope.keys.current.seal(eventBinding(server, session), event.id, Date.now()) : undefined
     return undefined
   }
   const sink = binding.openStream(headers)
   exchange.stream({
     source: { events: readEvents(body, wire.limits.maxReplyBytes), close: () => body.destroy() },
-    sink: { ...sink, write: (event) => (event.data || event.id ? sink.write(event) : undefined) },
+    sink: { ...sink, write: (event) => (silent.has(event) ? undefined : sink.write(event)) },
     vet,
     onStop: isOpenEnded(call) ? 'at once' : 'let it finish',
   })
   return undefined
+}
+
+/** `clear` gives the text to pass on for one of the server's messages, which is empty if it is withheld. */
+function clearing({ scope, binding, call, resumed }: JudgedCall, exchange: Exchange) {
+  const makesWork = call.intent === 'work' && !isOpenEnded(call)
+  const newTask = resumed?.newTask ?? (makesWork ? taskRecord(scope.owner, exchange.ticket) : undefined)
+  const isAboutTasks = call.takesTask || call.operation.startsWith('tasks/')
+  const purpose: StreamPurpose = resumed ?? (isAboutTasks ? { owner: scope.owner.key, newTask } : {})
+  const isSessionStream = call.operation === 'session/stream'
+  const expectsTask = purpose.newTask !== undefined
+  const tasks = new TaskGuard({ scope, exchange, session: binding.session, newTask, expectsTask, isSessionStream })
+
+  const usable = () => {
+    const decision = exchange.decide({ intent: 'preview' })
+    return new Map(decision instanceof Refusal ? [] : decision.skills.map((skill) => [skill.id, skill]))
+  }
+  const clear = async (message: JsonObject, text: string): Promise<string | Refusal> => {
+    const ofTasks = checkSettled(message) ?? (await tasks.vet(message))
+    if (ofTasks instanceof Refusal) return ofTasks
+    if (ofTasks === 'withheld' && 'result' in message && !isSessionStream) {
+      return upstreamFailed('the reply names a task that the caller may not read')
+    }
+    const verdicts = [ofTasks, filterMessage(message, usable)]
+    return verdicts.includes('withheld') ? '' : verdicts.includes('edited') ? writeJson(message) : text
+  }
+  return { purpose, clear }
 }

@@ -1,0 +1,34 @@
+// Where messages name the server's tasks, in 2025-11-25 and in the tasks extension.
+import { type JsonObject, objectOr } from '../../core/json.js'
+
+export const TASKS_EXTENSION = 'io.modelcontextprotocol/tasks'
+export const RELATED_TASK = 'io.modelcontextprotocol/related-task'
+
+const STATUS_NOTIFICATIONS: unknown[] = ['notifications/tasks/status', 'notifications/tasks']
+
+/** The task that a message's params or result belong to. */
+export const relatedTask = (body: unknown) => objectOr(objectOr(objectOr(body)._meta)[RELATED_TASK]).taskId
+
+/** A tool's result may have members of any name beside its content. */
+export const isToolResult = ({ content }: JsonObject) => Array.isArray(content)
+
+/** The task that a server's result announces. */
+export function createdTask({ result }: JsonObject): unknown {
+  const { resultType, taskId, task } = objectOr(result)
+  if (resultType === 'task') return taskId
+  return objectOr(task).status === undefined ? undefined : objectOr(task).taskId
+}
+
+/** The tasks that a server's message tells of. */
+export function toldTasks(message: JsonObject): unknown[] {
+  const { method, params } = message
+  const result = objectOr(message.result)
+  const ids = [
+    createdTask(message),
+    relatedTask(params),
+    relatedTask(result),
+    STATUS_NOTIFICATIONS.includes(method) ? objectOr(params).taskId : undefined,
+    'status' in result && !isToolResult(result) ? result.taskId : undefined,
+  ]
+  return [...new Set(ids)].filter((id) => id !== undefined && id !== null)
+}
