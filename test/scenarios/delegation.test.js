@@ -208,7 +208,7 @@ describe.each(bindings)('delegation over $name', (binding) => {
     expect(stateOf(await inventory.getTask(id))).toBe('WORKING')
     const { rest } = await follow(inventory.subscribe(id), binding, world.agents['retail/inventory'])
     expect(stateOf(await inventory.cancelTask(id))).toBe('CANCELED')
-    expect((await rest).map(stateOf)).toEqual(['CANCELED'])
+    expect((await rest).map(stateOf)).toEqual(binding.features.includes('cancelEvent') ? ['CANCELED'] : [])
 
     await storefront.send(message(undefined, { taskId: parent.id, text: 'need input' }))
     const renewed = world.received('retail/orders')

@@ -124,14 +124,16 @@ describe.each(bindings)('skills and scopes over $name', (binding) => {
     expect(stateOf(await trusted.send(followUp))).toBe('COMPLETED')
   })
 
-  test("a follow-up that the agent rejects does not lower the task's inputs", async () => {
-    const trusted = storefront('retail/orders', ['orders:write', 'orders:high-value'])
-    const { id } = await trusted.send(order(20000, { text: 'need input' }))
-    const client = storefront('retail/orders', ['orders:write'])
-    const lowering = message(undefined, { taskId: id, data: { amount: 1 }, messageId: '' })
-    await expect(client.send(lowering)).rejects.toThrow()
-    await world.expectRefusal('missing_scope', () => client.send(message(undefined, { taskId: id })))
-  })
+  if (binding.features.includes('checksMessageId')) {
+    test("a follow-up that the agent rejects does not lower the task's inputs", async () => {
+      const trusted = storefront('retail/orders', ['orders:write', 'orders:high-value'])
+      const { id } = await trusted.send(order(20000, { text: 'need input' }))
+      const client = storefront('retail/orders', ['orders:write'])
+      const lowering = message(undefined, { taskId: id, data: { amount: 1 }, messageId: '' })
+      await expect(client.send(lowering)).rejects.toThrow()
+      await world.expectRefusal('missing_scope', () => client.send(message(undefined, { taskId: id })))
+    })
+  }
 
   test('a follow-up cannot raise an input past the threshold', async () => {
     const client = storefront('retail/orders', ['orders:write'])

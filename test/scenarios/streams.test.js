@@ -51,7 +51,7 @@ describe.each(bindings)('streams over $name', (binding) => {
     test("the agent's error before a first event reaches the caller", async () => {
       const client = inventory('retail/storefront')
       const { id } = await client.send(message('check-stock'))
-      await expect(collect(client.subscribe(id))).rejects.toMatchObject({ kind: 'UnsupportedOperationError' })
+      await expect(collect(client.subscribe(id))).rejects.toMatchObject({ kind: binding.subscribeError })
     })
   }
 

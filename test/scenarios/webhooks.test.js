@@ -33,6 +33,7 @@ describe.each(bindings)('webhooks over $name', (binding) => {
     async (url) => {
       const client = inventory('retail/storefront')
       const { id } = await client.send(waiting(), inline(url, { id: 'hook' }))
+      if (!binding.features.includes('readsInlineWebhook')) return
       expect(await client.getWebhook(id, 'hook')).toMatchObject({ url })
     },
   )

@@ -11,9 +11,12 @@ import { jsonRpcV03, restV03 } from './v03.js'
  *   listTasks          the operation exists
  *   referenceTaskIds   a message can refer to other tasks
  *   inlineWebhookTask  a webhook inside a send has a task id of its own
- *   subscribeError     the SDK's server refuses a subscription to a finished task
+ *   subscribeError     the SDK's server refuses a subscription to a finished task, with the binding's `subscribeError`
  *   subscribeSnapshot  the SDK's server starts a subscription with the task as it is
- *   listWebhooks       the SDK's server lists and deletes webhooks
+ *   listWebhooks       the SDK's server both lists and deletes webhooks
+ *   cancelEvent        the SDK's server tells subscribers of a cancel
+ *   checksMessageId    the SDK's server refuses an empty message id
+ *   readsInlineWebhook a webhook that came inside a send can be read back
  *   errorKinds         the SDK's client tells A2A's errors apart
  *   agentErrorKinds    it does so for the errors that its server writes
  *

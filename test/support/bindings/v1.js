@@ -26,6 +26,7 @@ function createClient(transport, { caller, url, discover }, endpoint) {
 const binding = (name, protocol, fields) => ({
   name,
   features: [...USUAL_FEATURES, 'listTasks', 'referenceTaskIds', 'inlineWebhookTask', 'subscribeError'],
+  subscribeError: 'UnsupportedOperationError',
   startAgent: (options) => startSdkAgent({ protocols: [protocol], ...options }),
   ...fields,
 })
