@@ -80,6 +80,11 @@ test.each([
   expect(new Set(types)).toEqual(new Set(['mutualTLS', 'oauth2']))
 })
 
+test('the extended card over 0.3 HTTP+JSON is ProtoJSON for a client that names the version', async () => {
+  const card = await get('retail/both', 'v1/card', { 'a2a-version': '0.3' })
+  expect(scopeLists(card, 'security', ({ schemes }) => schemes)).toContainEqual({ list: ['inventory:read'] })
+})
+
 test("a 1.0-only agent's card has no 0.3 field, whatever version is named", async () => {
   const card = await wellKnown('retail/new', noVersion)
   expect(card).toEqual(await wellKnown('retail/new'))

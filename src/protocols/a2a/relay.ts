@@ -27,7 +27,8 @@ export async function forwardCall(
   const { allow, ticket, decisionId, traceId, parentTask } = exchange
   const { intent, skill, inputs } = allow.facts
   if (intent === 'card') {
-    const signed = await publishCard(scope, allow, binding.dialect.form)
+    const namesVersion = Boolean(judged.wire.header('a2a-version'))
+    const signed = await publishCard(scope, allow, binding.dialect.form, namesVersion)
     return signed instanceof Refusal ? signed : { headers: {}, content: binding.answer(signed.card) }
   }
 
