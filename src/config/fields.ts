@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { z } from 'zod'
-import { list, text } from '../core/files/fields.js'
+import { text } from '../core/files/fields.js'
 import { parseSpiffeId, TRUST_DOMAIN } from '../core/spiffe-id.js'
 
 // A value from the environment is text, so numbers and flags are accepted in that form too.
@@ -20,13 +20,6 @@ export const url = text.refine((written) => {
 export const origin = url
   .refine((written) => !/^\w+:\/\/[^/?]*(?:\/.|\?)/.test(written), 'expected an origin, with no path')
   .transform((written) => new URL(written).origin)
-
-/** Absent is not the same as empty, which names none. */
-export const advertisedScopes = list(
-  z.string().regex(/^[!#-+\--[\]-~]+$/, 'a scope has no spaces, commas or quotes; write several as [a, b]'),
-)
-  .optional()
-  .describe("The scopes that this server's OAuth clients are told to ask for. Default: from the policy.")
 
 export const trustDomain = z.string().regex(TRUST_DOMAIN, 'a trust domain is a lower-case name, without spiffe://')
 

@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { closed, digests, duration, list, orEmpty, positiveDuration, section, text } from '../core/files/fields.js'
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
-import { advertisedScopes, flag, inputPath, origin, outputPath, trustDomain, whole } from './fields.js'
+import { flag, inputPath, origin, outputPath, trustDomain, whole } from './fields.js'
 import { issuerSchema, meshSchema, workloadApiSchema } from './identity-schema.js'
 import { storeSchema } from './store-schema.js'
 import { upstreamSchema } from './upstream-schema.js'
@@ -32,7 +32,6 @@ const limitsSchema = closed({
 /** The format of gateway.yaml, whose paths are relative to `folder`. */
 export function configSchema(folder: string) {
   const path = inputPath(folder)
-  const upstream = closed({ ...upstreamSchema(path).shape, scopes: advertisedScopes })
   return closed({
     publicUrl: origin.describe('The address at which callers reach the gateway.'),
     listen: orEmpty(closed({ host, port: port.default(8443), unsafePlaintext: flag })),
@@ -53,7 +52,7 @@ export function configSchema(folder: string) {
       z.string().regex(SIMPLE_NAME, 'expected letters, digits, dots, dashes and underscores'),
       issuerSchema(folder),
     ),
-    upstreams: section(z.string().regex(AGENT_NAME, 'expected tenant/name, as in the policy'), upstream),
+    upstreams: section(z.string().regex(AGENT_NAME, 'expected tenant/name, as in the policy'), upstreamSchema(path)),
     policies: path.prefault('policies'),
     shadowPolicies: path.optional().describe('Judged beside the live policy. It only ever writes to the audit log.'),
     dataDir: outputPath(folder).prefault('data'),

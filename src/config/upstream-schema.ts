@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { closed, list, positiveDuration, section, text } from '../core/files/fields.js'
+import { closed, list, positiveDuration, scope, section, text } from '../core/files/fields.js'
 import { SIMPLE_NAME } from '../core/names.js'
 import { flag, type inputPath, origin, spiffeId, url } from './fields.js'
 
@@ -46,6 +46,8 @@ export const upstreamSchema = (path: ReturnType<typeof inputPath>) =>
       text.refine((name) => name.toLowerCase() !== 'access_token', 'credentials never go upstream'),
     ).describe('Query parameters that callers may pass on. Others are refused.'),
     issuers: list(text).describe("The issuers that this server's OAuth clients are sent to, best first."),
+    // Absent is not the same as empty, which names none.
+    scopes: list(scope).optional().describe('The scopes that they are told to ask for. Default: from the policy.'),
     tls: closed({
       spiffeId: spiffeId.optional().describe('The ID that the agent must prove.'),
       ca: path.optional(),

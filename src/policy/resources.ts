@@ -21,9 +21,6 @@ export function findTemplate(skills: Iterable<Entry>, template: string): Entry |
   return findResource(subtrees, `${template.slice(0, cut)}${operator}x`)
 }
 
-export { covers, MAX_URI_BYTES }
-export const normaliseUri = (uri: string) => (URL.canParse(uri) ? new URL(uri).href : undefined)
-
 export const PROMPT = 'prompt:'
 export const RESOURCE = 'resource:'
 

@@ -1,6 +1,16 @@
 import { z } from 'zod'
 import { deadline } from '../core/files/date.js'
-import { closed, digests, list, nonEmptyList, orEmpty, positiveDuration, section, text } from '../core/files/fields.js'
+import {
+  closed,
+  digests,
+  list,
+  nonEmptyList,
+  orEmpty,
+  positiveDuration,
+  scope,
+  section,
+  text,
+} from '../core/files/fields.js'
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
 import { REASONS, type Reason } from '../core/refusal.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
@@ -14,8 +24,6 @@ export const tenantName = z.string().regex(SIMPLE_NAME, `a tenant's name is made
 const agentName = z.string().regex(AGENT_NAME, `expected tenant/name, each made of ${NAME_RULE}`)
 const skillId = z.string().regex(/^(?! )[^*\p{Cc}]{1,200}(?<! )$/u, 'a name has 1 to 200 characters and no *')
 const inputName = z.string().regex(/^\D.*$/, "an input's name cannot start with a digit")
-// RFC 6749 scope-token, less the comma, which here always means a list without its brackets.
-const scope = z.string().regex(/^[!#-+\--[\]-~]+$/, 'a scope has no spaces, commas or quotes; write several as [a, b]')
 const count = z.int().min(1, 'must be at least 1')
 const webhook = text.refine(
   (url) => parseWebhook(url) !== undefined && !/[?*]/.test(url),

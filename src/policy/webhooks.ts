@@ -1,4 +1,4 @@
-import { MAX_URI_BYTES } from './resources.js'
+import { MAX_URI_BYTES } from './uri-range.js'
 
 // The agent parses the URL again, so only spellings that all parsers read alike are accepted.
 const PLAIN_URL =

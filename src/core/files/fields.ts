@@ -60,3 +60,8 @@ export const digests = nonEmptyList(
       'expected sha256:HEX from `hopward secret`, or a [list] of those; never the secret itself',
     ),
 ).describe('One hash or, during a rotation, several.')
+
+// RFC 6749 scope-token, less the comma, which here always means a list without its brackets.
+export const scope = z
+  .string()
+  .regex(/^[!#-+\--[\]-~]+$/, 'a scope has no spaces, commas or quotes; write several as [a, b]')
