@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
+import { issue } from '../../dist/cli/pki/authority.js'
 import { hopward } from '../support/cli.js'
 import { message } from '../support/messages.js'
 import { toYaml, useWorld } from '../support/world.js'
@@ -53,9 +53,9 @@ test.each([
     /notes\.pem/,
   ],
   [
-    'a bundle without a root',
+    'a bundle without a CA',
     ({ trustDomains }) => {
-      const { cert } = createAuthority({ name: 'team', parent: world.authority })
+      const { cert } = issue(world.authority, { spiffeId: 'spiffe://corp.test/team' })
       trustDomains['corp.test'].bundle = world.write('team.pem', cert)
     },
     /team\.pem/,

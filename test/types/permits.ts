@@ -40,6 +40,7 @@ export const surface: Record<keyof Upstream, true> = {
   name: true,
   config: true,
   url: true,
+  restUrl: true,
   card: true,
   inheritCard: true,
   send: true,

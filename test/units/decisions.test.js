@@ -119,7 +119,7 @@ test.each([
   ['polling, which has no inputs or requirements', { skill: 'pay', intent: 'observe' }, 'ok'],
   ['scopes from the policy', pay(5, true), 'ok'],
   ['scopes from a token', pay(5, true, user('own')), 'ok'],
-  ['a token without the scope', pay(5, true, user()), 'missing_scope: Missing scope: own.'],
+  ['a token without the scope', pay(5, true, user()), 'missing_scope insufficient_scope: Missing scope: own.'],
   ['scopes of a token that is not in the identity', pay(500, false, { scopes: ['big'] }), 'missing_scope'],
   ['two unmet requirements', pay(500, true), 'missing_scope require.big: Missing scope: big rush.'],
   ['a met and an unmet requirement', pay(500, true, user('own', 'big')), 'missing_scope require.rush'],
