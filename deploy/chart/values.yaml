@@ -62,9 +62,11 @@ networkPolicy:
   callers: [] # Peers that may call. Default: any.
   monitors: [] # Peers that may read metrics. Default: none.
   egress: [] # If set, the gateway reaches only these and DNS.
-  # Also opens Istio ambient's tunnel to those peers, and admits its probes.
-  # auto: if config.mesh.header is xfcc, or podLabels has istio.io/dataplane-mode: ambient.
+  # Also opens Istio ambient's tunnel to those peers, admits its probes, and adds an AuthorizationPolicy.
+  # auto: if config.mesh.header is xfcc and the cluster has Istio, or podLabels has istio.io/dataplane-mode: ambient.
   istioAmbient: auto # Or true, or false.
+  # Under ambient, the identities of monitors that are selected by label.
+  # monitorPrincipals: [cluster.local/ns/monitoring/sa/prometheus]
 
 serviceMonitor:
   enabled: false

@@ -6,7 +6,9 @@ import { agentNetworkPolicy, chart, documented, minimal, render } from './suppor
 import { objectsOf, ofKind, useApiServer } from './support/kubernetes.js'
 import { root } from './support/run.js'
 
-const rendered = async (values) => objectsOf(await render(values))
+const rendered = async (values, flags) => objectsOf(await render(values, undefined, flags))
+const WITH_ISTIO = ['--api-versions', 'security.istio.io/v1']
+const monitorPrincipals = ['cluster.local/ns/agents/sa/peer']
 const withConfig = (keys) => ({ config: { ...minimal.config, ...keys } })
 const mesh = {
   tls: {},
@@ -41,8 +43,8 @@ describe('on a real API server, at the restricted level', () => {
     ['the optional values', everything, [...replicated, 'ingress']],
     [
       'ambient',
-      { ...everything, networkPolicy: { ...everything.networkPolicy, istioAmbient: true } },
-      [...replicated, 'ingress'],
+      { ...everything, networkPolicy: { ...everything.networkPolicy, istioAmbient: true, monitorPrincipals } },
+      [...replicated, 'ingress', 'authorizationpolicy'],
     ],
     ['a mesh and an existing claim', { ...minimal, ...mesh, persistence: { existingClaim: 'old' } }, []],
   ])('%s pass', async (_, values, kinds) => {
@@ -84,6 +86,11 @@ test.each([
   ['a route without a parent', { route: { kind: 'TLSRoute' } }, 'route.parentRefs is required'],
   ['an Ingress without a class', { route: { kind: 'Ingress' } }, 'route.className is required'],
   ['a monitor that is shut out', { serviceMonitor: { enabled: true } }, 'needs networkPolicy.monitors'],
+  [
+    'a monitor that Istio cannot match',
+    { networkPolicy: { istioAmbient: true, monitors: peers } },
+    'monitorPrincipals',
+  ],
   ['a misspelt value', { replicaCount: 2 }, 'replicaCount'],
 ])('the chart refuses %s', async (_, values, cause) => {
   await expect(render({ ...minimal, ...values })).rejects.toThrow(cause)
@@ -114,15 +121,18 @@ test('metrics are closed unless a monitor is named, and never on the public Serv
 })
 
 test.each([
-  ['an Istio mesh', mesh, {}, true],
+  ['an Istio mesh', mesh, {}, true, WITH_ISTIO],
+  ['xfcc without Istio', mesh, {}, false],
   ['the ambient label', { podLabels: { 'istio.io/dataplane-mode': 'ambient' } }, {}, true],
   ['istioAmbient on', {}, { istioAmbient: true }, true],
-  ['istioAmbient off', mesh, { istioAmbient: false }, false],
-  ['no mesh', {}, {}, false],
-])("with %s, ambient's tunnel is open to the listed peers only, or to none", async (_, values, more, open) => {
+  ['istioAmbient off', mesh, { istioAmbient: false }, false, WITH_ISTIO],
+  ['no mesh', {}, {}, false, WITH_ISTIO],
+])("with %s, ambient's tunnel is open to the listed peers only, or to none", async (_, values, more, open, flags) => {
   const egress = [{ to: peers, ports: [{ port: 443 }] }, { to: peers }]
-  const networkPolicy = { callers: peers, monitors: peers, egress, ...more }
-  const { spec } = ofKind(await rendered({ ...minimal, ...values, networkPolicy }), 'NetworkPolicy')
+  const networkPolicy = { callers: peers, monitors: peers, monitorPrincipals, egress, ...more }
+  const objects = await rendered({ ...minimal, ...values, networkPolicy }, flags)
+  expect(objects.some(({ kind }) => kind === 'AuthorizationPolicy')).toBe(open)
+  const { spec } = ofKind(objects, 'NetworkPolicy')
   const ports = (port) => [{ port }, ...(open ? [{ port: 15008 }] : [])]
   const probes = ['169.254.7.127/32', 'fd16:9254:7127:1337:ffff:ffff:ffff:ffff/128']
   expect(spec.ingress).toEqual([
@@ -131,6 +141,30 @@ test.each([
     ...(open ? [{ from: probes.map((cidr) => ({ ipBlock: { cidr } })), ports: [{ port: 9090 }] }] : []),
   ])
   expect(spec.egress.slice(1)).toEqual([{ to: peers, ports: ports(443) }, { to: peers }])
+})
+
+const namespace = { namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': 'monitoring' } } }
+
+test.each([
+  ['nobody by default', {}, {}],
+  ['a namespace', { monitors: [namespace] }, { notNamespaces: ['monitoring'] }],
+  ['a range', { monitors: [{ ipBlock: { cidr: '10.1.0.0/24' } }] }, { notIpBlocks: ['10.1.0.0/24'] }],
+  [
+    'some pods, and not their namespace',
+    { monitors: [{ ...namespace, ...peers[0] }], monitorPrincipals },
+    { notPrincipals: monitorPrincipals },
+  ],
+  ['nobody if the monitors are outside the mesh', { monitors: peers, monitorPrincipals: [] }, {}],
+])("ambient's tunnel leads to metrics for %s", async (_, networkPolicy, exempt) => {
+  const objects = await rendered({ ...minimal, ...mesh, networkPolicy }, WITH_ISTIO)
+  expect(ofKind(objects, 'AuthorizationPolicy').spec).toEqual({
+    selector: ofKind(objects, 'Deployment').spec.selector,
+    action: 'DENY',
+    rules: [
+      { to: [{ operation: { notPorts: ['8443', '9090'] } }], from: [{ source: { principals: ['*'] } }] },
+      { to: [{ operation: { ports: ['9090'] } }], from: [{ source: { principals: ['*'], ...exempt } }] },
+    ],
+  })
 })
 
 test('Istio is told to forward HTTP/2, and Linkerd is left to detect the protocol', async () => {

@@ -1,9 +1,5 @@
 {{- $rules := .Values.networkPolicy }}
-{{- $ambient := $rules.istioAmbient }}
-{{- if not (kindIs "bool" $ambient) }}
-  {{- $labelled := eq (get .Values.podLabels "istio.io/dataplane-mode") "ambient" }}
-  {{- $ambient = or $labelled (eq (dig "mesh" "header" "" .Values.config) "xfcc") }}
-{{- end }}
+{{- $ambient := not (empty (include "hopward.ambient" .)) }}
 {{- /* Ambient carries every connection between pods in a tunnel to port 15008. */}}
 {{- $tunnel := ternary ", { port: 15008 }" "" $ambient }}
 {{- if $rules.enabled }}

@@ -29,7 +29,12 @@ const mtls = object({ mode: { ...text, enum: ['UNSET', 'DISABLE', 'PERMISSIVE', 
 const party = (name, fields) => array(object({ [name]: object(fields) }))
 const accessRules = array(
   object({
-    from: party('source', { notNamespaces: array(text) }),
+    from: party('source', {
+      principals: array(text),
+      notPrincipals: array(text),
+      notNamespaces: array(text),
+      notIpBlocks: array(text),
+    }),
     to: party('operation', { ports: array(text), notPorts: array(text) }),
   }),
 )

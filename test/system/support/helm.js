@@ -19,5 +19,7 @@ export const minimal = {
   trustDomains: documented.trustDomains,
 }
 
-export const render = (values, release = 'hopward') =>
-  run('helm', ['template', release, chart, '--namespace', 'agents', '--values', '-'], { input: JSON.stringify(values) })
+export const render = (values, release = 'hopward', flags = []) =>
+  run('helm', ['template', release, chart, '--namespace', 'agents', '--values', '-', ...flags], {
+    input: JSON.stringify(values),
+  })
