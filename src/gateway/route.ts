@@ -21,13 +21,14 @@ export function route(snapshot: Snapshot, wire: Wire): Routed {
   const { target, rest, protocol: named } = routes.find(wire.path)
   const to = (protocol: Protocol): Routed => ({ wire, snapshot, target, protocol })
   const party = policy.parties.get(target ?? '')
-  const atEndpoint = target !== undefined && (rest === '' || rest === '/')
   if (serverNameAt(snapshot, wire.path) !== undefined) {
     return to(mcpProtocol(wire, new URL(`${config.publicUrl}${wire.path}?${wire.query}`)))
   }
   if (named ? named === 'mcp' : party?.kind === 'server') return to(nothing(wire))
-  if (atEndpoint) return to(a2aProtocol(wire, new JsonRpcBinding(wire)))
-  if (target !== undefined && isRestPath(rest)) return to(a2aProtocol(wire, new RestBinding(wire, rest)))
+  // An agent that has moved leaves an address like any unused one.
+  const couldBeAgent = named === 'a2a' || target !== undefined
+  if (couldBeAgent && (rest === '' || rest === '/')) return to(a2aProtocol(wire, new JsonRpcBinding(wire)))
+  if (couldBeAgent && isRestPath(rest)) return to(a2aProtocol(wire, new RestBinding(wire, rest)))
   const hasPublicCard = party?.kind === 'agent' && party.public && upstreams.has(party.name)
   return to(CARD_PATH.test(rest) ? cardProtocol(wire, hasPublicCard) : nothing(wire))
 }
