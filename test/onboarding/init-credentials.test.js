@@ -69,9 +69,13 @@ test('a guarded card is read with the secret, if it lies within the URL', async 
   expect((await init([origin, '--header-env', 'Authorization:MY_SECRET'])).stderr).toContain('did not accept')
 })
 
-test('a client certificate and a CA serve both init and the gateway', async () => {
-  const authority = createAuthority({ name: 'inside.test' })
-  const tls = { ...issue(authority, { ips: ['127.0.0.1'] }), ca: authority.cert }
+test.each([
+  ['a root', (root) => root],
+  ['an intermediate', (parent) => createAuthority({ name: 'agents', parent })],
+])('a client certificate and %s CA serve both init and the gateway', async (_, authorityFrom) => {
+  const root = createAuthority({ name: 'inside.test' })
+  const authority = authorityFrom(root)
+  const tls = { ...issue(authority, { ips: ['127.0.0.1'] }), ca: root.cert }
   const agent = stopLater(await startTlsAgent({ name: 'it', skills: ['run'], tls }))
   const { cert, key } = issue(authority, { uris: ['spiffe://inside.test/gateway'] })
   const options = ['--ca', 'ca.pem', '--cert', 'me.pem', '--key', 'me.key', '--port', `${await reservePort()}`]

@@ -98,7 +98,8 @@ function secureContextFor(url: URL, files: Credentials['files']): SecureContext 
   if (url.protocol !== 'https:') throw new Error(`--ca, --cert and --key need https, and ${url.origin} is plain HTTP`)
   if (Boolean(files.cert) !== Boolean(files.key)) throw new Error('--cert and --key go together')
   try {
-    return createSecureContext(Object.fromEntries(pems))
+    // As for the gateway, a chain may end at an intermediate that `--ca` holds.
+    return createSecureContext({ ...Object.fromEntries(pems), allowPartialTrustChain: files.ca !== undefined })
   } catch (error) {
     throw new Error(`--cert and --key are not a certificate and its key in PEM: ${errorMessage(error)}`)
   }
