@@ -127,10 +127,12 @@ type Leave = (what: string) => undefined
 const isOn = (flag: unknown) => flag === true || flag === 'true'
 
 function readExtensions(listed: unknown, isHidden: (url: string) => boolean, leave: Leave): JsonObject[] {
-  const namesHiddenHost = (value: unknown) =>
-    JSON.stringify(value)
-      .match(/\w{2,8}:\/\/[^\s"\\]+/g)
-      ?.some(isHidden)
+  const namesHiddenHost = (value: unknown) => {
+    const text = JSON.stringify(value)
+    // gRPC addresses are written without a scheme.
+    const addresses = text.match(/(?<=")(?:localhost|[\w-]+\.[\w.-]+|\[[\da-f:]+\]):\d{1,5}(?=["/])/gi) ?? []
+    return [...(text.match(/\w{2,8}:\/\/[^\s"\\]+/g) ?? []), ...addresses.map((one) => `http://${one}`)].some(isHidden)
+  }
   return arrayOr(listed).flatMap((extension, at) => {
     const { uri, description, required, params } = fieldsOf(extension)
     if (typeof uri !== 'string' || !uri) return leave(`extension ${at + 1}, as it has no uri`) ?? []

@@ -1,9 +1,11 @@
 import { unique } from '../../../core/collections.js'
 import { arrayOr, foldKey, isObject, type JsonObject, objectOr, textOr } from '../../../core/json.js'
 import { malformed, Refusal } from '../../../core/refusal.js'
+import { quote } from '../../../core/text.js'
 import { isId, refuseLookalikes, unhonoured } from '../../http/shape.js'
 import type { Dialect } from './dialect.js'
 import { OPERATIONS, type Operation } from './operations.js'
+import { ENVELOPE_FOREIGN } from './spellings.js'
 
 export interface A2aRequest {
   readonly operation: Operation
@@ -36,6 +38,8 @@ export function readCall(dialect: Dialect, request: A2aRequest, skillHeader: str
   if (!shape) return malformed('method', `A2A ${dialect.version} has no ${operation}.`)
   const misshapen = shape.conform(params, 'params') ?? dialect.reconcile?.(operation, params)
   if (misshapen) return misshapen
+  const misplaced = Object.keys(envelope ?? {}).find((key) => ENVELOPE_FOREIGN.has(foldKey(key)))
+  if (misplaced) return malformed('envelope', `${quote(misplaced)} cannot be outside params.`)
   dropReservedMetadata(params)
 
   const intent = OPERATIONS[operation]

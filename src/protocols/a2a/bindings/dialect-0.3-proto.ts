@@ -13,6 +13,7 @@ import {
   sameAs,
   taskOfName,
   taskRepeats,
+  WEBHOOK_FIELDS,
   webhookRepeats,
 } from './spellings.js'
 
@@ -57,10 +58,10 @@ export const V03_PROTO: Dialect = {
         taskId: 'id',
         parent: 'text',
         configId: 'id',
-        config: paramsShape(NAMED_CONFIG, { foreign: ['url', 'taskId'] }),
+        config: paramsShape(NAMED_CONFIG, { foreign: ['url', 'taskId', ...WEBHOOK_FIELDS] }),
         ...NAMED_CONFIG,
       },
-      { foreign: ['url'] },
+      { foreign: ['url', ...WEBHOOK_FIELDS] },
     ),
     GetTaskPushNotificationConfig: oneConfig,
     ListTaskPushNotificationConfigs: paramsShape(

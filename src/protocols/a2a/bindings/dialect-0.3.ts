@@ -9,6 +9,7 @@ import {
   SEND_REPEATS,
   sameAs,
   taskRepeats,
+  WEBHOOK_FIELDS,
   webhookRepeats,
 } from './spellings.js'
 
@@ -67,7 +68,7 @@ export const V03: Dialect = {
     CreateTaskPushNotificationConfig: paramsShape(
       { taskId: 'id', pushNotificationConfig: pushConfig },
       {
-        foreign: ['config'],
+        foreign: ['config', ...WEBHOOK_FIELDS],
         redundant: { ...taskRepeats('taskId', 'id'), url: sameAs('pushNotificationConfig', 'url') },
       },
     ),

@@ -12,6 +12,7 @@ import {
   SEND_REPEATS,
   sameAs,
   taskRepeats,
+  WEBHOOK_FIELDS,
 } from './spellings.js'
 
 /** `file` is 0.3's. */
@@ -67,6 +68,8 @@ function copyWebhook(from: JsonObject, to: JsonObject): Refusal | undefined {
 
 const PAYLOADS = { task: 'task', message: 'message', statusUpdate: 'update', artifactUpdate: 'update' } as const
 
+export const hasPayload = (result: JsonObject) => Object.keys(PAYLOADS).some((field) => isObject(result[field]))
+
 /** ProtoJSON wraps the one thing in a field named for its kind. */
 export function wrappedSubject(result: JsonObject): Subject | undefined {
   let subject: Subject | undefined
@@ -104,7 +107,7 @@ export const V1: Dialect = {
     ),
     CreateTaskPushNotificationConfig: a2aShape(
       { ...PUSH_CONFIG, configId: 'id', config: dotNetWebhook },
-      { foreign: ['pushNotificationConfig'], redundant: taskRepeats('taskId') },
+      { foreign: WEBHOOK_FIELDS, redundant: taskRepeats('taskId') },
     ),
     GetTaskPushNotificationConfig: oneConfig,
     ListTaskPushNotificationConfigs: a2aShape(

@@ -11,6 +11,8 @@ import { openEventStream, readEvents, type SseEvent } from '../../http/sse.js'
 import type { Wire } from '../../http/wire.js'
 import type { Answer, Reply } from './binding.js'
 import type { Dialect } from './dialect.js'
+import { hasPayload } from './dialect-1.0.js'
+import { type Respelling, respell, spellAsWritten } from './reply-spellings.js'
 
 export interface HttpAnswer extends Answer {
   readonly status: number
@@ -18,6 +20,7 @@ export interface HttpAnswer extends Answer {
   readonly body: unknown
   /** As the agent wrote it. */
   readonly text?: string
+  readonly respellings?: readonly Respelling[]
   readonly event?: SseEvent
   /** The agent's, where it is one for JSON. */
   readonly contentType?: string
@@ -28,7 +31,13 @@ const RELAYED = ['a2a-extensions', 'x-a2a-extensions', 'a2a-version', 'retry-aft
 /** The names under which a stream carries nothing but A2A. */
 const A2A_EVENTS = [undefined, 'message', 'error']
 
-const textOf = ({ edited, text, body }: HttpAnswer) => (edited || text === undefined ? writeJson(body) : text)
+function textOf({ edited, text, body, respellings = [] }: HttpAnswer): string {
+  if (!edited && text !== undefined) return text
+  spellAsWritten(respellings)
+  return writeJson(body)
+}
+
+const TWO_READINGS = "the agent's answer spells a field in two ways, with different values"
 
 /** What JSON-RPC and REST share: JSON replies, and streams as server-sent events. */
 export abstract class HttpBinding {
@@ -103,16 +112,19 @@ export abstract class HttpBinding {
     if (event.data === '') return undefined
     const answer = this.#parse(event.data, 200, event)
     if (A2A_EVENTS.includes(event.event)) return answer
-    if (answer instanceof Refusal) return undefined
-    return answer.failed || this.dialect.subject(objectOr(answer.result)) ? answer : undefined
+    if (answer instanceof Refusal) return answer.fields.detail === TWO_READINGS ? answer : undefined
+    const result = objectOr(answer.result)
+    return answer.failed || this.dialect.subject(result) || hasPayload(result) ? answer : undefined
   }
 
   #parse(text: string | undefined, status: number, event?: SseEvent): HttpAnswer | Refusal {
     const json = text ? readJson(text) : { value: undefined }
+    const respellings = json instanceof Refusal ? [] : respell(json.value, this.dialect.form)
+    if (!respellings) return upstreamFailed(TWO_READINGS)
     const answer =
       text === undefined || json instanceof Refusal ? undefined : this.classify(json.value, status, event?.event)
     if (!answer || json instanceof Refusal) return upstreamFailed(`the agent's answer (HTTP ${status}) is not A2A`)
     const { failed, taskNotFound, result } = answer
-    return { failed, taskNotFound, result, status, body: json.value, text, event }
+    return { failed, taskNotFound, result, status, body: json.value, text, respellings, event }
   }
 }

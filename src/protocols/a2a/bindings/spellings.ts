@@ -1,6 +1,6 @@
 // The other ways in which real clients write A2A's fields.
 import { isDeepStrictEqual } from 'node:util'
-import { type JsonObject, objectOr } from '../../../core/json.js'
+import { foldKey, type JsonObject, objectOr } from '../../../core/json.js'
 import { type Agrees, Shape, type Variants } from '../../http/shape.js'
 
 export const protoName = (field: string) => field.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)
@@ -35,7 +35,13 @@ export const taskOfName = (name: unknown) =>
 
 /** Wherever some version of A2A names the task, for an operation that has it in `field`. */
 export function taskRepeats(field: 'id' | 'taskId', ...others: ('id' | 'taskId')[]): Record<string, Agrees> {
-  const namesIt: Agrees = (name, object) => taskOfName(name) === object[field]
+  const namesIt: Agrees = (name, object) => {
+    if (object[field] === undefined || taskOfName(name) !== object[field]) return false
+    const config = String(name).split('/')[3]
+    const { id, configId, pushNotificationConfigId, pushNotificationConfig } = object
+    const ids = [field === 'taskId' && id, configId, pushNotificationConfigId, objectOr(pushNotificationConfig).id]
+    return !config || ids.includes(config)
+  }
   return { name: namesIt, parent: namesIt, ...Object.fromEntries(others.map((other) => [other, sameAs(field)])) }
 }
 
@@ -51,6 +57,9 @@ export const WEBHOOK_FIELDS = ['taskPushNotificationConfig', 'pushNotificationCo
 
 /** What agents might take from beside a send's message, where nothing is judged. */
 export const SEND_FOREIGN = [...WEBHOOK_FIELDS, 'skillId', 'referenceTaskIds']
+
+/** What agents might take from beside `params`. */
+export const ENVELOPE_FOREIGN = new Set([...SEND_FOREIGN, 'tenant', 'taskId', 'contextId', 'sessionId'].map(foldKey))
 
 /** The other versions' names for a send's webhook. */
 export const webhookRepeats = (field: string, names = WEBHOOK_FIELDS) =>

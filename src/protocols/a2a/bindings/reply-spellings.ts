@@ -1,0 +1,56 @@
+// Clients take a reply's fields under their proto names, and Go's in any case, so the gateway reads those too.
+import { isDeepStrictEqual } from 'node:util'
+import type { JsonForm } from '../../../core/a2a.js'
+import { isObject, type JsonObject } from '../../../core/json.js'
+import { protoName } from './spellings.js'
+
+/** The fields that lead to protocol objects. Metadata and parts are the agent's own, and are not entered. */
+const HOLDERS = new Set('result task message statusUpdate artifactUpdate status history tasks configs'.split(' '))
+const FIELDS = [...HOLDERS, ...'id kind taskId contextId referenceTaskIds nextPageToken totalSize'.split(' ')]
+const BY_SPELLING = new Map(FIELDS.flatMap((field) => [field, protoName(field)].map((name) => [fold(name), field])))
+
+/** What the 0.3 proto calls `message` in a result and in a status. */
+const PROTO_MESSAGES = ['msg', 'update']
+
+function fold(name: string): string {
+  return name.toUpperCase().toLowerCase()
+}
+
+const isAbsent = (value: unknown) => value === undefined || value === null || value === ''
+
+/** A field that the agent wrote under another name. */
+export interface Respelling {
+  readonly object: JsonObject
+  readonly written: string
+  readonly field: string
+  readonly hadBoth: boolean
+}
+
+/** Gives the fields that the gateway reads their standard names. Undefined if two spellings of one field differ. */
+export function respell(reply: unknown, form: JsonForm): Respelling[] | undefined {
+  const changes: Respelling[] = []
+  const visit = (object: unknown): boolean => {
+    if (Array.isArray(object)) return object.every(visit)
+    if (!isObject(object)) return true
+    for (const [written, value] of Object.entries(object)) {
+      const isMessage = form === '0.3-proto' && PROTO_MESSAGES.includes(written) && isObject(value)
+      const field = isMessage ? 'message' : BY_SPELLING.get(fold(written))
+      if (field === undefined || field === written || isAbsent(value)) continue
+      const hadBoth = !isAbsent(object[field])
+      if (hadBoth && !isDeepStrictEqual(object[field], value)) return false
+      changes.push({ object, written, field, hadBoth })
+      object[field] = value
+      delete object[written]
+    }
+    return Object.keys(object).every((key) => !HOLDERS.has(key) || visit(object[key]))
+  }
+  return visit(reply) ? changes : undefined
+}
+
+/** Puts the agent's spellings back, with the values that the fields now have. */
+export function spellAsWritten(changes: readonly Respelling[]): void {
+  for (const { object, written, field, hadBoth } of changes.toReversed()) {
+    object[written] = object[field]
+    if (!hadBoth) delete object[field]
+  }
+}
