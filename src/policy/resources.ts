@@ -29,5 +29,12 @@ export const UNLISTED = '*'
 
 export const toolId = (name: string) => (name.startsWith(PROMPT) || name.startsWith(RESOURCE) ? UNLISTED : name)
 
+/** Tells the audit log which URI lacks an entry, without the parts that may hold a secret. */
+export const unlistedResource = (uri: string) =>
+  `${RESOURCE}${UNLISTED} (${uri
+    .slice(0, 200)
+    .replace(/[?#].*/s, '')
+    .replace(/\/\/[^/]*@/, '//')})`
+
 export const resourceId = (server: { readonly skills: ReadonlyMap<string, Entry> }, uri: string) =>
-  findResource(server.skills.values(), uri)?.id ?? UNLISTED
+  findResource(server.skills.values(), uri)?.id ?? unlistedResource(uri)

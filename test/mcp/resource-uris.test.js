@@ -83,3 +83,9 @@ test.each([
 ])('%j is outside every entry', async (uri) => {
   await world.expectRefusal('not_allowed', () => read(uri))
 })
+
+test('the audit record names a URI that has no entry, without its password or query', async () => {
+  const { record } = await world.expectRefusal('not_allowed', () => read('db://me:secret@host/made/now?key=secret'))
+  expect(record.detail).toContain('db://host/made/now')
+  expect(JSON.stringify(record)).not.toContain('secret')
+})

@@ -135,7 +135,7 @@ test.each(['gateway.yaml', 'policy.yaml', 'certs'])('an existing %s is left alon
 })
 
 test.each([
-  [['agent.test:9001'], 'is not an http:// or https:// URL'],
+  [['agent.test:9001'], 'needs https:// or http:// in front'],
   [['https://me:hunter2@agent.test'], '"https://…@agent.test" is not'],
   [['npx', '-y', 'some-server', '--token=abc'], 'the gateway starts no programs.\nPut a bridge'],
   [['files=uvx some-server --root=/srv'], 'docs/bridges.md shows'],

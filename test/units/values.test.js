@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest'
 import { LiteralNumber } from '../../dist/core/json.js'
 import { digestText, hasType, matches, pickInputs } from '../../dist/policy/inputs.js'
-import { findTemplate, resourceId, toolId } from '../../dist/policy/resources.js'
+import { findResource, findTemplate, toolId } from '../../dist/policy/resources.js'
 import { matchWebhook, parseWebhook } from '../../dist/policy/webhooks.js'
 import { policyOf } from './support.js'
 
@@ -109,7 +109,7 @@ test.each([
     String.raw`file:///docs/../one note:.. note:../a note:a/.. note:a?p=..&b note:a;..;b note:a\..\.. note:%2E. note:%2f note:%00`,
   ],
 ])('%s is the entry for %s', (id, uris) => {
-  for (const uri of words(uris)) expect(resourceId(server, uri), uri).toBe(id)
+  for (const uri of words(uris)) expect(findResource(server.skills.values(), uri)?.id ?? '*', uri).toBe(id)
 })
 
 test.each([

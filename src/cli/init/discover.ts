@@ -35,5 +35,6 @@ async function identify(target: Target, dispatcher: Agent) {
       causes.push(`  ${role}: ${causeOf(error, credentials)}`)
     }
   }
+  if (url.pathname === '/') causes.push(`  If it is served under a path, give that too, as in ${url.origin}/mcp`)
   return [`Cannot read ${url.origin}${url.pathname}`, ...causes].join('\n')
 }

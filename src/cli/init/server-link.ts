@@ -12,7 +12,7 @@ const MAX_BYTES = 32 * 1024 * 1024
 export class ServerLink {
   /** Differs from the given one by a trailing slash at most. */
   url: URL
-  /** The last redirect or demand for a credential, which the client's own errors would hide. */
+  /** The last redirect, error page or demand for a credential, which the client's own errors would hide. */
   obstacle: Error | undefined
   readonly #stop = new AbortController()
   readonly signal: AbortSignal = this.#stop.signal
@@ -39,6 +39,9 @@ export class ServerLink {
       await response.body?.cancel()
       this.obstacle = new Error(`${new HttpStatusError(this.url, status).message}: ${advice}`)
       throw this.obstacle
+    }
+    if (request.method === 'POST' && !response.ok && response.headers.get('content-type')?.includes('html')) {
+      this.obstacle = new HttpStatusError(this.url, status)
     }
     const counter = new TransformStream<Uint8Array, Uint8Array>({
       transform: (chunk, controller) => {

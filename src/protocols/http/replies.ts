@@ -12,9 +12,9 @@ export function relayedHeaders(from: IncomingHttpHeaders, names: readonly string
 export function unusableStatus(status: number): Refusal | undefined {
   if (status === 413) return new Refusal('too_large', { message: 'The request is too large for the agent.' })
   if (status === 401 || status === 407) {
-    return upstreamFailed(`the agent refused the gateway with HTTP ${status}: check the upstream's headers and tls`)
+    return upstreamFailed(`the upstream refused the gateway with HTTP ${status}: check its headers and tls`)
   }
   return status >= 300 && status < 400
-    ? upstreamFailed(`the agent redirects (HTTP ${status}): check its url`)
+    ? upstreamFailed(`the upstream redirects (HTTP ${status}): check its url`)
     : undefined
 }
