@@ -1,5 +1,6 @@
 import type { OwnerRecord, Store } from '../store/store.js'
 import type { Owner } from './owner.js'
+import { revokedAmong } from './state.js'
 import { ancestryOf, callerWorkOf, sendOf, type Ticket } from './ticket.js'
 
 /** What is stored for an MCP task that an allowed call makes. `onward` is that call's ticket. */
@@ -22,6 +23,10 @@ export class ToolTasks {
 
   recordOf(id: string): Promise<OwnerRecord | undefined> {
     return this.store.get({ kind: 'task', agent: this.server, id })
+  }
+
+  async isRevoked({ chainId, above }: OwnerRecord): Promise<boolean> {
+    return chainId !== undefined && (await revokedAmong(this.store, [chainId, ...(above?.chains ?? [])])).length > 0
   }
 
   /** False if the id already stands for a task of another owner or tool. */

@@ -18,7 +18,14 @@ export function findTemplate(skills: Iterable<Entry>, template: string): Entry |
   if (cut === -1) return findResource(skills, template)
   const subtrees = [...skills].filter(({ range }) => range?.subtree)
   const operator = /^[/?#&]/.exec(template.slice(cut + 1))?.[0] ?? ''
-  return findResource(subtrees, `${template.slice(0, cut)}${operator}x`)
+  const head = template.slice(0, cut)
+  const entry = findResource(subtrees, `${head}${operator}x`)
+  // An expression with an operator may expand to nothing, and what follows it then continues the head.
+  const tail = template
+    .slice(cut)
+    .replace(/^(?:\{[/?#&][^}]*\})*/, '')
+    .replace(/\{.*/s, 'x')
+  return !entry || /^(?:$|[/?#&])/.test(tail) ? entry : findResource([entry], head + tail)
 }
 
 export const PROMPT = 'prompt:'

@@ -12,11 +12,13 @@ export interface UriRange {
 export const MAX_URI_BYTES = 8192
 const MAX_DECODINGS = 4
 
-const STEP_UP = /(?:^|[/\\=?&#;:])\.\.[\p{Cc} ]*(?:$|[/\\?&#;])|\0/u
+const STEP_UP = /(?:^|[/\\=?&#;:]) *\.\.[\p{Cc} ]*(?:$|[/\\?&#;])|\0/u
 // A server that joins a part onto a folder would take these as a new root.
 const NEW_ROOT = /^\s*(?:[/\\]|[a-z]:[/\\])|[/\\]{2}/i
-// Bytes that are no UTF-8, and that old decoders take for ASCII.
-const OVERLONG = /%(?:c[01]|e0%80)%[89ab]/i
+// On Windows, `D:a` is on another drive. Outside `file:`, it is an ordinary key.
+const DRIVE = /^\s*[a-z]:/i
+// Escapes that are no UTF-8, and that old decoders take for ASCII.
+const OVERLONG = /%(?:c[01]|e0%80)%[89ab]|%u00[0-7]/i
 const EMPTY_PATH = /^[^/]*\/\/[^/?#]+(?=$|[?#])/
 
 const utf8 = new TextDecoder()
@@ -43,6 +45,7 @@ export function covers({ uri: base, subtree }: UriRange, uri: string): boolean {
   const path = below.replace(/[?#].*/s, '')
   // Below a bare scheme, a drive letter is the first segment like any other.
   const rooted = /:\/*$/.test(base) ? path.replace(/^[a-z]:/i, 'drive') : path
+  if (base.startsWith('file:') && inSomeReading(rooted, DRIVE)) return false
   return !inSomeReading(below, STEP_UP) && !inSomeReading(rooted, NEW_ROOT)
 }
 

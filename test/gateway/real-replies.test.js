@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto'
 import { brotliCompressSync, createGzip, deflateSync, gzipSync } from 'node:zlib'
 import { describe, expect, test } from 'vitest'
 import { envelope } from '../support/caller.js'
-import { STATELESS, STOCK, useMcpWorld } from '../support/mcp-world.js'
+import { BOOKS, STATELESS, STOCK, useMcpWorld } from '../support/mcp-world.js'
 import { message } from '../support/messages.js'
 import { task } from '../support/raw-agent.js'
 
@@ -10,6 +10,7 @@ const world = useMcpWorld(STATELESS, (config) => {
   config.limits = { maxReplyBytes: 4 * 1024 * 1024 }
   config.upstreams[STOCK].url += '?project=shop'
   config.upstreams[STOCK].forwardQuery = ['read_only', 'project']
+  config.upstreams[BOOKS].url += '?tools=read&tools=write'
   config.upstreams['retail/raw'].forwardQuery = ['region']
 })
 const raw = () => world.agents['retail/raw']
@@ -144,12 +145,22 @@ describe('a query parameter', () => {
   test.each([
     [() => callTool('?features=docs'), /features.*forwardQuery/],
     [() => callTool('?project=bank'), /project.*another value/],
+    [() => callTool('?read_only=%FF'), /read_only.*UTF-8/],
     [() => callTool('?access_token=secret'), /access_token/],
     [() => sendWith('?dry_run'), /dry_run.*forwardQuery/],
   ])('that would not go on stops the call (%#)', async (call, cause) => {
     const { text, record } = await world.expectRefusal('bad_request', call)
     expect(text).toMatch(cause)
     expect(JSON.stringify(record)).not.toContain('secret')
+  })
+
+  test('that the url repeats must come with all its values', async () => {
+    await world.withPolicy(({ allow }) =>
+      Object.assign(allow, { books: { from: 'retail/kiosk', to: BOOKS, crossTenant: true } }),
+    )
+    const list = (query) => world.raw('retail/kiosk', { target: BOOKS + query }).post('tools/list')
+    await world.expectRefusal('bad_request', () => list('?tools=read'))
+    expect((await list('?tools=write&tools=read')).reason).toBeUndefined()
   })
 
   test('does not stop a card', async () => {

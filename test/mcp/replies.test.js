@@ -47,6 +47,11 @@ describe.each([
 
   test.each([
     ['under another id', { id: 'other', result: { tools } }],
+    ['that resembles a tool’s result', { result: { content: [], tools } }],
+    [
+      'that resembles an update',
+      { method: 'notifications/resources/updated', params: { uri: 'file:///public/a' }, result: { tools } },
+    ],
     ['that is not an array', { result: { tools: { ...tools } } }],
     ['with odd entries', { result: { tools: ['drop-tables', null, { name: ['drop-tables'] }] } }],
   ])('%s shows nothing hidden', async (_what, reply) => {
@@ -122,6 +127,19 @@ test('a tool’s result keeps members that are named like a list', async () => {
   expect((await world.raw('retail/kiosk').post('tools/call', { name: 'read-stock' })).message.result).toEqual(result)
 })
 
+test.each([
+  { task: { taskId: 'chore-1', status: 'open' } },
+  { task: { taskId: 7, status: 'open' } },
+  { supportedVersions: ['1.2'] },
+  { protocolVersion: '3', capabilities: {} },
+])('a tool’s result with %j reaches each caller unchanged', async (members) => {
+  const result = { content: [], ...members }
+  for (const name of ['retail/kiosk', 'retail/storefront']) {
+    world.stock.replyNext({ result })
+    expect((await world.raw(name).post('tools/call', { name: 'read-stock' })).message.result).toEqual(result)
+  }
+})
+
 test('a server cannot offer or choose a revision that the gateway does not know', async () => {
   const raw = world.raw('retail/kiosk')
   const offer = ['2031-01-01', STATELESS.revision]
@@ -129,6 +147,8 @@ test('a server cannot offer or choose a revision that the gateway does not know'
   expect((await raw.post('server/discover')).message.result.supportedVersions).toEqual([STATELESS.revision])
   world.stock.replyNext({ error: { code: -32022, message: 'No', data: { supported: offer } } }, 400)
   expect((await raw.post('tools/list')).message.error.data.supported).toEqual([STATELESS.revision])
-  world.stock.replyNext({ result: { protocolVersion: offer[0], capabilities: {} } })
-  expect(await raw.post('initialize')).toMatchObject({ status: 502, reason: 'upstream_failed' })
+  for (const capabilities of [{}, undefined]) {
+    world.stock.replyNext({ result: { protocolVersion: offer[0], capabilities } })
+    expect(await raw.post('initialize')).toMatchObject({ status: 502, reason: 'upstream_failed' })
+  }
 })

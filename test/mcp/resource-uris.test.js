@@ -32,8 +32,15 @@ test('the policy takes URIs as servers list them', async () => {
     'repo://{owner}/{name}/contents{/path*}',
     'code://branch/{name}',
     'note://{id}',
+    'shelf://town/books{/id}{?title}{&year}',
   ]
-  const hidden = ['shelf://town/books{suffix}', 'shelf://town/{kind}', 'shelves/{name}']
+  const hidden = [
+    'shelf://town/books{?title}-rare',
+    'shelf://town/books{/id}{suffix}',
+    'shelf://town/books{suffix}',
+    'shelf://town/{kind}',
+    'shelves/{name}',
+  ]
   answerNext({ resourceTemplates: [...hidden, ...shown].map((uriTemplate) => ({ uriTemplate })) })
   const { message } = await client().post('resources/templates/list')
   expect(message.result.resourceTemplates.map(({ uriTemplate }) => uriTemplate)).toEqual(shown)
@@ -47,6 +54,7 @@ test.each([
   'code://branch/fix%2Flogin',
   'code://branch/100%25 done',
   'code://branch/main...next',
+  'code://branch/u:7',
   'shelves/mine',
   'shelves/shared/Böll',
   'repo://Acme/Site/contents/read me.md',
@@ -71,6 +79,9 @@ test.each([
   'code://branch/%2Fetc%2Fpasswd',
   'code://branch/.\t./secrets',
   'code://branch/.. ',
+  'code://branch/%20../secrets',
+  'code://branch/%u002e%u002e/secrets',
+  'file:///src/C/D:secrets',
   'code://branch/．．/secrets',
   'code://branch/%c0%ae%c0%ae/secrets',
   'code://branch/C:%5Csecrets',

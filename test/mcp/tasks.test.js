@@ -101,6 +101,50 @@ test('a revoked chain can still cancel its task, and no more', async () => {
   expect((await ask(raw, 'tasks/cancel', { taskId }, working(taskId))).message.result.taskId).toBe(taskId)
 })
 
+describe('the task of a revoked chain', () => {
+  /** Two chains of one origin start a task each, and the first is revoked. */
+  async function twoTasks(form, session) {
+    const [first, second] = [await chainOf('ann'), await chainOf('ann')]
+    const as = ({ ticket }) => world.raw('retail/inventory', { revision: form.revision, session, ticket })
+    const [revoked, live] = [await start(as(first), form), await start(as(second), form)]
+    await hopward(['revoke', '--config', world.path('gateway.yaml'), '--chain', first.message.metadata.hopward.chainId])
+    return { revoked, live, raw: as(second) }
+  }
+
+  test('is not heard of by dropping the ticket', async () => {
+    const opened = await world.ready('retail/inventory')
+    const { revoked, live } = await twoTasks(CORE, opened.session)
+    const stream = await opened.stream()
+    for (const id of [revoked, live]) await world.stock.push(opened.session, statusOf(id))
+    await expect.poll(() => messagesOf(stream)).toMatchObject([statusOf(live)])
+  })
+
+  test('is not heard of by naming it after a live one', async () => {
+    const { revoked, live, raw } = await twoTasks(EXTENSION)
+    const news = [revoked, live].map((id) => ({ jsonrpc: '2.0', method: 'notifications/tasks', params: working(id) }))
+    world.stock.answerNext((response) =>
+      response
+        .writeHead(200, { 'content-type': 'text/event-stream' })
+        .end(news.map((each) => `data: ${JSON.stringify(each)}\n\n`).join('')),
+    )
+    const reply = await raw.post('subscriptions/listen', { notifications: { taskIds: [live, revoked] } })
+    expect(messagesOf(reply)).toEqual([news[1]])
+  })
+})
+
+test('a list that resembles a tool’s result is filtered too', async () => {
+  const foreign = await start(await world.ready('retail/kiosk'))
+  const page = { content: [], tasks: [working(foreign)], nextCursor: foreign }
+  expect((await ask(await world.ready('retail/storefront'), 'tasks/list', {}, page)).text).not.toContain(foreign)
+})
+
+test('a tool’s result cannot make its caller the owner of a task that it did not ask for', async () => {
+  const raw = await world.ready('retail/kiosk')
+  const taskId = randomUUID()
+  await ask(raw, 'tools/call', read, { content: [], task: working(taskId) })
+  await world.expectRefusal('task_not_found', () => raw.post('tasks/get', { taskId }))
+})
+
 test('a list holds the caller’s tasks, and its cursor gives nobody’s away', async () => {
   const [owner, other] = [await world.ready('retail/kiosk'), await world.ready('retail/storefront')]
   const [own, foreign] = [await start(owner), await start(other)]
@@ -175,6 +219,21 @@ test('in a shared session, each origin hears of its own tasks only', async () =>
   const { events } = await ann.post('tasks/result', { taskId: anns })
   const headers = { 'last-event-id': events[0].id }
   await world.expectRefusal('bad_request', () => bob.request({ method: 'GET', headers }))
+})
+
+test('a tool’s result is unchanged on a resumed stream', async () => {
+  const raw = await world.ready('retail/storefront')
+  const body = raw.envelope('tools/call', { name: 'slow-count', arguments: {} })
+  const first = await raw.stream({ body })
+  await expect.poll(() => first.events.length).toBeGreaterThan(0)
+  const upstream = world.stock.last('tools/call')
+  first.close()
+  await expect.poll(() => upstream.closed).toBe(true)
+
+  const resumed = await raw.stream({ headers: { 'last-event-id': first.events[0].id } })
+  const result = { content: [], tools: ['rake'], task: working('chore-2') }
+  await world.stock.push(raw.session, { id: body.id, result })
+  await expect.poll(() => messagesOf(resumed)).toMatchObject([{ result }])
 })
 
 test('a task that is announced only on a resumed stream gets its owner', async () => {

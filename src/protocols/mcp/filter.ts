@@ -2,7 +2,6 @@ import { arrayOr, isObject, type JsonObject, objectOr } from '../../core/json.js
 import type { Skill } from '../../policy/model.js'
 import { findResource, findTemplate, PROMPT, toolId } from '../../policy/resources.js'
 import { narrowOffer } from './revisions.js'
-import { isToolResult } from './task-ids.js'
 
 export type Verdict = 'same' | 'edited' | 'withheld'
 
@@ -16,23 +15,38 @@ const LISTS: Record<string, (usable: Usable, entry: JsonObject) => unknown> = {
 }
 
 /**
+ * A tool's result may have members of any name beside its content. Gives the message with only those that MCP defines
+ * for every result, or nothing if it is no such result. `mayBeTask` says that the client asked for a task.
+ */
+export function withoutToolMembers(message: JsonObject, mayBeTask: boolean): JsonObject | undefined {
+  const { content, resultType, task, _meta } = objectOr(message.result)
+  const isTask = resultType === 'task' || (mayBeTask && task !== undefined)
+  return Array.isArray(content) && !isTask && !('method' in message) ? { result: { _meta } } : undefined
+}
+
+/**
  * Cuts a server's message down to what the caller may use. It goes by the message's own shape and not by the
  * request, since a resumed stream replays the results of other requests.
  */
 export function filterMessage(message: JsonObject, usable: () => Usable): Verdict {
-  if (message.method === 'notifications/resources/updated') {
-    return findResource(usable().values(), String(objectOr(message.params).uri)) ? 'same' : 'withheld'
-  }
+  const isUpdate = message.method === 'notifications/resources/updated'
+  if (isUpdate && !findResource(usable().values(), String(objectOr(message.params).uri))) return 'withheld'
   const { result } = message
   const offers = narrowOffer(message)
   if (!isObject(result)) return offers ? 'edited' : 'same'
 
-  const lists = Object.entries(LISTS).filter(([field]) => field in result && !isToolResult(result))
+  const lists = Object.entries(LISTS).filter(([field]) => field in result)
   for (const [field, isUsable] of lists) {
     const allowed = usable()
     result[field] = arrayOr(result[field]).filter((entry) => isObject(entry) && isUsable(allowed, entry))
   }
-  // What one caller may see must not be served to another from a shared cache.
-  if ('cacheScope' in result) result.cacheScope = 'private'
-  return offers || lists.length > 0 || 'cacheScope' in result ? 'edited' : 'same'
+  const verdict = makePrivate(result)
+  return offers || lists.length > 0 ? 'edited' : verdict
+}
+
+/** What one caller may see must not be served to another from a shared cache. */
+export function makePrivate(result: JsonObject): Verdict {
+  if (!('cacheScope' in result)) return 'same'
+  result.cacheScope = 'private'
+  return 'edited'
 }

@@ -1,5 +1,5 @@
 import { taskRecord } from '../../chain/tool-tasks.js'
-import { isObject, type JsonObject, readJson, writeJson } from '../../core/json.js'
+import { isObject, type JsonObject, objectOr, readJson, writeJson } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { decodeUtf8 } from '../../core/text.js'
 import type { HttpReply } from '../http/channel.js'
@@ -8,7 +8,7 @@ import { readEvents, type SseEvent } from '../http/sse.js'
 import type { Wire } from '../http/wire.js'
 import type { Exchange, Scope } from '../protocol.js'
 import { isOpenEnded, isRequest, type McpCall } from './call.js'
-import { filterMessage } from './filter.js'
+import { filterMessage, makePrivate, withoutToolMembers } from './filter.js'
 import type { McpBinding } from './mcp-binding.js'
 import { checkSettled } from './revisions.js'
 import { type StreamPurpose, sealEventId } from './sealed.js'
@@ -89,22 +89,27 @@ function clearing({ scope, binding, call, resumed }: JudgedCall, exchange: Excha
   const makesWork = call.intent === 'work' && !isOpenEnded(call)
   const newTask = resumed?.newTask ?? (makesWork ? taskRecord(scope.owner, exchange.ticket) : undefined)
   const isAboutTasks = call.takesTask || call.operation.startsWith('tasks/')
-  const purpose: StreamPurpose = resumed ?? (isAboutTasks ? { owner: scope.owner.key, newTask } : {})
+  const ofTool = call.operation === 'tools/call' || call.operation === 'tasks/result' || undefined
+  const purpose: StreamPurpose = resumed ?? (isAboutTasks ? { owner: scope.owner.key, newTask, ofTool } : { ofTool })
   const isSessionStream = call.operation === 'session/stream'
   const expectsTask = purpose.newTask !== undefined
-  const tasks = new TaskGuard({ scope, exchange, session: binding.session, newTask, expectsTask, isSessionStream })
+  const follows = isOpenEnded(call) || call.operation === 'tasks/result'
+  const { session } = binding
+  const tasks = new TaskGuard({ scope, exchange, session, newTask, expectsTask, isSessionStream, follows })
 
   const usable = () => {
     const decision = exchange.decide({ intent: 'preview' })
     return new Map(decision instanceof Refusal ? [] : decision.skills.map((skill) => [skill.id, skill]))
   }
   const clear = async (message: JsonObject, text: string): Promise<string | Refusal> => {
-    const ofTasks = checkSettled(message) ?? (await tasks.vet(message))
+    const bare = purpose.ofTool && withoutToolMembers(message, expectsTask)
+    const unsettled = call.operation === 'initialize' ? checkSettled(message) : undefined
+    const ofTasks = unsettled ?? (await tasks.vet(bare ?? message))
     if (ofTasks instanceof Refusal) return ofTasks
     if (ofTasks === 'withheld' && 'result' in message && !isSessionStream) {
       return upstreamFailed('the reply names a task that the caller may not read')
     }
-    const verdicts = [ofTasks, filterMessage(message, usable)]
+    const verdicts = [ofTasks, bare ? makePrivate(objectOr(message.result)) : filterMessage(message, usable)]
     return verdicts.includes('withheld') ? '' : verdicts.includes('edited') ? writeJson(message) : text
   }
   return { purpose, clear }

@@ -1,5 +1,5 @@
 // Client and server may settle only on a revision whose messages the gateway can judge.
-import { arrayOr, isObject, type JsonObject, objectOr, readJson } from '../../core/json.js'
+import { arrayOr, type JsonObject, objectOr, readJson } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { HttpReply } from '../http/channel.js'
 import { unusableStatus } from '../http/replies.js'
@@ -29,8 +29,8 @@ export function narrowOffer({ result, error }: JsonObject): boolean {
 
 /** For the answer to `initialize`. */
 export function checkSettled({ result }: JsonObject): Refusal | undefined {
-  const { protocolVersion, capabilities } = objectOr(result)
-  if (protocolVersion === undefined || !isObject(capabilities) || isKnownRevision(protocolVersion)) return undefined
+  const { protocolVersion } = objectOr(result)
+  if (protocolVersion === undefined || isKnownRevision(protocolVersion)) return undefined
   return new Refusal('upstream_failed', {
     message: 'The server chose an MCP revision that the gateway does not know.',
     detail: 'the server answered initialize with a revision that the gateway does not know',

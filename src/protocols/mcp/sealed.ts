@@ -9,6 +9,8 @@ export interface StreamPurpose {
   readonly owner?: string | undefined
   /** The record for the task that its call may make. */
   readonly newTask?: OwnerRecord | undefined
+  /** Its call is answered with a tool's result. */
+  readonly ofTool?: true | undefined
 }
 
 export interface Resumption extends StreamPurpose {
@@ -19,14 +21,18 @@ export interface Resumption extends StreamPurpose {
 const eventBinding = ({ target }: Scope, session: string) => `event/1 ${target.name} ${session}`
 const cursorBinding = ({ target, owner }: Scope) => `task-cursor/1 ${target.name} ${owner.key}`
 
-export const sealEventId = (scope: Scope, session: string, id: string, { owner, newTask }: StreamPurpose) =>
-  scope.keys.current.seal(eventBinding(scope, session), owner ? { id, owner, newTask } : id, Date.now())
+export const sealEventId = (scope: Scope, session: string, id: string, { owner, newTask, ofTool }: StreamPurpose) =>
+  scope.keys.current.seal(
+    eventBinding(scope, session),
+    owner || ofTool ? { id, owner, newTask, ofTool } : id,
+    Date.now(),
+  )
 
 export function openEventId(scope: Scope, session: string, sealed: string): Resumption | Refusal {
   const opened = scope.keys.current.open<string | Resumption>(eventBinding(scope, session), sealed)
   if (opened === undefined) return malformed('envelope', 'Last-Event-ID is not from this session.')
   if (typeof opened === 'string') return { id: opened }
-  return scope.target.sharedSessions && opened.owner !== scope.owner.key
+  return scope.target.sharedSessions && opened.owner !== undefined && opened.owner !== scope.owner.key
     ? malformed('envelope', "Last-Event-ID is from a task's stream. Send a ticket for the task's origin.")
     : opened
 }

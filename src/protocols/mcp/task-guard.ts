@@ -8,7 +8,7 @@ import { isId } from '../http/shape.js'
 import type { Exchange, Scope } from '../protocol.js'
 import type { Verdict } from './filter.js'
 import { sealCursor } from './sealed.js'
-import { createdTask, isToolResult, toldTasks } from './task-ids.js'
+import { createdTask, toldTasks } from './task-ids.js'
 
 /** A task's first news can overtake the reply that stores its owner, which may be passing through another replica. */
 const WAITS_FOR_OWNER_MS = [20, 80, 300, 600]
@@ -24,6 +24,8 @@ export interface TaskReply {
   readonly expectsTask: boolean
   /** The reply is a session's own stream, or a resumed one. */
   readonly isSessionStream: boolean
+  /** The reply follows tasks as they run, which ends when a task's chain is revoked. */
+  readonly follows: boolean
 }
 
 /** Stores the owner of a new task before the caller sees its id, and keeps other owners' tasks out of one reply. */
@@ -80,8 +82,9 @@ export class TaskGuard {
   }
 
   async #mayRead(record: OwnerRecord): Promise<boolean> {
-    const { scope, exchange, session } = this.reply
+    const { scope, exchange, session, follows } = this.reply
     const { owner, target, store, ticket } = scope
+    if (follows && (await this.#tasks.isRevoked(record))) return false
     const { skill } = record
     if (owner.keys.includes(record.owner)) {
       return !(exchange.decide({ intent: 'observe', skill }) instanceof Refusal)
@@ -94,7 +97,7 @@ export class TaskGuard {
   }
 
   async #filterList(result: JsonObject): Promise<Verdict> {
-    if (!('tasks' in result) || isToolResult(result)) return 'same'
+    if (!('tasks' in result)) return 'same'
     const tasks = Array.isArray(result.tasks) ? result.tasks : []
     const readable = await Promise.all(
       tasks.map(async (task) => {

@@ -9,9 +9,6 @@ const STATUS_NOTIFICATIONS: unknown[] = ['notifications/tasks/status', 'notifica
 /** The task that a message's params or result belong to. */
 export const relatedTask = (body: unknown) => objectOr(objectOr(objectOr(body)._meta)[RELATED_TASK]).taskId
 
-/** A tool's result may have members of any name beside its content. */
-export const isToolResult = ({ content }: JsonObject) => Array.isArray(content)
-
 /** The task that a server's result announces. */
 export function createdTask({ result }: JsonObject): unknown {
   const { resultType, taskId, task } = objectOr(result)
@@ -28,7 +25,7 @@ export function toldTasks(message: JsonObject): unknown[] {
     relatedTask(params),
     relatedTask(result),
     STATUS_NOTIFICATIONS.includes(method) ? objectOr(params).taskId : undefined,
-    'status' in result && !isToolResult(result) ? result.taskId : undefined,
+    'status' in result ? result.taskId : undefined,
   ]
   return [...new Set(ids)].filter((id) => id !== undefined && id !== null)
 }
