@@ -38,6 +38,16 @@ describe('a compressed reply', () => {
     expect((await kiosk().rpc('retail/raw', 'GetTask', { id: made.id })).json.result.id).toBe(made.id)
   })
 
+  test('with bytes after its end is read, and so is the next one', async () => {
+    for (const padding of [Buffer.alloc(500_000), Buffer.alloc(0)]) {
+      raw().answerNext(({ body, response }) =>
+        response.writeHead(200, head('gzip')).end(Buffer.concat([gzipSync(answer(body, { task: task() })), padding])),
+      )
+      expect((await send()).json.result).toHaveProperty('task')
+      await expect.poll(() => raw().requests.at(-1).closed).toBe(true)
+    }
+  })
+
   test('is filtered like any other', async () => {
     const tools = [{ name: 'read-stock' }, { name: 'unlisted' }]
     world.stock.answerNext((response, body) =>
@@ -107,6 +117,12 @@ describe('a redirect', () => {
   ])('%i to %s is not followed', async (status, location) => {
     redirect(status, location)
     expect(await urlsOf(send)).toEqual(['upstream_failed', ['/rpc']])
+  })
+
+  test('to a server that hangs up is not sent again', async () => {
+    redirect(307, '/rpc/')
+    raw().answerNext(({ response }) => response.destroy())
+    expect(await urlsOf(send)).toEqual(['upstream_failed', ['/rpc', '/rpc/']])
   })
 
   test('is followed once', async () => {
