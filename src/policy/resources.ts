@@ -20,6 +20,7 @@ export function findTemplate(skills: Iterable<Entry>, template: string): Entry |
   const operator = /^[/?#&]/.exec(template.slice(cut + 1))?.[0] ?? ''
   const head = template.slice(0, cut)
   const entry = findResource(subtrees, `${head}${operator}x`)
+  if (/\/\.\.(?:$|[/{])/.test(template)) return undefined
   // An expression with an operator may expand to nothing, and what follows it then continues the head.
   const tail = template
     .slice(cut)
@@ -37,11 +38,10 @@ export const UNLISTED = '*'
 export const toolId = (name: string) => (name.startsWith(PROMPT) || name.startsWith(RESOURCE) ? UNLISTED : name)
 
 /** Tells the audit log which URI lacks an entry, without the parts that may hold a secret. */
-export const unlistedResource = (uri: string) =>
-  `${RESOURCE}${UNLISTED} (${uri
-    .slice(0, 200)
-    .replace(/[?#].*/s, '')
-    .replace(/\/\/[^/]*@/, '//')})`
+export function unlistedResource(uri: string): string {
+  const shown = uri.replace(/^([^/]*\/\/).*@/s, '$1…@').replace(/[?#].*/s, '')
+  return `${RESOURCE}${UNLISTED} (${shown.slice(0, 200)})`
+}
 
 export const resourceId = (server: { readonly skills: ReadonlyMap<string, Entry> }, uri: string) =>
   findResource(server.skills.values(), uri)?.id ?? unlistedResource(uri)

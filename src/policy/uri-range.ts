@@ -12,13 +12,13 @@ export interface UriRange {
 export const MAX_URI_BYTES = 8192
 const MAX_DECODINGS = 4
 
-const STEP_UP = /(?:^|[/\\=?&#;:]) *\.\.[\p{Cc} ]*(?:$|[/\\?&#;])|\0/u
+const STEP_UP = /(?:^|[/\\=?&#;:])[\p{Cc} ]*\.\.[\p{Cc} ]*(?:$|[/\\?&#;])|\0/u
 // A server that joins a part onto a folder would take these as a new root.
 const NEW_ROOT = /^\s*(?:[/\\]|[a-z]:[/\\])|[/\\]{2}/i
 // On Windows, `D:a` is on another drive. Outside `file:`, it is an ordinary key.
 const DRIVE = /^\s*[a-z]:/i
 // Escapes that are no UTF-8, and that old decoders take for ASCII.
-const OVERLONG = /%(?:c[01]|e0%80)%[89ab]|%u00[0-7]/i
+const OVERLONG = /%(?:c[01]|e0%80)%[89ab]|%u[0-9a-f]{4}/i
 const EMPTY_PATH = /^[^/]*\/\/[^/?#]+(?=$|[?#])/
 
 const utf8 = new TextDecoder()

@@ -122,10 +122,13 @@ describe('a reply is checked in any spelling', () => {
 describe('what an agent might act on does not pass as an unknown or redundant member', () => {
   const elsewhere = { url: 'https://elsewhere.test/' }
 
-  test.each(['tenant', 'task_id', 'contextId', 'skillId', 'pushNotificationConfig'])('%s beside jsonrpc', (name) => {
-    const body = envelope('SendMessage', { message: message('run') }).replace('{', `{"${name}":"x",`)
-    return world.expectRefusal('bad_request', () => post('', body))
-  })
+  test.each(['tenant', 'task_id', 'contextId', 'skillId', 'pushNotificationConfig', 'configuration'])(
+    '%s beside jsonrpc',
+    (name) => {
+      const body = envelope('SendMessage', { message: message('run') }).replace('{', `{"${name}":"x",`)
+      return world.expectRefusal('bad_request', () => post('', body))
+    },
+  )
 
   test("a second webhook under another version's name", async () => {
     const { id: taskId } = await client().send(message('run'))

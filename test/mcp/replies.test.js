@@ -131,6 +131,7 @@ test.each([
   { task: { taskId: 'chore-1', status: 'open' } },
   { task: { taskId: 7, status: 'open' } },
   { supportedVersions: ['1.2'] },
+  { content: undefined, structuredContent: {}, tools: ['rake'] },
   { protocolVersion: '3', capabilities: {} },
 ])('a tool’s result with %j reaches each caller unchanged', async (members) => {
   const result = { content: [], ...members }

@@ -40,6 +40,7 @@ test('the policy takes URIs as servers list them', async () => {
     'shelf://town/books{suffix}',
     'shelf://town/{kind}',
     'shelves/{name}',
+    'shelf://town/books/{id}/../../vault',
   ]
   answerNext({ resourceTemplates: [...hidden, ...shown].map((uriTemplate) => ({ uriTemplate })) })
   const { message } = await client().post('resources/templates/list')
@@ -79,6 +80,8 @@ test.each([
   'code://branch/%2Fetc%2Fpasswd',
   'code://branch/.\t./secrets',
   'code://branch/.. ',
+  'code://branch/%0b../secrets',
+  'code://branch/%uff0e%uff0e/secrets',
   'code://branch/%20../secrets',
   'code://branch/%u002e%u002e/secrets',
   'file:///src/C/D:secrets',
@@ -96,7 +99,9 @@ test.each([
 })
 
 test('the audit record names a URI that has no entry, without its password or query', async () => {
-  const { record } = await world.expectRefusal('not_allowed', () => read('db://me:secret@host/made/now?key=secret'))
-  expect(record.detail).toContain('db://host/made/now')
+  const { record } = await world.expectRefusal('not_allowed', () =>
+    read('db://me:secret/#'.concat('x'.repeat(220), '@host/made/now?key=secret')),
+  )
+  expect(record.detail).toContain('@host/made/now')
   expect(JSON.stringify(record)).not.toContain('secret')
 })

@@ -32,7 +32,7 @@ export function parseSource(written: string, allowPlaintext: boolean): Source {
   if (name !== undefined) checkName(name)
   if (!urlSchema.safeParse(address).success) {
     const shown = quote(address.replace(/[^/]*@/, '…@'))
-    if (/^[\w.-]+(?::\d+)?(?:\/|$)/.test(address) && /[.:]/.test(address))
+    if (/^(?:[\w.-]+|\[[\da-f:]+\])(?::\d+)?(?:\/|$)/.test(address) && /[.:]/.test(address))
       throw new Error(`${shown} needs https:// or http:// in front`)
     throw new Error(
       `${shown} is not an http:// or https:// URL with no password or fragment. For an MCP server on stdio, see docs/bridges.md`,

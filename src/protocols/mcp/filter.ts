@@ -19,9 +19,10 @@ const LISTS: Record<string, (usable: Usable, entry: JsonObject) => unknown> = {
  * for every result, or nothing if it is no such result. `mayBeTask` says that the client asked for a task.
  */
 export function withoutToolMembers(message: JsonObject, mayBeTask: boolean): JsonObject | undefined {
-  const { content, resultType, task, _meta } = objectOr(message.result)
-  const isTask = resultType === 'task' || (mayBeTask && task !== undefined)
-  return Array.isArray(content) && !isTask && !('method' in message) ? { result: { _meta } } : undefined
+  const { content, structuredContent, resultType, task, _meta } = objectOr(message.result)
+  const isTask = resultType === 'task' || (mayBeTask && objectOr(task).taskId !== undefined)
+  const hasContent = Array.isArray(content) || structuredContent !== undefined
+  return hasContent && !isTask && !('method' in message) ? { result: { _meta } } : undefined
 }
 
 /**

@@ -59,7 +59,9 @@ export const WEBHOOK_FIELDS = ['taskPushNotificationConfig', 'pushNotificationCo
 export const SEND_FOREIGN = [...WEBHOOK_FIELDS, 'skillId', 'referenceTaskIds']
 
 /** What agents might take from beside `params`. */
-export const ENVELOPE_FOREIGN = new Set([...SEND_FOREIGN, 'tenant', 'taskId', 'contextId', 'sessionId'].map(foldKey))
+export const ENVELOPE_FOREIGN = new Set(
+  [...SEND_FOREIGN, 'tenant', 'taskId', 'contextId', 'sessionId', 'message', 'configuration'].map(foldKey),
+)
 
 /** The other versions' names for a send's webhook. */
 export const webhookRepeats = (field: string, names = WEBHOOK_FIELDS) =>
