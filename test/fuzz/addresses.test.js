@@ -90,7 +90,9 @@ test.each(BASES)('a resource under %s stays there', (base) => {
       expect(plain.slice(0, start.length).toLowerCase()).toBe(start)
       const path = plain.slice(start.length)
       // As a file name, in which ? and # are characters like any other, and as the rest joined onto the folder.
-      expect(posix.resolve('/', path)).toMatch(/^\/public(?:\/|$|[?#][^/]*$)/)
+      expect(posix.resolve('/', path)).toMatch(/^\/public(?:$|[/?#])/)
+      // An encoded slash in a query's value is ordinary. A plain one could name a folder beside the entry's.
+      expect(read.slice(start.length)).not.toMatch(/^public[?#].*\//s)
       expect(`${posix.resolve('/root', path.replace(/^public\/?/, ''))}/`).toMatch(/^\/root\//)
     }
     return true
