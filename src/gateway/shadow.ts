@@ -8,7 +8,7 @@ import type { Policy } from '../policy/model.js'
 import type { Gathered } from './request.js'
 
 /** What the shadow policy would have done, if that differs. Only the audit record ever sees it. */
-export function shadowVerdict(shadow: Policy, request: Gathered, facts: Facts): AuditRecord['shadow'] {
+export async function shadowVerdict(shadow: Policy, request: Gathered, facts: Facts): Promise<AuditRecord['shadow']> {
   const { credentials, call, snapshot } = request
   if (facts.intent === 'discover') return undefined
   const caller = identify(shadow, credentials)
@@ -20,7 +20,7 @@ export function shadowVerdict(shadow: Policy, request: Gathered, facts: Facts): 
           ...facts,
           caller: caller.agent.name,
           scopes: caller.token?.scopes ?? [],
-          ...(target && call.reread?.(target)),
+          ...(target && (await call.reread?.(target))),
         })
   if (outcomeOf(decision) === outcomeOf(decide(snapshot.policy, facts))) return undefined
   return decision instanceof Refusal

@@ -33,7 +33,7 @@ export async function receive(services: Services, identified: Identified): Promi
   const { current } = services.snapshot
   const request = current === snapshot ? identified : await reauthenticate(identified, current)
   if (request instanceof Refusal) return request
-  const decoded = lapsedCredential(request, Date.now()) ?? protocol.decode(body)
+  const decoded = lapsedCredential(request, Date.now()) ?? (await protocol.decode(body))
   if (decoded instanceof Refusal) return new Refused(request, decoded)
   const target = decoded.addressee === undefined ? request.target : current.routes.addressed(decoded.addressee)
   return { ...request, target, decoded }
@@ -78,7 +78,7 @@ export async function judge(services: Services, request: Gathered): Promise<Perm
     refuseQuery(request) ?? (await call.objection?.()) ?? outdated(services, request) ?? reserve(services, request)
   const { facts, first, outcome } = await authorize({ policy, store, known, ticket, call, objection })
 
-  const shadow = snapshot.shadow && shadowVerdict(snapshot.shadow, request, first)
+  const shadow = snapshot.shadow && (await shadowVerdict(snapshot.shadow, request, first))
   if (outcome instanceof Refusal) return new Refused({ ...request, facts, shadow }, outcome)
   const delegation = { caller: principalOf(caller), held: ticket, task: call.task, store: store.id }
   return { ...request, facts, shadow, permit: outcome, onward: nextTicket(policy, outcome.allows[0], delegation) }

@@ -1,4 +1,4 @@
-import { foldKey, isObject, LiteralNumber } from '../core/json.js'
+import { foldKey, isObject, isRaw, LiteralNumber } from '../core/json.js'
 import { sha256 } from '../core/text.js'
 import type { Inputs, InputValue } from './facts.js'
 import type { Skill } from './model.js'
@@ -24,6 +24,7 @@ export function pickInputs(skills: Iterable<Skill>, data: unknown): Inputs | und
 
 function inputValue(value: unknown): InputValue | undefined {
   if (typeof value === 'string') return digestText(value)
+  if (isRaw(value, 'text')) return digestText(JSON.parse(value.text))
   if (typeof value === 'number' || typeof value === 'boolean') return value
   if (!(value instanceof LiteralNumber)) return undefined
   const number = Number(value.literal)

@@ -25,7 +25,7 @@ export interface Protocol {
   readonly isPublic?: boolean
   /** Absent where a request has no body to read. */
   readonly readsBody?: true
-  decode(body: Buffer): Decoded | Refusal
+  decode(body: Buffer): Promise<Decoded | Refusal> | Decoded | Refusal
 }
 
 /** A request whose operation is known. */
@@ -58,7 +58,7 @@ export interface Scope {
 /** A call with its facts. What `forward` sends is what `requests` describe. */
 export interface Call<Reply = unknown> extends Authorizable {
   /** The first request as another policy would read it, since that may declare other inputs and resources. */
-  reread?(target: Party): Pick<AuthorizationRequest, 'skill' | 'inputs'>
+  reread?(target: Party): Promise<Pick<AuthorizationRequest, 'skill' | 'inputs'>>
   readonly opensStream?: boolean
   /** Its reply cannot be relayed without the store. */
   readonly needsStore?: boolean

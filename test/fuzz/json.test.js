@@ -1,6 +1,12 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { readJson, writeJson } from '../../dist/core/json.js'
+import { textOf as bodyText } from '../../dist/core/body.js'
+import { Builder } from '../../dist/core/json/builder.js'
+import { readJson } from '../../dist/core/json/read.js'
+import { Scanner } from '../../dist/core/json/scanner.js'
+import { FLAT, View, viewing } from '../../dist/core/json/view.js'
+import { encodeJson, writeJson } from '../../dist/core/json/write.js'
+import { foldKey } from '../../dist/core/json.js'
 import { Refusal } from '../../dist/core/refusal.js'
 import { attempt, fuzz, spoilt, textOf } from './fuzz.js'
 
@@ -9,10 +15,13 @@ const number = fc.oneof(
   fc.stringMatching(/^-?(0|[1-9]\d{0,20})(\.\d{1,20})?([eE][+-]?\d{1,3})?$/),
 )
 const words = fc.oneof(
-  textOf(['a', '0', '12', '"', '\\', ',', ':', '{', ']', '\0', '\ud800', 'é', '$&', '__proto__', 'toJSON'], 3),
+  textOf(
+    ['a', 'A', '_', '😀', '0', '12', '"', '\\', ',', ':', '{', ']', '\0', '\ud800', 'é', '$&', '__proto__', 'toJSON'],
+    3,
+  ),
   fc.string({ unit: 'binary', maxLength: 4 }),
 )
-const string = words.map((text) => JSON.stringify(text))
+const string = fc.oneof(words, fc.constantFrom('a', 'A', '0', '_a')).map((text) => JSON.stringify(text))
 
 /** Without spaces or needless escapes, so that it must come back to the letter. */
 const { compact } = fc.letrec((tie) => ({
@@ -34,25 +43,71 @@ const respell = (text) =>
     token.trim() ? JSON.stringify(JSON.parse(token)) : '',
   )
 
-test('JSON comes back with the same numbers and key order', () =>
-  fuzz(compact, (text) => {
-    expect(writeJson(readJson(text).value)).toBe(text)
+const deep = new View()
+const some = new View({}, ['a', 'é'])
+const views = fc.constantFrom(FLAT, deep.opening(viewing('a é', deep)), some, new View({ a: some }, []))
+const read = (text, view) => readJson(Buffer.from(text), view)
+/** JavaScript puts the numbered keys of an object that it holds first. */
+const sorted = (text) => [...respell(text)].sort().join('')
+
+test('JSON that is not opened comes back to the letter, and the rest with the same numbers', () =>
+  fuzz(fc.tuple(compact, views), async ([text, view]) => {
+    const wrapped = `{"id":1.0,"data":${text},"more":${text}}`
+    expect(writeJson((await read(wrapped, some)).value)).toBe(wrapped)
+    const written = writeJson((await read(text, view)).value)
+    expect(JSON.parse(written)).toEqual(JSON.parse(text))
+    expect(sorted(written)).toBe(sorted(text))
     return true
   }))
 
+const damaged = spoilt(compact, [...'"\\,:{}[]-+.0e \n\t\x1f\x7f', '1.0', '"a":1,', '"0":', '\\u0030', '\\u00', '\\"'])
+
 test('JSON is accepted exactly when JSON.parse takes it and no key is repeated', () =>
-  fuzz(spoilt(compact, [...'"\\,:{}[]-+.0e \n\ufeff', '1.0', '"a":1,', '"0":', '\\u0030', '\\"']), (text) => {
-    const read = readJson(text)
+  fuzz(fc.tuple(damaged, views), async ([given, view]) => {
+    const text = given.toWellFormed()
+    const json = await read(text, view)
     const sound = attempt(() => !repeatsKey(text)) ?? false
-    expect(!(read instanceof Refusal)).toBe(sound)
-    if (sound) expect(writeJson(read.value)).toBe(respell(text))
+    expect(!(json instanceof Refusal)).toBe(sound)
+    if (sound) expect(sorted(writeJson(json.value))).toBe(sorted(text))
     return sound
   }))
 
+test('the result does not depend on where the slices end', () =>
+  fuzz(fc.tuple(fc.oneof(compact, damaged), views, fc.integer({ min: 1, max: 9 })), ([text, view, slice]) => {
+    const inSlices = (size) =>
+      attempt(() => {
+        const bytes = Buffer.from(text)
+        const builder = new Builder(bytes, view, 1000)
+        const scanner = new Scanner(bytes, builder)
+        while (!scanner.advance(size));
+        return writeJson(builder.result)
+      })
+    expect(inSlices(slice)).toBe(inSlices(1e6))
+    return inSlices(slice) !== undefined
+  }))
+
+test('a view that reads some members reads every spelling of them, and no other', () =>
+  fuzz(fc.uniqueArray(fc.oneof(words, textOf([...'sſSkKK_- \0i'], 5))), async (keys) => {
+    const names = ['ski', 'é', 'a']
+    const text = `{${keys.map((key) => `${JSON.stringify(key)}:[]`)}}`
+    const expected = keys.filter((key) => names.includes(foldKey(key)))
+    expect(Object.keys((await read(text, new View({}, names))).value)).toEqual(expected)
+    return expected.length > 0
+  }))
+
 test('a repeated key is found however it is escaped, and whatever lies between', () =>
-  fuzz(fc.tuple(words, compact, compact), ([key, first, second]) => {
+  fuzz(fc.tuple(words, compact, compact), async ([key, first, second]) => {
     const escaped = key.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
     const text = `[${second},{${JSON.stringify(key)}:${first},"${escaped}":${second}}]`
-    expect(readJson(text).message).toMatch(/repeated/)
+    expect((await read(text, FLAT)).message).toMatch(/repeated/)
     return true
   }))
+
+test('a repeated key is found among very many, and equal keys of two objects are not taken for one', async () => {
+  const many = Array.from({ length: 50_000 }, (_, at) => `"${at}":1.0`).join()
+  const sound = `{"a":{${many},"inner":{${many}}},"b":{${many}},"7":0}`
+  expect(bodyText(await encodeJson((await read(sound, some)).value))).toBe(sound)
+  for (const key of ['0', '4095', '49999']) {
+    expect((await read(`{"a":{${many},"inner":{${many}},"${key}":0}}`, FLAT)).message).toMatch(/repeated/)
+  }
+})

@@ -4,8 +4,7 @@ import { auditLines, parseRecord, type ReadRecord } from '../../analysis/audit-r
 import { type Explanation, explain, explainPath, stopNote } from '../../analysis/explain.js'
 import { type NewBreach, newBreaches } from '../../analysis/new-breaches.js'
 import { recordedFacts } from '../../analysis/recorded-facts.js'
-import { readJson } from '../../core/json.js'
-import { Refusal } from '../../core/refusal.js'
+import { numberOf } from '../../core/json.js'
 import { errorMessage, oneLine, quote } from '../../core/text.js'
 import { type DescribedCall, factsOf } from '../../policy/described-call.js'
 import { callersOf, ENDINGS, type Ending, type Facts } from '../../policy/facts.js'
@@ -137,10 +136,19 @@ function describe(
   const inputs = input.map((pair) => {
     const [, name, text = ''] = /^([^=]+)=(.*)$/s.exec(pair) ?? []
     if (name === undefined) throw new Error(`--input takes name=value, not ${quote(pair)}`)
-    const json = types.get(name) === 'string' ? undefined : readJson(text)
-    return [name, json && !(json instanceof Refusal) ? json.value : text]
+    return [name, types.get(name) === 'string' ? text : scalarOf(text.trim())]
   })
   return { path, scopes, webhook, ended, inputs: Object.fromEntries(inputs) }
+}
+
+/** As the gateway would read it in a call. Anything but JSON is text. */
+function scalarOf(text: string): unknown {
+  try {
+    const value: unknown = JSON.parse(text)
+    return typeof value === 'number' ? numberOf(text) : value
+  } catch {
+    return text
+  }
 }
 
 const pathOf = (facts: Facts) => [

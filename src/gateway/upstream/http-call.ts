@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
+import { sizeOf } from '../../core/body.js'
 import { Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage, joinChunks } from '../../core/text.js'
 import type { HttpReply, HttpRequest, Tap, Waiter } from '../../protocols/http/channel.js'
@@ -106,7 +107,7 @@ export function httpCall(
         const path = redirected ? undefined : slashRedirect(request.origin, request.path, status, headers)
         if (path !== undefined) {
           redirected = true
-          reader = { ...plain, data() {}, end: () => dispatcher.dispatch({ ...request, path }, handler) }
+          reader = { ...plain, data() {}, end: () => dispatch(path) }
           return
         }
         const encoding = String(headers['content-encoding'] || 'identity').toLowerCase()
@@ -132,6 +133,14 @@ export function httpCall(
       onResponseEnd: () => reader.end(),
       onResponseError: (_, error) => reader.fail(error),
     }
-    dispatcher.dispatch(request, handler)
+    const dispatch = (path: string) => dispatcher.dispatch(optionsFor(request, path), handler)
+    dispatch(request.path)
   })
+}
+
+function optionsFor(request: HttpRequest, path: string): Dispatcher.DispatchOptions {
+  const { body, headers } = request
+  if (body === undefined || typeof body === 'string' || Buffer.isBuffer(body)) return { ...request, path, body }
+  const length = { 'content-length': String(sizeOf(body)) }
+  return { ...request, path, headers: { ...headers, ...length }, body: Readable.from(body) }
 }

@@ -1,7 +1,8 @@
 import { type OwnedTask, type Send, Tasks } from '../../chain/tasks.js'
 import { workOf } from '../../chain/ticket.js'
-import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core/json.js'
+import { arrayOr, isObject, objectOr, textOr } from '../../core/json.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
+import { isSliceOver, nextTurn } from '../../core/turns.js'
 import { isId } from '../http/shape.js'
 import type { Scope } from '../protocol.js'
 import type { Subject } from './bindings/dialect.js'
@@ -63,13 +64,19 @@ export class Ownership {
     if (context !== undefined && !isId(context)) return upstreamFailed('the reply has no usable context id')
     if (!ownContext) return upstreamFailed("the reply names someone else's context")
 
-    const messages = [object, objectOr(object.status).message, ...arrayOr(object.history)].filter(isObject)
-    for (const id of mentionedTasks(messages)) {
-      if (this.#known.has(id) || !(await this.tasks.isForeign(id))) continue
-      return upstreamFailed("the reply names someone else's task")
-    }
     this.edited = false
+    const messages = [object, objectOr(object.status).message].concat(arrayOr(object.history))
+    const cleared = new Set<unknown>([undefined, task])
+    let steps = 0
     for (const message of messages) {
+      if (!isObject(message)) continue
+      for (const id of [message.taskId, ...arrayOr(message.referenceTaskIds)]) {
+        if (isSliceOver(++steps)) await nextTurn()
+        if (cleared.has(id)) continue
+        cleared.add(id)
+        const isForeign = isId(id) && !this.#known.has(id) && (await this.tasks.isForeign(id))
+        if (isForeign) return upstreamFailed("the reply names someone else's task")
+      }
       const alias = this.#contexts.get(String(message.contextId))
       if (alias === undefined || alias === message.contextId) continue
       message.contextId = alias
@@ -106,12 +113,4 @@ export class Ownership {
     if (task) this.#known.set(task.id, task)
     return task
   }
-}
-
-function mentionedTasks(messages: readonly JsonObject[]): Set<string> {
-  const ids = new Set<string>()
-  for (const { taskId, task_id, referenceTaskIds } of messages) {
-    for (const id of [taskId, task_id, ...arrayOr(referenceTaskIds)]) if (isId(id)) ids.add(id)
-  }
-  return ids
 }

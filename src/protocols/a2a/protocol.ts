@@ -4,10 +4,10 @@ import { workOf } from '../../chain/ticket.js'
 import { unique } from '../../core/collections.js'
 import { malformed, Refusal } from '../../core/refusal.js'
 import type { AuthorizationRequest } from '../../policy/facts.js'
-import { pickInputs } from '../../policy/inputs.js'
 import { skillsNeeded } from '../../policy/lookup.js'
 import type { Party } from '../../policy/model.js'
 import type { Wire } from '../http/wire.js'
+import { readInputs } from '../inputs.js'
 import type { Call, Protocol, Scope } from '../protocol.js'
 import type { A2aBinding } from './bindings/binding.js'
 import { type A2aCall, readCall } from './bindings/call.js'
@@ -21,8 +21,8 @@ import { type A2aReply, forwardCall, relayReply } from './relay.js'
 export const a2aProtocol = (wire: Wire, binding: A2aBinding): Protocol => ({
   binding,
   readsBody: true,
-  decode(body) {
-    const request = binding.decode(body)
+  async decode(body) {
+    const request = await binding.decode(body)
     if (request instanceof Refusal) return request
     const { operation, addressee } = request
     const call = versionConflict(wire) ?? readCall(binding.dialect, request, wire.header('hopward-skill'))
@@ -48,7 +48,7 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: A2aBinding, call: 
 
   const skill = task ? task.record.skill : call.skill
   const inputSets = (party: Party) => (intent === 'work' ? inputsOf(call, party, skill, task) : [])
-  const [inputs, ...otherInputs] = inputSets(target)
+  const [inputs, ...otherInputs] = await inputSets(target)
   const agentMayChoose = intent === 'card' || (intent === 'work' && (!target.bySkill || skill === undefined))
   const windsUp = intent === 'observe' || intent === 'cancel'
   const request: AuthorizationRequest = {
@@ -71,7 +71,7 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: A2aBinding, call: 
         (other) => ({ intent: 'observe', skill: other }) as const,
       ),
     ],
-    reread: (party) => ({ skill, inputs: inputSets(party)[0] }),
+    reread: async (party) => ({ skill, inputs: (await inputSets(party))[0] }),
     task,
     followsTask: intent === 'work' || isStreaming(operation),
     writes: task && { raise: flagsFor(call, task, scope) },
@@ -101,9 +101,9 @@ function flagsFor({ operation }: A2aCall, task: OwnedTask, { ticket }: Scope): s
   return OPERATIONS[operation] === 'work' ? continuationFlags(task, ticket && workOf(ticket)) : []
 }
 
-function inputsOf({ data }: A2aCall, target: Party, skill: string | undefined, task: OwnedTask | undefined) {
+async function inputsOf({ data }: A2aCall, target: Party, skill: string | undefined, task: OwnedTask | undefined) {
   if (task && data.length === 0) return task.record.inputs ?? []
-  return [pickInputs(skillsNeeded(target, skill), data.length === 1 ? data[0] : undefined)]
+  return [await readInputs(skillsNeeded(target, skill), data.length === 1 ? data[0] : undefined)]
 }
 
 function contradicts({ skill }: A2aCall, context: string | undefined, { record }: OwnedTask, target: Party) {

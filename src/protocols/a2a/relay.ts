@@ -55,7 +55,8 @@ export async function forwardCall(
 
 export async function relayReply({ binding, call }: JudgedCall, reply: A2aReply, exchange: Exchange) {
   const { content, headers, vet = () => undefined } = reply
-  if (!('events' in content)) return (await vet(content)) ?? void binding.reply(content, exchange.headers(headers))
+  if (!('events' in content))
+    return (await vet(content)) ?? void (await binding.reply(content, exchange.headers(headers)))
   if (!isStreaming(call.operation)) {
     content.close()
     return upstreamFailed('the agent answered a plain call with a stream')

@@ -1,6 +1,8 @@
 // How a protocol talks to an upstream. The gateway opens a channel only for a permit.
+
 import type { IncomingHttpHeaders } from 'node:http'
 import type { Readable } from 'node:stream'
+import type { Body } from '../../core/body.js'
 import type { Refusal } from '../../core/refusal.js'
 
 export type Headers = Record<string, string>
@@ -9,7 +11,7 @@ export interface HttpRequest {
   readonly method: string
   readonly path: string
   readonly headers: Headers
-  readonly body?: string | undefined
+  readonly body?: Body | undefined
 }
 
 export interface HttpReply {

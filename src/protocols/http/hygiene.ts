@@ -1,6 +1,6 @@
-import { readJson } from '../../core/json.js'
+import { type Json, readJson } from '../../core/json/read.js'
+import type { View } from '../../core/json/view.js'
 import { malformed, type Refusal } from '../../core/refusal.js'
-import { decodeUtf8 } from '../../core/text.js'
 import type { Wire } from './wire.js'
 
 const SINGLE_HEADER = /^(?:authorization|host|origin|dpop|x-api-key|content-type|a2a-version|hopward-.*|mcp-.*)$/i
@@ -35,10 +35,9 @@ const OTHER_CHARSET = /charset\s*=(?!\s*"?utf-?8"?\s*(?:;|$))/i
 
 export const isJsonType = (type: string) => JSON_TYPE.test(type) && !OTHER_CHARSET.test(type)
 
-export function readJsonBody(wire: Wire, body: Buffer): { value: unknown } | Refusal {
+export function readJsonBody(wire: Wire, body: Buffer, view: View): Promise<Json | Refusal> | Refusal {
   if (!isJsonType(wire.header('content-type') ?? '')) {
     return malformed('media_type', 'The Content-Type must be application/json, in UTF-8.')
   }
-  const text = decodeUtf8(body)
-  return text === undefined ? malformed('syntax', 'The body is not UTF-8.') : readJson(text)
+  return readJson(body, view)
 }

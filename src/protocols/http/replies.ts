@@ -18,3 +18,9 @@ export function unusableStatus(status: number): Refusal | undefined {
     ? upstreamFailed(`the upstream redirects (HTTP ${status}): check its url`)
     : undefined
 }
+
+/** For JSON that the reader has refused. Its limits count as a reply's size does. */
+export const pastLimit = ({ reason, message }: Refusal) =>
+  reason === 'too_large'
+    ? new Refusal('upstream_failed', { detail: `in the reply: ${message}`, oversize: true })
+    : undefined

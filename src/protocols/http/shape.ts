@@ -1,4 +1,4 @@
-import { foldKey, isObject, type JsonObject, writeJson } from '../../core/json.js'
+import { foldKey, isObject, isRaw, type JsonObject } from '../../core/json.js'
 import { malformed, type Refusal } from '../../core/refusal.js'
 import { quote } from '../../core/text.js'
 
@@ -85,11 +85,7 @@ export class Shape {
 
 /** For a call that the gateway answers itself, where nobody would act on such a member. */
 export const unhonoured = (key: string, where: string) =>
-  // Only `writeJson` spells every key as it came.
-  malformed(
-    'params',
-    `The gateway answers this call, and cannot honour ${quote(JSON.parse(writeJson(key)))} in ${where}.`,
-  )
+  malformed('params', `The gateway answers this call, and cannot honour ${quote(key)} in ${where}.`)
 
 export const isId = (value: unknown): value is string =>
   typeof value === 'string' &&
@@ -109,7 +105,7 @@ function conformField(object: JsonObject, key: string, field: Exclude<Field, 'an
     case 'text':
       return typeof value === 'string' ? undefined : mustBe('text')
     case 'object':
-      return isObject(value) ? undefined : mustBe('an object')
+      return isRaw(value, 'object') || isObject(value) ? undefined : mustBe('an object')
   }
   const inner = `${where}.${key}`
   if (field instanceof Shape) return field.conform(value, inner)

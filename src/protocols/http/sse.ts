@@ -1,26 +1,36 @@
 import type { OutgoingHttpHeaders } from 'node:http'
 import type { Readable } from 'node:stream'
-import { createParser, type EventSourceMessage } from 'eventsource-parser'
+import { createParser } from 'eventsource-parser'
+import { type Body, textOf } from '../../core/body.js'
 import type { Refusal } from '../../core/refusal.js'
 import type { EventSink } from './binding.js'
 import type { Wire } from './wire.js'
 
 /** `retry` comes as an event of its own, with no data. */
-export type SseEvent = EventSourceMessage & { readonly retry?: number }
+export interface SseEvent {
+  readonly event?: string | undefined
+  readonly id?: string | undefined
+  readonly retry?: number
+  readonly data: Body
+}
+
+export interface ReceivedEvent extends SseEvent {
+  readonly data: Buffer
+}
 
 /** Reads only as fast as it is consumed. Throws when the stream breaks or an event is over `maxSize`. */
-export async function* readEvents(stream: Readable, maxSize: number): AsyncGenerator<SseEvent> {
-  const events: SseEvent[] = []
+export async function* readEvents(stream: Readable, maxSize: number): AsyncGenerator<ReceivedEvent> {
+  const events: ReceivedEvent[] = []
   let overflow = false
   const parser = createParser({
     maxBufferSize: maxSize,
     // The parser's own limit counts characters, and only those of an unfinished event.
     onEvent(event) {
       overflow ||= Buffer.byteLength(event.data) > maxSize
-      if (!overflow) events.push(event)
+      if (!overflow) events.push({ ...event, data: Buffer.from(event.data) })
     },
     onRetry(retry) {
-      if (!overflow && Number.isSafeInteger(retry)) events.push({ data: '', retry })
+      if (!overflow && Number.isSafeInteger(retry)) events.push({ data: Buffer.alloc(0), retry })
     },
     onError(error) {
       overflow ||= error.type === 'max-buffer-size-exceeded'
@@ -37,7 +47,7 @@ export async function* readEvents(stream: Readable, maxSize: number): AsyncGener
 export function formatEvent({ event, id, data, retry }: SseEvent): string {
   if (retry !== undefined) return `retry: ${retry}\n\n`
   const head = (event === undefined ? '' : `event: ${event}\n`) + (id === undefined ? '' : `id: ${id}\n`)
-  return `${head}data: ${data.replaceAll('\n', '\ndata: ')}\n\n`
+  return `${head}data: ${textOf(data).replaceAll('\n', '\ndata: ')}\n\n`
 }
 
 export function openEventStream(

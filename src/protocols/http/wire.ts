@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerR
 import { Http2ServerRequest } from 'node:http2'
 import type { Socket } from 'node:net'
 import type { Limits } from '../../config/schema.js'
+import { type Body, piecesOf, sizeOf } from '../../core/body.js'
 import { Refusal } from '../../core/refusal.js'
 import { type Lease, SMALL_BODY_BYTES } from './buffer-budget.js'
 
@@ -93,16 +94,19 @@ export class Wire {
     return undefined
   }
 
-  send(status: number, headers: OutgoingHttpHeaders, body: string | Buffer = ''): void {
+  send(status: number, headers: OutgoingHttpHeaders, body: Body = ''): void {
     if (this.#gone) return
-    if (status !== 204 && status !== 304) headers['content-length'] = Buffer.byteLength(body)
+    if (status !== 204 && status !== 304) headers['content-length'] = sizeOf(body)
     this.response.writeHead(status, headers)
     this.end(body)
   }
 
   /** Resolves when there is room for more, or the caller is gone. */
-  write(chunk: string | Buffer): Promise<void> | undefined {
-    if (this.#gone || this.response.writableEnded || this.response.write(chunk)) return undefined
+  write(body: Body): Promise<void> | undefined {
+    if (this.#gone || this.response.writableEnded) return undefined
+    let hasRoom = true
+    for (const piece of piecesOf(body)) hasRoom = this.response.write(piece)
+    if (hasRoom) return undefined
     return new Promise((resolve) => {
       const timer = this.#dropIfUnread()
       const resume = () => {
@@ -114,9 +118,11 @@ export class Wire {
     })
   }
 
-  end(chunk: string | Buffer = ''): void {
+  end(body: Body = ''): void {
     if (this.#gone || this.response.writableEnded) return
-    this.response.end(chunk)
+    const pieces = piecesOf(body)
+    for (const piece of pieces.slice(0, -1)) this.response.write(piece)
+    this.response.end(pieces.at(-1))
     if (this.response.writableLength === 0) return
     const timer = this.#dropIfUnread()
     this.onGone(() => clearTimeout(timer))

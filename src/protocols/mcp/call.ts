@@ -4,9 +4,9 @@ import { quote } from '../../core/text.js'
 import type { Intent } from '../../policy/facts.js'
 import { MAX_URI_BYTES } from '../../policy/uri-range.js'
 import { rpcId } from '../http/json-rpc.js'
+import { CAPABILITIES_KEY, TASKS_EXTENSION } from './meta-keys.js'
 import { FILTERS, METHODS, type Method } from './methods.js'
-import { CAPABILITIES_KEY } from './revisions.js'
-import { relatedTask, TASKS_EXTENSION } from './task-ids.js'
+import { relatedTask } from './task-ids.js'
 
 /** Something that a call needs a grant for. */
 export interface Item {

@@ -1,4 +1,5 @@
-import { arrayOr, isObject, type JsonObject, objectOr } from '../../core/json.js'
+import { arrayOr, isObject, isRaw, type JsonObject, objectOr } from '../../core/json.js'
+import { filterInTurns } from '../../core/turns.js'
 import type { Skill } from '../../policy/model.js'
 import { findResource, findTemplate, PROMPT, toolId } from '../../policy/resources.js'
 import { narrowOffer } from './revisions.js'
@@ -21,7 +22,7 @@ const LISTS: Record<string, (usable: Usable, entry: JsonObject) => unknown> = {
 export function withoutToolMembers(message: JsonObject, mayBeTask: boolean): JsonObject | undefined {
   const { content, structuredContent, resultType, task, _meta } = objectOr(message.result)
   const isTask = resultType === 'task' || (mayBeTask && objectOr(task).taskId !== undefined)
-  const hasContent = Array.isArray(content) || structuredContent !== undefined
+  const hasContent = isRaw(content, 'list') || structuredContent !== undefined
   return hasContent && !isTask && !('method' in message) ? { result: { _meta } } : undefined
 }
 
@@ -29,7 +30,7 @@ export function withoutToolMembers(message: JsonObject, mayBeTask: boolean): Jso
  * Cuts a server's message down to what the caller may use. It goes by the message's own shape and not by the
  * request, since a resumed stream replays the results of other requests.
  */
-export function filterMessage(message: JsonObject, usable: () => Usable): Verdict {
+export async function filterMessage(message: JsonObject, usable: () => Usable): Promise<Verdict> {
   const isUpdate = message.method === 'notifications/resources/updated'
   if (isUpdate && !findResource(usable().values(), String(objectOr(message.params).uri))) return 'withheld'
   const { result } = message
@@ -39,7 +40,7 @@ export function filterMessage(message: JsonObject, usable: () => Usable): Verdic
   const lists = Object.entries(LISTS).filter(([field]) => field in result)
   for (const [field, isUsable] of lists) {
     const allowed = usable()
-    result[field] = arrayOr(result[field]).filter((entry) => isObject(entry) && isUsable(allowed, entry))
+    result[field] = await filterInTurns(arrayOr(result[field]), (entry) => isObject(entry) && isUsable(allowed, entry))
   }
   const verdict = makePrivate(result)
   return offers || lists.length > 0 ? 'edited' : verdict

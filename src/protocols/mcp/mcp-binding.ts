@@ -1,5 +1,6 @@
 import type { OutgoingHttpHeaders } from 'node:http'
-import { type JsonObject, objectOr, writeJson } from '../../core/json.js'
+import { encodeJson, writeJson } from '../../core/json/write.js'
+import { type JsonObject, objectOr } from '../../core/json.js'
 import { malformed, Refusal } from '../../core/refusal.js'
 import type { Binding, EventSink } from '../http/binding.js'
 import type { Channel, Headers, HttpReply } from '../http/channel.js'
@@ -9,17 +10,18 @@ import { isId } from '../http/shape.js'
 import { openEventStream, type SseEvent } from '../http/sse.js'
 import type { Wire } from '../http/wire.js'
 import { type McpCall, readMessage } from './call.js'
+import { REVISION_KEY } from './meta-keys.js'
 import { checkMirrors, writeMirrors } from './mirror-headers.js'
 import { type Refused, refusalStatus } from './refusal-status.js'
 import {
   DISCOVERY,
   isKnownRevision,
   LAST_SESSION_REVISION,
-  REVISION_KEY,
   STATELESS_REVISION,
   UNSUPPORTED_REVISION,
   UnknownRevision,
 } from './revisions.js'
+import { CLIENT_VIEW } from './views.js'
 
 const HEADER_MISMATCH = -32020
 const INVALID_PARAMS = -32602
@@ -46,8 +48,8 @@ export class McpBinding implements Binding {
     this.label = isKnownRevision(this.#revision) ? `MCP ${this.#revision}` : 'MCP'
   }
 
-  decode(body: Buffer): McpCall | Refusal {
-    const call = this.wire.method === 'POST' ? this.#readPost(body) : this.#readOther(body)
+  async decode(body: Buffer): Promise<McpCall | Refusal> {
+    const call = this.wire.method === 'POST' ? await this.#readPost(body) : this.#readOther(body)
     if (call instanceof Refusal) return call
     if (this.session !== undefined && !isId(this.session)) return malformed('envelope', 'Mcp-Session-Id is not an id.')
     // Outside a session, nothing says that the server's question was put to this caller.
@@ -55,8 +57,8 @@ export class McpBinding implements Binding {
     return call
   }
 
-  #readPost(body: Buffer): McpCall | Refusal {
-    const json = readJsonBody(this.wire, body)
+  async #readPost(body: Buffer): Promise<McpCall | Refusal> {
+    const json = await readJsonBody(this.wire, body, CLIENT_VIEW)
     const envelope = json instanceof Refusal ? json : readEnvelope(json.value)
     if (envelope instanceof Refusal) return envelope
     this.#id = rpcId(envelope) ?? null
@@ -96,7 +98,7 @@ export class McpBinding implements Binding {
     )
   }
 
-  forward(
+  async forward(
     channel: Channel,
     message: JsonObject | undefined,
     resumeFrom: string | undefined,
@@ -115,7 +117,7 @@ export class McpBinding implements Binding {
       method: message ? 'POST' : this.wire.method,
       path: pathname + search,
       headers,
-      body: message && writeJson(message),
+      body: message && (await encodeJson(message)),
     }
     return channel.http(origin, request)
   }

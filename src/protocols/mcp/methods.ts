@@ -1,7 +1,6 @@
 import type { Intent } from '../../policy/facts.js'
 import { Shape } from '../http/shape.js'
-import { REVISION_KEY } from './revisions.js'
-import { RELATED_TASK } from './task-ids.js'
+import { RELATED_TASK, REVISION_KEY } from './meta-keys.js'
 
 export interface Method {
   readonly intent: Intent

@@ -2,7 +2,7 @@ import { type JsonObject, objectOr } from '../../core/json.js'
 import { malformed, type Refusal } from '../../core/refusal.js'
 import type { Headers } from '../http/channel.js'
 import type { Wire } from '../http/wire.js'
-import { REVISION_KEY } from './revisions.js'
+import { REVISION_KEY } from './meta-keys.js'
 
 const ENCODED = /^=\?base64\?(.*)\?=$/
 const PLAIN = /^[!-~](?:[ -~]*[!-~])?$/

@@ -3,13 +3,13 @@ import { Tasks } from '../../chain/tasks.js'
 import { type JsonObject, objectOr } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { AuthorizationRequest, Intent } from '../../policy/facts.js'
-import { pickInputs } from '../../policy/inputs.js'
 import { skillsNeeded } from '../../policy/lookup.js'
 import type { Party } from '../../policy/model.js'
 import { findTemplate, PROMPT, resourceId, toolId, UNLISTED } from '../../policy/resources.js'
 import type { HttpReply } from '../http/channel.js'
 import { isId } from '../http/shape.js'
 import type { Wire } from '../http/wire.js'
+import { readInputs } from '../inputs.js'
 import type { Call, Protocol, Scope } from '../protocol.js'
 import { type Item, isOpenEnded, type McpCall } from './call.js'
 import { McpBinding } from './mcp-binding.js'
@@ -23,8 +23,8 @@ export function mcpProtocol(wire: Wire, resource: URL): Protocol {
   return {
     binding,
     readsBody: true,
-    decode(body) {
-      const call = binding.decode(body)
+    async decode(body) {
+      const call = await binding.decode(body)
       if (call instanceof Refusal) return call
       const gather = (scope: Scope) => gatherFacts(scope, wire, binding, call)
       return { operation: call.operation, targetKind: 'server', task: call.tasks?.[0], gather }
@@ -43,13 +43,17 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
     ? await Promise.all([sessions.isOpener(session), showsOrigin && sessions.useOf(session)])
     : [true]
 
-  const read = (item: Item | undefined, server: Party) => {
+  const read = async (item: Item | undefined, server: Party) => {
     const skill = item && idOf(item, server)
-    return { skill, inputs: item && pickInputs(skillsNeeded(server, skill), call.arguments) }
+    return { skill, inputs: item && (await readInputs(skillsNeeded(server, skill), call.arguments)) }
   }
   const [first] = call.items
   const { task, requests: ofTasks } = await gatherTasks(scope, call)
-  const ofItems = call.items.map((item): AuthorizationRequest => ({ intent: call.intent, ...read(item, target) }))
+  const ofItems = await Promise.all(
+    call.items.map(
+      async (item): Promise<AuthorizationRequest> => ({ intent: call.intent, ...(await read(item, target)) }),
+    ),
+  )
   const [request = { intent: call.intent }, ...further] = [...ofItems, ...ofTasks.named]
   const isTaskMissing = [...ofTasks.named, ...ofTasks.related].some(({ foreignTask }) => foreignTask)
   binding.missing = isTaskMissing && isOpener && use !== 'other' ? 'task' : 'session'
@@ -64,7 +68,7 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
       ...further,
       ...ofTasks.related,
     ],
-    reread: (server) => (first ? read(first, server) : { skill: request.skill }),
+    reread: async (server) => (first ? read(first, server) : { skill: request.skill }),
     task,
     followsTask: call.operation !== 'tasks/get' && call.operation !== 'tasks/cancel',
     writes: session && use === 'nobody' ? { claim: sessions.dedication(session) } : undefined,

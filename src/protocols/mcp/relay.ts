@@ -1,10 +1,12 @@
 import { taskRecord } from '../../chain/tool-tasks.js'
-import { isObject, type JsonObject, objectOr, readJson, writeJson } from '../../core/json.js'
+import { type Body, sizeOf } from '../../core/body.js'
+import { readReplyJson } from '../../core/json/read.js'
+import { encodeJson } from '../../core/json/write.js'
+import { isObject, type JsonObject, objectOr } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
-import { decodeUtf8 } from '../../core/text.js'
 import type { HttpReply } from '../http/channel.js'
-import { relayedHeaders, unusableStatus } from '../http/replies.js'
-import { readEvents, type SseEvent } from '../http/sse.js'
+import { pastLimit, relayedHeaders, unusableStatus } from '../http/replies.js'
+import { type ReceivedEvent, readEvents, type SseEvent } from '../http/sse.js'
 import type { Wire } from '../http/wire.js'
 import type { Exchange, Scope } from '../protocol.js'
 import { isOpenEnded, isRequest, type McpCall } from './call.js'
@@ -13,6 +15,7 @@ import type { McpBinding } from './mcp-binding.js'
 import { checkSettled } from './revisions.js'
 import { type StreamPurpose, sealEventId } from './sealed.js'
 import { TaskGuard } from './task-guard.js'
+import { SERVER_VIEW } from './views.js'
 
 export interface JudgedCall {
   readonly scope: Scope
@@ -26,11 +29,17 @@ export interface JudgedCall {
 const RELAYED = ['mcp-session-id', 'mcp-protocol-version', 'retry-after', 'allow']
 
 /** Text that is not one JSON-RPC message, but in which a more lenient client could find one. */
-const resemblesMessage = (text: string) => text.includes('{') && /jsonrpc|result|params|\\u/iu.test(text)
+const resemblesMessage = (data: Buffer) => data.includes('{') && /jsonrpc|result|params|\\u/iu.test(data.toString())
 
-function readServerMessage(text: string): JsonObject | undefined {
-  const json = readJson(text)
-  return json instanceof Refusal || !isObject(json.value) || json.value.jsonrpc !== '2.0' ? undefined : json.value
+interface ServerMessage {
+  readonly message: JsonObject
+  readonly bytes: Buffer
+}
+
+async function readServerMessage(given: Buffer): Promise<ServerMessage | Refusal | undefined> {
+  const json = await readReplyJson(given, SERVER_VIEW)
+  if (json instanceof Refusal) return pastLimit(json)
+  return isObject(json.value) && json.value.jsonrpc === '2.0' ? { message: json.value, bytes: json.bytes } : undefined
 }
 
 export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange: Exchange) {
@@ -43,48 +52,54 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
   if (Buffer.isBuffer(body)) {
     const unusable = unusableStatus(status)
     if (unusable) return unusable
-    const given = decodeUtf8(body) ?? ''
-    const message = readServerMessage(given)
+    const message = await readServerMessage(body)
+    if (message instanceof Refusal) return message
     if (!message) {
       // Here the status alone is the answer: accepted, session ended, session unknown, no stream offered.
       const needsBody = status === 200 && (isRequest(call) || wire.method === 'GET')
       const statusSuffices = status === 404 ? binding.session : status < 500 && !needsBody
       return statusSuffices ? void wire.send(status, headers) : unreadable()
     }
-    const text = await clear(message, given)
+    const text = await clear(message)
     if (text instanceof Refusal) return text
     return void wire.send(status, { ...headers, 'content-type': 'application/json' }, text)
   }
 
-  const clearEvent = ({ event = 'message', data }: SseEvent) => {
-    const message = readServerMessage(data)
-    if (message) return clear(message, data)
+  const clearEvent = async ({ event = 'message', data }: ReceivedEvent) => {
+    const message = await readServerMessage(data)
+    if (message) return message instanceof Refusal ? message : clear(message)
     if (!resemblesMessage(data)) return data
     // Clients wait only for events of the ordinary type, so losing one of another must not end the stream.
     return event === 'message' ? unreadable() : ''
   }
   const session = binding.session ?? headers['mcp-session-id']
-  const silent = new WeakSet<SseEvent>()
-  const vet = async (event: SseEvent) => {
+  let cleared: SseEvent | undefined
+  const vet = async (event: ReceivedEvent) => {
     const data = await clearEvent(event)
     if (data instanceof Refusal) return data
-    event.id = event.id && typeof session === 'string' ? sealEventId(scope, session, event.id, purpose) : undefined
+    const id = event.id && typeof session === 'string' ? sealEventId(scope, session, event.id, purpose) : undefined
     // Of an event whose data is withheld, the client still needs the id to resume from.
-    if (data === '' && !event.id && event.retry === undefined && (event.data !== '' || !event.event)) silent.add(event)
-    event.data = data
+    const isSilent = sizeOf(data) === 0 && !id && event.retry === undefined && (event.data.length > 0 || !event.event)
+    cleared = isSilent ? undefined : { ...event, id, data }
     return undefined
+  }
+  const write = () => {
+    const event = cleared
+    // A quiet stream must not keep its last event in memory.
+    cleared = undefined
+    return event && sink.write(event)
   }
   const sink = binding.openStream(headers)
   exchange.stream({
     source: { events: readEvents(body, wire.limits.maxReplyBytes), close: () => body.destroy() },
-    sink: { ...sink, write: (event) => (silent.has(event) ? undefined : sink.write(event)) },
+    sink: { ...sink, write },
     vet,
     onStop: isOpenEnded(call) ? 'at once' : 'let it finish',
   })
   return undefined
 }
 
-/** `clear` gives the text to pass on for one of the server's messages, which is empty if it is withheld. */
+/** `clear` gives what to pass on for one of the server's messages, which is empty if it is withheld. */
 function clearing({ scope, binding, call, resumed }: JudgedCall, exchange: Exchange) {
   const makesWork = call.intent === 'work' && !isOpenEnded(call)
   const newTask = resumed?.newTask ?? (makesWork ? taskRecord(scope.owner, exchange.ticket) : undefined)
@@ -101,7 +116,7 @@ function clearing({ scope, binding, call, resumed }: JudgedCall, exchange: Excha
     const decision = exchange.decide({ intent: 'preview' })
     return new Map(decision instanceof Refusal ? [] : decision.skills.map((skill) => [skill.id, skill]))
   }
-  const clear = async (message: JsonObject, text: string): Promise<string | Refusal> => {
+  const clear = async ({ message, bytes }: ServerMessage): Promise<Body | Refusal> => {
     const bare = purpose.ofTool && withoutToolMembers(message, expectsTask)
     const unsettled = call.operation === 'initialize' ? checkSettled(message) : undefined
     const ofTasks = unsettled ?? (await tasks.vet(bare ?? message))
@@ -109,8 +124,8 @@ function clearing({ scope, binding, call, resumed }: JudgedCall, exchange: Excha
     if (ofTasks === 'withheld' && 'result' in message && !isSessionStream) {
       return upstreamFailed('the reply names a task that the caller may not read')
     }
-    const verdicts = [ofTasks, bare ? makePrivate(objectOr(message.result)) : filterMessage(message, usable)]
-    return verdicts.includes('withheld') ? '' : verdicts.includes('edited') ? writeJson(message) : text
+    const verdicts = [ofTasks, bare ? makePrivate(objectOr(message.result)) : await filterMessage(message, usable)]
+    return verdicts.includes('withheld') ? '' : verdicts.includes('edited') ? encodeJson(message) : bytes
   }
   return { purpose, clear }
 }

@@ -1,16 +1,18 @@
 // Client and server may settle only on a revision whose messages the gateway can judge.
-import { arrayOr, type JsonObject, objectOr, readJson } from '../../core/json.js'
+
+import { readReplyJson } from '../../core/json/read.js'
+import { arrayOr, type JsonObject, objectOr } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { HttpReply } from '../http/channel.js'
 import { unusableStatus } from '../http/replies.js'
 import { readEvents } from '../http/sse.js'
+import { CAPABILITIES_KEY, REVISION_KEY } from './meta-keys.js'
+import { SERVER_VIEW } from './views.js'
 
 export const STATELESS_REVISION = '2026-07-28'
 export const LAST_SESSION_REVISION = '2025-11-25'
 const SESSION_REVISIONS = [LAST_SESSION_REVISION, '2025-06-18', '2025-03-26', '2024-11-05', '2024-10-07']
 
-export const REVISION_KEY = 'io.modelcontextprotocol/protocolVersion'
-export const CAPABILITIES_KEY = 'io.modelcontextprotocol/clientCapabilities'
 export const UNSUPPORTED_REVISION = -32022
 
 export const isKnownRevision = (revision: unknown): revision is string =>
@@ -69,8 +71,8 @@ export async function refuseRevision(requested: unknown, reply: HttpReply, maxBy
 }
 
 async function firstResponse({ body }: HttpReply, maxBytes: number): Promise<JsonObject> {
-  for await (const { data } of Buffer.isBuffer(body) ? [{ data: body.toString() }] : readEvents(body, maxBytes)) {
-    const json = readJson(data)
+  for await (const { data } of Buffer.isBuffer(body) ? [{ data: body }] : readEvents(body, maxBytes)) {
+    const json = await readReplyJson(data, SERVER_VIEW)
     const message = objectOr(json instanceof Refusal ? undefined : json.value)
     if ('result' in message || 'error' in message) return message
   }

@@ -2,7 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { Sessions } from '../../chain/sessions.js'
 import { ToolTasks } from '../../chain/tool-tasks.js'
 import { type JsonObject, objectOr } from '../../core/json.js'
+import { mapInParallel } from '../../core/parallel.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
+import { isSliceOver, nextTurn } from '../../core/turns.js'
 import type { OwnerRecord } from '../../store/store.js'
 import { isId } from '../http/shape.js'
 import type { Exchange, Scope } from '../protocol.js'
@@ -13,6 +15,7 @@ import { createdTask, toldTasks } from './task-ids.js'
 /** A task's first news can overtake the reply that stores its owner, which may be passing through another replica. */
 const WAITS_FOR_OWNER_MS = [20, 80, 300, 600]
 const MAX_OWNERLESS = 1000
+const PARALLEL_LOOKUPS = 16
 
 export interface TaskReply {
   readonly scope: Scope
@@ -99,12 +102,12 @@ export class TaskGuard {
   async #filterList(result: JsonObject): Promise<Verdict> {
     if (!('tasks' in result)) return 'same'
     const tasks = Array.isArray(result.tasks) ? result.tasks : []
-    const readable = await Promise.all(
-      tasks.map(async (task) => {
-        const record = await this.#recordOf(objectOr(task).taskId)
-        return record !== undefined && this.#mayRead(record)
-      }),
-    )
+    let done = 0
+    const readable = await mapInParallel(tasks, PARALLEL_LOOKUPS, async (task) => {
+      if (isSliceOver(done++)) await nextTurn()
+      const record = await this.#recordOf(objectOr(task).taskId)
+      return record !== undefined && this.#mayRead(record)
+    })
     result.tasks = tasks.filter((_, at) => readable[at])
     if (result.nextCursor) result.nextCursor = sealCursor(this.reply.scope, result.nextCursor)
     return 'edited'

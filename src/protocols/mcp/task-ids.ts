@@ -1,8 +1,7 @@
 // Where messages name the server's tasks, in 2025-11-25 and in the tasks extension.
-import { type JsonObject, objectOr } from '../../core/json.js'
 
-export const TASKS_EXTENSION = 'io.modelcontextprotocol/tasks'
-export const RELATED_TASK = 'io.modelcontextprotocol/related-task'
+import { type JsonObject, objectOr } from '../../core/json.js'
+import { RELATED_TASK } from './meta-keys.js'
 
 const STATUS_NOTIFICATIONS: unknown[] = ['notifications/tasks/status', 'notifications/tasks']
 

@@ -26,12 +26,12 @@ export interface Reply<A> {
 export interface A2aBinding<A extends Answer = Answer> extends Binding {
   readonly transport: Transport
   readonly dialect: Dialect
-  decode(body: Buffer): A2aRequest | Refusal
+  decode(body: Buffer): Promise<A2aRequest | Refusal>
   forward(channel: Channel, request: A2aRequest, tap?: Tap): Promise<Reply<A> | Refusal>
   /** The answer of which `tap` has made an outline. Only HTTP replies can be tapped. */
-  readOutline?(outline: Outline): Answer | undefined
+  readOutline?(outline: Outline): Promise<Answer | undefined>
   /** An answer that the gateway makes itself. */
   answer(result: JsonObject): A
-  reply(answer: A, headers: OutgoingHttpHeaders): void
+  reply(answer: A, headers: OutgoingHttpHeaders): Promise<void> | void
   openStream(headers: OutgoingHttpHeaders): EventSink<A>
 }

@@ -1,3 +1,4 @@
+import { FLAT } from '../../../core/json/view.js'
 import { objectOr } from '../../../core/json.js'
 import { malformed } from '../../../core/refusal.js'
 import { type Dialect, MESSAGE_FIELDS } from './dialect.js'
@@ -16,6 +17,7 @@ import {
   WEBHOOK_FIELDS,
   webhookRepeats,
 } from './spellings.js'
+import { requestView } from './views.js'
 
 const part = a2aShape(
   { text: 'any', file: 'any', data: a2aShape({ data: 'object' }), metadata: 'object' },
@@ -46,6 +48,7 @@ const oneConfig = paramsShape({ taskId: 'id', id: 'id' }, { redundant: taskRepea
 export const V03_PROTO: Dialect = {
   version: '0.3',
   form: '0.3-proto',
+  view: requestView(FLAT),
   shapes: {
     SendMessage: send,
     SendStreamingMessage: send,

@@ -12,6 +12,7 @@ import {
   WEBHOOK_FIELDS,
   webhookRepeats,
 } from './spellings.js'
+import { requestView } from './views.js'
 
 /** 0.3 has no tenant, but a server that also speaks 1.0 might route by one. */
 export const paramsShape = (fields: Parameters<typeof a2aShape>[0], variants: Variants = {}) =>
@@ -59,6 +60,7 @@ export const unlessWrapped = (object: JsonObject, data: unknown) =>
 export const V03: Dialect = {
   version: '0.3',
   form: '0.3',
+  view: requestView(),
   shapes: {
     SendMessage: send,
     SendStreamingMessage: send,

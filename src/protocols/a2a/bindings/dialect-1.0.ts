@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from 'node:util'
+import { sameJson } from '../../../core/json/write.js'
 import { isObject, type JsonObject, objectOr } from '../../../core/json.js'
 import { malformed, type Refusal } from '../../../core/refusal.js'
 import { type Dialect, MESSAGE_FIELDS, type Subject } from './dialect.js'
@@ -14,6 +14,7 @@ import {
   taskRepeats,
   WEBHOOK_FIELDS,
 } from './spellings.js'
+import { requestView } from './views.js'
 
 /** `file` is 0.3's. */
 const CONTENTS = ['text', 'raw', 'url', 'data', 'file']
@@ -59,7 +60,7 @@ function copyWebhook(from: JsonObject, to: JsonObject): Refusal | undefined {
   for (const field of Object.keys(WEBHOOK)) {
     const value = from[field] ?? undefined
     to[field] ??= value
-    if ((value !== undefined || field === 'url') && !isDeepStrictEqual(to[field], value)) {
+    if ((value !== undefined || field === 'url') && !sameJson(to[field], value)) {
       return malformed('params', `The push configuration is given twice, and its ${field} differs.`)
     }
   }
@@ -85,6 +86,7 @@ export function wrappedSubject(result: JsonObject): Subject | undefined {
 export const V1: Dialect = {
   version: '1.0',
   form: '1.0',
+  view: requestView(),
   shapes: {
     SendMessage: send,
     SendStreamingMessage: send,

@@ -1,4 +1,5 @@
 import type { A2aVersion, JsonForm } from '../../../core/a2a.js'
+import type { View } from '../../../core/json/view.js'
 import type { JsonObject } from '../../../core/json.js'
 import type { Refusal } from '../../../core/refusal.js'
 import type { Shape } from '../../http/shape.js'
@@ -25,6 +26,8 @@ export interface Subject {
 export interface Dialect {
   readonly version: A2aVersion
   readonly form: JsonForm
+  /** It opens all that the shapes enter. */
+  readonly view: View
   readonly shapes: Partial<Record<Operation, Shape>>
   /** Settles what a shape cannot: fields that must agree with each other. */
   reconcile?(operation: Operation, params: JsonObject): Refusal | undefined

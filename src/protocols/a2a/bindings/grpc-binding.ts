@@ -38,7 +38,7 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
 
   constructor(private readonly wire: Wire) {}
 
-  decode(body: Buffer): A2aRequest | Refusal {
+  async decode(body: Buffer): Promise<A2aRequest | Refusal> {
     const { method, path } = this.wire
     if (path.startsWith('/a2a.v1.') || requestedVersion(this.wire) !== '1.0') {
       return unsupportedVersion('The gateway speaks gRPC for A2A 1.0 only.')
@@ -55,7 +55,7 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
 
     const message = readOnlyFrame(body)
     if (message instanceof Refusal) return message
-    const params = decodeWith(CODECS[operation].request, message)
+    const params = await decodeWith(CODECS[operation].request, message)
     // A gRPC path cannot name an agent, so its card has clients echo the name as their `tenant`.
     return params instanceof Refusal ? params : { operation, params, addressee: textOr(params.tenant) ?? '' }
   }
@@ -126,9 +126,9 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
   }
 }
 
-function decodeWith(codec: Codec, bytes: Buffer): JsonObject | Refusal {
+async function decodeWith(codec: Codec, bytes: Buffer): Promise<JsonObject | Refusal> {
   try {
-    return codec.decode(bytes)
+    return await codec.decode(bytes)
   } catch {
     return malformed('syntax', 'The message is not valid protobuf.')
   }
@@ -137,7 +137,7 @@ function decodeWith(codec: Codec, bytes: Buffer): JsonObject | Refusal {
 async function* answers({ items }: GrpcReply, codec: Codec): AsyncGenerator<GrpcAnswer | Refusal> {
   for await (const item of items) {
     if (Buffer.isBuffer(item)) {
-      const result = decodeWith(codec, item)
+      const result = await decodeWith(codec, item)
       yield result instanceof Refusal ? upstreamFailed(result.message) : { failed: false, result, bytes: item }
     } else if (item instanceof Refusal) yield item
     else yield { failed: true, taskNotFound: item.code === NOT_FOUND, result: undefined, status: item }

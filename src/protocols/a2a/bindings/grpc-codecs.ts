@@ -2,16 +2,20 @@ import { randomBytes } from 'node:crypto'
 import * as a2a from '@a2a-js/sdk'
 import { A2AService } from '@a2a-js/sdk/server/grpc'
 import { BinaryReader, type WireType } from '@bufbuild/protobuf/wire'
-import { type JsonObject, objectOr, readJson, writeJson } from '../../../core/json.js'
+import { readReplyJson } from '../../../core/json/read.js'
+import type { View } from '../../../core/json/view.js'
+import { writeJson } from '../../../core/json/write.js'
+import { type JsonObject, objectOr } from '../../../core/json.js'
 import { malformed, Refusal } from '../../../core/refusal.js'
 import type { Operation } from './operations.js'
+import { REPLY_VIEW, requestView } from './views.js'
 
 export const SERVICE_PATH = '/lf.a2a.v1.A2AService/'
 
 /** Between protobuf and the ProtoJSON that the rest of the gateway reads. */
 export interface Codec {
   /** Throws on bytes that are not this message. */
-  decode(bytes: Buffer): JsonObject | Refusal
+  decode(bytes: Buffer): Promise<JsonObject | Refusal> | Refusal
   encode(json: unknown): Buffer
 }
 
@@ -35,14 +39,16 @@ function swap(bytes: Buffer, from: string, to: string): Buffer {
   return bytes.includes(from) ? Buffer.from(bytes.toString('latin1').replaceAll(from, to), 'latin1') : bytes
 }
 
-function toJson<T>(type: JsonType<T>, message: T): JsonObject | Refusal {
+const REQUEST_VIEW = requestView()
+
+async function toJson<T>(type: JsonType<T>, message: T, view: View): Promise<JsonObject | Refusal> {
   // Through text, so that the JSON limits hold.
-  const json = readJson(JSON.stringify(type.toJSON(message)))
+  const json = await readReplyJson(Buffer.from(JSON.stringify(type.toJSON(message))), view)
   return json instanceof Refusal ? json : objectOr(json.value)
 }
 
 const codec = <T>(type: JsonType<T>, read: (bytes: Buffer) => T, write: (message: T) => Buffer): Codec => ({
-  decode: (bytes) => toJson(type, read(swap(bytes, PROTO_KEY, STAND_IN))),
+  decode: (bytes) => toJson(type, read(swap(bytes, PROTO_KEY, STAND_IN)), REPLY_VIEW),
   encode: (json) => swap(write(type.fromJSON(JSON.parse(writeJson(json)))), STAND_IN, PROTO_KEY),
 })
 
@@ -80,7 +86,7 @@ function requestCodec<T>(type: JsonType<T>, method: Method<T, unknown>): Codec {
           'params',
           `The message has field number ${reader.skipped}, which A2A 1.0 does not define there.`,
         )
-      return toJson(type, message)
+      return toJson(type, message, REQUEST_VIEW)
     },
   }
 }

@@ -1,25 +1,28 @@
 import type { OutgoingHttpHeaders } from 'node:http'
-import { objectOr, readJson, writeJson } from '../../../core/json.js'
+import type { Body } from '../../../core/body.js'
+import { readReplyJson } from '../../../core/json/read.js'
+import { encodeJson, writeJson } from '../../../core/json/write.js'
+import { objectOr } from '../../../core/json.js'
 import { Refusal, upstreamFailed } from '../../../core/refusal.js'
-import { decodeUtf8 } from '../../../core/text.js'
 import type { EventSink } from '../../http/binding.js'
 import type { HttpReply } from '../../http/channel.js'
 import { isJsonType } from '../../http/hygiene.js'
 import type { Outline } from '../../http/outline.js'
-import { relayedHeaders, unusableStatus } from '../../http/replies.js'
-import { openEventStream, readEvents, type SseEvent } from '../../http/sse.js'
+import { pastLimit, relayedHeaders, unusableStatus } from '../../http/replies.js'
+import { openEventStream, type ReceivedEvent, readEvents, type SseEvent } from '../../http/sse.js'
 import type { Wire } from '../../http/wire.js'
 import type { Answer, Reply } from './binding.js'
 import type { Dialect } from './dialect.js'
 import { hasPayload } from './dialect-1.0.js'
 import { type Respelling, respell, spellAsWritten } from './reply-spellings.js'
+import { REPLY_VIEW } from './views.js'
 
 export interface HttpAnswer extends Answer {
   readonly status: number
   /** The whole JSON, of which `result` is a part. */
   readonly body: unknown
   /** As the agent wrote it. */
-  readonly text?: string
+  readonly bytes?: Buffer | undefined
   readonly respellings?: readonly Respelling[]
   readonly event?: SseEvent
   /** The agent's, where it is one for JSON. */
@@ -31,10 +34,10 @@ const RELAYED = ['a2a-extensions', 'x-a2a-extensions', 'a2a-version', 'retry-aft
 /** The names under which a stream carries nothing but A2A. */
 const A2A_EVENTS = [undefined, 'message', 'error']
 
-function textOf({ edited, text, body, respellings = [] }: HttpAnswer): string {
-  if (!edited && text !== undefined) return text
+function bodyOf({ edited, bytes, body, respellings = [] }: HttpAnswer): Promise<Body> | Body {
+  if (!edited && bytes) return bytes
   spellAsWritten(respellings)
-  return writeJson(body)
+  return encodeJson(body)
 }
 
 const TWO_READINGS = "the agent's answer spells a field in two ways, with different values"
@@ -64,9 +67,9 @@ export abstract class HttpBinding {
     this.wire.send(this.errorStatus(refusal), headers, writeJson(this.errorBody(refusal)))
   }
 
-  reply(answer: HttpAnswer, headers: OutgoingHttpHeaders): void {
+  async reply(answer: HttpAnswer, headers: OutgoingHttpHeaders): Promise<void> {
     headers['content-type'] = answer.contentType ?? (answer.failed ? 'application/json' : this.contentType)
-    this.wire.send(answer.status, headers, textOf(answer))
+    this.wire.send(answer.status, headers, await bodyOf(answer))
   }
 
   openStream(headers: OutgoingHttpHeaders): EventSink<HttpAnswer> {
@@ -74,15 +77,18 @@ export abstract class HttpBinding {
     const sink = openEventStream(this.wire, headers, farewell)
     this.#sink = sink
     const nameOf = ({ failed, event }: HttpAnswer) => (failed ? this.errorEvent : event?.event)
-    return { ...sink, write: (answer) => sink.write({ ...answer.event, event: nameOf(answer), data: textOf(answer) }) }
+    return {
+      ...sink,
+      write: async (answer) => sink.write({ ...answer.event, event: nameOf(answer), data: await bodyOf(answer) }),
+    }
   }
 
-  readOutline({ text, status }: Outline): Answer | undefined {
-    const answer = this.#parse(text, status)
+  async readOutline({ text, status }: Outline): Promise<Answer | undefined> {
+    const answer = await this.#parse(Buffer.from(text), status)
     return answer instanceof Refusal ? undefined : answer
   }
 
-  protected readReply(reply: HttpReply | Refusal): Reply<HttpAnswer> | Refusal {
+  protected async readReply(reply: HttpReply | Refusal): Promise<Reply<HttpAnswer> | Refusal> {
     if (reply instanceof Refusal) return reply
     const { status, body } = reply
     const headers = relayedHeaders(reply.headers, RELAYED)
@@ -90,16 +96,16 @@ export abstract class HttpBinding {
       const events = this.#answers(readEvents(body, this.wire.limits.maxReplyBytes))
       return { headers, content: { events, close: () => body.destroy() } }
     }
-    const content = unusableStatus(status) ?? this.#parse(decodeUtf8(body), status)
+    const content = unusableStatus(status) ?? (await this.#parse(body, status))
     if (content instanceof Refusal) return content
     const contentType = String(reply.headers['content-type'])
     return { headers, content: isJsonType(contentType) ? { ...content, contentType } : content }
   }
 
-  async *#answers(events: AsyncIterable<SseEvent>): AsyncGenerator<HttpAnswer | Refusal> {
+  async *#answers(events: AsyncIterable<ReceivedEvent>): AsyncGenerator<HttpAnswer | Refusal> {
     for await (const event of events) {
       if (this.wire.response.writableEnded) return
-      const answer = this.#answerIn(event)
+      const answer = await this.#answerIn(event)
       if (answer) yield answer
       else if (event.retry !== undefined) await this.#sink?.write(event)
       // The official clients parse every event as A2A, whatever its name, so a ping goes on as a comment.
@@ -108,23 +114,26 @@ export abstract class HttpBinding {
   }
 
   /** Undefined for an event that is no A2A message, such as a ping. */
-  #answerIn(event: SseEvent): HttpAnswer | Refusal | undefined {
-    if (event.data === '') return undefined
-    const answer = this.#parse(event.data, 200, event)
+  async #answerIn(event: ReceivedEvent): Promise<HttpAnswer | Refusal | undefined> {
+    if (event.data.length === 0) return undefined
+    const answer = await this.#parse(event.data, 200, event)
     if (A2A_EVENTS.includes(event.event)) return answer
-    if (answer instanceof Refusal) return answer.fields.detail === TWO_READINGS ? answer : undefined
+    if (answer instanceof Refusal)
+      return answer.fields.detail === TWO_READINGS || answer.fields.oversize ? answer : undefined
     const result = objectOr(answer.result)
     return answer.failed || this.dialect.subject(result) || hasPayload(result) ? answer : undefined
   }
 
-  #parse(text: string | undefined, status: number, event?: SseEvent): HttpAnswer | Refusal {
-    const json = text ? readJson(text) : { value: undefined }
-    const respellings = json instanceof Refusal ? [] : respell(json.value, this.dialect.form)
+  async #parse(given: Buffer, status: number, event?: SseEvent): Promise<HttpAnswer | Refusal> {
+    const notA2a = () => upstreamFailed(`the agent's answer (HTTP ${status}) is not A2A`)
+    const json = given.length > 0 ? await readReplyJson(given, REPLY_VIEW) : { value: undefined, bytes: given }
+    if (json instanceof Refusal) return pastLimit(json) ?? notA2a()
+    const { value: body, bytes } = json
+    const respellings = await respell(body, this.dialect.form)
     if (!respellings) return upstreamFailed(TWO_READINGS)
-    const answer =
-      text === undefined || json instanceof Refusal ? undefined : this.classify(json.value, status, event?.event)
-    if (!answer || json instanceof Refusal) return upstreamFailed(`the agent's answer (HTTP ${status}) is not A2A`)
+    const answer = this.classify(body, status, event?.event)
+    if (!answer) return notA2a()
     const { failed, taskNotFound, result } = answer
-    return { failed, taskNotFound, result, status, body: json.value, text, respellings, event }
+    return { failed, taskNotFound, result, status, body, bytes, respellings, event }
   }
 }

@@ -1,5 +1,6 @@
 import type { OutgoingHttpHeaders } from 'node:http'
-import { isObject, type JsonObject, writeJson } from '../../../core/json.js'
+import { encodeJson } from '../../../core/json/write.js'
+import { isObject, type JsonObject } from '../../../core/json.js'
 import { malformed, Refusal } from '../../../core/refusal.js'
 import { quote } from '../../../core/text.js'
 import type { Channel, Tap } from '../../http/channel.js'
@@ -50,10 +51,10 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
     this.errorEvent = this.#version === '0.3' ? undefined : 'error'
   }
 
-  decode(body: Buffer): A2aRequest | Refusal {
+  async decode(body: Buffer): Promise<A2aRequest | Refusal> {
     if (this.wire.method !== 'POST') return malformed('envelope', 'JSON-RPC calls use POST.')
     this.#bodyRead = true
-    const json = readJsonBody(this.wire, body)
+    const json = await readJsonBody(this.wire, body, this.dialect.view)
     const envelope = json instanceof Refusal ? json : readEnvelope(json.value)
     if (envelope instanceof Refusal) return envelope
     this.#id = rpcId(envelope) ?? null
@@ -82,12 +83,12 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
     else super.refuse(refusal, decisionId, headers)
   }
 
-  override reply(answer: HttpAnswer, headers: OutgoingHttpHeaders): void {
+  override async reply(answer: HttpAnswer, headers: OutgoingHttpHeaders): Promise<void> {
     if (answer.taskNotFound && this.#expectsEvents(answer.status)) {
       const sink = this.openStream(headers)
-      void sink.write(answer)
+      await sink.write(answer)
       sink.end()
-    } else super.reply(answer, headers)
+    } else await super.reply(answer, headers)
   }
 
   /** Under 200, Go's client and the 0.3 clients read nothing else once they have asked for a stream. */
@@ -103,7 +104,7 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
       'a2a-version': this.dialect.version,
     }
     const method = this.#version === '0.3' ? LEGACY_NAMES[operation] : operation
-    const body = writeJson({ jsonrpc: '2.0', id: this.#id, method, params, ...envelope })
+    const body = await encodeJson({ jsonrpc: '2.0', id: this.#id, method, params, ...envelope })
     return this.readReply(await channel.http(origin, { method: 'POST', path: pathname + search, headers, body }, tap))
   }
 

@@ -1,7 +1,9 @@
 // Clients take a reply's fields under their proto names, and Go's in any case, so the gateway reads those too.
-import { isDeepStrictEqual } from 'node:util'
+
 import type { JsonForm } from '../../../core/a2a.js'
+import { sameJson } from '../../../core/json/write.js'
 import { isObject, type JsonObject } from '../../../core/json.js'
+import { isSliceOver, nextTurn } from '../../../core/turns.js'
 import { protoName } from './spellings.js'
 
 /** The fields that lead to protocol objects. Metadata and parts are the agent's own, and are not entered. */
@@ -27,24 +29,27 @@ export interface Respelling {
 }
 
 /** Gives the fields that the gateway reads their standard names. Undefined if two spellings of one field differ. */
-export function respell(reply: unknown, form: JsonForm): Respelling[] | undefined {
+export async function respell(reply: unknown, form: JsonForm): Promise<Respelling[] | undefined> {
   const changes: Respelling[] = []
-  const visit = (object: unknown): boolean => {
-    if (Array.isArray(object)) return object.every(visit)
-    if (!isObject(object)) return true
+  const found = [reply]
+  for (let at = 0; at < found.length; at++) {
+    if (isSliceOver(at)) await nextTurn()
+    const object = found[at]
+    if (Array.isArray(object)) for (const item of object) found.push(item)
+    if (!isObject(object)) continue
     for (const [written, value] of Object.entries(object)) {
       const isMessage = form === '0.3-proto' && PROTO_MESSAGES.includes(written) && isObject(value)
       const field = isMessage ? 'message' : BY_SPELLING.get(fold(written))
       if (field === undefined || field === written || isAbsent(value)) continue
       const hadBoth = !isAbsent(object[field])
-      if (hadBoth && !isDeepStrictEqual(object[field], value)) return false
+      if (hadBoth && !sameJson(object[field], value)) return undefined
       changes.push({ object, written, field, hadBoth })
       object[field] = value
       delete object[written]
     }
-    return Object.keys(object).every((key) => !HOLDERS.has(key) || visit(object[key]))
+    for (const key of Object.keys(object)) if (HOLDERS.has(key)) found.push(object[key])
   }
-  return visit(reply) ? changes : undefined
+  return changes
 }
 
 /** Puts the agent's spellings back, with the values that the fields now have. */

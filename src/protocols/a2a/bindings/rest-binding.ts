@@ -1,4 +1,5 @@
-import { isObject, type JsonObject, objectOr, writeJson } from '../../../core/json.js'
+import { encodeJson } from '../../../core/json/write.js'
+import { isObject, type JsonObject, objectOr } from '../../../core/json.js'
 import { malformed, Refusal, upstreamFailed } from '../../../core/refusal.js'
 import { quote } from '../../../core/text.js'
 import type { Channel, Headers, Tap } from '../../http/channel.js'
@@ -37,7 +38,7 @@ export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
     this.contentType = legacy ? 'application/json' : 'application/a2a+json'
   }
 
-  decode(body: Buffer): A2aRequest | Refusal {
+  async decode(body: Buffer): Promise<A2aRequest | Refusal> {
     const { version } = this.dialect
     if (this.#version !== version || (version === '1.0' && this.path.startsWith('/v1/'))) {
       return unsupportedVersion(this.#version && 'Paths under /v1 are A2A 0.3, and the others are 1.0.')
@@ -49,7 +50,7 @@ export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
 
     const { operation } = route
     const isPost = this.wire.method === 'POST'
-    const params = isPost ? this.#readBody(body) : this.#readQuery(body, operation)
+    const params = isPost ? await this.#readBody(body) : this.#readQuery(body, operation)
     if (params instanceof Refusal) return params
     const queryRead = isPost ? [] : Object.keys(params)
     const [, , ...written] = route.pattern.exec(this.path) ?? []
@@ -63,8 +64,8 @@ export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
     return { operation, params, queryRead }
   }
 
-  #readBody(body: Buffer): JsonObject | Refusal {
-    const json = body.length === 0 ? { value: {} } : readJsonBody(this.wire, body)
+  async #readBody(body: Buffer): Promise<JsonObject | Refusal> {
+    const json = body.length === 0 ? { value: {} } : await readJsonBody(this.wire, body, this.dialect.view)
     if (json instanceof Refusal) return json
     return isObject(json.value) ? json.value : malformed('params', 'The body must be an object.')
   }
@@ -102,7 +103,7 @@ export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
     const prefix = version === '0.3' ? '/v1' : tenant ? `/${tenant}` : ''
     const base = restUrl.pathname.replace(/\/$/, '')
     const path = `${base}${prefix}${fillPath(route, params)}${query.size > 0 ? `?${query}` : ''}`
-    const body = method === 'POST' ? writeJson(Object.fromEntries(others)) : undefined
+    const body = method === 'POST' ? await encodeJson(Object.fromEntries(others)) : undefined
     return this.readReply(await channel.http(restUrl.origin, { method, path, headers, body }, tap))
   }
 

@@ -1,5 +1,5 @@
 // The other ways in which real clients write A2A's fields.
-import { isDeepStrictEqual } from 'node:util'
+import { sameJson } from '../../../core/json/write.js'
 import { foldKey, type JsonObject, objectOr } from '../../../core/json.js'
 import { type Agrees, Shape, type Variants } from '../../http/shape.js'
 
@@ -25,7 +25,7 @@ export function a2aShape(fields: ConstructorParameters<typeof Shape>[0], variant
 export const sameAs =
   (...path: string[]): Agrees =>
   (value, object) =>
-    isDeepStrictEqual(
+    sameJson(
       value,
       path.reduce<unknown>((inner, key) => objectOr(inner)[key], object),
     )

@@ -1,0 +1,91 @@
+import { type Body, textOf } from '../body.js'
+import { LiteralNumber, type PartlyRead, RawJson, UNREAD } from '../json.js'
+import { nextTurn } from '../turns.js'
+
+/** Text is made into bytes at this length, and raw JSON of this size is not copied. */
+const PIECE = 32 * 1024
+
+class Writer {
+  text = ''
+  readonly pieces: Buffer[] = []
+
+  /** False for an object or a list. */
+  scalar(value: unknown): boolean {
+    if (typeof value !== 'object' || value === null) this.text += JSON.stringify(value) ?? 'null'
+    else if (value instanceof LiteralNumber) this.text += value.literal
+    else if (!(value instanceof RawJson)) return false
+    else if (value.end - value.start < PIECE) this.text += value.text
+    else this.flush().push(value.bytes)
+    return true
+  }
+
+  flush(): Buffer[] {
+    if (this.text !== '') this.pieces.push(Buffer.from(this.text))
+    this.text = ''
+    return this.pieces
+  }
+
+  /** Yields wherever a slice is over. */
+  *write(value: unknown): Generator<void> {
+    if (this.scalar(value)) return
+    if (Array.isArray(value)) yield* this.#list(value)
+    else yield* this.#object(value as PartlyRead)
+  }
+
+  *#list(items: readonly unknown[]): Generator<void> {
+    this.text += '['
+    for (let at = 0; at < items.length; at++) {
+      if (at > 0) this.text += ','
+      if (!this.scalar(items[at])) yield* this.write(items[at])
+      if (this.text.length > PIECE) yield void this.flush()
+    }
+    this.text += ']'
+  }
+
+  *#object(object: PartlyRead): Generator<void> {
+    const keys = Object.keys(object)
+    const unread = object[UNREAD]
+    let comma = ''
+    this.text += '{'
+    for (let at = 0, next = 0; at < keys.length || unread?.[next]; ) {
+      const run = unread?.[next]
+      const key = run && run.after <= at ? undefined : keys[at++]
+      const member = key === undefined ? unread?.[next++]?.text : object[key]
+      if (member === undefined) continue
+      this.text += key === undefined ? comma : `${comma}${JSON.stringify(key)}:`
+      comma = ','
+      if (!this.scalar(member)) yield* this.write(member)
+      if (this.text.length > PIECE) yield void this.flush()
+    }
+    this.text += '}'
+  }
+
+  get body(): Body {
+    return this.pieces.length === 0 ? this.text : this.flush()
+  }
+}
+
+/** Writes what `readJson` has read, with all that it left unread as it came. Other calls go on meanwhile. */
+export async function encodeJson(value: unknown): Promise<Body> {
+  const writer = new Writer()
+  for (const _ of writer.write(value)) await nextTurn()
+  return writer.body
+}
+
+/** For a value that is known to be small. */
+export function writeJson(value: unknown): string {
+  const writer = new Writer()
+  Array.from(writer.write(value))
+  return textOf(writer.body)
+}
+
+/** Whether two values would be written alike, whatever the order of the members that were read. */
+export function sameJson(a: unknown, b: unknown): boolean {
+  if (typeof a !== 'object' || typeof b !== 'object' || a === null || b === null) return a === b
+  if (Object.getPrototypeOf(a) !== Object.getPrototypeOf(b)) return false
+  if (a instanceof RawJson) return a.bytes.equals((b as RawJson).bytes)
+  const [one, other] = [a, b] as [PartlyRead, PartlyRead]
+  const keys = Object.keys(one)
+  const sameKeys = keys.length === Object.keys(other).length && keys.every((key) => Object.hasOwn(other, key))
+  return sameKeys && sameJson(one[UNREAD], other[UNREAD]) && keys.every((key) => sameJson(one[key], other[key]))
+}
