@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Inputs } from '../policy/facts.js'
-import type { OwnedId, OwnerRecord, Store } from '../store/store.js'
+import { type ListedTask, newestFirst, type OwnedId, type OwnerRecord, type Store } from '../store/store.js'
 import { derivedId } from './ids.js'
 import type { Owner } from './owner.js'
 import { answeredFlag, continuedFlag, endFlag, joinedFlag } from './state.js'
@@ -44,8 +44,25 @@ export class Tasks {
   }
 
   async list(limit: number): Promise<string[]> {
-    const lists = await Promise.all(this.owner.keys.map((key) => this.store.tasksOf(this.agent, key, limit)))
-    return lists.flat().slice(0, limit)
+    return (await this.page(limit)).map(({ id }) => id)
+  }
+
+  /** Up to `limit` of the listed tasks, newest first, from the one that follows `after`. */
+  async page(limit: number, after?: ListedTask): Promise<ListedTask[]> {
+    const lists = await Promise.all(this.owner.keys.map((key) => this.store.tasksOf(this.agent, key, limit, after)))
+    return lists.flat().sort(newestFirst).slice(0, limit)
+  }
+
+  /** How many are listed. */
+  async count(): Promise<number> {
+    const counts = await Promise.all(this.owner.keys.map((key) => this.store.countTasks(this.agent, key)))
+    return counts.reduce((sum, count) => sum + count)
+  }
+
+  /** For a task that the agent no longer has. It keeps its owner, so that nobody else can take its id. */
+  async unlist(id: string): Promise<void> {
+    const record = await this.store.get(this.#idOf(id))
+    if (this.owner.owns(record)) await this.store.unlist(this.#idOf(id), record)
   }
 
   /** Whether the work that this ticket came with has sent anything to the task. Format 1 did not record that. */

@@ -8,6 +8,7 @@ import {
   embeddedPath,
   type Found,
   idKey,
+  type ListedTask,
   type OpenOptions,
   type OwnedId,
   type OwnerRecord,
@@ -122,9 +123,18 @@ export class EmbeddedStore implements Store {
     for (const { key, value } of this.#records.getRange({ snapshot: false })) yield [parseIdKey(key), value]
   }
 
-  async tasksOf(agent: string, owner: string, limit: number): Promise<string[]> {
-    const range = { start: [agent, owner, 0], end: [agent, owner, Number.MAX_SAFE_INTEGER], limit }
-    return [...this.#tasksByOwner.getKeys(range)].map(([, , , id]) => id)
+  async tasksOf(agent: string, owner: string, limit: number, after?: ListedTask): Promise<ListedTask[]> {
+    const start = after ? [agent, owner, after.createdAt, after.id] : [agent, owner, Number.MAX_SAFE_INTEGER]
+    const range = { start, end: [agent, owner], reverse: true, exclusiveStart: true, limit }
+    return [...this.#tasksByOwner.getKeys(range)].map(([, , createdAt, id]) => ({ id, createdAt }))
+  }
+
+  async countTasks(agent: string, owner: string): Promise<number> {
+    return this.#tasksByOwner.getKeysCount({ start: [agent, owner], end: [agent, owner, Number.MAX_SAFE_INTEGER] })
+  }
+
+  async unlist({ agent, id }: OwnedId, { owner, createdAt }: OwnerRecord): Promise<void> {
+    await this.#committed(this.#tasksByOwner.remove([agent, owner, createdAt, id]))
   }
 
   async transact(transaction: Transaction): Promise<Found> {

@@ -11,6 +11,8 @@ import {
   type Counter,
   type Found,
   idKey,
+  type ListedTask,
+  newestFirst,
   type OpenOptions,
   type OwnedId,
   type OwnerRecord,
@@ -130,8 +132,26 @@ export class RedisStore implements Store {
     await this.#run(() => this.#redis.remove(keys.length, ...keys, owner, createdAt, owned.id))
   }
 
-  tasksOf(agent: string, owner: string, limit: number): Promise<string[]> {
-    return this.#run(() => this.#redis.zrange(this.#indexKey(agent, owner), '0', String(limit - 1)))
+  async tasksOf(agent: string, owner: string, limit: number, after?: ListedTask): Promise<ListedTask[]> {
+    const key = this.#indexKey(agent, owner)
+    const range = (newest: string | number, oldest: string | number, count: number) =>
+      this.#run(() => this.#redis.zrevrangebyscore(key, newest, oldest, 'WITHSCORES', 'LIMIT', 0, count))
+    const parts = after
+      ? [range(after.createdAt, after.createdAt, -1), range(`(${after.createdAt}`, '-inf', limit)]
+      : [range('+inf', '-inf', limit)]
+    const words = (await Promise.all(parts)).flat()
+    return words
+      .flatMap((id, at) => (at % 2 === 0 ? { id, createdAt: Number(words[at + 1]) } : []))
+      .filter((task) => !after || newestFirst(after, task) < 0)
+      .slice(0, limit)
+  }
+
+  countTasks(agent: string, owner: string): Promise<number> {
+    return this.#run(() => this.#redis.zcard(this.#indexKey(agent, owner)))
+  }
+
+  async unlist({ agent, id }: OwnedId, { owner }: OwnerRecord): Promise<void> {
+    await this.#run(() => this.#redis.zrem(this.#indexKey(agent, owner), id))
   }
 
   async *entries(): AsyncGenerator<[OwnedId, OwnerRecord]> {

@@ -58,6 +58,16 @@ export interface OwnerRecord {
   readonly joined?: readonly { readonly work: string; readonly until: number }[] | undefined
 }
 
+/** A place in an owner's list of tasks. */
+export interface ListedTask {
+  readonly id: string
+  readonly createdAt: number
+}
+
+/** Both stores order the ids of one moment by their bytes. */
+export const newestFirst = (a: ListedTask, b: ListedTask) =>
+  b.createdAt - a.createdAt || Buffer.compare(Buffer.from(b.id), Buffer.from(a.id))
+
 /** The work whose cancel, and the chains whose revocation, reach down to something. */
 export interface Ancestry {
   readonly work: readonly string[]
@@ -109,8 +119,11 @@ export interface Store {
   remove(owned: OwnedId, record: OwnerRecord): Promise<void>
   /** Every record, in no order; one that is written meanwhile may be missed or given twice. */
   entries(): AsyncIterable<[OwnedId, OwnerRecord]>
-  /** Up to `limit` ids of the owner's tasks. */
-  tasksOf(agent: string, owner: string, limit: number): Promise<string[]>
+  /** Up to `limit` of the owner's listed tasks in the order of `newestFirst`, from the one that follows `after`. */
+  tasksOf(agent: string, owner: string, limit: number, after?: ListedTask): Promise<ListedTask[]>
+  countTasks(agent: string, owner: string): Promise<number>
+  /** Takes a task off its owner's list. Its record stays. */
+  unlist(owned: OwnedId, record: OwnerRecord): Promise<void>
   /** Atomic and durable, in one round trip. */
   transact(transaction: Transaction): Promise<Found>
   /** Durable, and forgotten some time after `expiresAt`. Resolves to whether any of them was not yet raised. */

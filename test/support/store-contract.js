@@ -1,6 +1,6 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
-import { spend } from '../../dist/store/store.js'
+import { newestFirst, spend } from '../../dist/store/store.js'
 import { collect } from './messages.js'
 import { heldBy, newCounter, newStore, ownedTask } from './stores.js'
 
@@ -29,8 +29,8 @@ export function storeContract(settings) {
       const [store, task] = [await open(), ownedTask()]
       const standing = await inParallel(50, (index) => store.claim(task, heldBy(`owner-${index}`)))
       expect(standing).toEqual(Array(50).fill(await store.get(task)))
-      expect((await inParallel(50, (index) => store.tasksOf(task.agent, `owner-${index}`, 5))).flat()).toEqual([
-        task.id,
+      expect((await inParallel(50, (index) => store.tasksOf(task.agent, `owner-${index}`, 5))).flat()).toMatchObject([
+        { id: task.id },
       ])
     })
 
@@ -48,8 +48,26 @@ export function storeContract(settings) {
       await store.claim(ownedTask(), heldBy('anne'))
       await store.claim(ownedTask('elsewhere', 'retail/orders-2'), heldBy('ann'))
       await store.claim({ ...ownedTask(), kind: 'context' }, heldBy('ann'))
-      expect((await store.tasksOf('retail/orders', 'ann', 100)).sort()).toEqual(AWKWARD_IDS.toSorted())
+      expect((await store.tasksOf('retail/orders', 'ann', 100)).map(({ id }) => id).sort()).toEqual(
+        AWKWARD_IDS.toSorted(),
+      )
       expect(await store.tasksOf('retail/orders', 'ann', 3)).toHaveLength(3)
+    })
+
+    test('a list is paged newest first, and a task can leave it and keep its owner', async () => {
+      const store = await open()
+      const tasks = AWKWARD_IDS.map((id, at) => ({ id, createdAt: at % 3 })).sort(newestFirst)
+      for (const { id, createdAt } of tasks) await store.claim(ownedTask(id), heldBy('ann', { createdAt }))
+      for (const other of ['an', 'anne']) await store.claim(ownedTask(), heldBy(other))
+      const page = (after) => store.tasksOf('retail/orders', 'ann', 2, after)
+      for (let at = 0; at <= tasks.length; at++) expect(await page(tasks[at - 1])).toEqual(tasks.slice(at, at + 2))
+
+      const purged = ownedTask(tasks[1].id)
+      await store.unlist(purged, await store.get(purged))
+      expect(await page()).toEqual([tasks[0], tasks[2]])
+      expect(await page(tasks[1])).toEqual(tasks.slice(2, 4))
+      expect(await store.countTasks('retail/orders', 'ann')).toBe(tasks.length - 1)
+      expect((await store.get(purged)).owner).toBe('ann')
     })
 
     test('an update changes a record, and never brings back one that was removed', async () => {
