@@ -13,6 +13,31 @@ export function nextTurn(): Promise<void> {
   })
 }
 
+/** Work that yields after each slice. */
+export type Sliced<T> = Generator<void, T>
+
+/** Gives a promise only if there is more than one slice. */
+export function inTurns<T>(work: Sliced<T>): T | Promise<T> {
+  const step = work.next()
+  return step.done ? step.value : finish(work)
+}
+
+async function finish<T>(work: Sliced<T>): Promise<T> {
+  for (;;) {
+    await nextTurn()
+    const step = work.next()
+    if (step.done) return step.value
+  }
+}
+
+/** For work that is known to be short. */
+export function atOnce<T>(work: Sliced<T>): T {
+  for (;;) {
+    const step = work.next()
+    if (step.done) return step.value
+  }
+}
+
 const ITEMS_PER_SLICE = 256
 
 /** For a loop over what an outsider may have made long. */

@@ -39,7 +39,7 @@ test.each([
   ["another's task, after a send", task('theirs'), "else's task", {}],
   ["another's context", task('mine', 'their'), "else's context"],
   ["another's context, after a send", task('new', 'their'), "else's context", {}],
-  ["another's task in the history", task('mine', 'my', { history: [null, { task_id: 'theirs' }] }), "else's task"],
+  ["another's task in the history", task('mine', 'my', { history: [null, { taskId: 'theirs' }] }), "else's task"],
   ["another's task in the status", task('mine', 'my', { status: { message: { taskId: 'theirs' } } }), "else's task"],
   ["a reference to another's task", message({ referenceTaskIds: ['theirs'] }), "else's task"],
   ['a task without an id', task(''), 'no usable task id'],
@@ -128,18 +128,17 @@ async function judged(view, fields, { target = 'a/desk', shadow } = {}) {
   const message = { taskId: task ?? '', contextId: context ?? '', referenceTaskIds: references ?? [], parts }
   const params = operation === 'GetTask' ? { id: task } : { message }
   const binding = { dialect: V1, transport: 'JSONRPC', decode: () => ({ operation, params }) }
-  const call = await a2aProtocol({ header: () => skill }, binding)
-    .decode()
-    .gather({
-      store,
-      owner: ownerOf('a/app'),
-      target: { ...policy.parties.get(target), name: view.agent },
-      upstream: { config: {}, card: { get: () => undefined } },
-    })
+  const decoded = await a2aProtocol({ header: () => skill }, binding).decode()
+  const call = await decoded.gather({
+    store,
+    owner: ownerOf('a/app'),
+    target: { ...policy.parties.get(target), name: view.agent },
+    upstream: { config: {}, card: { get: () => undefined } },
+  })
   const known = { now: NOW, caller: 'a/app', scopes: [], chain: { ticket: 'none', hops: 0 }, target }
   const { facts, first, outcome } = await authorize({ policy, store, known, call, objection: call.objection })
   const request = { credentials, call, snapshot: { policy } }
-  return { decision: outcome, facts, task: call.task, shadow: shadow && shadowVerdict(shadow, request, first) }
+  return { decision: outcome, facts, task: call.task, shadow: shadow && (await shadowVerdict(shadow, request, first)) }
 }
 
 const reading = { skill: 'read' }

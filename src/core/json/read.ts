@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer'
 import { malformed, type Refusal } from '../refusal.js'
-import { nextTurn } from '../turns.js'
+import { inTurns, type Sliced } from '../turns.js'
 import { Builder } from './builder.js'
 import { JsonRefused, Scanner } from './scanner.js'
 import type { View } from './view.js'
@@ -19,14 +19,14 @@ export interface Json {
   readonly bytes: Buffer
 }
 
-/** Checks that every parser would read `body` the same way, and reads what `view` asks for. Other calls go on meanwhile. */
-export async function readJson(body: Buffer, view: View, maxValues = MAX_VALUES): Promise<Json | Refusal> {
+/** Checks that every parser would read `body` the same way, and reads what `view` asks for. */
+function* reading(body: Buffer, view: View, maxValues: number): Sliced<Json | Refusal> {
   if (!isUtf8(body)) return malformed('syntax', 'The body is not UTF-8.')
   const bytes = body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf ? body.subarray(3) : body
   const builder = new Builder(bytes, view, maxValues)
   const scanner = new Scanner(bytes, builder)
   try {
-    while (!scanner.advance(SLICE_BYTES)) await nextTurn()
+    while (!scanner.advance(SLICE_BYTES)) yield
     return { value: builder.result, bytes }
   } catch (error) {
     if (error instanceof JsonRefused) return error.refusal
@@ -36,5 +36,9 @@ export async function readJson(body: Buffer, view: View, maxValues = MAX_VALUES)
 }
 
 /** A reply may hold a long history or list. */
-export const readReplyJson = (body: Buffer, view: View) =>
-  readJson(body, view, Math.min(MAX_VALUES + Math.floor(body.length / BYTES_PER_REPLY_VALUE), MAX_REPLY_VALUES))
+export const readingReply = (body: Buffer, view: View) =>
+  reading(body, view, Math.min(MAX_VALUES + Math.floor(body.length / BYTES_PER_REPLY_VALUE), MAX_REPLY_VALUES))
+
+export const readJson = (body: Buffer, view: View) => inTurns(reading(body, view, MAX_VALUES))
+
+export const readReplyJson = (body: Buffer, view: View) => inTurns(readingReply(body, view))

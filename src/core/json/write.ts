@@ -1,6 +1,6 @@
 import { type Body, textOf } from '../body.js'
 import { LiteralNumber, type PartlyRead, RawJson, UNREAD } from '../json.js'
-import { nextTurn } from '../turns.js'
+import { atOnce, inTurns, type Sliced } from '../turns.js'
 
 /** Text is made into bytes at this length, and raw JSON of this size is not copied. */
 const PIECE = 32 * 1024
@@ -26,13 +26,13 @@ class Writer {
   }
 
   /** Yields wherever a slice is over. */
-  *write(value: unknown): Generator<void> {
+  *write(value: unknown): Sliced<void> {
     if (this.scalar(value)) return
     if (Array.isArray(value)) yield* this.#list(value)
     else yield* this.#object(value as PartlyRead)
   }
 
-  *#list(items: readonly unknown[]): Generator<void> {
+  *#list(items: readonly unknown[]): Sliced<void> {
     this.text += '['
     for (let at = 0; at < items.length; at++) {
       if (at > 0) this.text += ','
@@ -42,7 +42,7 @@ class Writer {
     this.text += ']'
   }
 
-  *#object(object: PartlyRead): Generator<void> {
+  *#object(object: PartlyRead): Sliced<void> {
     const keys = Object.keys(object)
     const unread = object[UNREAD]
     let comma = ''
@@ -60,24 +60,17 @@ class Writer {
     this.text += '}'
   }
 
-  get body(): Body {
+  *document(value: unknown): Sliced<Body> {
+    yield* this.write(value)
     return this.pieces.length === 0 ? this.text : this.flush()
   }
 }
 
-/** Writes what `readJson` has read, with all that it left unread as it came. Other calls go on meanwhile. */
-export async function encodeJson(value: unknown): Promise<Body> {
-  const writer = new Writer()
-  for (const _ of writer.write(value)) await nextTurn()
-  return writer.body
-}
+/** Writes what `readJson` has read, with all that it left unread as it came. */
+export const encodeJson = (value: unknown) => inTurns(new Writer().document(value))
 
 /** For a value that is known to be small. */
-export function writeJson(value: unknown): string {
-  const writer = new Writer()
-  Array.from(writer.write(value))
-  return textOf(writer.body)
-}
+export const writeJson = (value: unknown) => textOf(atOnce(new Writer().document(value)))
 
 /** Whether two values would be written alike, whatever the order of the members that were read. */
 export function sameJson(a: unknown, b: unknown): boolean {

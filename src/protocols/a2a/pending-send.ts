@@ -89,13 +89,13 @@ export class PendingSend {
   async #readReply(signal: AbortSignal): Promise<void> {
     if (this.#answer) return this.#store(this.#answer, signal)
     const outline = await this.tap.read()
-    const first = outline && (await this.#answerIn(outline))
+    const first = outline && this.#answerIn(outline)
     if (first) await this.#store(first, signal)
   }
 
-  async #answerIn(outline: Outline): Promise<Subject | 'error' | undefined> {
+  #answerIn(outline: Outline): Subject | 'error' | undefined {
     const { binding } = this.judged
-    const answer = await binding.readOutline?.(outline)
+    const answer = binding.readOutline?.(outline)
     return answer?.failed ? 'error' : binding.dialect.subject(objectOr(answer?.result))
   }
 

@@ -35,7 +35,7 @@ const OTHER_CHARSET = /charset\s*=(?!\s*"?utf-?8"?\s*(?:;|$))/i
 
 export const isJsonType = (type: string) => JSON_TYPE.test(type) && !OTHER_CHARSET.test(type)
 
-export function readJsonBody(wire: Wire, body: Buffer, view: View): Promise<Json | Refusal> | Refusal {
+export function readJsonBody(wire: Wire, body: Buffer, view: View): Promise<Json | Refusal> | Json | Refusal {
   if (!isJsonType(wire.header('content-type') ?? '')) {
     return malformed('media_type', 'The Content-Type must be application/json, in UTF-8.')
   }

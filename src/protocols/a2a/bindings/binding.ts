@@ -29,7 +29,7 @@ export interface A2aBinding<A extends Answer = Answer> extends Binding {
   decode(body: Buffer): Promise<A2aRequest | Refusal>
   forward(channel: Channel, request: A2aRequest, tap?: Tap): Promise<Reply<A> | Refusal>
   /** The answer of which `tap` has made an outline. Only HTTP replies can be tapped. */
-  readOutline?(outline: Outline): Promise<Answer | undefined>
+  readOutline?(outline: Outline): Answer | undefined
   /** An answer that the gateway makes itself. */
   answer(result: JsonObject): A
   reply(answer: A, headers: OutgoingHttpHeaders): Promise<void> | void

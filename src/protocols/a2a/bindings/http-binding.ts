@@ -1,9 +1,10 @@
 import type { OutgoingHttpHeaders } from 'node:http'
 import type { Body } from '../../../core/body.js'
-import { readReplyJson } from '../../../core/json/read.js'
+import { readingReply } from '../../../core/json/read.js'
 import { encodeJson, writeJson } from '../../../core/json/write.js'
 import { objectOr } from '../../../core/json.js'
 import { Refusal, upstreamFailed } from '../../../core/refusal.js'
+import { atOnce, inTurns, type Sliced } from '../../../core/turns.js'
 import type { EventSink } from '../../http/binding.js'
 import type { HttpReply } from '../../http/channel.js'
 import { isJsonType } from '../../http/hygiene.js'
@@ -83,8 +84,8 @@ export abstract class HttpBinding {
     }
   }
 
-  async readOutline({ text, status }: Outline): Promise<Answer | undefined> {
-    const answer = await this.#parse(Buffer.from(text), status)
+  readOutline({ text, status }: Outline): Answer | undefined {
+    const answer = atOnce(this.#parse(Buffer.from(text), status))
     return answer instanceof Refusal ? undefined : answer
   }
 
@@ -96,7 +97,7 @@ export abstract class HttpBinding {
       const events = this.#answers(readEvents(body, this.wire.limits.maxReplyBytes))
       return { headers, content: { events, close: () => body.destroy() } }
     }
-    const content = unusableStatus(status) ?? (await this.#parse(body, status))
+    const content = unusableStatus(status) ?? (await inTurns(this.#parse(body, status)))
     if (content instanceof Refusal) return content
     const contentType = String(reply.headers['content-type'])
     return { headers, content: isJsonType(contentType) ? { ...content, contentType } : content }
@@ -116,7 +117,7 @@ export abstract class HttpBinding {
   /** Undefined for an event that is no A2A message, such as a ping. */
   async #answerIn(event: ReceivedEvent): Promise<HttpAnswer | Refusal | undefined> {
     if (event.data.length === 0) return undefined
-    const answer = await this.#parse(event.data, 200, event)
+    const answer = await inTurns(this.#parse(event.data, 200, event))
     if (A2A_EVENTS.includes(event.event)) return answer
     if (answer instanceof Refusal)
       return answer.fields.detail === TWO_READINGS || answer.fields.oversize ? answer : undefined
@@ -124,12 +125,12 @@ export abstract class HttpBinding {
     return answer.failed || this.dialect.subject(result) || hasPayload(result) ? answer : undefined
   }
 
-  async #parse(given: Buffer, status: number, event?: SseEvent): Promise<HttpAnswer | Refusal> {
+  *#parse(given: Buffer, status: number, event?: SseEvent): Sliced<HttpAnswer | Refusal> {
     const notA2a = () => upstreamFailed(`the agent's answer (HTTP ${status}) is not A2A`)
-    const json = given.length > 0 ? await readReplyJson(given, REPLY_VIEW) : { value: undefined, bytes: given }
+    const json = given.length > 0 ? yield* readingReply(given, REPLY_VIEW) : { value: undefined, bytes: given }
     if (json instanceof Refusal) return pastLimit(json) ?? notA2a()
     const { value: body, bytes } = json
-    const respellings = await respell(body, this.dialect.form)
+    const respellings = yield* respell(body, this.dialect.form)
     if (!respellings) return upstreamFailed(TWO_READINGS)
     const answer = this.classify(body, status, event?.event)
     if (!answer) return notA2a()
