@@ -9,7 +9,7 @@ const REUSE_MS = 60_000
 
 /** Signs `Hopward-Identity`. A token is reused while fresh, since a signature costs more than the rest of a call. */
 export class IdentityTokens {
-  readonly #fresh = new LRUCache<string, { until: number; token: Promise<string> }>({ max: 20_000 })
+  readonly #fresh = new LRUCache<string, { signedAt: number; token: Promise<string> }>({ max: 20_000 })
 
   constructor(private readonly issuer: string) {}
 
@@ -18,7 +18,8 @@ export class IdentityTokens {
     const { kid, privateKey } = keys.active(now)
     const cacheKey = `${kid}\n${audience}\n${callers.join(' ')}\n${serving.join('\n')}`
     const cached = this.#fresh.get(cacheKey)
-    if (cached && now < cached.until) return cached.token
+    // Its `iat` and `exp` are on the wall clock, so a step of that either way calls for a new one.
+    if (cached && now >= cached.signedAt && now - cached.signedAt < REUSE_MS) return cached.token
 
     const iat = Math.floor(now / 1000)
     const token = new SignJWT({
@@ -33,7 +34,7 @@ export class IdentityTokens {
     })
       .setProtectedHeader({ alg: 'ES256', typ: 'hopward-identity+jwt', kid })
       .sign(privateKey)
-    this.#fresh.set(cacheKey, { until: now + REUSE_MS, token })
+    this.#fresh.set(cacheKey, { signedAt: now, token })
     return token
   }
 }

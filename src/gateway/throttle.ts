@@ -33,6 +33,7 @@ export class Throttle {
   async countRequest(payer: Payer, now: number): Promise<Refusal | undefined> {
     for (const limit of payer.caller.agent.rateLimits) {
       if (limit.requests === undefined) continue
+      // Replicas must agree on a window, so it follows the wall clock.
       const expiresAt = (Math.floor(now / limit.every) + 1) * limit.every
       if (await this.store.count({ name: `rate ${accountOf(limit, payer)}`, expiresAt }, limit.requests)) continue
       return limited(limit, Math.ceil((expiresAt - now) / 1000), 'Too many requests.')
@@ -58,7 +59,7 @@ export class Throttle {
 
   /** Only failures wait, so honest callers behind the same proxy lose nothing. */
   holdBackFailure(address = ''): Promise<void> | undefined {
-    const second = Math.floor(Date.now() / 1000)
+    const second = Math.floor(performance.now() / 1000)
     const known = this.#failures.get(address)
     const count = known?.second === second ? known.count + 1 : 1
     this.#failures.set(address, { second, count })

@@ -47,7 +47,7 @@ export class Authenticator {
     if (!text) return invalidToken('the Authorization header is not Bearer, DPoP or Basic with one value')
     if (scheme === 'basic') return { workloads, secrets: [...secrets, basicSecret(text)], absence }
 
-    const token = await this.tokens.verify(text, now)
+    const token = await this.tokens.verify(text, now, request, workloads[0]?.spiffeId)
     if (token instanceof Refusal) return token
     const keyThumbprint = 'spiffeId' in token ? undefined : token.boundTo.key
     if ((scheme === 'dpop') !== (keyThumbprint !== undefined)) {
@@ -79,7 +79,7 @@ export class Authenticator {
     const issuerIn = ({ tokens }: Authenticator) => tokens.issuers.find(({ name }) => name === before?.issuer)
     if (!before || issuerIn(this) === issuerIn(earlier)) return credentials
     const [, , text = ''] = AUTHORIZATION.exec(request.header('authorization') ?? '') ?? []
-    const token = await this.tokens.verify(text, Date.now())
+    const token = await this.tokens.verify(text, Date.now(), request, credentials.workloads[0]?.spiffeId)
     if (token instanceof Refusal) return token
     if ('spiffeId' in token || token.issuerUrl !== before.issuerUrl || token.subject !== before.subject) {
       return invalidToken("the token is someone else's under the new configuration")

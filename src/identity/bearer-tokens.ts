@@ -9,6 +9,7 @@ import { Introspection } from './oauth/introspection.js'
 import type { Issuer } from './oauth/issuer.js'
 import { explainJoseError, verifyAccessJwt } from './oauth/jwt.js'
 import { invalidToken } from './oauth/token-claims.js'
+import type { Presentation } from './presentation.js'
 import { verifyJwtSvid } from './spiffe/jwt-svid.js'
 import type { TrustBundles } from './spiffe/trust-bundle.js'
 
@@ -35,7 +36,13 @@ export class BearerTokens {
       .sort((a, b) => b.config.tokenPrefix.length - a.config.tokenPrefix.length)
   }
 
-  async verify(text: string, now: number): Promise<AccessToken | Workload | Refusal> {
+  /** `request` and `spiffeId` say whose turn it takes, if the issuer has to be asked. */
+  async verify(
+    text: string,
+    now: number,
+    request?: Presentation,
+    spiffeId?: string,
+  ): Promise<AccessToken | Workload | Refusal> {
     const cached = this.#verified.get(text)
     if (cached?.holds(now)) return cached
     if (text.startsWith(SECRET_PREFIX))
@@ -44,7 +51,7 @@ export class BearerTokens {
       // Only one issuer is asked: any other would be handed a token that is not its own.
       const introspection = this.#introspections.find(({ config }) => text.startsWith(config.tokenPrefix))
       return (
-        introspection?.verify(text, now) ??
+        introspection?.verify(text, now, request && { request, spiffeId }) ??
         invalidToken('the token is not a JWT, and no issuer has introspection for it')
       )
     }

@@ -27,7 +27,7 @@ const world = useWorld({
 })
 const send = (caller) => caller.send('retail/inventory', message('check-stock'))
 const statusFor = async (name, options) => (await send(world.caller(`retail/${name}`, options))).status
-/** The gateway asks an issuer at most once in five seconds. */
+/** The gateway asks an issuer that is down at most once in five seconds. */
 const afterCooldown = () => world.advanceClock(5000, { keep: true })
 const sendUnknownKey = (issuer, kid) =>
   send(world.caller(undefined, { token: issuer.sign({ client_id: 'app' }, { header: { kid } }) }))
@@ -57,12 +57,11 @@ test('an issuer that is down gives 503, fails nobody else, and is used once it i
   await expect.poll(() => statusFor('down'), { interval: 200 }).toBe(200)
 })
 
-test('a rotated key works within 10 s, even just after an unknown key id caused a fetch', async () => {
+test('the first token of a rotated key works, even just after an unknown key id caused a fetch', async () => {
   expect(await statusFor('rotating')).toBe(200)
   await sendUnknownKey(world.issuers.rotating, 'unknown')
   await world.issuers.rotating.rotate()
-  await afterCooldown()
-  await expect.poll(() => statusFor('rotating'), { interval: 200, timeout: 5000 }).toBe(200)
+  expect(await statusFor('rotating')).toBe(200)
 })
 
 test('known keys go on working while their issuer is down', async () => {
@@ -113,10 +112,12 @@ test.each([
   const issuer = world.issuers.flooded
   issuer.failing = failing
   const [before, start] = [issuer.keyFetches + issuer.discoveries, Date.now()]
-  for (let round = 0; round < 5; round++) {
-    const replies = await Promise.all([1, 2, 3, 4, 5, 6].map((n) => sendUnknownKey(issuer, `unknown-${round}-${n}`)))
+  for (let round = 0; round < 2; round++) {
+    const replies = await Promise.all(
+      Array.from({ length: 15 }, (_, n) => sendUnknownKey(issuer, `unknown-${round}-${n}`)),
+    )
     for (const { status } of replies) expect(statuses).toContain(status)
   }
-  const attempts = 1 + Math.ceil((Date.now() - start) / 5000)
+  const attempts = 1 + Math.ceil((Date.now() - start) / 1000)
   expect(issuer.keyFetches + issuer.discoveries - before).toBeLessThanOrEqual(2 * attempts)
 })

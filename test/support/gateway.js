@@ -58,6 +58,8 @@ export async function startGateway(configFile, { HOPWARD_TEST_CLOCK_AHEAD: ahead
     },
     /** Puts this process's clock so many milliseconds ahead of the real one. Tests use `world.advanceClock`. */
     setClockAhead: (ms) => ask('setClockAhead', ms),
+    /** Sets its wall clock off by so many milliseconds, as a time service might. No time passes. */
+    setClockStep: (ms) => ask('setClockStep', ms),
     /** Resolves once it has read its files and acted on what they hold. */
     pollFiles: () => ask('pollFiles'),
     stop,

@@ -8,11 +8,18 @@ const READS = 2
 
 let ahead = Number(process.env.HOPWARD_TEST_CLOCK_AHEAD ?? 0)
 const realNow = Date.now
-const now = () => realNow() + ahead
+/** A step of the wall clock alone, in which no time passes. */
+let stepped = 0
+const now = () => realNow() + ahead + stepped
 Date.now = now
 globalThis.Date = new Proxy(Date, {
   construct: (Real, args, target) => Reflect.construct(Real, args.length ? args : [now()], target),
 })
+
+/** The monotonic clock goes ahead with the wall clock, and never comes back. */
+let skipped = 0
+const realMonotonic = performance.now.bind(performance)
+performance.now = () => realMonotonic() + skipped
 
 /** Background work does not keep the process alive, which tells it from a deadline of the same length. */
 const inBackground = (timer) => !timer.hasRef() && !timer._destroyed
@@ -44,7 +51,11 @@ const commands = {
   setClockAhead(next) {
     const step = next - ahead
     ahead = next
+    skipped += Math.max(step, 0)
     for (const [timer, { period, run }] of [...intervals]) if (period <= step && inBackground(timer)) run()
+  },
+  setClockStep(ms) {
+    stepped = ms
   },
   async pollFiles() {
     for (let read = 0; read < READS; read++) {

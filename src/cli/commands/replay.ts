@@ -55,11 +55,11 @@ export function registerReplay(program: Command): void {
 async function feed(replay: Replay, path: string): Promise<void> {
   const size = path === '-' ? 0 : (await stat(path)).size
   let read = 0
-  let shownAt = Date.now()
+  let shownAt = performance.now()
   const onBytes = (count: number) => {
     read += count
-    if (Date.now() - shownAt < PROGRESS_MS) return
-    shownAt = Date.now()
+    if (performance.now() - shownAt < PROGRESS_MS) return
+    shownAt = performance.now()
     const share = size > 0 ? ` (${Math.floor((100 * read) / size)}% of ${path})` : ''
     process.stderr.write(`${replay.totals.replayed} calls replayed${share}${process.stderr.isTTY ? '\r' : '\n'}`)
   }

@@ -41,7 +41,7 @@ export async function runStep(deployment: Deployment, step: Step): Promise<CallR
 
     const madeNoCall = call.does.kind === 'release' && !earlier?.hold
     const decisions: AuditRecord[] = []
-    for (const deadline = Date.now() + AUDIT_WAIT_MS; Date.now() < deadline; await sleep(20)) {
+    for (const deadline = performance.now() + AUDIT_WAIT_MS; performance.now() < deadline; await sleep(20)) {
       decisions.push(...newDecisions().filter((each) => each.traceId === traceId || each.id === seen.decision))
       if (madeNoCall || decisions.length >= call.expect.length || decisions.some((each) => each.id === seen.decision))
         break

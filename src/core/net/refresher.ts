@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { errorMessage } from '../text.js'
 
 /** Holds the last good result of a remote look-up, and keeps look-ups one at a time and apart. */
@@ -5,10 +6,11 @@ export class Refresher<T> {
   value: T | undefined
   /** Why the latest attempt failed. */
   error: string | undefined
-  succeededAt = 0
   /** How long the latest attempt took. */
   tookMs = 0
-  attemptedAt = 0
+  #succeededAt = Number.NEGATIVE_INFINITY
+  #startedAt = Number.NEGATIVE_INFINITY
+  #attemptedAt = Number.NEGATIVE_INFINITY
   #running: Promise<void> | undefined
 
   constructor(
@@ -16,6 +18,15 @@ export class Refresher<T> {
     private readonly cooldownMs: number,
     private readonly onError: (error: string) => void,
   ) {}
+
+  /** How old `value` is, on the monotonic clock. */
+  get ageMs(): number {
+    return performance.now() - this.#succeededAt
+  }
+
+  get sinceAttemptMs(): number {
+    return performance.now() - this.#attemptedAt
+  }
 
   /** The last good result, after a look-up if there has been none. */
   async get(): Promise<T | undefined> {
@@ -25,24 +36,34 @@ export class Refresher<T> {
 
   /** Never rejects. Within the cooldown it does nothing, so callers cannot flood the source through it. */
   refresh(): Promise<void> {
-    if (this.#running || Date.now() - this.attemptedAt < this.cooldownMs) return this.#running ?? Promise.resolve()
+    if (this.#running || this.sinceAttemptMs < this.cooldownMs) return this.#running ?? Promise.resolve()
     this.#running = this.#attempt()
     return this.#running
   }
 
+  /** Waits for a look-up that began after `moment` on the monotonic clock. Callers share one, `apartMs` after the last. */
+  async refreshSince(moment: number, apartMs: number): Promise<void> {
+    while (this.#startedAt < moment) {
+      if (this.#running) await this.#running
+      else if (this.sinceAttemptMs < apartMs) await sleep(apartMs - this.sinceAttemptMs)
+      else this.#running = this.#attempt()
+    }
+    await this.#running
+  }
+
   async #attempt(): Promise<void> {
-    const startedAt = performance.now()
+    this.#startedAt = performance.now()
     try {
       this.value = await this.fetch()
       this.error = undefined
-      this.succeededAt = Date.now()
+      this.#succeededAt = performance.now()
     } catch (cause) {
       const error = errorMessage(cause)
       if (error !== this.error) this.onError(error)
       this.error = error
     }
-    this.tookMs = performance.now() - startedAt
-    this.attemptedAt = Date.now()
+    this.#attemptedAt = performance.now()
+    this.tookMs = this.#attemptedAt - this.#startedAt
     this.#running = undefined
   }
 }

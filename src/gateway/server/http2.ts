@@ -27,7 +27,7 @@ export function acceptHttp2(
   const sessions = new Set<ServerHttp2Session>()
   http2.on('session', (session) => {
     let open = 0
-    let usedAt = Date.now()
+    let usedAt = performance.now()
     const firstRequest = setTimeout(() => session.destroy(), limits().headersTimeout).unref()
     // A ping keeps quiet streams alive through load balancers, as a comment does for server-sent events.
     const timer = setInterval(() => {
@@ -35,7 +35,7 @@ export function acceptHttp2(
       if (open > 0) session.ping(() => {})
       // Closing waits for a stream whose headers are half sent, and Node reports no such stream.
       else if (session.closed) session.destroy()
-      else if (Date.now() - usedAt > limits().idleTimeout) session.close()
+      else if (performance.now() - usedAt > limits().idleTimeout) session.close()
     }, limits().keepAliveInterval).unref()
     sessions.add(session)
     session.on('close', () => {
@@ -48,7 +48,7 @@ export function acceptHttp2(
       clearTimeout(firstRequest)
       stream.once('close', () => {
         open--
-        usedAt = Date.now()
+        usedAt = performance.now()
       })
     })
   })

@@ -2,30 +2,51 @@ import { LRUCache } from 'lru-cache'
 import type { IssuerConfig } from '../../config/schema.js'
 import type { AccessToken } from '../../core/credentials.js'
 import { objectOr } from '../../core/json.js'
+import { FairQueue, QueueFull } from '../../core/net/fair-queue.js'
 import { Refusal } from '../../core/refusal.js'
 import { errorMessage, sha256 } from '../../core/text.js'
 import type { Issuer } from './issuer.js'
+import { noteVerdict, type Presenter, shareOf } from './presenter.js'
 import { invalidToken, readClaims, type TokenFacts } from './token-claims.js'
 
-const MAX_PARALLEL_INTROSPECTIONS = 64
+const QUEUE_LIMITS = { running: 64, waiting: 2000, waitMs: 10_000 }
 /** How long an open stream goes on while a fresh answer is awaited. */
 const GRACE_MS = 10_000
 const RETRY_MS = 1000
 
+/** Its times are on the monotonic clock. */
 interface Entry {
+  readonly key: string
   verdict: TokenFacts | Refusal | undefined
   answeredAt: number
   failure: Refusal | undefined
   failedAt: number
   pending: Promise<void> | undefined
+  /** Who waits for `pending`. Undefined stands for one that cannot hang up. */
+  readonly askers: (Presenter | undefined)[]
 }
+
+const newEntry = (key: string): Entry => ({
+  key,
+  verdict: undefined,
+  answeredAt: Number.NEGATIVE_INFINITY,
+  failure: undefined,
+  failedAt: Number.NEGATIVE_INFINITY,
+  pending: undefined,
+  askers: [],
+})
+
+const factsIn = ({ verdict }: Entry) => (verdict instanceof Refusal ? undefined : verdict)
 
 /** Asks an issuer about opaque tokens (RFC 7662), and remembers each answer briefly. */
 export class Introspection {
   /** Why the latest call failed. */
   error: string | undefined
-  readonly #entries = new LRUCache<string, Entry>({ max: 20_000 })
-  #underWay = 0
+  // Kept apart, so that no number of made-up tokens pushes out a good one.
+  readonly #accepted = new LRUCache<string, Entry>({ max: 20_000 })
+  readonly #refused = new LRUCache<string, Entry>({ max: 10_000 })
+  readonly #asking = new Map<string, Entry>()
+  readonly #queue = new FairQueue(QUEUE_LIMITS)
 
   constructor(
     readonly issuer: Issuer,
@@ -33,49 +54,58 @@ export class Introspection {
     private readonly publicUrl: string,
   ) {}
 
-  async verify(text: string, now: number): Promise<AccessToken | Refusal> {
+  async verify(text: string, now: number, presenter?: Presenter): Promise<AccessToken | Refusal> {
     const key = sha256(text)
-    const entry = this.#entries.get(key) ?? {
-      verdict: undefined,
-      answeredAt: 0,
-      failure: undefined,
-      failedAt: 0,
-      pending: undefined,
-    }
-    this.#entries.set(key, entry)
+    const entry = this.#accepted.get(key) ?? this.#asking.get(key) ?? this.#refused.get(key) ?? newEntry(key)
     const { cacheFor } = this.config
-    if (now - entry.answeredAt >= cacheFor) await this.#refresh(text, entry)
+    if (performance.now() - entry.answeredAt >= cacheFor) await this.#refresh(text, entry, presenter)
     const verdict = entry.failure ?? entry.verdict ?? new Refusal('unavailable')
     if (verdict instanceof Refusal) return verdict
     if (now >= verdict.expiresAt) return invalidToken('the token has expired')
 
     const holds = (later: number) => {
-      const age = later - entry.answeredAt
-      if (age >= Math.max(cacheFor, RETRY_MS)) void this.#refresh(text, entry)
+      const age = performance.now() - entry.answeredAt
+      if (age >= Math.max(cacheFor, RETRY_MS) && !entry.pending) void this.#refresh(text, entry)
       return later < verdict.expiresAt && age < cacheFor + GRACE_MS && !(entry.verdict instanceof Refusal)
     }
     return { ...verdict, holds }
   }
 
-  #refresh(text: string, entry: Entry): Promise<void> | undefined {
-    if (entry.pending || Date.now() - entry.failedAt < RETRY_MS) return entry.pending
-    entry.pending = this.#ask(text)
-      .then(
-        (verdict) => Object.assign(entry, { verdict, answeredAt: Date.now(), failure: undefined }),
-        (error) => {
-          const detail = `introspection at issuer ${this.issuer.name} failed: ${errorMessage(error)}`
-          Object.assign(entry, { failure: new Refusal('unavailable', { detail }), failedAt: Date.now() })
-        },
-      )
-      .then(() => {
-        entry.pending = undefined
-      })
+  #refresh(text: string, entry: Entry, presenter?: Presenter): Promise<void> | undefined {
+    if (performance.now() - entry.failedAt < RETRY_MS) return undefined
+    entry.askers.push(presenter)
+    entry.pending ??= this.#askInTurn(text, entry, presenter)
     return entry.pending
   }
 
+  async #askInTurn(text: string, entry: Entry, presenter: Presenter | undefined): Promise<void> {
+    const { key, askers } = entry
+    const known = factsIn(entry)
+    // A token that the issuer has accepted before takes its own client's turn, wherever it comes from.
+    const share = known ? [`client ${known.client}`] : presenter ? shareOf(presenter) : []
+    this.#asking.set(key, entry)
+    try {
+      const verdict = await this.#queue.run(share, async () => {
+        if (askers.every((asker) => asker?.request.gone)) throw new QueueFull('the caller has hung up')
+        return this.#ask(text)
+      })
+      Object.assign(entry, { verdict, answeredAt: performance.now(), failure: undefined })
+      if (presenter && !known) noteVerdict(presenter, !(verdict instanceof Refusal))
+    } catch (error) {
+      const isBusy = error instanceof QueueFull
+      const detail = `introspection at issuer ${this.issuer.name} ${isBusy ? 'is busy' : 'failed'}: ${errorMessage(error)}`
+      entry.failure = new Refusal('unavailable', { detail, retryAfter: RETRY_MS / 1000 })
+      if (!isBusy) entry.failedAt = performance.now()
+    }
+    entry.pending = undefined
+    askers.length = 0
+    this.#asking.delete(key)
+    const [keeper, other] = factsIn(entry) ? [this.#accepted, this.#refused] : [this.#refused, this.#accepted]
+    keeper.set(key, entry)
+    other.delete(key)
+  }
+
   async #ask(token: string): Promise<TokenFacts | Refusal> {
-    if (this.#underWay >= MAX_PARALLEL_INTROSPECTIONS) throw new Error('too many tokens are being checked at once')
-    this.#underWay++
     try {
       const claims = objectOr(await this.#post(token))
       this.error = undefined
@@ -88,8 +118,6 @@ export class Introspection {
     } catch (error) {
       this.error = errorMessage(error)
       throw error
-    } finally {
-      this.#underWay--
     }
   }
 

@@ -7,8 +7,10 @@ import { Refresher, repeat } from '../../core/net/refresher.js'
 import { parseJwks, parseJwksFile, type SigningKeys } from '../signing-keys.js'
 import { discover, discoveryBase, type Endpoints } from './discovery.js'
 
-/** Unknown key ids cause at most one fetch in this time. */
+/** Bad signatures, and an issuer that is down, cause at most one fetch in this time. */
 const COOLDOWN_MS = 5000
+/** The same for unknown key ids, whose tokens wait for that fetch. */
+const UNKNOWN_KEY_COOLDOWN_MS = 1000
 /** kube-apiserver serves only the first of these. */
 const KEY_SET_TYPES = 'application/jwk-set+json, application/json'
 
@@ -17,8 +19,10 @@ export type AskIssuer = (url: URL, request: JsonRequest) => Promise<unknown>
 
 export interface IssuerKeys {
   /** Undefined when there are none, or none recent enough to trust. */
-  current(now: number): SigningKeys | undefined
+  current(): SigningKeys | undefined
   refresh(): Promise<void>
+  /** Waits for keys that were fetched after `moment` on the monotonic clock. */
+  refreshSince(moment: number): Promise<void>
   /** Why the latest fetch failed. */
   failure(): string | undefined
   /** The same, unless the issuer may well have no keys. */
@@ -30,6 +34,7 @@ export interface IssuerKeys {
 const fixed = (current: () => SigningKeys): IssuerKeys => ({
   current,
   refresh: () => Promise.resolve(),
+  refreshSince: () => Promise.resolve(),
   failure: () => undefined,
   error: () => undefined,
   endpoints: () => ({}),
@@ -81,11 +86,12 @@ export async function openIssuerKeys(
   const error = () => (needsKeys ? remote.error : undefined)
   void remote.refresh()
   repeat(Math.min(COOLDOWN_MS, config.refreshKeys), watcher.signal, () => {
-    if (error() || Date.now() - remote.attemptedAt >= config.refreshKeys) void remote.refresh()
+    if (error() || remote.sinceAttemptMs >= config.refreshKeys) void remote.refresh()
   })
   return {
-    current: (now) => (now - remote.succeededAt < config.maxKeyAge ? remote.value?.keys : undefined),
+    current: () => (remote.ageMs < config.maxKeyAge ? remote.value?.keys : undefined),
     refresh: () => remote.refresh(),
+    refreshSince: (moment) => remote.refreshSince(moment, Math.min(UNKNOWN_KEY_COOLDOWN_MS, config.refreshKeys / 2)),
     failure: () => remote.error,
     error,
     endpoints: () => remote.value?.endpoints ?? {},

@@ -40,11 +40,14 @@ export async function verifyAccessJwt(
     return invalidToken(`the algorithm is ${quote(String(alg))}: have the issuer sign with an RSA, EC or EdDSA key`)
   }
   const options = { algorithms: ASYMMETRIC_ALGORITHMS, clockTolerance: config.clockSkew / 1000 }
-  const attempt = () => verifyWith(keys.current(Date.now()) ?? new Map(), text, options)
-  const signed = (await attempt()) ?? (await keys.refresh().then(attempt))
+  const attempt = () => verifyWith(keys.current() ?? new Map(), text, options)
+  const knowsKey = () => [...(keys.current()?.values() ?? [])].some(({ jwk }) => jwk.kid === kid)
+  const arrivedAt = performance.now()
+  // Were a new key's token refused during a cooldown, made-up key ids could keep one going and so fail it.
+  const refresh = () => (knowsKey() || keys.failure() ? keys.refresh() : keys.refreshSince(arrivedAt))
+  const signed = (await attempt()) ?? (await refresh().then(attempt))
   if (!signed) {
-    const known = [...(keys.current(now)?.values() ?? [])].some(({ jwk }) => jwk.kid === kid)
-    if (known) return invalidToken(`the signature is not that of issuer ${name}`)
+    if (knowsKey()) return invalidToken(`the signature is not that of issuer ${name}`)
     // The token may be good and the keys out of date, so the caller should retry rather than fetch another.
     const failure = keys.failure()
     if (failure) return new Refusal('unavailable', { detail: `no keys of issuer ${name}: ${failure}` })
@@ -57,7 +60,7 @@ export async function verifyAccessJwt(
   if (facts.onlyFor && forClient.length > 1)
     return invalidToken('several issuers have this iss, and none has this audience: give each its own clients')
   const { fingerprint } = signed.key
-  return { ...facts, holds: (later) => later < facts.expiresAt && keys.current(later)?.has(fingerprint) === true }
+  return { ...facts, holds: (later) => later < facts.expiresAt && keys.current()?.has(fingerprint) === true }
 }
 
 /** Entra ID's shared key set holds keys that sign for one tenant only. */

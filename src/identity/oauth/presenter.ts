@@ -1,0 +1,22 @@
+// Whose turn at the issuer a token takes, before anyone knows whose token it is.
+import type { Socket } from 'node:net'
+import type { Share } from '../../core/net/fair-queue.js'
+import type { Presentation } from '../presentation.js'
+
+/** The request that a token came with, and the workload that its certificate has proved. */
+export interface Presenter {
+  readonly request: Pick<Presentation, 'socket' | 'peer' | 'gone'>
+  readonly spiffeId: string | undefined
+}
+
+/** Whether the issuer accepted the last new token of each connection. */
+const lastVerdicts = new WeakMap<Socket, boolean>()
+
+export const noteVerdict = ({ request }: Presenter, accepted: boolean) => lastVerdicts.set(request.socket, accepted)
+
+/** Behind a proxy everyone has one address, so connections with a good, a bad and no record take turns within it. */
+export const shareOf = ({ request: { socket, peer }, spiffeId }: Presenter): Share => [
+  spiffeId ?? peer,
+  lastVerdicts.get(socket),
+  socket,
+]
