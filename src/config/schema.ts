@@ -18,7 +18,7 @@ const host = text.default('127.0.0.1')
 const limitsSchema = closed({
   maxBodyBytes: whole(1024, 256 * MIB).default(16 * MIB),
   maxReplyBytes: whole(1024, 256 * MIB).default(64 * MIB),
-  maxBufferedBytes: whole(MIB, 65_536 * MIB).default(128 * MIB),
+  maxBufferedBytes: whole(MIB, 65_536 * MIB).default(192 * MIB),
   headersTimeout: positiveDuration.prefault('10s'),
   bodyTimeout: positiveDuration.prefault('30s'),
   readerTimeout: positiveDuration.prefault('60s'),

@@ -2,10 +2,11 @@
 import { authorize } from '../chain/authorize.js'
 import { Owner } from '../chain/owner.js'
 import { chainFacts, nextTicket, type Principal } from '../chain/ticket.js'
+import { tenantOf } from '../core/names.js'
 import { malformed, Refusal } from '../core/refusal.js'
 import type { ChainFacts } from '../policy/facts.js'
 import type { Caller } from '../policy/identify.js'
-import { readBody } from '../protocols/http/read-body.js'
+import { NO_ROOM, readBody } from '../protocols/http/read-body.js'
 import { isId } from '../protocols/http/shape.js'
 import { StoreError } from '../store/store.js'
 import { AUDIT_FAILED } from './audit-trail.js'
@@ -26,7 +27,10 @@ export async function receive(services: Services, identified: Identified): Promi
   if (parentTask !== undefined && !isId(parentTask)) return malformed('params', 'Hopward-Parent-Task is not an id.')
   const limited = caller.agent.rateLimits.length > 0 && (await services.throttle.countRequest(identified, Date.now()))
   if (limited) return limited
-  wire.chargeTo(services.buffers.lease(caller.agent.name, snapshot.config.limits.maxBufferedBytes))
+  // A shared agent's work counts against the tenant that it is for.
+  const payer = { tenant: tenantOf(identified.ticket?.origin.agent ?? caller.agent.name), caller: caller.agent.name }
+  wire.chargeTo(services.buffers.lease(payer, snapshot.config.limits.maxBufferedBytes))
+  if (wire.isCrowded) return NO_ROOM
   const body = protocol.readsBody ? await readBody(wire) : NO_BODY
   if (body instanceof Refusal) return body
 

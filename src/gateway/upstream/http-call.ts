@@ -2,8 +2,10 @@ import type { IncomingHttpHeaders } from 'node:http'
 import { Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
 import { sizeOf } from '../../core/body.js'
+import { Countdown } from '../../core/countdown.js'
 import { Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
-import { errorMessage, joinChunks } from '../../core/text.js'
+import { errorMessage } from '../../core/text.js'
+import { Arriving } from '../../protocols/http/arriving.js'
 import type { HttpReply, HttpRequest, Tap, Waiter } from '../../protocols/http/channel.js'
 import { type BodyReader, type Flow, Inflater } from './inflate.js'
 import { slashRedirect } from './trailing-slash.js'
@@ -22,6 +24,10 @@ export const timedOut = (timeout: number) =>
     detail: `no answer within ${timeout} ms`,
   })
 
+/** Spares a small reply the promises that a large one needs. */
+const after = <T>(value: Promise<T> | T, next: (value: T) => void) =>
+  void (value instanceof Promise ? value.then(next) : next(value))
+
 /** One call on undici's lowest level, which is several times cheaper than `fetch` and rewrites nothing. */
 export function httpCall(
   dispatcher: Dispatcher,
@@ -39,11 +45,12 @@ export function httpCall(
     let stopListening: (() => void) | undefined
     let status = 0
     let headers: IncomingHttpHeaders = {}
-    let size = 0
-    let chunks: Buffer[] = []
+    let waiting: Promise<void> | undefined
+    const body = new Arriving(maxReplyBytes)
+    const room = waiter.room()
 
     const settle = (outcome: HttpReply | Refusal) => {
-      clearTimeout(timer)
+      clock.stop()
       stopListening?.()
       resolve(outcome)
     }
@@ -54,14 +61,16 @@ export function httpCall(
     }
     const abandon = (refusal: Refusal) => {
       abandoned = new Error(refusal.fields.detail)
-      chunks = []
+      body.drop()
+      room.release()
       settle(refusal)
       hangUpIfUnread()
     }
-    const timer = setTimeout(() => abandon(timedOut(timeout)), timeout)
+    const clock = new Countdown(timeout, () => abandon(timedOut(timeout)))
     stopListening = waiter.onGone(() => abandon(callerLeft))
     if (abandoned) return
 
+    const deliver = (whole: Buffer) => settle({ status, headers, body: whole, room })
     const plain: BodyReader = {
       data(source, chunk) {
         tap?.data(chunk)
@@ -70,22 +79,24 @@ export function httpCall(
           if (!stream.push(chunk)) source.pause()
           return
         }
-        size += chunk.length
-        const refusal = size > maxReplyBytes ? replyTooLarge(maxReplyBytes) : waiter.hold('reply', size)
-        if (refusal) abandon(refusal)
-        else chunks.push(chunk)
+        if (body.size + chunk.length > maxReplyBytes) return abandon(replyTooLarge(maxReplyBytes))
+        body.add(chunk)
+        waiting = room.grow(body.size)
+        if (!waiting) return
+        source.pause()
+        void clock.except(waiting).then(() => source.resume())
       },
       end() {
         over = true
         tap?.end()
         if (stream) stream.push(null)
-        else settle({ status, headers, body: joinChunks(chunks) })
+        else if (!abandoned) after(waiting, () => after(room.hold(body.size), () => after(body.take(), deliver)))
       },
       fail(error) {
         over = true
         tap?.end()
         if (stream) stream.destroy(error)
-        else settle(upstreamFailed(errorMessage(error)))
+        else abandon(upstreamFailed(errorMessage(error)))
       },
     }
     let reader = plain
@@ -110,6 +121,7 @@ export function httpCall(
           reader = { ...plain, data() {}, end: () => dispatch(path) }
           return
         }
+        waiter.requestSent()
         const encoding = String(headers['content-encoding'] || 'identity').toLowerCase()
         const inflater = encoding === 'identity' ? undefined : new Inflater(encoding, control, plain)
         reader = inflater ?? plain
@@ -127,7 +139,7 @@ export function httpCall(
         })
         // The error stays on the stream for whoever reads it, who may not have started yet.
         stream.on('error', () => {})
-        settle({ status, headers, body: stream })
+        settle({ status, headers, body: stream, room })
       },
       onResponseData: (control, chunk) => reader.data(control, chunk),
       onResponseEnd: () => reader.end(),

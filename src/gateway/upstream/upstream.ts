@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Permit } from '../../chain/authorize.js'
-import type { Limits, UpstreamConfig } from '../../config/schema.js'
+import type { UpstreamConfig } from '../../config/schema.js'
 import type { Current } from '../../core/files/reloading.js'
 import { fetchJson } from '../../core/net/fetch-json.js'
 import { Refresher } from '../../core/net/refresher.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { UpstreamCard } from '../../protocols/cards/upstream-card.js'
 import type { Channel, Headers, Waiter } from '../../protocols/http/channel.js'
+import type { Wire } from '../../protocols/http/wire.js'
 import type { Call, Exchange } from '../../protocols/protocol.js'
 import { fetchCard } from './agent-card.js'
 import type { Connections } from './connections.js'
@@ -54,12 +55,7 @@ export class Upstream {
   }
 
   /** The only way in. The channel goes to the call that the permit holds, and to nothing else. */
-  send<Reply>(
-    permit: Permit<Call<Reply>>,
-    exchange: Exchange,
-    caller: Waiter & { readonly limits: Limits },
-    onward: Onward,
-  ): Promise<Reply | Refusal> {
+  send<Reply>(permit: Permit<Call<Reply>>, exchange: Exchange, caller: Wire, onward: Onward): Promise<Reply | Refusal> {
     if (permit.allows[0].target.name !== this.name) throw new Error(`the permit is not for ${this.name}`)
     const limits = { timeout: this.config.timeout, maxReplyBytes: caller.limits.maxReplyBytes }
     const open = (waiter: Waiter, makeHeaders: () => Promise<Headers>): Channel => {
@@ -72,6 +68,7 @@ export class Upstream {
         url: this.url,
         restUrl: this.restUrl,
         attended: waiter === caller,
+        room: () => waiter.room(),
         http: async (origin, request, tap) => {
           const whole = await withOnward({ ...request, origin, path: withQuery(request.path, onward.query) })
           return httpCall(this.#connections.current.pool(origin), whole, limits, waiter, tap)
@@ -88,7 +85,7 @@ export class Upstream {
           )
         },
         unattended: (signal) =>
-          open(until(signal), async () => {
+          open(caller.until(signal), async () => {
             // Only a send brings a live ticket.
             const { 'hopward-chain': _, ...headers } = await onward.headers()
             return { ...headers, 'hopward-lookup': exchange.decisionId }
@@ -105,12 +102,3 @@ function withQuery(path: string, query: Query): string {
   const added = new URLSearchParams(query.filter(([name]) => !own.has(name)))
   return added.size === 0 ? path : `${path}${path.includes('?') ? '&' : '?'}${added}`
 }
-
-const until = (signal: AbortSignal): Waiter => ({
-  onGone(listener) {
-    if (signal.aborted) listener()
-    signal.addEventListener('abort', listener)
-    return () => signal.removeEventListener('abort', listener)
-  },
-  hold: () => undefined,
-})

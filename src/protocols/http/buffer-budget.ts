@@ -1,36 +1,227 @@
-/** Ordinary calls are never refused for the sake of large ones. */
-export const SMALL_BODY_BYTES = 64 * 1024
+// Bodies that are held in memory share a third of the budget, and are charged there for what has arrived. One that
+// outgrows its share needs a reservation, from the rest, for all that it may become. A reserved body never waits again,
+// so half-received ones cannot block each other, and a tenant has one reservation at a time.
+import { entry } from '../../core/collections.js'
 
-/** One request's part of the budget. */
-export interface Lease {
-  /** False when there is no room. */
-  take(bytes: number): boolean
+/** A body of this size costs less than its connection does, and is not counted. */
+export const UNCOUNTED_BYTES = 8 * 1024
+/** Each waiting call keeps what its socket had already read. */
+const MAX_WAITING = 1024
+
+/** Room for one body. Its promises never reject, and resolve early if the call ends or the room is released. */
+export interface Room {
+  /** For a body that is still arriving. Gives a promise if the source must pause until there is room for `size` in all. */
+  grow(size: number): Promise<void> | undefined
+  /** For a body that is whole. A smaller size than before never waits. */
+  hold(size: number): Promise<void> | undefined
+  /** The room may be used again afterwards. */
   release(): void
 }
 
-/** Caps the bytes of large bodies held at once. No caller gets more than half, so one cannot crowd the rest out. */
-export class BufferBudget {
-  #total = 0
-  readonly #byCaller = new Map<string, number>()
+export interface Payer {
+  readonly tenant: string
+  readonly caller: string
+}
 
-  lease(caller: string, capacity: number): Lease {
-    let held = 0
-    const add = (bytes: number) => {
-      const callers = (this.#byCaller.get(caller) ?? 0) + bytes
-      if (callers > 0) this.#byCaller.set(caller, callers)
-      else this.#byCaller.delete(caller)
-      this.#total += bytes
-      held += bytes
+class Usage {
+  bytes = 0
+  waiting = 0
+  /** When it last had a reservation. */
+  servedAt = 0
+}
+
+class Tenant extends Usage {
+  readonly callers = new Map<string, Usage>()
+  hasReservation = false
+}
+
+/** Each may have only a part of what is still free, so that something is always left for a newcomer. */
+const isFair = (free: number, tenants: number, callers: number) => callers <= 2 * (free - tenants)
+
+/** Smaller bodies may go further into what is free, so that a caller's large ones do not hold them up. */
+const reachOf = (size: number) => (size <= 64 * 1024 ? 2 : size <= 1024 * 1024 ? 1 : 0.5)
+
+interface Want {
+  readonly room: Room
+  readonly size: number
+  /** The most that the body can become. */
+  readonly limit: number
+  readonly resume: () => void
+}
+
+export class BufferBudget {
+  readonly shared = new Usage()
+  reserved = 0
+  readonly queue = new Set<Lease>()
+  // Tenants and callers are those of the policy, so there are few.
+  readonly #tenants = new Map<string, Tenant>()
+  #reservations = 0
+
+  lease({ tenant: name, caller }: Payer, capacity: number): Lease {
+    const tenant = entry(this.#tenants, name, () => new Tenant())
+    return new Lease(
+      this,
+      tenant,
+      entry(tenant.callers, caller, () => new Usage()),
+      capacity,
+    )
+  }
+
+  /** Lets waiting bodies go on. Reservations go round the tenants, and round the callers of each. */
+  admit(): void {
+    while (this.queue.size > 0) {
+      let next: Lease | undefined
+      for (const lease of this.queue) {
+        lease.retry()
+        if (this.queue.has(lease) && !lease.tenant.hasReservation && (!next || isBefore(lease, next))) next = lease
+      }
+      if (!next?.reserve()) return
+      next.tenant.servedAt = next.caller.servedAt = ++this.#reservations
     }
-    // A request that has the room to itself is held only to the limits on one body.
-    const fits = (inUse: number, bytes: number, room: number) => inUse === held || inUse + bytes <= room
-    return {
-      take: (bytes) => {
-        const ok = fits(this.#total, bytes, capacity) && fits(this.#byCaller.get(caller) ?? 0, bytes, capacity / 2)
-        if (ok) add(bytes)
-        return ok
+  }
+}
+
+const isBefore = (a: Lease, b: Lease) =>
+  (a.tenant.servedAt - b.tenant.servedAt || a.caller.servedAt - b.caller.servedAt) < 0
+
+/** One call's part of the budget. */
+export class Lease {
+  #sizes: Map<Room, number> | undefined
+  #wants: Want[] = []
+  #held = 0
+  #reserved = 0
+  /** Under a reservation, the bodies of one call arrive one at a time. */
+  #arriving: Room | undefined
+  #ended = false
+
+  constructor(
+    private readonly budget: BufferBudget,
+    readonly tenant: Tenant,
+    readonly caller: Usage,
+    private readonly capacity: number,
+  ) {}
+
+  /** So many of the caller's calls are waiting that it should start no more. */
+  get isCrowded(): boolean {
+    const { waiting } = this.caller
+    return waiting > 0 && !isFair((MAX_WAITING - this.budget.shared.waiting) / 2, this.tenant.waiting, waiting)
+  }
+
+  /** For work of the same payer that may outlast this call. */
+  another(): Lease {
+    return new Lease(this.budget, this.tenant, this.caller, this.capacity)
+  }
+
+  /** For a body of at most `limit` bytes. */
+  room(limit: number): Room {
+    const whole = () => {
+      if (this.#arriving !== room) return
+      this.#arriving = undefined
+      this.retry()
+    }
+    const room: Room = {
+      grow: (size) => this.#grow(room, size, limit),
+      hold: (size) => {
+        if (size >= (this.#sizes?.get(room) ?? 0)) return this.#grow(room, size, limit)?.then(whole) ?? void whole()
+        this.#resize(room, size)
+        whole()
+        this.budget.admit()
+        return undefined
       },
-      release: () => add(-held),
+      release: () => {
+        if (this.#wants.length > 0) this.#resume((want) => want.room === room)
+        void room.hold(0)
+      },
     }
+    return room
+  }
+
+  /** What is held now only has to be written, so a slow reader keeps no more than that. */
+  trim(): void {
+    if (this.#reserved <= this.#held) return
+    this.budget.reserved -= this.#reserved - this.#held
+    this.#reserved = this.#held
+    this.budget.admit()
+  }
+
+  end(): void {
+    this.#ended = true
+    if (!this.#sizes) return
+    this.#resume(() => true)
+    for (const room of this.#sizes.keys()) this.#resize(room, 0)
+    this.budget.admit()
+  }
+
+  retry(): void {
+    if (this.#wants.length > 0) this.#resume(({ room, size }) => this.#take(room, size))
+  }
+
+  /** False if the call must wait for other reservations to end. */
+  reserve(): boolean {
+    // Two always fit, so one tenant cannot keep the others waiting.
+    const largest = Math.floor(this.capacity / 3)
+    const size = Math.min(largest, Math.max(...this.#wants.map(({ limit }) => limit)))
+    if (this.budget.reserved + size > 2 * largest) return false
+    this.#share(-this.#held)
+    this.budget.reserved += size
+    this.#reserved = size
+    this.tenant.hasReservation = true
+    this.retry()
+    return true
+  }
+
+  #grow(room: Room, size: number, limit: number): Promise<void> | undefined {
+    if (size <= UNCOUNTED_BYTES || this.#ended || this.#take(room, size)) return undefined
+    return new Promise((resume) => {
+      if (this.#wants.push({ room, size, limit, resume }) === 1) this.#queue(1)
+      if (!this.tenant.hasReservation) this.budget.admit()
+    })
+  }
+
+  #take(room: Room, size: number): boolean {
+    this.#sizes ??= new Map()
+    const more = size - (this.#sizes.get(room) ?? 0)
+    if (more <= 0) return true
+    if (this.#reserved > 0) {
+      this.#arriving ??= room
+      if (this.#arriving !== room) return false
+    } else {
+      const free = (this.capacity / 3 - this.budget.shared.bytes - more) * reachOf(size)
+      if (!isFair(free, this.tenant.bytes + more, this.caller.bytes + more)) return false
+    }
+    this.#resize(room, size)
+    return true
+  }
+
+  #resize(room: Room, size: number): void {
+    const more = size - (this.#sizes?.get(room) ?? 0)
+    if (size > 0) this.#sizes?.set(room, size)
+    else this.#sizes?.delete(room)
+    this.#held += more
+    if (this.#reserved === 0) this.#share(more)
+    else if (this.#held === 0) {
+      this.budget.reserved -= this.#reserved
+      this.#reserved = 0
+      this.#arriving = undefined
+      this.tenant.hasReservation = false
+    }
+  }
+
+  #share(bytes: number): void {
+    this.budget.shared.bytes += bytes
+    this.tenant.bytes += bytes
+    this.caller.bytes += bytes
+  }
+
+  #resume(mayGo: (want: Want) => boolean): void {
+    if (this.#wants.length === 0) return
+    this.#wants = this.#wants.filter((want) => !mayGo(want) || want.resume())
+    if (this.#wants.length === 0) this.#queue(-1)
+  }
+
+  #queue(by: 1 | -1): void {
+    if (by > 0) this.budget.queue.add(this)
+    else this.budget.queue.delete(this)
+    for (const usage of [this.budget.shared, this.tenant, this.caller]) usage.waiting += by
   }
 }

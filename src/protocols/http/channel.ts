@@ -4,6 +4,7 @@ import type { IncomingHttpHeaders } from 'node:http'
 import type { Readable } from 'node:stream'
 import type { Body } from '../../core/body.js'
 import type { Refusal } from '../../core/refusal.js'
+import type { Room } from './buffer-budget.js'
 
 export type Headers = Record<string, string>
 
@@ -19,6 +20,8 @@ export interface HttpReply {
   readonly headers: IncomingHttpHeaders
   /** An event stream is handed over as it starts; anything else, once it is whole. */
   readonly body: Buffer | Readable
+  /** That of a whole body. Whoever makes several calls releases each reply once it has been read. */
+  readonly room: Room
 }
 
 export interface GrpcStatus {
@@ -47,8 +50,10 @@ export interface GrpcReply {
 export interface Waiter {
   /** Calls `listener` when the caller leaves, at once if it already has. Returns how to stop listening. */
   onGone(listener: () => void): () => void
-  /** A refusal when there is no room for a reply of this size. */
-  hold(which: 'reply', size: number): Refusal | undefined
+  /** Room for one reply or event, which goes back when the caller leaves, if not before. */
+  room(): Room
+  /** Gives back the room of the caller's request. It must come before any wait for a reply's. */
+  requestSent(): void
 }
 
 /** Follows a call past its waiter's leaving or refusing it. Over HTTP, the call stays open for the tap to read. */
@@ -66,6 +71,8 @@ export interface Channel {
   readonly restUrl: URL | undefined
   /** Whether the caller is waiting for these calls, so that its deadline applies. */
   readonly attended: boolean
+  /** Room for what is kept from one reply to the next. */
+  room(): Room
   http(origin: string, request: HttpRequest, tap?: Tap): Promise<HttpReply | Refusal>
   grpc(request: GrpcRequest, tap?: Tap): Promise<GrpcReply | Refusal>
   /** For calls that go on after the caller has had its answer, until `signal` aborts. */

@@ -1,6 +1,14 @@
 import { malformed, Refusal } from '../../core/refusal.js'
-import { joinChunks } from '../../core/text.js'
+import { Arriving } from './arriving.js'
+import { UNCOUNTED_BYTES } from './buffer-budget.js'
 import type { Wire } from './wire.js'
+
+export const NO_ROOM = new Refusal('unavailable', {
+  retryAfter: 1,
+  detail: "no room for the call within its caller's share of maxBufferedBytes",
+})
+
+const tooLarge = (limit: number) => new Refusal('too_large', { message: `The body is over ${limit} bytes.` })
 
 export function readBody(wire: Wire): Promise<Buffer | Refusal> | Buffer | Refusal {
   const {
@@ -8,37 +16,51 @@ export function readBody(wire: Wire): Promise<Buffer | Refusal> | Buffer | Refus
     limits: { maxBodyBytes, bodyTimeout },
   } = wire
   const declared = Number(wire.headers['content-length'] ?? 0)
-  const room = (size: number) =>
-    size > maxBodyBytes
-      ? new Refusal('too_large', { message: `The body is over ${maxBodyBytes} bytes.` })
-      : wire.hold('request', size)
-  const refusal = room(declared)
-  if (refusal) return refusal
+  if (declared > maxBodyBytes) return tooLarge(maxBodyBytes)
   // A small body has mostly arrived with its headers.
-  if (declared > 0 && request.readableLength === declared && request.httpVersionMajor === 1) return request.read()
+  const isHere = declared > 0 && request.readableLength === declared && request.httpVersionMajor === 1
+  if (isHere && declared <= UNCOUNTED_BYTES) return request.read()
 
   return new Promise((resolve) => {
-    const chunks: Buffer[] = []
-    let size = 0
+    const limit = declared || maxBodyBytes
+    const body = new Arriving(limit)
+    const room = wire.requestRoom(limit)
+    let waiting: Promise<void> | undefined
+    let hasWaited = false
     let stopListening: (() => void) | undefined
-    const settle = (outcome: Buffer | Refusal) => {
+    const stop = () => {
       clearTimeout(timer)
       stopListening?.()
       request.off('data', onData).off('end', onEnd)
-      resolve(outcome)
+    }
+    const refuse = (refusal: Refusal) => {
+      stop()
+      body.drop()
+      room.release()
+      request.resume()
+      resolve(refusal)
     }
     const onData = (chunk: Buffer) => {
-      size += chunk.length
-      const full = room(size)
-      if (full) settle(full)
-      else chunks.push(chunk)
+      if (body.size + chunk.length > limit) return refuse(tooLarge(limit))
+      body.add(chunk)
+      waiting = room.grow(body.size)
+      if (!waiting) return
+      if (wire.isCrowded) return refuse(NO_ROOM)
+      hasWaited = true
+      request.pause()
+      void waiting.then(() => request.resume())
     }
-    const onEnd = () => settle(joinChunks(chunks))
-    const timer = setTimeout(
-      () => settle(new Refusal('bad_request', { http: 408, message: `The body took over ${bodyTimeout} ms.` })),
-      bodyTimeout,
-    )
+    const onEnd = () => {
+      // The end is announced even to a reader that has paused at the last chunk.
+      const last = waiting
+      waiting = undefined
+      if (last) return void last.then(onEnd)
+      stop()
+      resolve(body.take())
+    }
+    const slow = () => new Refusal('bad_request', { http: 408, message: `The body took over ${bodyTimeout} ms.` })
+    const timer = setTimeout(() => refuse(hasWaited ? NO_ROOM : slow()), bodyTimeout)
     request.on('data', onData).on('end', onEnd)
-    stopListening = wire.onGone(() => settle(malformed('envelope', 'The body was cut short.')))
+    stopListening = wire.onGone(() => refuse(malformed('envelope', 'The body was cut short.')))
   })
 }

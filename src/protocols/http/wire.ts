@@ -3,8 +3,11 @@ import { Http2ServerRequest } from 'node:http2'
 import type { Socket } from 'node:net'
 import type { Limits } from '../../config/schema.js'
 import { type Body, piecesOf, sizeOf } from '../../core/body.js'
-import { Refusal } from '../../core/refusal.js'
-import { type Lease, SMALL_BODY_BYTES } from './buffer-budget.js'
+import type { Lease, Room } from './buffer-budget.js'
+import type { Waiter } from './channel.js'
+
+/** For a request that has no known caller, and so reaches no upstream. */
+const UNLIMITED: Room = { grow: () => undefined, hold: () => undefined, release() {} }
 
 /** One request and its response, on Node's own objects. Those of HTTP/2 mimic the ones named here. */
 export class Wire {
@@ -17,7 +20,7 @@ export class Wire {
   readonly peer: string | undefined
   #gone = false
   #lease: Lease | undefined
-  readonly #held = { request: 0, reply: 0 }
+  #requestRoom: Room | undefined
   #listeners: (() => void)[] = []
 
   constructor(
@@ -37,7 +40,7 @@ export class Wire {
     const close = () => {
       if (this.#gone) return
       this.#gone = true
-      this.#lease?.release()
+      this.#lease?.end()
       for (const listener of this.#listeners) listener()
     }
     response.on('close', close)
@@ -78,20 +81,37 @@ export class Wire {
   /** From here on, large bodies count against this lease. */
   chargeTo(lease: Lease): void {
     this.#lease = lease
+    if (this.#gone) lease.end()
   }
 
-  /** Makes room for the request's or the reply's body to be `size` bytes, until the response is over. */
-  hold(which: 'request' | 'reply', size: number): Refusal | undefined {
-    const more = size - this.#held[which]
-    if (size <= SMALL_BODY_BYTES || more <= 0 || !this.#lease || this.#gone) return undefined
-    if (!this.#lease.take(more)) {
-      return new Refusal('unavailable', {
-        retryAfter: 1,
-        detail: `no room for a large ${which} within maxBufferedBytes`,
-      })
+  get isCrowded(): boolean {
+    return this.#lease?.isCrowded ?? false
+  }
+
+  requestRoom(limit: number): Room {
+    this.#requestRoom = this.#lease?.room(limit)
+    return this.#requestRoom ?? UNLIMITED
+  }
+
+  /** The request's body is with the upstream, so its room can go to others, such as the next hop of its chain. */
+  requestSent(): void {
+    this.#requestRoom?.release()
+  }
+
+  room(): Room {
+    return this.#lease?.room(this.limits.maxReplyBytes) ?? UNLIMITED
+  }
+
+  /** A waiter for calls that are paid for like this one, and go on until `signal` aborts. */
+  until(signal: AbortSignal): Waiter {
+    const lease = this.#lease?.another()
+    const onGone = (listener: () => void) => {
+      if (signal.aborted) listener()
+      signal.addEventListener('abort', listener)
+      return () => signal.removeEventListener('abort', listener)
     }
-    this.#held[which] = size
-    return undefined
+    onGone(() => lease?.end())
+    return { onGone, room: () => lease?.room(this.limits.maxReplyBytes) ?? UNLIMITED, requestSent() {} }
   }
 
   send(status: number, headers: OutgoingHttpHeaders, body: Body = ''): void {
@@ -107,6 +127,7 @@ export class Wire {
     let hasRoom = true
     for (const piece of piecesOf(body)) hasRoom = this.response.write(piece)
     if (hasRoom) return undefined
+    this.#lease?.trim()
     return new Promise((resolve) => {
       const timer = this.#dropIfUnread()
       const resume = () => {
@@ -124,6 +145,7 @@ export class Wire {
     for (const piece of pieces.slice(0, -1)) this.response.write(piece)
     this.response.end(pieces.at(-1))
     if (this.response.writableLength === 0) return
+    this.#lease?.trim()
     const timer = this.#dropIfUnread()
     this.onGone(() => clearTimeout(timer))
   }

@@ -20,6 +20,8 @@ export interface Answer {
 export interface Reply<A> {
   readonly headers: OutgoingHttpHeaders
   readonly content: A | EventSource<A>
+  /** Gives back the reply's room before the call is over. */
+  release?(): void
 }
 
 /** Carries A2A over one transport, in both directions. Ownership and policy are none of its business. */

@@ -91,16 +91,19 @@ export abstract class HttpBinding {
 
   protected async readReply(reply: HttpReply | Refusal): Promise<Reply<HttpAnswer> | Refusal> {
     if (reply instanceof Refusal) return reply
-    const { status, body } = reply
+    const { status, body, room } = reply
     const headers = relayedHeaders(reply.headers, RELAYED)
     if (!Buffer.isBuffer(body)) {
       const events = this.#answers(readEvents(body, this.wire.limits.maxReplyBytes))
       return { headers, content: { events, close: () => body.destroy() } }
     }
     const content = unusableStatus(status) ?? (await inTurns(this.#parse(body, status)))
-    if (content instanceof Refusal) return content
+    if (content instanceof Refusal) {
+      room.release()
+      return content
+    }
     const contentType = String(reply.headers['content-type'])
-    return { headers, content: isJsonType(contentType) ? { ...content, contentType } : content }
+    return { headers, content: isJsonType(contentType) ? { ...content, contentType } : content, release: room.release }
   }
 
   async *#answers(events: AsyncIterable<ReceivedEvent>): AsyncGenerator<HttpAnswer | Refusal> {
