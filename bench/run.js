@@ -1,6 +1,7 @@
-// npm run bench [-- NAME...]. Needs Linux, two cores, and wrk, haproxy, nginx and taskset on PATH.
+// npm run bench [-- NAME...]. Needs Linux, two cores, and the programs below on PATH.
 import { execFileSync, spawnSync } from 'node:child_process'
 import { cpus, loadavg } from 'node:os'
+import { instructions, kinds, startup } from './calls.js'
 import { latency, reload } from './latency.js'
 import { sizes, soak, streams } from './memory.js'
 import { LOAD_CORE } from './support/programs.js'
@@ -12,10 +13,12 @@ function fail(message) {
   process.exit(2)
 }
 
-const missing = ['wrk', 'haproxy', 'nginx', 'taskset'].filter((program) => spawnSync(program, ['-v']).error)
+const missing = ['wrk', 'haproxy', 'nginx', 'taskset', 'valkey-server', 'valgrind'].filter(
+  (program) => spawnSync(program, ['-v']).error,
+)
 if (missing.length > 0) fail(`Not on PATH: ${missing.join(', ')}. docs/performance.md says what to install.`)
 
-const BENCHMARKS = { rivals, mtls, scale, store, latency, reload, streams, sizes, soak }
+const BENCHMARKS = { rivals, instructions, kinds, startup, mtls, scale, store, latency, reload, streams, sizes, soak }
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name))
 if (unknown) fail(`There is no benchmark ${unknown}. Choose from ${Object.keys(BENCHMARKS).join(', ')}.`)

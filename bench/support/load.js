@@ -54,6 +54,7 @@ export async function openConnection(port, tls) {
   await once(socket.setNoDelay(), tls ? 'secureConnect' : 'connect')
   let pending
   let text = ''
+  let last
   socket.on('error', (error) => pending?.reject(error))
   socket.on('data', (chunk) => {
     text += chunk.toString('latin1')
@@ -61,6 +62,7 @@ export async function openConnection(port, tls) {
     // A stream has no length, and counts as answered at its head.
     if (head === -1 || text.length < head + 4 + Number(/content-length: (\d+)/i.exec(text)?.[1] ?? 0)) return
     pending.resolve(Number(text.slice(9, 12)))
+    last = text
     text = ''
   })
   const call = (request) =>
@@ -68,7 +70,7 @@ export async function openConnection(port, tls) {
       pending = { resolve, reject }
       socket.write(request)
     })
-  return { call, close: () => socket.destroy() }
+  return { call, lastReply: () => last, close: () => socket.destroy() }
 }
 
 const openMany = (port, tls) => Promise.all(Array.from({ length: CONNECTIONS }, () => openConnection(port, tls)))
@@ -86,6 +88,16 @@ export const socketLoad = (request, tls) => async (port, seconds) => {
   }
   await Promise.all(connections.map(loop))
   return { ...result, seconds: (performance.now() - start) / 1000 }
+}
+
+/** A fixed number of calls, however long they take. */
+export async function socketCalls(port, request, count) {
+  let left = count
+  const loop = async ({ call, close }) => {
+    while (left-- > 0) if ((await call(request)) !== 200) throw new Error('a call failed')
+    close()
+  }
+  await Promise.all((await openMany(port)).map(loop))
 }
 
 /** An open loop: requests go out at `rate` a second whether or not earlier ones are back. Gives each one's milliseconds. */

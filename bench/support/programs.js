@@ -32,6 +32,7 @@ export async function freePort() {
 
 /** Starts a server with all its threads on one core, and waits until it listens. */
 export async function startPinned(core, port, command, args) {
+  const startedAt = performance.now()
   const child = spawn('taskset', ['-c', core, command, ...args], { stdio: ['ignore', 'ignore', 'pipe'] })
   running.add(child)
   let errors = ''
@@ -47,11 +48,13 @@ export async function startPinned(core, port, command, args) {
     )
     socket.destroy()
     if (listening) break
-    await sleep(50)
+    await sleep(10)
   }
   const proc = (file) => readFileSync(`/proc/${child.pid}/${file}`, 'utf8')
   return {
     port,
+    pid: child.pid,
+    startedAt,
     /** User and system time of all threads. */
     cpuMicroseconds() {
       const [user, system] = proc('stat').split(') ')[1].split(' ').slice(11, 13)

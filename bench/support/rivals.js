@@ -13,7 +13,10 @@ http { access_log off; keepalive_requests 100000000; keepalive_timeout 1h; ${tem
   return startPinned(core, port, 'nginx', ['-e', 'stderr', '-c', write(`${name}.conf`, config)])
 }
 
-/** Answers each send with a new task in a new context, and a call with `X-Bench-Task` with that task. */
+/**
+ * Answers each send with a new task in a new context, and a call with `X-Bench-Task` with that task. If that
+ * header is `unfinished`, the task is still working, and shows its ticket.
+ */
 export function startAgent() {
   const task = (id) => ({
     id,
@@ -22,6 +25,11 @@ export function startAgent() {
     artifacts: [{ artifactId: 'answer', parts: [{ text: 'Twelve kettles are in stock. '.repeat(12) }] }],
   })
   const reply = (result) => `return 200 '${JSON.stringify({ jsonrpc: '2.0', id: 1, result })}';`
+  const unfinished = {
+    ...task('$request_id'),
+    status: { state: 'TASK_STATE_WORKING' },
+    metadata: { ticket: '$http_hopward_chain' },
+  }
   const card = { name: 'Inventory', supportedInterfaces: [{ protocolBinding: 'JSONRPC', protocolVersion: '1.0' }] }
   return startNginx(
     'agent',
@@ -29,7 +37,11 @@ export function startAgent() {
     (port) => `server {
       listen 127.0.0.1:${port}; default_type application/json;
       location /.well-known/ { return 200 '${JSON.stringify(card)}'; }
-      location / { if ($http_x_bench_task) { ${reply(task('$http_x_bench_task'))} } ${reply({ task: task('$request_id') })} }
+      location / {
+        if ($http_mcp_name) { ${reply({ content: [{ type: 'text', text: 'Twelve kettles are in stock. '.repeat(12) }] })} }
+        if ($http_x_bench_task = unfinished) { ${reply({ task: unfinished })} }
+        if ($http_x_bench_task) { ${reply(task('$http_x_bench_task'))} } ${reply({ task: task('$request_id') })}
+      }
     }`,
   )
 }

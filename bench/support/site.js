@@ -11,6 +11,8 @@ const MAIN = fileURLToPath(new URL('../../dist/main.js', import.meta.url))
 export const ISSUER = 'https://idp.test'
 export const AUDIENCE = 'hopward'
 export const AGENT = 'retail/inventory'
+export const SUPPLIER = 'retail/supplier'
+export const SERVER = 'retail/stock-db'
 const SPIFFE_ID = 'spiffe://corp.test/storefront'
 
 const folder = mkdtempSync(join(tmpdir(), 'hopward-bench-'))
@@ -59,7 +61,7 @@ export function token(client = 'storefront', scope = 'read write') {
 const authority = createAuthority({ name: 'corp.test' })
 export const clientTls = { ca: authority.cert, ...issue(authority, { uris: [SPIFFE_ID] }) }
 
-const smallPolicy = (mtls) => ({
+export const smallPolicy = (mtls) => ({
   version: 1,
   tenants: ['retail'],
   agents: {
@@ -73,7 +75,7 @@ const smallPolicy = (mtls) => ({
 })
 
 /** A gateway with everything on: policy, ticket, identity token, audit file, metrics and the embedded store. */
-export async function startHopward(name, agentPort, { mtls, policy, targets = [AGENT], extra } = {}) {
+export async function startHopward(name, agentPort, { mtls, policy, targets = [AGENT], extra, under = [] } = {}) {
   const [port, adminPort] = [await freePort(), await freePort()]
   for (const [file, content] of Object.entries(policy ?? { 'policy.yaml': smallPolicy(mtls) }))
     write(`${name}/policies/${file}`, content)
@@ -93,13 +95,8 @@ export async function startHopward(name, agentPort, { mtls, policy, targets = [A
     ...extra,
   })
   const flags = process.env.BENCH_NODE_FLAGS?.match(/\S+/g) ?? []
-  const gateway = await startPinned(PROXY_CORE, adminPort, process.execPath, [
-    ...flags,
-    MAIN,
-    'serve',
-    '--config',
-    config,
-  ])
+  const [command, ...args] = [...under, process.execPath, ...flags, MAIN, 'serve', '--config', config]
+  const gateway = await startPinned(PROXY_CORE, adminPort, command, args)
 
   /** The sum of a metric's samples whose line matches. */
   async function metric(pattern) {
@@ -109,5 +106,12 @@ export async function startHopward(name, agentPort, { mtls, policy, targets = [A
   // A refusal can have status 200, so the load generator alone would not notice one. Calls cut off at the end of
   // a round count as upstream_failed.
   const refusals = () => metric(/^hopward_decisions_total.*decision="deny",reason="(?!upstream_failed|bad_request)/)
-  return { ...gateway, port, metric, refusals, auditFile: pathOf(`${name}/audit.jsonl`) }
+  return {
+    ...gateway,
+    port,
+    metric,
+    refusals,
+    keysFile: pathOf(`${name}/data/keys.json`),
+    auditFile: pathOf(`${name}/audit.jsonl`),
+  }
 }

@@ -1,0 +1,109 @@
+import { execFileSync } from 'node:child_process'
+import { readFileSync } from 'node:fs'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { openConnection, socketCalls, wrkLoad } from './support/load.js'
+import { freePort, LOAD_CORE, median, startPinned } from './support/programs.js'
+import { callTool, fillStore, get, send } from './support/requests.js'
+import { compare } from './support/rounds.js'
+import { AGENT, pathOf, SERVER, SUPPLIER, smallPolicy, startHopward, token } from './support/site.js'
+
+/** The inventory agent may go on to a supplier, and the storefront may use one tool. */
+function delegatingPolicy() {
+  const policy = smallPolicy()
+  const inventory = policy.agents[AGENT]
+  inventory.identity = { oauth: { issuer: 'corp', client: 'inventory' } }
+  inventory.skills['check-stock'].mayCall = [SUPPLIER]
+  policy.agents[SUPPLIER] = { dispatch: 'by-skill', skills: { 'check-stock': { scopes: ['read'] } } }
+  policy.mcpServers = { [SERVER]: { tools: { count: { scopes: ['read'] } } } }
+  policy.allow.onward = { from: AGENT, to: SUPPLIER }
+  policy.allow.tool = { from: 'retail/storefront', to: SERVER }
+  policy.limits = { maxCallsPerChain: 1_000_000, chainLifetime: '1h' }
+  return { policy: { 'policy.yaml': policy }, targets: [AGENT, SUPPLIER, SERVER] }
+}
+
+/** Sends of the inventory agent, each in a live chain of its own. */
+async function delegatedSends({ port }) {
+  const own = token('inventory')
+  const { call, lastReply, close } = await openConnection(port)
+  const requests = []
+  while (requests.length < 256) {
+    await call(send(token(), { extra: 'X-Bench-Task: unfinished\r\n' }))
+    const [, ticket] = /"ticket":"([^"]+)"/.exec(lastReply())
+    requests.push(send(own, { target: SUPPLIER, extra: `Hopward-Chain: ${ticket}\r\n` }))
+  }
+  close()
+  return requests
+}
+
+export async function kinds(agent) {
+  const port = await freePort()
+  const valkey = await startPinned(LOAD_CORE, port, 'valkey-server', [
+    '--bind',
+    '127.0.0.1',
+    '--port',
+    port,
+    '--save',
+    '',
+  ])
+  await fillStore('embedded', 1)
+  const embedded = await startHopward('embedded', agent.port, delegatingPolicy())
+  const extra = { store: { url: `redis://127.0.0.1:${port}` }, keys: embedded.keysFile }
+  const shared = await startHopward('shared', agent.port, { ...delegatingPolicy(), extra })
+  const contender = (name, server, requests) => ({
+    name,
+    server,
+    load: wrkLoad(requests),
+    against: ['a send'],
+    warmUp: 4,
+  })
+  await compare('Other calls, against a first send', [
+    { ...contender('a send', embedded, [send(token())]), against: [] },
+    contender('a delegated send', embedded, await delegatedSends(embedded)),
+    contender('an MCP tool call', embedded, [callTool(token())]),
+    contender('a send, Valkey', shared, [send(token())]),
+    contender('delegated, Valkey', shared, await delegatedSends(shared)),
+  ])
+  await Promise.all([embedded.stop(), shared.stop()])
+  await valkey.stop()
+}
+
+export async function startup(agent) {
+  const times = []
+  let idleKiB
+  for (let round = 0; round < 5; round++) {
+    const request = send(token())
+    const server = await startHopward('startup', agent.port)
+    const { call, close } = await openConnection(server.port)
+    if ((await call(request)) !== 200) throw new Error('the first call was refused')
+    times.push(performance.now() - server.startedAt)
+    close()
+    if (round === 4) idleKiB = await sleep(15_000).then(server.memoryKiB)
+    await server.stop()
+  }
+  console.log(`\nFrom start to the first answered send: ${Math.round(median(times))} ms`)
+  console.log(`Memory after 15 s of idling: ${Math.round(idleKiB / 1024)} MiB`)
+}
+
+/** The gateway's own instructions for a call, which unlike its time do not depend on what else the machine does. */
+export async function instructions(agent) {
+  const [WARM_UP, COUNTED] = [12_000, 2000]
+  await fillStore('instructions', 1)
+  const file = pathOf('callgrind.out')
+  const under = ['valgrind', '--tool=callgrind', '--instr-atstart=no', `--callgrind-out-file=${file}`]
+  const server = await startHopward('instructions', agent.port, { under })
+  const control = (...args) => execFileSync('callgrind_control', [...args, String(server.pid)], { stdio: 'ignore' })
+  const requests = Object.entries({ SendMessage: send(token()), GetTask: get(token()) })
+  for (const [, request] of [...requests, ...requests]) await socketCalls(server.port, request, WARM_UP / 2)
+  console.log('\nInstructions for a call, without those of the kernel')
+  control('--instr=on')
+  for (const [at, [name, request]] of requests.entries()) {
+    await socketCalls(server.port, request, COUNTED / 4)
+    control('--zero')
+    await socketCalls(server.port, request, COUNTED)
+    control('--dump')
+    const [, total] = /^(?:summary|totals): (\d+)/m.exec(readFileSync(`${file}.${at + 1}`, 'utf8'))
+    console.log(`  ${name.padEnd(12)} ${Math.round(total / COUNTED / 1000)},000`)
+  }
+  if (await server.refusals()) throw new Error('some calls were refused')
+  await server.stop()
+}
