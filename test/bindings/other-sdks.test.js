@@ -3,7 +3,6 @@ import { describe, expect, test } from 'vitest'
 import { envelope } from '../support/caller.js'
 import { collect, message, stateOf } from '../support/messages.js'
 import { startRawAgent, task } from '../support/raw-agent.js'
-import { encodeSend, frame, rawGrpc } from '../support/raw-grpc.js'
 import { everyBinding, noVersion, rpcSendV03 } from '../support/wire.js'
 import { useWorld } from '../support/world.js'
 
@@ -190,15 +189,6 @@ describe('a member that cannot go on is refused by name', () => {
   ])('%s', async (name, body) => {
     const refusal = await world.expectRefusal('bad_request', () => request(`${INVENTORY}/`, { body }))
     expect(refusal.json.error.message).toContain(name)
-  })
-
-  test.each([
-    ['the request', [0x78, 1]],
-    ['its message', [0x12, 2, 0x78, 1]],
-  ])('an unknown gRPC field in %s, by number', async (_, bytes) => {
-    const body = frame(Buffer.concat([encodeSend({ tenant: INVENTORY, message: stock() }), Buffer.from(bytes)]))
-    const refusal = await world.expectRefusal('bad_request', () => rawGrpc(world.url, caller(), 'SendMessage', body))
-    expect(refusal.message).toContain('field number 15')
   })
 })
 

@@ -45,8 +45,8 @@ test('a caller reads the very SSE events that the gateway read', () =>
 
 test('a gRPC body is accepted only as exactly one plain frame', () =>
   fuzz(fc.tuple(fc.uint8Array({ maxLength: 20 }), byteEdits), ([message, changes]) => {
-    expect(readOnlyFrame(frame(message))).toEqual(Buffer.from(message))
-    const body = editBytes(frame(message), changes)
+    expect(readOnlyFrame(frame([message]))).toEqual(Buffer.from(message))
+    const body = editBytes(frame([message]), changes)
     const sound = referenceFrame(body.subarray(5)).equals(body)
     expect(readOnlyFrame(body)).toEqual(sound ? body.subarray(5) : expect.any(Refusal))
     return sound

@@ -102,7 +102,7 @@ function configurer({ config: started, trust, store, reloads, log }: Sources): (
       watcher.signal.aborted || log('warn', "cannot read an agent's card", { target, error })
     const value = new Upstream(target, settings, secure ?? plain, onError)
     if (before) value.inheritCard(before)
-    return { value, drain: async () => secure?.drain() }
+    return { value, drain: () => (secure ? secure.drain() : plain.current.closeChannel(value.grpcUrl)) }
   })
   const issuers = new Entries<IssuerConfig, Issuer>(reloads, async (name, settings, watcher) => ({
     value: await openIssuer(name, settings, watcher, log),

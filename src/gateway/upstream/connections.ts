@@ -9,7 +9,7 @@ const CONNECT_TIMEOUT_MS = 5000
 /** Pooled connections by origin, all with one TLS identity. */
 export class Connections {
   readonly #pools = new Map<string, Pool>()
-  readonly #channels = new Map<string, GrpcChannel>()
+  readonly #channels = new Map<URL, GrpcChannel>()
 
   constructor(private readonly tls?: TlsIdentity) {}
 
@@ -22,8 +22,16 @@ export class Connections {
     )
   }
 
-  channel(url: URL, maxReplyBytes: number): GrpcChannel {
-    return entry(this.#channels, `${url.origin} ${maxReplyBytes}`, () => new GrpcChannel(url, maxReplyBytes, this.tls))
+  /** Each upstream has its own `url` object, and so its own channel. */
+  channel(url: URL): GrpcChannel {
+    return entry(this.#channels, url, () => new GrpcChannel(url.origin, this.tls))
+  }
+
+  /** Lets its calls finish. */
+  async closeChannel(url: URL | undefined): Promise<void> {
+    if (!url) return
+    await this.#channels.get(url)?.close()
+    this.#channels.delete(url)
   }
 
   /** `close` lets calls finish; `destroy` does not. */

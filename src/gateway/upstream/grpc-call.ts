@@ -1,73 +1,223 @@
-import { Metadata, type StatusObject, status } from '@grpc/grpc-js'
-import { Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
+import { type ClientHttp2Stream, constants, type IncomingHttpHeaders, type OutgoingHttpHeaders } from 'node:http2'
+import { unescape as percentDecode } from 'node:querystring'
+import { piecesOf } from '../../core/body.js'
+import { Countdown } from '../../core/countdown.js'
+import { Refusal, upstreamFailed } from '../../core/refusal.js'
+import { errorMessage } from '../../core/text.js'
+import type { Room } from '../../protocols/http/buffer-budget.js'
 import type { GrpcReply, GrpcRequest, GrpcStatus, Tap, Waiter } from '../../protocols/http/channel.js'
 import type { GrpcChannel } from './grpc-channel.js'
+import type { GrpcConnection } from './grpc-connection.js'
+import { GrpcMessages } from './grpc-messages.js'
 import { type CallLimits, timedOut } from './http-call.js'
 
-/** Resolves once the agent has begun to answer. */
-export function grpcCall(channel: GrpcChannel, request: GrpcRequest, limits: CallLimits, waiter: Waiter, tap?: Tap) {
-  const { timeout } = limits
-  const metadata = new Metadata()
-  for (const [name, value] of Object.entries(request.headers)) if (/^[ -~]*$/.test(value)) metadata.set(name, value)
-  const deadline = request.streaming ? request.deadline : Math.min(request.deadline, Date.now() + timeout)
-  const { call, ended } = channel.start(request.path, request.message, metadata, deadline)
-  if (tap) channel.onceSent(call, () => tap.sent(() => {}))
-  void ended.then(({ code }) => tap?.end(code === status.CANCELLED || code === status.DEADLINE_EXCEEDED))
-  const stopListening = waiter.onGone(() => call.cancel())
-  void ended.then(stopListening)
+const [OK, CANCELLED, DEADLINE_EXCEEDED] = [0, 1, 4]
+/** These tell of the gateway's way to the agent, which is not the caller's business. */
+const WITHHELD: Record<number, string> = { 14: 'UNAVAILABLE', 16: 'UNAUTHENTICATED' }
+const LONGEST_TIMER_MS = 2 ** 31 - 1
 
-  // Reading the call with `for await` would drop the messages that precede a failure.
-  async function* items() {
-    let final: StatusObject | undefined
-    let wake = () => {}
-    call.on('readable', () => wake())
-    void ended.then((found) => {
-      final = found
-      wake()
-    })
-    for (;;) {
-      const message: Buffer | null = call.read()
-      if (message) yield message
-      else if (final) break
-      else {
-        await new Promise<void>((resolve) => {
-          wake = resolve
-        })
-      }
+const cancelled = upstreamFailed('the call was cancelled')
+const pastDeadline = new Refusal('upstream_failed', { ...timedOut(0).fields, detail: "the caller's deadline passed" })
+
+/** Resolves once the agent has begun to answer. It is sent once, on a connection of `account`'s own. */
+export async function grpcCall(
+  channel: GrpcChannel,
+  account: string,
+  request: GrpcRequest,
+  limits: CallLimits,
+  waiter: Waiter,
+  tap?: Tap,
+): Promise<GrpcReply | Refusal> {
+  if (request.deadline <= Date.now()) return pastDeadline
+  const call = new GrpcCall(request, limits, waiter, tap)
+  while (!call.abandoned) {
+    const connection = channel.join(account)
+    if (connection.isOpening) await Promise.race([connection.opened, call.begun])
+    if (connection.isLost) call.abandon(upstreamFailed(connection.failure ?? 'the agent closed the connection'))
+    if (!call.abandoned && !connection.isOverbooked) {
+      call.send(connection, request)
+      break
     }
-    if (final.code !== status.OK) yield failure(final, limits)
+    connection.leave()
   }
-
-  return new Promise<GrpcReply | Refusal>((resolve) => {
-    const timer = setTimeout(() => {
-      resolve(timedOut(timeout))
-      call.cancel()
-    }, timeout)
-    const begin = (head?: Metadata) => {
-      clearTimeout(timer)
-      const headers = Object.fromEntries(
-        Object.entries(head?.getMap() ?? {}).map(([name, value]) => [name, `${value}`]),
-      )
-      resolve({ headers, items: items(), cancel: () => call.cancel() })
-    }
-    call.once('metadata', begin)
-    void ended.then(() => begin())
-  })
+  return call.begun
 }
 
-/** The client library makes up some statuses, and their text names the agent's address. */
-function failure(
-  { code, details, metadata }: StatusObject,
-  { timeout, maxReplyBytes }: CallLimits,
-): GrpcStatus | Refusal {
-  if (code === status.CANCELLED && details === 'Cancelled on client') return upstreamFailed('the call was cancelled')
-  if (code === status.RESOURCE_EXHAUSTED && /^Received message (?:larger|that decompresses)/.test(details)) {
-    return replyTooLarge(maxReplyBytes)
+/** Written without generators, which would keep a stream's last message alive while they wait for the next. */
+class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
+  readonly begun: Promise<GrpcReply | Refusal>
+  /** Why the gateway has given up. */
+  abandoned: Refusal | undefined
+  #begin: (outcome: GrpcReply | Refusal) => void = () => {}
+  readonly #streaming: boolean
+  readonly #clock: Countdown
+  readonly #deadline: NodeJS.Timeout | undefined
+  readonly #room: Room
+  readonly #stopListening: (() => void) | undefined
+  #stream: ClientHttp2Stream | undefined
+  #messages: GrpcMessages | undefined
+  #trailers: IncomingHttpHeaders | undefined
+  /** Why there are no trailers. */
+  #loss = 'the agent ended the stream without a status'
+  #hasAnswered = false
+  #wasReset = false
+  #isOver = false
+
+  constructor(
+    { streaming, deadline }: GrpcRequest,
+    private readonly limits: CallLimits,
+    private readonly waiter: Waiter,
+    private readonly tap: Tap | undefined,
+  ) {
+    this.begun = new Promise((resolve) => {
+      this.#begin = resolve
+    })
+    this.#streaming = streaming
+    this.#clock = new Countdown(limits.timeout, () => this.abandon(timedOut(limits.timeout)))
+    const left = deadline - Date.now()
+    if (left < LONGEST_TIMER_MS) this.#deadline = setTimeout(() => this.abandon(pastDeadline), left)
+    const room = waiter.room()
+    const excused = (wait: Promise<void> | undefined) => wait && this.#clock.except(wait)
+    this.#room = {
+      grow(size) {
+        waiter.requestSent()
+        return excused(room.grow(size))
+      },
+      hold: (size) => excused(room.hold(size)),
+      release: () => room.release(),
+    }
+    this.#stopListening = waiter.onGone(() => this.abandon(cancelled))
   }
-  if (code === status.DEADLINE_EXCEEDED)
-    return new Refusal('upstream_failed', { ...timedOut(timeout).fields, detail: details })
-  if (code === status.UNAVAILABLE || code === status.UNAUTHENTICATED)
-    return upstreamFailed(`${status[code]}: ${details}`)
-  const [encoded] = metadata.get('grpc-status-details-bin')
-  return { code, message: details, details: Buffer.isBuffer(encoded) ? encoded : undefined }
+
+  send(connection: GrpcConnection, request: GrpcRequest): void {
+    try {
+      this.#stream = connection.request(headersOf(request))
+    } catch (error) {
+      connection.leave()
+      this.abandon(upstreamFailed(errorMessage(error)))
+      return
+    }
+    this.#follow(this.#stream, connection)
+    this.tap?.sent(() => {})
+    const pieces = piecesOf(request.message)
+    for (const piece of pieces.slice(0, -1)) this.#stream.write(piece)
+    this.#stream.end(pieces.at(-1))
+  }
+
+  #follow(stream: ClientHttp2Stream, connection: GrpcConnection): void {
+    const messages = new GrpcMessages(stream, this.limits.maxReplyBytes, this.#room)
+    this.#messages = messages
+    const begin = (headers: IncomingHttpHeaders) =>
+      this.#begin({ headers, items: this, cancel: () => this.abandon(cancelled) })
+    // Node has handed over all the data by then, though it may not have been read.
+    const conclude = (trailers: IncomingHttpHeaders) => {
+      this.#trailers = trailers
+      this.#stopClocks()
+      messages.complete()
+    }
+    stream.on('finish', () => this.waiter.requestSent())
+    stream.on('response', (headers) => {
+      const status = headers[':status']
+      if (headers['grpc-status'] !== undefined) conclude(headers)
+      else if (status !== 200) return this.abandon(upstreamFailed(`the agent answered with HTTP ${status}`))
+      if (this.#streaming) this.#clock.stop()
+      messages.encoding = headers['grpc-encoding']
+      begin(this.#trailers ? {} : headers)
+    })
+    stream.on('trailers', conclude)
+    stream.on('end', () => messages.complete())
+    stream.on('error', (error) => {
+      this.#loss = errorMessage(error)
+    })
+    stream.on('close', () => {
+      if (connection.isLost) this.#loss = connection.failure ?? 'the connection to the agent was lost'
+      else if (stream.rstCode) this.#loss = `the agent reset the stream with HTTP/2 error ${stream.rstCode}`
+      connection.leave(this.#wasReset)
+      this.#stopClocks()
+      messages.complete()
+      begin({})
+    })
+  }
+
+  [Symbol.asyncIterator]() {
+    return this
+  }
+
+  async next(): Promise<IteratorResult<Buffer | GrpcStatus | Refusal, undefined>> {
+    if (this.#isOver) return { done: true, value: undefined }
+    // The message before has been passed on. A plain call's keeps its room until it is cancelled or the caller has it.
+    if (this.#streaming) this.#room.release()
+    const message = await this.#messages?.next(this.#hasAnswered && !this.#streaming)
+    if (message instanceof Refusal) this.abandon(message)
+    else if (message && !this.abandoned) {
+      this.#hasAnswered = true
+      return { done: false, value: message }
+    }
+    // Node ends a stream that is reset or lost a moment before it says why.
+    if (!this.abandoned && !this.#trailers) await new Promise(setImmediate)
+    this.#isOver = true
+    const value = this.abandoned ?? this.#status()
+    const code = Number(this.#trailers?.['grpc-status'])
+    this.#close(this.abandoned !== undefined || code === CANCELLED || code === DEADLINE_EXCEEDED)
+    return value ? { done: false, value } : { done: true, value }
+  }
+
+  abandon(why: Refusal): void {
+    if (!this.#isOver && !this.abandoned) {
+      this.abandoned = why
+      this.#begin(why)
+      this.#close(true)
+    }
+    this.#room.release()
+  }
+
+  #close(cut: boolean): void {
+    this.#stopClocks()
+    this.#stopListening?.()
+    this.#messages?.stop()
+    const stream = this.#stream
+    this.#stream = undefined
+    if (!stream) return
+    this.tap?.end(cut)
+    if (stream.closed) stream.destroy()
+    else if (this.#trailers && stream.writableFinished) stream.removeAllListeners('readable').resume()
+    else {
+      this.#wasReset = true
+      stream.close(constants.NGHTTP2_CANCEL)
+    }
+  }
+
+  #stopClocks(): void {
+    this.#clock.stop()
+    clearTimeout(this.#deadline)
+  }
+
+  /** Undefined if it is OK. */
+  #status(): GrpcStatus | Refusal | undefined {
+    const { 'grpc-status': written, 'grpc-message': text, 'grpc-status-details-bin': details } = this.#trailers ?? {}
+    if (!/^\d{1,9}$/.test(String(written))) return upstreamFailed(this.#loss)
+    const code = Number(written)
+    if (code === OK) return this.#messages?.isCutShort ? upstreamFailed('the reply ends within a message') : undefined
+    const message = percentDecode(String(text ?? ''))
+    if (code === DEADLINE_EXCEEDED) return new Refusal('upstream_failed', { ...pastDeadline.fields, detail: message })
+    if (WITHHELD[code]) return upstreamFailed(`${WITHHELD[code]}: ${message}`)
+    return { code, message, details: details === undefined ? undefined : Buffer.from(String(details), 'base64') }
+  }
+}
+
+function headersOf({ path, headers, deadline }: GrpcRequest): OutgoingHttpHeaders {
+  const sent: OutgoingHttpHeaders = { ':method': 'POST', ':path': path }
+  for (const [name, value] of Object.entries(headers)) if (/^[ -~]*$/.test(value)) sent[name.toLowerCase()] = value
+  sent['content-type'] = 'application/grpc'
+  sent['grpc-accept-encoding'] = 'identity,deflate,gzip'
+  sent.te = 'trailers'
+  // The gateway's own timeout is not passed on, since it stands still while a reply waits for room.
+  if (Number.isFinite(deadline)) sent['grpc-timeout'] = formatTimeout(Math.max(1, deadline - Date.now()))
+  return sent
+}
+
+/** In at most eight digits. */
+function formatTimeout(ms: number): string {
+  if (ms < 1e7) return `${Math.ceil(ms)}m`
+  return ms < 1e10 ? `${Math.ceil(ms / 1000)}S` : `${Math.floor(ms / 3_600_000)}H`
 }

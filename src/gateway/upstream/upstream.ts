@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import type { Permit } from '../../chain/authorize.js'
 import type { UpstreamConfig } from '../../config/schema.js'
 import type { Current } from '../../core/files/reloading.js'
+import { tenantOf } from '../../core/names.js'
 import { fetchJson } from '../../core/net/fetch-json.js'
 import { Refresher } from '../../core/net/refresher.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
@@ -30,7 +31,7 @@ export class Upstream {
   readonly restUrl: URL | undefined
   /** The agent's own card. While the agent is down, the last good one stays. */
   readonly card: Refresher<UpstreamCard>
-  readonly #grpcUrl: URL | undefined
+  readonly grpcUrl: URL | undefined
   readonly #connections: Current<Connections>
 
   constructor(
@@ -41,7 +42,7 @@ export class Upstream {
   ) {
     this.url = new URL(config.url)
     this.restUrl = config.restUrl ? new URL(config.restUrl) : undefined
-    this.#grpcUrl = config.grpcUrl ? new URL(config.grpcUrl) : undefined
+    this.grpcUrl = config.grpcUrl ? new URL(config.grpcUrl) : undefined
     this.#connections = connections
     const read = (url: URL) =>
       fetchJson(connections.current.pool(url.origin), url, { headers: { ...config.headers, 'a2a-version': '1.0' } })
@@ -74,15 +75,11 @@ export class Upstream {
           return httpCall(this.#connections.current.pool(origin), whole, limits, waiter, tap)
         },
         grpc: async (request, tap) => {
-          if (!this.#grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
+          if (!this.grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
           const whole = await withOnward(request)
-          return grpcCall(
-            this.#connections.current.channel(this.#grpcUrl, limits.maxReplyBytes),
-            whole,
-            limits,
-            waiter,
-            tap,
-          )
+          // An agent that works for several tenants passes each one's cancels on.
+          const account = `${exchange.allow.facts.caller} ${tenantOf(exchange.ticket.origin.agent)}`
+          return grpcCall(this.#connections.current.channel(this.grpcUrl), account, whole, limits, waiter, tap)
         },
         unattended: (signal) =>
           open(caller.until(signal), async () => {

@@ -33,16 +33,18 @@ export interface GrpcStatus {
 export interface GrpcRequest {
   readonly path: string
   readonly headers: Headers
-  readonly message: Buffer
+  /** With its frame. */
+  readonly message: Body
   readonly streaming: boolean
   /** The caller's own, or infinity. */
   readonly deadline: number
 }
 
 export interface GrpcReply {
-  readonly headers: Record<string, string>
+  readonly headers: IncomingHttpHeaders
   /** Messages, then a status if it is not OK. A refusal stands for a status that the caller must not see. */
   readonly items: AsyncIterable<Buffer | GrpcStatus | Refusal>
+  /** Ends the call if it still runs, and gives back the reply's room. */
   cancel(): void
 }
 

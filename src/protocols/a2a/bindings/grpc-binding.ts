@@ -1,5 +1,12 @@
 import type { OutgoingHttpHeaders } from 'node:http'
-import { type JsonObject, textOr } from '../../../core/json.js'
+import { AgentCard } from '@a2a-js/sdk'
+import { A2AService } from '@a2a-js/sdk/server/grpc'
+import type { Body } from '../../../core/body.js'
+import { writeJson } from '../../../core/json/write.js'
+import { type JsonObject, objectOr, textOr } from '../../../core/json.js'
+import { readProtobuf, readReplyProtobuf } from '../../../core/protobuf/read.js'
+import type { MessageType } from '../../../core/protobuf/schema.js'
+import { encodeProtobuf } from '../../../core/protobuf/write.js'
 import { malformed, Refusal, upstreamFailed } from '../../../core/refusal.js'
 import type { EventSink } from '../../http/binding.js'
 import type { Channel, GrpcReply, GrpcStatus, Tap } from '../../http/channel.js'
@@ -8,8 +15,8 @@ import type { Wire } from '../../http/wire.js'
 import type { A2aBinding, Answer, Reply } from './binding.js'
 import type { A2aRequest } from './call.js'
 import { V1 } from './dialect-1.0.js'
-import { CODECS, type Codec, SERVICE_PATH } from './grpc-codecs.js'
 import { frame, parseTimeout, readOnlyFrame } from './grpc-frames.js'
+import { METHODS, SERVICE_PATH } from './grpc-messages.js'
 import { refusalStatus, statusTrailers } from './grpc-status.js'
 import { isOperation, isStreaming, type Operation } from './operations.js'
 import { requestedVersion, unsupportedVersion } from './version.js'
@@ -55,40 +62,44 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
 
     const message = readOnlyFrame(body)
     if (message instanceof Refusal) return message
-    const params = await decodeWith(CODECS[operation].request, message)
+    const params = await readProtobuf(message, METHODS[operation].request)
     // A gRPC path cannot name an agent, so its card has clients echo the name as their `tenant`.
     return params instanceof Refusal ? params : { operation, params, addressee: textOr(params.tenant) ?? '' }
   }
 
   async forward(channel: Channel, { operation, params }: A2aRequest, tap?: Tap): Promise<Reply<GrpcAnswer> | Refusal> {
     const headers = { 'a2a-version': '1.0' }
-    const { request, reply: codec } = CODECS[operation]
+    const { request, reply: type } = METHODS[operation]
     const streaming = isStreaming(operation)
-    const call = { path: SERVICE_PATH + operation, headers, message: request.encode(params), streaming }
+    const message = frame(await encodeProtobuf(params, request))
+    const call = { path: SERVICE_PATH + operation, headers, message, streaming }
     const deadline = channel.attended ? this.#deadline : Number.POSITIVE_INFINITY
     const reply = await channel.grpc({ ...call, deadline }, tap)
     if (reply instanceof Refusal) return reply
     const relayed = relayedHeaders(reply.headers, ['a2a-extensions'])
-    const events = answers(reply, codec)
+    const events = answers(reply, type)
     if (streaming) return { headers: relayed, content: { events, close: reply.cancel } }
 
     let content: GrpcAnswer | undefined
     for await (const answer of events) {
-      if (answer instanceof Refusal || (content && !answer.failed)) {
+      if (answer instanceof Refusal) {
         reply.cancel()
-        return answer instanceof Refusal ? answer : upstreamFailed('the agent answered a plain call with a stream')
+        return answer
       }
       content = answer
     }
-    return content ? { headers: relayed, content } : upstreamFailed('the agent answered with no message')
+    if (!content) return upstreamFailed('the agent answered with no message')
+    return { headers: relayed, content, release: reply.cancel }
   }
 
   answer(result: JsonObject): GrpcAnswer {
-    return { failed: false, result }
+    if (this.#operation !== 'GetExtendedAgentCard') return { failed: false, result }
+    const card = AgentCard.fromJSON(JSON.parse(writeJson(result)))
+    return { failed: false, result, bytes: A2AService.getExtendedAgentCard.responseSerialize(card) }
   }
 
-  reply(answer: GrpcAnswer, headers: OutgoingHttpHeaders): void {
-    const message = answer.status ? undefined : this.#frame(answer)
+  async reply(answer: GrpcAnswer, headers: OutgoingHttpHeaders): Promise<void> {
+    const message = answer.status ? undefined : await this.#frame(answer)
     this.#begin(headers)
     this.#finish(answer.status ?? OK, {}, message)
   }
@@ -96,7 +107,8 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
   openStream(headers: OutgoingHttpHeaders): EventSink<GrpcAnswer> {
     this.#begin(headers)
     return {
-      write: (answer) => (answer.status ? void this.#finish(answer.status) : this.wire.write(this.#frame(answer))),
+      write: async (answer) =>
+        answer.status ? this.#finish(answer.status) : this.wire.write(await this.#frame(answer)),
       // HTTP/2 pings do this job, and are the connection's business.
       keepAlive() {},
       end: () => this.#finish(OK),
@@ -111,35 +123,38 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
     this.#finish(refusalStatus(refusal), headers)
   }
 
-  #frame({ bytes, edited, result }: GrpcAnswer): Buffer {
-    return frame(bytes && !edited ? bytes : CODECS[this.#operation].reply.encode(result))
+  async #frame({ bytes, edited, result }: GrpcAnswer): Promise<Body> {
+    return frame(bytes && !edited ? [bytes] : await encodeProtobuf(objectOr(result), METHODS[this.#operation].reply))
   }
 
   #begin(headers: OutgoingHttpHeaders): void {
     if (!this.wire.gone) this.wire.response.writeHead(200, { ...headers, ...HEAD })
   }
 
-  #finish(status: GrpcStatus, trailers: OutgoingHttpHeaders = {}, last?: Buffer): void {
+  #finish(status: GrpcStatus, trailers: OutgoingHttpHeaders = {}, last?: Body): void {
     if (this.wire.gone || this.wire.response.writableEnded) return
     this.wire.response.addTrailers({ ...trailers, ...statusTrailers(status) })
     this.wire.end(last)
   }
 }
 
-async function decodeWith(codec: Codec, bytes: Buffer): Promise<JsonObject | Refusal> {
-  try {
-    return await codec.decode(bytes)
-  } catch {
-    return malformed('syntax', 'The message is not valid protobuf.')
-  }
+async function answerOf(item: Buffer | GrpcStatus | Refusal, type: MessageType): Promise<GrpcAnswer | Refusal> {
+  if (item instanceof Refusal) return item
+  if (!Buffer.isBuffer(item))
+    return { failed: true, taskNotFound: item.code === NOT_FOUND, result: undefined, status: item }
+  const result = await readReplyProtobuf(item, type)
+  return result instanceof Refusal ? upstreamFailed(result.message) : { failed: false, result, bytes: item }
 }
 
-async function* answers({ items }: GrpcReply, codec: Codec): AsyncGenerator<GrpcAnswer | Refusal> {
-  for await (const item of items) {
-    if (Buffer.isBuffer(item)) {
-      const result = await decodeWith(codec, item)
-      yield result instanceof Refusal ? upstreamFailed(result.message) : { failed: false, result, bytes: item }
-    } else if (item instanceof Refusal) yield item
-    else yield { failed: true, taskNotFound: item.code === NOT_FOUND, result: undefined, status: item }
-  }
-}
+/** Not a generator, which would keep the last message alive while it waits for the next. */
+const answers = ({ items }: GrpcReply, type: MessageType): AsyncIterable<GrpcAnswer | Refusal> => ({
+  [Symbol.asyncIterator]() {
+    const source = items[Symbol.asyncIterator]()
+    return {
+      async next() {
+        const item = await source.next()
+        return item.done ? item : { value: await answerOf(item.value, type) }
+      },
+    }
+  },
+})
