@@ -1,5 +1,9 @@
 /** The value at `key`, made and stored first if there is none. */
-export function entry<K, V>(map: Map<K, V>, key: K, make: () => NoInfer<V>): V {
+export function entry<K, V>(
+  map: { get(key: K): V | undefined; set(key: K, value: V): unknown },
+  key: K,
+  make: () => NoInfer<V>,
+): V {
   let value = map.get(key)
   if (value === undefined) {
     value = make()

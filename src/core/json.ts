@@ -62,9 +62,19 @@ export const arrayOr = (value: unknown): unknown[] =>
 
 export const textOr = (value: unknown) => (typeof value === 'string' && value !== '' ? value : undefined)
 
+const MAX_REMEMBERED = 1024
+/** Each call has the same few keys. */
+const folded = new Map<string, string>()
+
 /** Keys that fold alike are one key to some parser: `taskId`, `task_id`, `TASKID`, `taſkId`, `taskId\0`. */
-export const foldKey = (key: string) =>
-  key
+export function foldKey(key: string): string {
+  const known = folded.get(key)
+  if (known !== undefined) return known
+  const result = key
     .toUpperCase()
     .toLowerCase()
     .replace(/\0.*|[\s_-]|\u0307/gs, '')
+  if (folded.size === MAX_REMEMBERED) folded.clear()
+  if (key.length <= 64) folded.set(key, result)
+  return result
+}

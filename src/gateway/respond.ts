@@ -16,8 +16,8 @@ export function responseHeaders(
   headers['hopward-decision'] = decisionId
   headers['cache-control'] ??= 'private, no-store'
   headers['x-content-type-options'] = 'nosniff'
-  const { vary, ...cors } = corsHeaders(snapshot.current.config, wire.headers)
-  if (vary) Object.assign(headers, cors, { vary: headers.vary ? `${headers.vary}, ${vary}` : vary })
+  const cors = corsHeaders(snapshot.current.config, wire.headers)
+  if (cors.vary) Object.assign(headers, cors, headers.vary && { vary: `${headers.vary}, ${cors.vary}` })
   if (streams.stopping) wire.retireConnection()
   return headers
 }

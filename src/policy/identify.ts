@@ -1,3 +1,4 @@
+import { entry } from '../core/collections.js'
 import { type AccessToken, type Credentials, claimAt, type Proof } from '../core/credentials.js'
 import { Refusal } from '../core/refusal.js'
 import { quote } from '../core/text.js'
@@ -83,8 +84,20 @@ interface Presented {
   readonly agents: readonly Party[]
 }
 
+/** A verified token is the same object on each call, and under one policy it names the same agent. */
+const matched = new WeakMap<Policy, WeakMap<AccessToken, Caller>>()
+
 /** The one agent that the credentials prove. */
 export function identify(policy: Policy, credentials: Credentials): Caller | Refusal {
+  const { workloads, token, secrets } = credentials
+  if (!token || workloads.length + secrets.length > 0) return match(policy, credentials)
+  const known = entry(matched, policy, () => new WeakMap())
+  const caller = known.get(token) ?? match(policy, credentials)
+  if (!(caller instanceof Refusal)) known.set(token, caller)
+  return caller
+}
+
+function match(policy: Policy, credentials: Credentials): Caller | Refusal {
   const { workloads, token, secrets } = credentials
   const lookUp = ({ label, keys: [key = ''] }: Credential, proof?: Proof): Presented => ({
     label,

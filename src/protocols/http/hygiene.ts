@@ -14,18 +14,25 @@ export function checkHead({ path, query, request, headers }: Wire): Refusal | un
   if (!PLAIN_PATH.test(path) || ODD_PATH.test(path) || query.includes('#')) {
     return malformed('envelope', 'The path has a dot segment, a doubled slash or a needless or unsafe escape.')
   }
-  const seen = new Set<string>()
-  for (let at = 0; at < request.rawHeaders.length; at += 2) {
-    const name = request.rawHeaders[at] ?? ''
-    if (!SINGLE_HEADER.test(name)) continue
-    if (seen.has(name.toLowerCase())) return malformed('envelope', `The ${name} header is repeated.`)
-    seen.add(name.toLowerCase())
-  }
+  const repeated = repeatedHeader(request.rawHeaders, headers)
+  if (repeated) return malformed('envelope', `The ${repeated} header is repeated.`)
   if (!/^(?:identity)?$/i.test(headers['content-encoding'] ?? '')) {
     return malformed('media_type', 'A compressed body is not accepted.')
   }
   if (!/^(?:chunked)?$/i.test(headers['transfer-encoding'] ?? '')) {
     return malformed('envelope', 'Only the chunked transfer encoding is accepted.')
+  }
+  return undefined
+}
+
+function repeatedHeader(raw: readonly string[], joined: object): string | undefined {
+  if (raw.length === 2 * Object.keys(joined).length) return undefined
+  const seen = new Set<string>()
+  for (let at = 0; at < raw.length; at += 2) {
+    const name = raw[at] ?? ''
+    if (!SINGLE_HEADER.test(name)) continue
+    if (seen.has(name.toLowerCase())) return name
+    seen.add(name.toLowerCase())
   }
   return undefined
 }

@@ -17,8 +17,10 @@ export function readEnvelope(value: unknown): JsonObject | Refusal {
 }
 
 /** The members that JSON-RPC does not define, which go on as they came. */
-export const otherMembers = (envelope: JsonObject): JsonObject =>
-  Object.fromEntries(Object.entries(envelope).filter(([key]) => !ENVELOPE.includes(key)))
+export function otherMembers(envelope: JsonObject): JsonObject | undefined {
+  const others = Object.keys(envelope).filter((key) => !ENVELOPE.includes(key))
+  return others.length > 0 ? Object.fromEntries(others.map((key) => [key, envelope[key]])) : undefined
+}
 
 export const rpcId = ({ id }: JsonObject): RpcId | undefined =>
   (typeof id === 'string' && id.length <= 1024) || typeof id === 'number' || id instanceof LiteralNumber

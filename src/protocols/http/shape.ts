@@ -4,6 +4,7 @@ import { quote } from '../../core/text.js'
 
 const MAX_ID_BYTES = 1024
 const MAX_REFERENCES = 256
+const NONE: readonly never[] = []
 
 /**
  * How a protocol field is checked. `id`, `ids` and `text` are fields that decisions rest on: they must have
@@ -48,13 +49,15 @@ export class Shape {
    */
   conform(value: unknown, where: string): Refusal | undefined {
     if (!isObject(value)) return malformed('params', `${where} must be an object.`)
-    for (const [alias, key] of this.#aliases) {
+    const written = Object.keys(value)
+    const isPlain = written.every((key) => this.#fields.has(key) && !this.#redundant.has(key))
+    for (const [alias, key] of isPlain ? NONE : this.#aliases) {
       if (!Object.hasOwn(value, alias)) continue
       if (Object.hasOwn(value, key)) return malformed('params', `${where} has both ${key} and ${alias}. Send one.`)
       value[key] = value[alias]
       delete value[alias]
     }
-    for (const key of Object.keys(value)) {
+    for (const key of isPlain ? written : Object.keys(value)) {
       const field = this.#fields.get(key)
       if (field === 'any' || this.#redundant.has(key)) continue
       if (field === undefined) {
@@ -69,7 +72,7 @@ export class Shape {
       const refusal = conformField(value, key, field, where)
       if (refusal) return refusal
     }
-    for (const [key, agrees] of this.#redundant) {
+    for (const [key, agrees] of isPlain ? NONE : this.#redundant) {
       if (!Object.hasOwn(value, key)) continue
       if (value[key] !== null && value[key] !== '' && !agrees(value[key], value)) {
         return malformed(
@@ -90,7 +93,7 @@ export const unhonoured = (key: string, where: string) =>
 export const isId = (value: unknown): value is string =>
   typeof value === 'string' &&
   value !== '' &&
-  Buffer.byteLength(value) <= MAX_ID_BYTES &&
+  (value.length * 3 <= MAX_ID_BYTES || Buffer.byteLength(value) <= MAX_ID_BYTES) &&
   !/[\p{Cc}\p{Cs}]/u.test(value)
 
 function conformField(object: JsonObject, key: string, field: Exclude<Field, 'any'>, where: string) {

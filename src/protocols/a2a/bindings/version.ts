@@ -14,12 +14,15 @@ function writtenVersions(wire: Wire): string[] {
 
 /** Undefined for a version that the gateway does not speak. No version at all means 0.3. */
 export function requestedVersion(wire: Wire): A2aVersion | undefined {
-  const [version = '0.3'] = writtenVersions(wire)
+  const usual = wire.header('a2a-version') === '1.0'
+  const version = usual ? '1.0' : (writtenVersions(wire)[0] ?? '0.3')
   return version === '1.0' || version === '0.3' ? version : undefined
 }
 
 export const versionConflict = (wire: Wire) =>
-  new Set(writtenVersions(wire)).size > 1 ? malformed('version', 'A2A-Version is given twice, and differs.') : undefined
+  wire.query !== '' && new Set(writtenVersions(wire)).size > 1
+    ? malformed('version', 'A2A-Version is given twice, and differs.')
+    : undefined
 
 export const unsupportedVersion = (why = 'The gateway speaks A2A 1.0 and 0.3.') =>
   malformed('version', `${why} Without an A2A-Version header, a call is 0.3.`)
