@@ -89,7 +89,13 @@ export async function instructions(agent) {
   const [WARM_UP, COUNTED] = [12_000, 2000]
   await fillStore('instructions', 1)
   const file = pathOf('callgrind.out')
-  const under = ['valgrind', '--tool=callgrind', '--instr-atstart=no', `--callgrind-out-file=${file}`]
+  const under = [
+    'valgrind',
+    '--tool=callgrind',
+    '--instr-atstart=no',
+    '--fair-sched=yes',
+    `--callgrind-out-file=${file}`,
+  ]
   const server = await startHopward('instructions', agent.port, { under })
   const control = (...args) => execFileSync('callgrind_control', [...args, String(server.pid)], { stdio: 'ignore' })
   const requests = Object.entries({ SendMessage: send(token()), GetTask: get(token()) })

@@ -90,14 +90,14 @@ export const socketLoad = (request, tls) => async (port, seconds) => {
   return { ...result, seconds: (performance.now() - start) / 1000 }
 }
 
-/** A fixed number of calls, however long they take. */
+/** A fixed number of calls, on few enough connections that none times out under valgrind. */
 export async function socketCalls(port, request, count) {
   let left = count
   const loop = async ({ call, close }) => {
     while (left-- > 0) if ((await call(request)) !== 200) throw new Error('a call failed')
     close()
   }
-  await Promise.all((await openMany(port)).map(loop))
+  await Promise.all(Array.from({ length: 16 }, () => openConnection(port).then(loop)))
 }
 
 /** An open loop: requests go out at `rate` a second whether or not earlier ones are back. Gives each one's milliseconds. */

@@ -8,9 +8,10 @@ const ESCAPED: Record<number, number> = { 98: 8, 102: 12, 110: 10, 114: 13, 116:
 
 const hexDigit = (byte: number) => (byte & 0xf) + (byte > 0x39 ? 9 : 0)
 
+/** The last unit is only added, so that numbered keys fall in buckets that are near each other in memory. */
 function mix(hash: number, unit: number): number {
-  const product = Math.imul(hash ^ unit, 0x9e3779b1)
-  return product ^ (product >>> 15)
+  const product = Math.imul(hash ^ (hash >>> 16), 0x9e3779b1)
+  return ((product ^ (product >>> 15)) + unit) | 0
 }
 
 /** Over UTF-16 units, so that every spelling of a key has the same one. `start` and `end` leave the quotes out. */
@@ -36,7 +37,7 @@ export function hashKey(bytes: Buffer, start: number, end: number): number {
     }
     hash = mix(hash, unit)
   }
-  return mix(hash, 0)
+  return hash
 }
 
 /** The key whose opening quote is at `start`. */
