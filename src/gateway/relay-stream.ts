@@ -75,12 +75,17 @@ export function relayStream<Event>(
     await sink.write(event)
     return undefined
   }
-  const pump = async () => {
-    for await (const event of source.events) {
-      const refusal = event instanceof Refusal ? event : await pass(event).catch(unavailable)
-      if (refusal || over) return refusal
-    }
-    return undefined
+  const events = source.events[Symbol.asyncIterator]()
+  /** A call for each event, since a loop that waits would keep the last one in memory. */
+  const passNext = async () => {
+    const { done, value } = await events.next()
+    const refusal = done ? undefined : value instanceof Refusal ? value : await pass(value).catch(unavailable)
+    if (done || refusal) finish(refusal)
   }
-  pump().then(finish, (error) => finish(upstreamFailed(errorMessage(error))))
+  const pump = async () => {
+    do await passNext()
+    while (!over)
+    await events.return?.()
+  }
+  pump().catch((error) => finish(upstreamFailed(errorMessage(error))))
 }

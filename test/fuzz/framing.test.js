@@ -1,9 +1,12 @@
 import { Readable } from 'node:stream'
+import { createParser } from 'eventsource-parser'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { Refusal } from '../../dist/core/refusal.js'
 import { frame, readOnlyFrame } from '../../dist/protocols/a2a/bindings/grpc-frames.js'
-import { formatEvent, readEvents } from '../../dist/protocols/http/sse.js'
+import { BufferBudget } from '../../dist/protocols/http/buffer-budget.js'
+import { EventReader } from '../../dist/protocols/http/event-reader.js'
+import { formatEvent } from '../../dist/protocols/http/sse.js'
 import { collect } from '../support/messages.js'
 import { frame as referenceFrame } from '../support/raw-grpc.js'
 import { byteEdits, editBytes, fuzz, textOf } from './fuzz.js'
@@ -23,13 +26,38 @@ const PIECES = [
   'a',
   '€',
   '\0',
+  '\ufeff',
+  '\nretry:',
+  '7',
+  'long'.repeat(20),
 ]
-// It ends in a comment, since a last CR is held back until the next byte shows whether LF follows.
-const stream = textOf(PIECES, 30).map((text) => Buffer.from(`data:${text}\n\n:\n`))
-const eventsOf = (...chunks) => collect(readEvents(Readable.from(chunks), 1 << 20))
+const NOT_UTF8 = Buffer.from([0xe2, 0x82])
+// It ends in a comment, since the reference holds a last CR back until the next byte shows whether LF follows.
+const stream = fc
+  .tuple(
+    fc.constantFrom('', '\ufeff', '\ufeff\ufeff'),
+    fc.array(fc.constantFrom(...PIECES, NOT_UTF8), { maxLength: 30, size: 'max' }),
+  )
+  .map(([mark, pieces]) => Buffer.concat([mark, 'data:', ...pieces, '\n\n:\n'].map((piece) => Buffer.from(piece))))
+
+function eventsOf(...chunks) {
+  const room = new BufferBudget().lease({ tenant: 'a', caller: 'a/b' }, 1 << 24).room(1 << 20)
+  return collect(new EventReader(Readable.from(chunks), { maxBytes: 1 << 20, timeout: 60_000, room }))
+}
+
+test('SSE events are those that eventsource-parser reads', () =>
+  fuzz(stream, async (bytes) => {
+    const expected = []
+    createParser({
+      onEvent: (event) => expected.push({ ...event, data: Buffer.from(event.data) }),
+      onRetry: (retry) => expected.push({ retry, data: Buffer.alloc(0) }),
+    }).feed(new TextDecoder().decode(bytes))
+    expect(await eventsOf(bytes)).toEqual(expected)
+    return expected.length > 1
+  }))
 
 test('SSE events are the same wherever the bytes are split', () =>
-  fuzz(fc.tuple(stream, fc.array(fc.nat(60))), async ([bytes, places]) => {
+  fuzz(fc.tuple(stream, fc.array(fc.nat(200))), async ([bytes, places]) => {
     const cuts = [0, ...places.toSorted((a, b) => a - b)]
     const chunks = cuts.map((from, at) => bytes.subarray(from, cuts[at + 1]))
     expect(await eventsOf(...chunks)).toEqual(await eventsOf(bytes))
@@ -39,7 +67,7 @@ test('SSE events are the same wherever the bytes are split', () =>
 test('a caller reads the very SSE events that the gateway read', () =>
   fuzz(stream, async (bytes) => {
     const events = await eventsOf(bytes)
-    expect(await eventsOf(Buffer.from(events.map(formatEvent).join('')))).toEqual(events)
+    expect(await eventsOf(...events.flatMap((event) => [...formatEvent(event)]))).toEqual(events)
     return events.length > 1
   }))
 

@@ -11,7 +11,7 @@ function outlineOf(value, depth = 0, key = '') {
   return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, outlineOf(inner, depth + 1, name)]))
 }
 
-const awkward = fc.string({ unit: fc.constantFrom(...'"\\{}[]:, \nadt🫖') })
+const awkward = fc.string({ unit: fc.constantFrom(...'"\\{}[]:, \nadt🫖', 'long'.repeat(20)) })
 const { object } = fc.letrec((tie) => ({
   value: fc.oneof(
     { depthSize: 'small' },

@@ -1,13 +1,14 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
-import { sizeOf } from '../../core/body.js'
 import { Countdown } from '../../core/countdown.js'
 import { Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage } from '../../core/text.js'
 import { Arriving } from '../../protocols/http/arriving.js'
 import type { HttpReply, HttpRequest, Tap, Waiter } from '../../protocols/http/channel.js'
+import { EventReader } from '../../protocols/http/event-reader.js'
 import { type BodyReader, type Flow, Inflater } from './inflate.js'
+import { Outgoing } from './outgoing.js'
 import { slashRedirect } from './trailing-slash.js'
 
 export interface CallLimits {
@@ -101,6 +102,7 @@ export function httpCall(
     }
     let reader = plain
     let redirected = false
+    const outgoing = new Outgoing(request, waiter)
 
     const handler: Dispatcher.DispatchHandler = {
       onRequestStart(started) {
@@ -116,12 +118,12 @@ export function httpCall(
         status = statusCode
         headers = replyHeaders
         const path = redirected ? undefined : slashRedirect(request.origin, request.path, status, headers)
-        if (path !== undefined) {
+        if (path !== undefined && outgoing.redirected()) {
           redirected = true
           reader = { ...plain, data() {}, end: () => dispatch(path) }
           return
         }
-        waiter.requestSent()
+        outgoing.answered()
         const encoding = String(headers['content-encoding'] || 'identity').toLowerCase()
         const inflater = encoding === 'identity' ? undefined : new Inflater(encoding, control, plain)
         reader = inflater ?? plain
@@ -139,20 +141,14 @@ export function httpCall(
         })
         // The error stays on the stream for whoever reads it, who may not have started yet.
         stream.on('error', () => {})
-        settle({ status, headers, body: stream, room })
+        const limits = { maxBytes: maxReplyBytes, timeout, room: inflater?.counting(room) ?? room }
+        settle({ status, headers, body: new EventReader(stream, limits), room })
       },
       onResponseData: (control, chunk) => reader.data(control, chunk),
       onResponseEnd: () => reader.end(),
       onResponseError: (_, error) => reader.fail(error),
     }
-    const dispatch = (path: string) => dispatcher.dispatch(optionsFor(request, path), handler)
+    const dispatch = (path: string) => dispatcher.dispatch(outgoing.optionsFor(path), handler)
     dispatch(request.path)
   })
-}
-
-function optionsFor(request: HttpRequest, path: string): Dispatcher.DispatchOptions {
-  const { body, headers } = request
-  if (body === undefined || typeof body === 'string' || Buffer.isBuffer(body)) return { ...request, path, body }
-  const length = { 'content-length': String(sizeOf(body)) }
-  return { ...request, path, headers: { ...headers, ...length }, body: Readable.from(body) }
 }

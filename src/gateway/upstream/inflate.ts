@@ -1,5 +1,6 @@
 import type { Transform } from 'node:stream'
 import { createBrotliDecompress, createUnzip } from 'node:zlib'
+import type { Room } from '../../protocols/http/buffer-budget.js'
 
 const DECODERS = new Map<string, () => Transform>([
   ['gzip', createUnzip],
@@ -7,6 +8,9 @@ const DECODERS = new Map<string, () => Transform>([
   ['deflate', createUnzip],
   ['br', createBrotliDecompress],
 ])
+
+/** RFC 7932, section 9.1. Windows of up to 128 KiB are all taken as that. */
+const brotliWindow = (first: number) => 2 ** (17 + (first & 1 ? (first >> 1) & 7 : 0))
 
 /** The source of a body's bytes. */
 export interface Flow {
@@ -26,6 +30,9 @@ export interface BodyReader {
 export class Inflater implements BodyReader, Flow {
   #decoder: Transform | undefined
   #over = false
+  #inflated = 0
+  /** How much of its output the decoder keeps, where that is worth counting. */
+  #window = 0
 
   constructor(
     private readonly encoding: string,
@@ -34,6 +41,7 @@ export class Inflater implements BodyReader, Flow {
   ) {}
 
   data(_: Flow, chunk: Buffer): void {
+    if (!this.#decoder && this.encoding === 'br') this.#window = brotliWindow(chunk[0] ?? 0)
     // Made at the first byte, since an empty body is none the worse for the header.
     this.#decoder ??= this.#open()
     if (!this.#decoder) this.abort(new Error(`the reply's Content-Encoding, ${this.encoding}, cannot be read`))
@@ -65,9 +73,18 @@ export class Inflater implements BodyReader, Flow {
     this.source.abort(reason)
   }
 
+  /** Adds what the decoder keeps, which in a stream outlasts each event. */
+  counting(room: Room): Room {
+    const kept = () => Math.min(this.#inflated, this.#window)
+    return { ...room, grow: (size) => room.grow(size + kept()), hold: (size) => room.hold(size + kept()) }
+  }
+
   #open(): Transform | undefined {
     return DECODERS.get(this.encoding)?.()
-      .on('data', (chunk: Buffer) => this.reader.data(this, chunk))
+      .on('data', (chunk: Buffer) => {
+        this.#inflated += chunk.length
+        this.reader.data(this, chunk)
+      })
       .on('drain', () => this.source.resume())
       .on('end', () => this.reader.end())
       .on('error', (error) => this.abort(new Error(`the reply is not valid ${this.encoding}: ${error.message}`)))

@@ -59,6 +59,8 @@ export class Upstream {
   send<Reply>(permit: Permit<Call<Reply>>, exchange: Exchange, caller: Wire, onward: Onward): Promise<Reply | Refusal> {
     if (permit.allows[0].target.name !== this.name) throw new Error(`the permit is not for ${this.name}`)
     const limits = { timeout: this.config.timeout, maxReplyBytes: caller.limits.maxReplyBytes }
+    // A list is made of many calls, each from the same request.
+    if (permit.allows[0].facts.intent === 'list') caller.keepRequest()
     const open = (waiter: Waiter, makeHeaders: () => Promise<Headers>): Channel => {
       let made: Promise<Headers> | undefined
       const withOnward = async <Request extends { headers: Headers }>(request: Request) => {

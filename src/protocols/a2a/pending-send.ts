@@ -23,8 +23,8 @@ const STORE_RETRY_MS = 1000
 export class PendingSend {
   readonly tap: OutlineTap
   readonly #send: Send
-  /** The first answer, once it has come. */
-  #answer: Subject | 'error' | undefined
+  /** The first answer, once it has come. It is not kept once stored, since a stream may go on for long. */
+  #answer: Subject | 'error' | 'stored' | undefined
   #stored = false
 
   constructor(
@@ -46,6 +46,7 @@ export class PendingSend {
     this.#answer ??= subject
     const refusal = await this.judged.ownership.release(subject, this.#send)
     this.#stored = true
+    if (this.#answer !== 'error') this.#answer = 'stored'
     return refusal
   }
 
@@ -87,6 +88,7 @@ export class PendingSend {
   }
 
   async #readReply(signal: AbortSignal): Promise<void> {
+    if (this.#answer === 'stored') return
     if (this.#answer) return this.#store(this.#answer, signal)
     const outline = await this.tap.read()
     const first = outline && this.#answerIn(outline)

@@ -8,6 +8,17 @@ const STAGED_FROM = 256 * 1024
 type Stage = ArrayBuffer & { resize(size: number): void }
 const Stage = ArrayBuffer as unknown as new (size: number, options: { maxByteLength: number }) => Stage
 
+const collected = new WeakSet<ArrayBufferLike>()
+
+function allocate(size: number): Buffer {
+  const bytes = Buffer.allocUnsafeSlow(size)
+  collected.add(bytes.buffer)
+  return bytes
+}
+
+/** Whether a body has memory of its own, which it shares with no other. */
+export const isCollected = (body: Buffer) => collected.has(body.buffer)
+
 /**
  * Collects a body. Chunks are copied, since a tiny one may keep a whole read of its socket alive. A large body grows in
  * pages of its own, which go back to the system at once, not when the collector next runs.
@@ -48,7 +59,7 @@ export class Arriving {
   #enlarge(used: number): void {
     const before = this.#stage ? NOTHING : this.#bytes.subarray(0, used)
     const roomy = Math.min(this.limit, Math.ceil(this.size * 1.25))
-    if (this.size < STAGED_FROM) this.#bytes = Buffer.allocUnsafeSlow(roomy)
+    if (this.size < STAGED_FROM) this.#bytes = allocate(roomy)
     else {
       this.#stage ??= new Stage(0, { maxByteLength: this.limit })
       this.#stage.resize(Math.min(roomy, this.size + SLICE_BYTES))
@@ -60,7 +71,7 @@ export class Arriving {
 
 /** An ordinary buffer is quicker to read. It is filled from the end, so that the body is never held twice. */
 async function unstage(stage: Stage, size: number): Promise<Buffer> {
-  const whole = Buffer.allocUnsafeSlow(size)
+  const whole = allocate(size)
   for (let end = size; end > 0; end -= SLICE_BYTES) {
     if (end < size) await nextTurn()
     const start = Math.max(0, end - SLICE_BYTES)

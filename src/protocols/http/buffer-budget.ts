@@ -125,6 +125,7 @@ export class Lease {
         if (size >= (this.#sizes?.get(room) ?? 0)) return this.#grow(room, size, limit)?.then(whole) ?? void whole()
         this.#resize(room, size)
         whole()
+        this.#unreserve()
         this.budget.admit()
         return undefined
       },
@@ -138,9 +139,11 @@ export class Lease {
 
   /** What is held now only has to be written, so a slow reader keeps no more than that. */
   trim(): void {
-    if (this.#reserved <= this.#held) return
-    this.budget.reserved -= this.#reserved - this.#held
-    this.#reserved = this.#held
+    if (this.#reserved === 0 || this.#arriving) return
+    const spare = Math.max(0, this.#reserved - this.#held)
+    this.budget.reserved -= spare
+    this.#reserved -= spare
+    this.#unreserve()
     this.budget.admit()
   }
 
@@ -149,6 +152,7 @@ export class Lease {
     if (!this.#sizes) return
     this.#resume(() => true)
     for (const room of this.#sizes.keys()) this.#resize(room, 0)
+    this.#unreserve()
     this.budget.admit()
   }
 
@@ -185,10 +189,7 @@ export class Lease {
     if (this.#reserved > 0) {
       this.#arriving ??= room
       if (this.#arriving !== room) return false
-    } else {
-      const free = (this.capacity / 3 - this.budget.shared.bytes - more) * reachOf(size)
-      if (!isFair(free, this.tenant.bytes + more, this.caller.bytes + more)) return false
-    }
+    } else if (!this.#fitsShare(more, size)) return false
     this.#resize(room, size)
     return true
   }
@@ -199,12 +200,22 @@ export class Lease {
     else this.#sizes?.delete(room)
     this.#held += more
     if (this.#reserved === 0) this.#share(more)
-    else if (this.#held === 0) {
-      this.budget.reserved -= this.#reserved
-      this.#reserved = 0
-      this.#arriving = undefined
-      this.tenant.hasReservation = false
-    }
+  }
+
+  #fitsShare(more: number, size: number): boolean {
+    const free = (this.capacity / 3 - this.budget.shared.bytes - more) * reachOf(size)
+    return isFair(free, this.tenant.bytes + more, this.caller.bytes + more)
+  }
+
+  /** Ends the reservation, if what is left can do without. */
+  #unreserve(): void {
+    const held = this.#held
+    if (this.#reserved === 0 || (held > UNCOUNTED_BYTES && (this.#arriving || !this.#fitsShare(held, held)))) return
+    this.budget.reserved -= this.#reserved
+    this.#reserved = 0
+    this.#arriving = undefined
+    this.tenant.hasReservation = false
+    this.#share(held)
   }
 
   #share(bytes: number): void {

@@ -1,10 +1,10 @@
 // How a protocol talks to an upstream. The gateway opens a channel only for a permit.
 
 import type { IncomingHttpHeaders } from 'node:http'
-import type { Readable } from 'node:stream'
 import type { Body } from '../../core/body.js'
 import type { Refusal } from '../../core/refusal.js'
 import type { Room } from './buffer-budget.js'
+import type { EventReader } from './event-reader.js'
 
 export type Headers = Record<string, string>
 
@@ -19,8 +19,8 @@ export interface HttpReply {
   readonly status: number
   readonly headers: IncomingHttpHeaders
   /** An event stream is handed over as it starts; anything else, once it is whole. */
-  readonly body: Buffer | Readable
-  /** That of a whole body. Whoever makes several calls releases each reply once it has been read. */
+  readonly body: Buffer | EventReader
+  /** Whoever makes several calls releases each reply once it has been read. */
   readonly room: Room
 }
 
@@ -54,8 +54,10 @@ export interface Waiter {
   onGone(listener: () => void): () => void
   /** Room for one reply or event, which goes back when the caller leaves, if not before. */
   room(): Room
-  /** Gives back the room of the caller's request. It must come before any wait for a reply's. */
+  /** Gives back the room of the caller's request, for a sender that has dropped it. */
   requestSent(): void
+  /** Frees the caller's request, of which `sent` was made. No write may still point into it. */
+  requestCopied?(sent: Body): void
 }
 
 /** Follows a call past its waiter's leaving or refusing it. Over HTTP, the call stays open for the tap to read. */

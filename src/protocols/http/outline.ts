@@ -1,13 +1,17 @@
 import type { Tap } from './channel.js'
+import { SseScanner } from './sse-scanner.js'
 
 const MAX_OUTLINE_BYTES = 64 * 1024
 /** Room for the longest id with every character escaped. */
 const MAX_TEXT_BYTES = 6 * 1024
 /** As deep as `result.task.status.state`. */
 const MAX_DEPTH = 4
-const [NEWLINE, RETURN, SPACE, QUOTE, BACKSLASH] = [0x0a, 0x0d, 0x20, 0x22, 0x5c]
+/** A reply of up to this size is outlined only if that is asked for. */
+const MAX_WAITING_BYTES = 64 * 1024
+/** Up to here a loop is quicker than a call into Node. */
+const SHORT_TEXT = 64
+const [SPACE, QUOTE, BACKSLASH] = [0x20, 0x22, 0x5c]
 const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d]
-const DATA_FIELD = Buffer.from('data:')
 
 /**
  * Reduces a JSON object of any size, as it arrives, to its ids and state: lists, long texts, metadata and deep objects
@@ -16,7 +20,8 @@ const DATA_FIELD = Buffer.from('data:')
 class JsonOutline {
   /** Set once the object has closed. Empty if even its outline is too large. */
   text: string | undefined
-  readonly #kept: number[] = []
+  #kept = Buffer.allocUnsafe(512)
+  #size = 0
   #depth = 0
   /** The depth to which the value that is being emptied must close. */
   #emptying: number | undefined
@@ -26,14 +31,58 @@ class JsonOutline {
   #textTooLong = false
   #escaped = false
 
-  add(byte: number): void {
+  add(bytes: Buffer): void {
+    for (let at = 0; at < bytes.length && this.text === undefined; at++) {
+      if (this.#inText && (this.#textTooLong || this.#emptying !== undefined)) at = this.#skipText(bytes, at)
+      else if (this.#emptying !== undefined) at = this.#skipValue(bytes, at, this.#emptying)
+      if (at < bytes.length) this.#addByte(bytes[at] as number)
+    }
+  }
+
+  /** Gives the place of the closing quote, or the end. */
+  #skipText(bytes: Buffer, from: number): number {
+    let at = this.#escaped ? from + 1 : from
+    for (let plain = 0; at < bytes.length && bytes[at] !== QUOTE; ) {
+      if (bytes[at] === BACKSLASH) {
+        plain = 0
+        at += 2
+      } else if (++plain < SHORT_TEXT) at++
+      else {
+        const quote = bytes.indexOf(QUOTE, at)
+        // Only the backslashes just before it can escape it.
+        for (at = quote === -1 ? bytes.length : quote; bytes[at - 1] === BACKSLASH; ) at--
+        plain = 0
+      }
+    }
+    this.#escaped = at > bytes.length
+    return at
+  }
+
+  /** Gives the place of the bracket that closes to `depth`, or the end. */
+  #skipValue(bytes: Buffer, from: number, depth: number): number {
+    let at = from
+    for (; at < bytes.length; at++) {
+      const byte = bytes[at]
+      if (byte === QUOTE) {
+        at = this.#skipText(bytes, at + 1)
+        this.#inText = at >= bytes.length
+      } else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) this.#depth++
+      else if (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) {
+        if (this.#depth === depth + 1) break
+        this.#depth--
+      }
+    }
+    return at
+  }
+
+  #addByte(byte: number): void {
     if (this.#inText) this.#addToText(byte)
     else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) this.#open(byte)
     else if (this.#depth === 0 || byte <= SPACE) return
     else if (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) this.#close(byte)
     else {
       this.#inText = byte === QUOTE
-      if (this.#inText) this.#textAt = this.#kept.length
+      if (this.#inText) this.#textAt = this.#size
       this.#keep(byte)
     }
   }
@@ -42,7 +91,7 @@ class JsonOutline {
     const isWanted = () =>
       byte === OPEN_OBJECT &&
       this.#depth < MAX_DEPTH &&
-      !Buffer.from(this.#kept.slice(this.#textAt, this.#textAt + 10)).includes('"metadata"')
+      !this.#kept.subarray(this.#textAt, Math.min(this.#size, this.#textAt + 10)).includes('"metadata"')
     const empties = this.#emptying === undefined && !isWanted()
     this.#keep(byte)
     if (empties) this.#emptying = this.#depth
@@ -52,15 +101,15 @@ class JsonOutline {
   #close(byte: number): void {
     if (--this.#depth === this.#emptying) this.#emptying = undefined
     this.#keep(byte)
-    if (this.#depth === 0) this.text ??= Buffer.from(this.#kept).toString()
+    if (this.#depth === 0) this.text ??= this.#kept.toString('utf8', 0, this.#size)
   }
 
   #addToText(byte: number): void {
     this.#inText = this.#escaped || byte !== QUOTE
     this.#escaped = !this.#escaped && byte === BACKSLASH
     if (this.#emptying !== undefined) return
-    if (this.#kept.length - this.#textAt > MAX_TEXT_BYTES) {
-      this.#kept.length = this.#textAt + 1
+    if (this.#size - this.#textAt > MAX_TEXT_BYTES) {
+      this.#size = this.#textAt + 1
       this.#textTooLong = true
     }
     if (!this.#inText) this.#textTooLong = false
@@ -68,7 +117,10 @@ class JsonOutline {
   }
 
   #keep(byte: number): void {
-    if (this.#emptying === undefined && this.#kept.push(byte) > MAX_OUTLINE_BYTES) this.text ??= ''
+    if (this.#emptying !== undefined) return
+    if (this.#size === MAX_OUTLINE_BYTES) this.text ??= ''
+    else if (this.#size === this.#kept.length) this.#kept = Buffer.concat([this.#kept], 2 * this.#size)
+    this.#kept[this.#size++] = byte
   }
 }
 
@@ -77,7 +129,7 @@ export interface Outline {
   readonly text: string
 }
 
-/** Outlines a reply, or a stream's first answer, that nobody else will read. Until it is asked to, it does no work. */
+/** Outlines a reply, or a stream's first answer, that nobody else will read. */
 export class OutlineTap implements Tap {
   /** Whether the agent may have seen the request. */
   wasSent = false
@@ -86,9 +138,8 @@ export class OutlineTap implements Tap {
   #waiting: Buffer[] = []
   #json: JsonOutline | undefined
   #status = 0
-  /** In a stream: how much of `data:` this line has matched, or -1 for another field. */
-  #matched: number | undefined
-  #lastByte = NEWLINE
+  #events: SseScanner | undefined
+  #size = 0
   #ended = false
   #release: (() => void) | undefined
   #resolve: ((outline: Outline | undefined) => void) | undefined
@@ -107,14 +158,16 @@ export class OutlineTap implements Tap {
 
   head(status: number, isStream: boolean): void {
     this.#status = status
-    if (isStream) this.#matched = 0
+    if (isStream) this.#events = new SseScanner()
   }
 
   data(chunk: Buffer): void {
     if (this.#ended) return
-    // A plain reply's chunks are being held anyway. A stream's are not, and it may idle for long before an event.
-    if (this.#resolve || this.#matched !== undefined) this.#scan(chunk)
-    else this.#waiting.push(chunk)
+    this.#waiting.push(chunk)
+    this.#size += chunk.length
+    // Nothing here is counted in the budget, so little may be kept. A stream may idle for long before an event.
+    if (this.#resolve || this.#events || this.#size > MAX_WAITING_BYTES || this.#waiting.length > 16)
+      this.#scanWaiting()
   }
 
   end(cut = false): void {
@@ -128,7 +181,7 @@ export class OutlineTap implements Tap {
   /** Undefined if the reply ends, or `close` is called, before there is a whole object. */
   read(): Promise<Outline | undefined> {
     return new Promise((resolve) => {
-      for (const chunk of this.#waiting.splice(0)) this.#scan(chunk)
+      this.#scanWaiting()
       this.#resolve = resolve
       if (this.#ended || !this.wasSent) this.end()
     })
@@ -139,33 +192,24 @@ export class OutlineTap implements Tap {
     this.end()
   }
 
-  #scan(chunk: Buffer): void {
-    this.#json ??= new JsonOutline()
-    for (let at = 0; at < chunk.length && this.#json.text === undefined; at++) {
-      const byte = chunk[at] ?? 0
-      if (this.#matched === undefined) this.#json.add(byte)
-      else if (this.#addToEvent(byte, this.#matched, this.#json)) this.#json = new JsonOutline()
+  #scanWaiting(): void {
+    for (const chunk of this.#waiting.splice(0)) {
+      this.#json ??= new JsonOutline()
+      if (this.#events) this.#scanEvents(chunk, this.#events)
+      else this.#json.add(chunk)
+      this.room -= chunk.length
+      if (this.#json.text !== undefined || this.room < 0) this.end()
     }
-    this.room -= chunk.length
-    if (this.#json.text !== undefined || this.room < 0) this.end()
   }
 
-  /** True when what has been outlined turns out to be no answer. */
-  #addToEvent(byte: number, matched: number, json: JsonOutline): boolean {
-    const last = this.#lastByte
-    this.#lastByte = byte
-    if (this.#isData(byte, matched)) {
-      json.add(byte)
-      return Boolean(json.text) && !this.isAnswer({ status: this.#status, text: json.text ?? '' })
+  #scanEvents(chunk: Buffer, events: SseScanner): void {
+    for (let at = 0; at < chunk.length && this.#json && this.#json.text === undefined; ) {
+      at += events.scan(chunk.subarray(at))
+      this.#json.add(events.data)
+      const text = this.#json.text as string | undefined
+      const isOver = events.found && events.found.retry === undefined
+      if (text ? !this.isAnswer({ status: this.#status, text }) : text === undefined && isOver)
+        this.#json = new JsonOutline()
     }
-    // A blank line ends the event.
-    return byte === NEWLINE ? last === NEWLINE : byte === RETURN && (last === NEWLINE || last === RETURN)
-  }
-
-  #isData(byte: number, matched: number): boolean {
-    if (byte === NEWLINE || byte === RETURN) this.#matched = 0
-    else if (matched === DATA_FIELD.length) return true
-    else if (matched >= 0) this.#matched = byte === DATA_FIELD[matched] ? matched + 1 : -1
-    return false
   }
 }

@@ -1,5 +1,4 @@
 import { malformed, Refusal } from '../../core/refusal.js'
-import { Arriving } from './arriving.js'
 import { UNCOUNTED_BYTES } from './buffer-budget.js'
 import type { Wire } from './wire.js'
 
@@ -23,8 +22,8 @@ export function readBody(wire: Wire): Promise<Buffer | Refusal> | Buffer | Refus
 
   return new Promise((resolve) => {
     const limit = declared || maxBodyBytes
-    const body = new Arriving(limit)
-    const room = wire.requestRoom(limit)
+    const upload = wire.receive(limit)
+    const { arriving: body, room } = upload
     let waiting: Promise<void> | undefined
     let hasWaited = false
     let stopListening: (() => void) | undefined
@@ -56,7 +55,7 @@ export function readBody(wire: Wire): Promise<Buffer | Refusal> | Buffer | Refus
       waiting = undefined
       if (last) return void last.then(onEnd)
       stop()
-      resolve(body.take())
+      resolve(body.size > UNCOUNTED_BYTES ? upload.take() : body.take())
     }
     const slow = () => new Refusal('bad_request', { http: 408, message: `The body took over ${bodyTimeout} ms.` })
     const timer = setTimeout(() => refuse(hasWaited ? NO_ROOM : slow()), bodyTimeout)

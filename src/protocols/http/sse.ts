@@ -1,9 +1,8 @@
 import type { OutgoingHttpHeaders } from 'node:http'
-import type { Readable } from 'node:stream'
-import { createParser } from 'eventsource-parser'
-import { type Body, textOf } from '../../core/body.js'
+import { type Body, sizeOf } from '../../core/body.js'
 import type { Refusal } from '../../core/refusal.js'
 import type { EventSink } from './binding.js'
+import { slicesOf, WRITE_BYTES } from './slices.js'
 import type { Wire } from './wire.js'
 
 /** `retry` comes as an event of its own, with no data. */
@@ -14,41 +13,33 @@ export interface SseEvent {
   readonly data: Body
 }
 
-export interface ReceivedEvent extends SseEvent {
-  readonly data: Buffer
-}
+const LF = 0x0a
+const NEXT_LINE = Buffer.from('\ndata: ')
 
-/** Reads only as fast as it is consumed. Throws when the stream breaks or an event is over `maxSize`. */
-export async function* readEvents(stream: Readable, maxSize: number): AsyncGenerator<ReceivedEvent> {
-  const events: ReceivedEvent[] = []
-  let overflow = false
-  const parser = createParser({
-    maxBufferSize: maxSize,
-    // The parser's own limit counts characters, and only those of an unfinished event.
-    onEvent(event) {
-      overflow ||= Buffer.byteLength(event.data) > maxSize
-      if (!overflow) events.push({ ...event, data: Buffer.from(event.data) })
-    },
-    onRetry(retry) {
-      if (!overflow && Number.isSafeInteger(retry)) events.push({ data: Buffer.alloc(0), retry })
-    },
-    onError(error) {
-      overflow ||= error.type === 'max-buffer-size-exceeded'
-    },
-  })
-  const decoder = new TextDecoder()
-  for await (const chunk of stream) {
-    parser.feed(decoder.decode(chunk, { stream: true }))
-    yield* events.splice(0)
-    if (overflow) throw new Error(`an event is over maxReplyBytes (${maxSize})`)
-  }
-}
-
-export function formatEvent({ event, id, data, retry }: SseEvent): string {
-  if (retry !== undefined) return `retry: ${retry}\n\n`
+/** Slices are made as they are written, since data of many lines grows several times. */
+export function* formatEvent({ event, id, data, retry }: SseEvent): Generator<Buffer> {
+  if (retry !== undefined) return yield Buffer.from(`retry: ${retry}\n\n`)
   const head = (event === undefined ? '' : `event: ${event}\n`) + (id === undefined ? '' : `id: ${id}\n`)
-  return `${head}data: ${textOf(data).replaceAll('\n', '\ndata: ')}\n\n`
+  yield Buffer.from(`${head}data: `)
+  for (const slice of slicesOf(data)) {
+    if (!slice.includes(LF)) yield slice
+    else for (const part of slicesOf(slice, WRITE_BYTES / 8)) yield asLines(part)
+  }
+  yield Buffer.from('\n\n')
 }
+
+function asLines(data: Buffer): Buffer {
+  let size = data.length
+  for (let at = 0; at < data.length; at++) if (data[at] === LF) size += NEXT_LINE.length - 1
+  const lines = Buffer.allocUnsafe(size)
+  for (let at = 0, to = 0; at < data.length; at++) {
+    if (data[at] !== LF) lines[to++] = data[at] as number
+    else for (let next = 0; next < NEXT_LINE.length; next++) lines[to++] = NEXT_LINE[next] as number
+  }
+  return lines
+}
+
+const joined = (event: SseEvent) => Buffer.concat([...formatEvent(event)])
 
 export function openEventStream(
   wire: Wire,
@@ -64,11 +55,12 @@ export function openEventStream(
   })
   wire.response.flushHeaders()
   return {
-    write: (event) => wire.write(formatEvent(event)),
+    write: (event) =>
+      sizeOf(event.data) > WRITE_BYTES / 8 ? wire.pour(formatEvent(event)) : wire.write(joined(event)),
     keepAlive() {
-      if (wire.response.writableLength === 0) void wire.write(': keep-alive\n\n')
+      if (!wire.isBehind) void wire.write(': keep-alive\n\n')
     },
     end: () => wire.end(),
-    fail: (refusal, decisionId) => wire.end(formatEvent(farewell(refusal, decisionId))),
+    fail: (refusal, decisionId) => wire.end(joined(farewell(refusal, decisionId))),
   }
 }

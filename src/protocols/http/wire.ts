@@ -3,8 +3,11 @@ import { Http2ServerRequest } from 'node:http2'
 import type { Socket } from 'node:net'
 import type { Limits } from '../../config/schema.js'
 import { type Body, piecesOf, sizeOf } from '../../core/body.js'
+import { nextTurn } from '../../core/turns.js'
 import type { Lease, Room } from './buffer-budget.js'
 import type { Waiter } from './channel.js'
+import { slicesOf, WRITE_BYTES } from './slices.js'
+import { Upload } from './upload.js'
 
 /** For a request that has no known caller, and so reaches no upstream. */
 const UNLIMITED: Room = { grow: () => undefined, hold: () => undefined, release() {} }
@@ -20,7 +23,9 @@ export class Wire {
   readonly peer: string | undefined
   #gone = false
   #lease: Lease | undefined
-  #requestRoom: Room | undefined
+  #upload: Upload | undefined
+  #pouring: Promise<void> | undefined
+  #ending = false
   #listeners: (() => void)[] = []
 
   constructor(
@@ -88,14 +93,24 @@ export class Wire {
     return this.#lease?.isCrowded ?? false
   }
 
-  requestRoom(limit: number): Room {
-    this.#requestRoom = this.#lease?.room(limit)
-    return this.#requestRoom ?? UNLIMITED
+  /** Where the request's body is collected. */
+  receive(limit: number): Upload {
+    this.#upload = new Upload(limit, this.#lease?.room(limit) ?? UNLIMITED)
+    return this.#upload
   }
 
-  /** The request's body is with the upstream, so its room can go to others, such as the next hop of its chain. */
+  /** For a call that reads its request again after sending it. The body then stays until the response is over. */
+  keepRequest(): void {
+    this.#upload = undefined
+  }
+
   requestSent(): void {
-    this.#requestRoom?.release()
+    this.#upload?.room.release()
+  }
+
+  requestCopied(sent: Body): void {
+    this.#upload?.discard(sent)
+    this.#upload = undefined
   }
 
   room(): Room {
@@ -121,26 +136,48 @@ export class Wire {
     this.end(body)
   }
 
+  /** Whether something that was written has yet to leave. */
+  get isBehind(): boolean {
+    return this.#pouring !== undefined || this.response.writableLength > 0
+  }
+
+  /** Whether nothing more can be written. */
+  get ended(): boolean {
+    return this.#gone || this.#ending || this.response.writableEnded
+  }
+
   /** Resolves when there is room for more, or the caller is gone. */
   write(body: Body): Promise<void> | undefined {
-    if (this.#gone || this.response.writableEnded) return undefined
+    if (this.ended) return undefined
+    if (this.#pouring || sizeOf(body) > WRITE_BYTES) return this.pour(slicesOf(body))
     let hasRoom = true
     for (const piece of piecesOf(body)) hasRoom = this.response.write(piece)
     if (hasRoom) return undefined
     this.#lease?.trim()
-    return new Promise((resolve) => {
-      const timer = this.#dropIfUnread()
-      const resume = () => {
-        clearTimeout(timer)
-        this.response.off('drain', resume).off('close', resume)
-        resolve()
-      }
-      this.response.on('drain', resume).on('close', resume)
+    const timer = this.#dropIfUnread()
+    return this.#drained().then(() => clearTimeout(timer))
+  }
+
+  /** Like `write`, for what is large: a slice in each turn, and only as fast as the caller reads. */
+  pour(slices: Iterable<Buffer>): Promise<void> | undefined {
+    if (this.ended) return undefined
+    this.#lease?.trim()
+    const pouring = this.#pourAfter(this.#pouring, slices).then(() => {
+      if (this.#pouring === pouring) this.#pouring = undefined
     })
+    this.#pouring = pouring
+    return pouring
   }
 
   end(body: Body = ''): void {
-    if (this.#gone || this.response.writableEnded) return
+    if (this.ended) return
+    const pouring = (this.#pouring || sizeOf(body) > WRITE_BYTES) && this.pour(slicesOf(body))
+    this.#ending = true
+    if (pouring) void pouring.then(() => this.#gone || this.#finish(''))
+    else this.#finish(body)
+  }
+
+  #finish(body: Body): void {
     const pieces = piecesOf(body)
     for (const piece of pieces.slice(0, -1)) this.response.write(piece)
     this.response.end(pieces.at(-1))
@@ -148,6 +185,27 @@ export class Wire {
     this.#lease?.trim()
     const timer = this.#dropIfUnread()
     this.onGone(() => clearTimeout(timer))
+  }
+
+  async #pourAfter(earlier: Promise<void> | undefined, slices: Iterable<Buffer>): Promise<void> {
+    await earlier
+    const timer = this.#dropIfUnread()
+    for (const slice of slices) {
+      if (this.#gone) break
+      if (!this.response.write(slice)) await this.#drained()
+      await nextTurn()
+    }
+    clearTimeout(timer)
+  }
+
+  #drained(): Promise<void> {
+    return new Promise((resolve) => {
+      const stopListening = this.onGone(resolve)
+      this.response.once('drain', () => {
+        stopListening()
+        resolve()
+      })
+    })
   }
 
   #dropIfUnread(): NodeJS.Timeout {

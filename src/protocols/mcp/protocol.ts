@@ -26,6 +26,8 @@ export function mcpProtocol(wire: Wire, resource: URL): Protocol {
     async decode(body) {
       const call = await binding.decode(body)
       if (call instanceof Refusal) return call
+      // The refusal quotes it, once the server has answered.
+      if (call.unknownRevision !== undefined) wire.keepRequest()
       const gather = (scope: Scope) => gatherFacts(scope, wire, binding, call)
       return { operation: call.operation, targetKind: 'server', task: call.tasks?.[0], gather }
     },
@@ -78,9 +80,8 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
     forward: async (channel) => (message instanceof Refusal ? message : binding.forward(channel, message, resumed?.id)),
     async relay(reply, exchange) {
       const { body } = reply
-      if (!Buffer.isBuffer(body)) wire.onGone(() => body.destroy())
-      if (call.unknownRevision !== undefined)
-        return refuseRevision(call.unknownRevision, reply, wire.limits.maxReplyBytes)
+      if (!Buffer.isBuffer(body)) wire.onGone(() => body.close())
+      if (call.unknownRevision !== undefined) return refuseRevision(call.unknownRevision, reply)
       const given = reply.headers['mcp-session-id']
       if (given !== undefined && given !== session) {
         if (!isId(given)) return upstreamFailed('the reply has no usable session id')

@@ -4,9 +4,11 @@ import { readReplyJson } from '../../core/json/read.js'
 import { encodeJson } from '../../core/json/write.js'
 import { isObject, type JsonObject, objectOr } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
+import { inTurns, type Sliced } from '../../core/turns.js'
 import type { HttpReply } from '../http/channel.js'
+import type { ReceivedEvent } from '../http/event-reader.js'
 import { pastLimit, relayedHeaders, unusableStatus } from '../http/replies.js'
-import { type ReceivedEvent, readEvents, type SseEvent } from '../http/sse.js'
+import type { SseEvent } from '../http/sse.js'
 import type { Wire } from '../http/wire.js'
 import type { Exchange, Scope } from '../protocol.js'
 import { isOpenEnded, isRequest, type McpCall } from './call.js'
@@ -26,10 +28,19 @@ export interface JudgedCall {
   readonly resumed: StreamPurpose | undefined
 }
 
+const SLICE_BYTES = 64 * 1024
 const RELAYED = ['mcp-session-id', 'mcp-protocol-version', 'retry-after', 'allow']
 
 /** Text that is not one JSON-RPC message, but in which a more lenient client could find one. */
-const resemblesMessage = (data: Buffer) => data.includes('{') && /jsonrpc|result|params|\\u/iu.test(data.toString())
+function* resemblesMessage(data: Buffer): Sliced<boolean> {
+  if (!data.includes('{')) return false
+  for (let at = 0; at < data.length; at += SLICE_BYTES) {
+    if (at > 0) yield
+    // Slices overlap, so that no word is cut in two.
+    if (/jsonrpc|result|params|\\u/iu.test(data.toString('utf8', at, at + SLICE_BYTES + 32))) return true
+  }
+  return false
+}
 
 interface ServerMessage {
   readonly message: JsonObject
@@ -68,7 +79,7 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
   const clearEvent = async ({ event = 'message', data }: ReceivedEvent) => {
     const message = await readServerMessage(data)
     if (message) return message instanceof Refusal ? message : clear(message)
-    if (!resemblesMessage(data)) return data
+    if (!(await inTurns(resemblesMessage(data)))) return data
     // Clients wait only for events of the ordinary type, so losing one of another must not end the stream.
     return event === 'message' ? unreadable() : ''
   }
@@ -91,7 +102,7 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
   }
   const sink = binding.openStream(headers)
   exchange.stream({
-    source: { events: readEvents(body, wire.limits.maxReplyBytes), close: () => body.destroy() },
+    source: { events: body, close: () => body.close() },
     sink: { ...sink, write },
     vet,
     onStop: isOpenEnded(call) ? 'at once' : 'let it finish',

@@ -5,7 +5,6 @@ import { arrayOr, type JsonObject, objectOr } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { HttpReply } from '../http/channel.js'
 import { unusableStatus } from '../http/replies.js'
-import { readEvents } from '../http/sse.js'
 import { CAPABILITIES_KEY, REVISION_KEY } from './meta-keys.js'
 import { SERVER_VIEW } from './views.js'
 
@@ -59,10 +58,10 @@ export const DISCOVERY = {
 }
 
 /** The refusal for a message of an unknown revision, from the server's reply to `DISCOVERY`. */
-export async function refuseRevision(requested: unknown, reply: HttpReply, maxBytes: number): Promise<Refusal> {
+export async function refuseRevision(requested: unknown, reply: HttpReply): Promise<Refusal> {
   const unusable = unusableStatus(reply.status)
   if (unusable || reply.status >= 500) return unusable ?? upstreamFailed(`the server answered HTTP ${reply.status}`)
-  const { result, error } = await firstResponse(reply, maxBytes).catch((): JsonObject => ({}))
+  const { result, error } = await firstResponse(reply).catch((): JsonObject => ({}))
   const { data, message } = objectOr(error)
   const offered = arrayOr(objectOr(result).supportedVersions ?? objectOr(data).supported).filter(isKnownRevision)
   // A server of the session era names its revisions in the error's text, if at all.
@@ -70,8 +69,8 @@ export async function refuseRevision(requested: unknown, reply: HttpReply, maxBy
   return new UnknownRevision(requested, offered.length > 0 ? offered : named)
 }
 
-async function firstResponse({ body }: HttpReply, maxBytes: number): Promise<JsonObject> {
-  for await (const { data } of Buffer.isBuffer(body) ? [{ data: body }] : readEvents(body, maxBytes)) {
+async function firstResponse({ body }: HttpReply): Promise<JsonObject> {
+  for await (const { data } of Buffer.isBuffer(body) ? [{ data: body }] : body) {
     const json = await readReplyJson(data, SERVER_VIEW)
     const message = objectOr(json instanceof Refusal ? undefined : json.value)
     if ('result' in message || 'error' in message) return message

@@ -7,10 +7,11 @@ import { Refusal, upstreamFailed } from '../../../core/refusal.js'
 import { atOnce, inTurns, type Sliced } from '../../../core/turns.js'
 import type { EventSink } from '../../http/binding.js'
 import type { HttpReply } from '../../http/channel.js'
+import type { EventReader, ReceivedEvent } from '../../http/event-reader.js'
 import { isJsonType } from '../../http/hygiene.js'
 import type { Outline } from '../../http/outline.js'
 import { pastLimit, relayedHeaders, unusableStatus } from '../../http/replies.js'
-import { openEventStream, type ReceivedEvent, readEvents, type SseEvent } from '../../http/sse.js'
+import { openEventStream, type SseEvent } from '../../http/sse.js'
 import type { Wire } from '../../http/wire.js'
 import type { Answer, Reply } from './binding.js'
 import type { Dialect } from './dialect.js'
@@ -94,8 +95,8 @@ export abstract class HttpBinding {
     const { status, body, room } = reply
     const headers = relayedHeaders(reply.headers, RELAYED)
     if (!Buffer.isBuffer(body)) {
-      const events = this.#answers(readEvents(body, this.wire.limits.maxReplyBytes))
-      return { headers, content: { events, close: () => body.destroy() } }
+      const events = { [Symbol.asyncIterator]: () => ({ next: () => this.#nextAnswer(body) }) }
+      return { headers, content: { events, close: () => body.close() } }
     }
     const content = unusableStatus(status) ?? (await inTurns(this.#parse(body, status)))
     if (content instanceof Refusal) {
@@ -106,15 +107,23 @@ export abstract class HttpBinding {
     return { headers, content: isJsonType(contentType) ? { ...content, contentType } : content, release: room.release }
   }
 
-  async *#answers(events: AsyncIterable<ReceivedEvent>): AsyncGenerator<HttpAnswer | Refusal> {
-    for await (const event of events) {
-      if (this.wire.response.writableEnded) return
-      const answer = await this.#answerIn(event)
-      if (answer) yield answer
-      else if (event.retry !== undefined) await this.#sink?.write(event)
-      // The official clients parse every event as A2A, whatever its name, so a ping goes on as a comment.
-      else this.#sink?.keepAlive()
+  async #nextAnswer(events: EventReader): Promise<IteratorResult<HttpAnswer | Refusal>> {
+    for (;;) {
+      const next = await this.#readEvent(events)
+      if (next) return next
     }
+  }
+
+  /** Undefined for an event that is passed over. As a call of its own, it leaves nothing of that event in memory. */
+  async #readEvent(events: EventReader): Promise<IteratorResult<HttpAnswer | Refusal> | undefined> {
+    const { done, value: event } = await events.next()
+    if (done || this.wire.ended) return { done: true, value: undefined }
+    const value = await this.#answerIn(event)
+    if (value) return { value }
+    if (event.retry !== undefined) await this.#sink?.write(event)
+    // The official clients parse every event as A2A, whatever its name, so a ping goes on as a comment.
+    else this.#sink?.keepAlive()
+    return undefined
   }
 
   /** Undefined for an event that is no A2A message, such as a ping. */

@@ -1,0 +1,125 @@
+import { isUtf8 } from 'node:buffer'
+import type { Readable } from 'node:stream'
+import { Countdown } from '../../core/countdown.js'
+import { isSliceOver, nextTurn } from '../../core/turns.js'
+import { Arriving } from './arriving.js'
+import type { Room } from './buffer-budget.js'
+import { type Fields, MAX_FIELD_BYTES, SseScanner } from './sse-scanner.js'
+
+const NOTHING = Buffer.alloc(0)
+const SLICE_BYTES = 64 * 1024
+/** A stream may idle for ever, but not with this much of an event unfinished. */
+const TIMED_FROM = 1024 * 1024
+
+export interface ReceivedEvent extends Readonly<Fields> {
+  readonly data: Buffer
+}
+
+export interface EventLimits {
+  readonly maxBytes: number
+  readonly timeout: number
+  readonly room: Room
+}
+
+/**
+ * Reads only as fast as it is consumed, and an event keeps its room until the next is asked for. Throws when the stream
+ * breaks or an event is past a limit. It is no generator, since a waiting one keeps its last value in memory.
+ */
+export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
+  readonly #chunks: AsyncIterator<Buffer>
+  readonly #scanner = new SseScanner()
+  readonly #data: Arriving
+  #unread: Buffer = NOTHING
+  #scans = 0
+  #clock: Countdown | undefined
+
+  constructor(
+    private readonly stream: Readable,
+    private readonly limits: EventLimits,
+  ) {
+    this.#chunks = stream[Symbol.asyncIterator]()
+    this.#data = new Arriving(limits.maxBytes)
+  }
+
+  [Symbol.asyncIterator]() {
+    return this
+  }
+
+  async next(): Promise<IteratorResult<ReceivedEvent>> {
+    try {
+      const value = await this.#read()
+      return value ? { value } : this.return()
+    } catch (error) {
+      await this.return()
+      throw error
+    }
+  }
+
+  close(): void {
+    this.stream.destroy()
+  }
+
+  async return(): Promise<IteratorResult<ReceivedEvent>> {
+    this.close()
+    this.#clock?.stop()
+    this.#data.drop()
+    this.limits.room.release()
+    return { done: true, value: undefined }
+  }
+
+  async #read(): Promise<ReceivedEvent | undefined> {
+    const { room } = this.limits
+    if (this.#data.size === 0) await room.hold(0)
+    for (;;) {
+      if (this.#unread.length === 0) {
+        this.#unread = NOTHING
+        const { done, value } = await this.#chunks.next()
+        if (done) return undefined
+        this.#unread = value
+      }
+      if (isSliceOver(++this.#scans)) await nextTurn()
+      const length = this.#scanner.scan(this.#unread)
+      this.#unread = this.#unread.subarray(length)
+      const { data, found, overflowed } = this.#scanner
+      if (overflowed) throw new Error(`an event's name or id is over ${MAX_FIELD_BYTES} bytes`)
+      const waiting = this.#add(Buffer.from(data))
+      if (waiting) await waiting
+      if (found?.retry !== undefined) return { ...found, data: NOTHING }
+      if (found) return { ...found, data: await this.#take() }
+      if (this.#data.size === 0) await room.hold(0)
+      if (length > SLICE_BYTES / 2) await nextTurn()
+    }
+  }
+
+  #add(bytes: Buffer): Promise<void> | undefined {
+    const { maxBytes, timeout, room } = this.limits
+    const size = this.#data.size + bytes.length
+    if (size > maxBytes) throw new Error(`an event is over maxReplyBytes (${maxBytes})`)
+    this.#data.add(bytes)
+    if (size > TIMED_FROM) {
+      this.#clock ??= new Countdown(timeout, () => this.stream.destroy(new Error(`an event took over ${timeout} ms`)))
+    }
+    const waiting = room.grow(size)
+    return waiting && (this.#clock?.except(waiting) ?? waiting)
+  }
+
+  async #take(): Promise<Buffer> {
+    const data = await this.#data.take()
+    if (!isUtf8(data)) await this.#mend(data)
+    this.#clock?.stop()
+    this.#clock = undefined
+    const whole = this.#data.size > 0 ? await this.#data.take() : data
+    await this.limits.room.hold(whole.length)
+    return whole
+  }
+
+  /** The standard reads what is not UTF-8 as replacement characters. */
+  async #mend(data: Buffer): Promise<void> {
+    const decoder = new TextDecoder('utf-8', { ignoreBOM: true })
+    for (let at = 0; at < data.length; at += SLICE_BYTES) {
+      if (at > 0) await nextTurn()
+      const end = at + SLICE_BYTES
+      await this.#add(Buffer.from(decoder.decode(data.subarray(at, end), { stream: end < data.length })))
+    }
+  }
+}

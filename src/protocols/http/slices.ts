@@ -1,0 +1,11 @@
+import { type Body, piecesOf } from '../../core/body.js'
+
+/** As much as is copied or encrypted in one turn of the event loop. */
+export const WRITE_BYTES = 256 * 1024
+
+export function* slicesOf(body: Body, size = WRITE_BYTES): Generator<Buffer> {
+  for (const piece of piecesOf(body)) {
+    const bytes = typeof piece === 'string' ? Buffer.from(piece) : piece
+    for (let at = 0; at < bytes.length; at += size) yield bytes.subarray(at, at + size)
+  }
+}
