@@ -9,7 +9,7 @@ import { EventReader } from '../../dist/protocols/http/event-reader.js'
 import { formatEvent } from '../../dist/protocols/http/sse.js'
 import { collect } from '../support/messages.js'
 import { frame as referenceFrame } from '../support/raw-grpc.js'
-import { byteEdits, editBytes, fuzz, textOf } from './fuzz.js'
+import { byteEdits, editBytes, fuzz } from './fuzz.js'
 
 const PIECES = [
   'data: ',

@@ -55,69 +55,63 @@ describe.each(PROTOCOLS)('slow callers over %s', (protocol) => {
   })
 })
 
-describe('with room for four large bodies', () => {
-  const world = worldWith({ maxBodyBytes: MIB, maxReplyBytes: MIB, maxBufferedBytes: 4 * MIB })
+describe('with room for three large bodies', () => {
+  const world = worldWith({ maxBodyBytes: MIB, maxReplyBytes: MIB, maxBufferedBytes: 3 * MIB })
   const large = (id) => sendBody({ text: 'x'.repeat(MIB - 2 * KIB) }, id)
-  const busy = { status: 503, reason: 'unavailable', headers: { 'retry-after': expect.stringMatching(/^\d+$/) } }
 
-  /** Sends all but the last byte of more bodies than fit, one by one. Gives the two that the gateway holds. */
-  async function fillShare(caller) {
-    const held = new Set()
-    const refusals = []
-    for (const body of times(4, () => large())) {
+  /** Sends all but the last byte of more bodies than fit. */
+  const stall = (caller) =>
+    times(4, () => large()).map((body) => {
       const { sink, head } = caller.begin({ headers: { 'content-length': body.length } })
-      const upload = { finish: () => sink.end(body.slice(-1)) && readReply(head), abort: () => sink.destroy() }
-      held.add(upload)
-      head.then(
-        (answer) => answer.status !== 200 && held.delete(upload) && refusals.push(answer),
-        () => {},
-      )
-      await Promise.race([new Promise((resolve) => sink.write(body.slice(0, -1), resolve)), head])
-    }
-    await expect.poll(() => refusals.length).toBe(2)
-    for (const { status, headers } of refusals)
-      expect({ status, headers, reason: headers['hopward-reason'] }).toMatchObject(busy)
-    return [...held]
+      head.catch(() => {})
+      sink.write(body.slice(0, -1))
+      return { finish: () => sink.end(body.slice(-1)) && readReply(head), abort: () => sink.destroy() }
+    })
+
+  async function finish(caller, uploads, note) {
+    for (const reply of await Promise.all(uploads.map((upload) => upload.finish())))
+      expect(note(caller.name, reply)).toBe('served')
   }
 
-  test.each(PROTOCOLS)('over %s a caller gets half, small calls go on, and the room comes back', async (protocol) => {
+  test.each(PROTOCOLS)('over %s uploads wait, small calls go on, and the room comes back', async (protocol) => {
     const [kiosk, batch] = await Promise.all(
       ['retail/kiosk', 'retail/batch'].map((name) => callerOver(protocol, world, name)),
     )
     const load = await underLoad(world, async ({ note, served }) => {
-      const [ofKiosk, ofBatch] = [await fillShare(kiosk), await fillShare(batch)]
+      const [ofBatch, ofKiosk] = [stall(batch), stall(kiosk)]
       await served()
-      for (const upload of ofKiosk) expect(note(kiosk.name, await upload.finish())).toBe('served')
+      // Until they have been sent in full, these may be behind another upload of their tenant.
+      const finished = finish(kiosk, ofKiosk, note)
+      await served()
       for (const upload of ofBatch) upload.abort()
-      await served()
-      for (const upload of await fillShare(batch)) expect(note(batch.name, await upload.finish())).toBe('served')
+      await finished
+      await finish(batch, stall(batch), note)
     })
     expect(load.failures).toEqual([])
   })
 
-  test.each(PROTOCOLS)('over %s a crowd of large bodies and replies is served or told to retry', async (protocol) => {
+  test.each(PROTOCOLS)('over %s a crowd of large bodies and replies is served in turn', async (protocol) => {
     const names = ['retail/kiosk', 'retail/batch', 'acme/buyer']
     const [kiosk, batch, stranger] = await Promise.all(names.map((name) => callerOver(protocol, world, name)))
     const metadata = { filler: 'x'.repeat(MIB - 2 * KIB) }
-    await underLoad(world, async ({ note }) => {
+    const load = await underLoad(world, async ({ note }) => {
       world.agents[AGENT].answerAlways((call) =>
         call.body.params.message?.parts[0].text === 'large reply'
           ? call.result({ task: task({ metadata }) })
           : trusting(call),
       )
       async function send(caller, body) {
-        const reply = await caller.post(body, { statesLength: caller === kiosk })
-        if (note(caller.name, reply) !== 'served') expect(reply).toMatchObject(busy)
+        expect(note(caller.name, await caller.post(body, { statesLength: caller === kiosk }))).toBe('served')
       }
       async function intrude() {
-        expect((await stranger.post(large(FORBIDDEN))).status).toBeGreaterThanOrEqual(400)
+        expect((await stranger.post(large(FORBIDDEN))).status).toBe(403)
       }
       const crowd = [kiosk, batch].flatMap((caller) => [
         ...times(12, () => send(caller, large())),
         ...times(12, () => send(caller, sendBody({ text: 'large reply' }))),
       ])
       await Promise.all([...crowd, ...times(8, intrude)])
-      for (const upload of await fillShare(kiosk)) expect(note(kiosk.name, await upload.finish())).toBe('served')
     })
+    expect(load.failures).toEqual([])
   })
 })

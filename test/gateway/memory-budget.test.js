@@ -1,0 +1,197 @@
+import { once } from 'node:events'
+import { createServer } from 'node:http'
+import { text as readText } from 'node:stream/consumers'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { brotliCompressSync } from 'node:zlib'
+import { createParser } from 'eventsource-parser'
+import { expect, onTestFinished, test } from 'vitest'
+import { envelope } from '../support/caller.js'
+import { service } from '../support/company.js'
+import { listen } from '../support/loopback.js'
+import { message } from '../support/messages.js'
+import { startRawAgent, task } from '../support/raw-agent.js'
+import { expectRefusal } from '../support/refusals.js'
+import { useWorld } from '../support/world.js'
+import { AGENT, callerOver, PROTOCOLS, readReply } from '../system/endurance/protocols.js'
+
+const KIB = 1024
+const MIB = 1024 * KIB
+const [FRONT, HASTY, MOVED] = ['retail/front', 'retail/hasty', 'retail/moved']
+const TIMEOUT_MS = 1000
+
+/** Redirects to its path with a slash, where it answers with the length of the text that it got. */
+async function startMovedAgent(options) {
+  const withCard = await startRawAgent(options)
+  const server = createServer(async (request, response) => {
+    if (request.url === '/rpc') return response.writeHead(307, { location: '/rpc/' }).end()
+    const { id, params } = JSON.parse(await readText(request))
+    const metadata = { length: params.message.parts[0].text.length }
+    response.end(JSON.stringify({ jsonrpc: '2.0', id, result: { task: task({ metadata }) } }))
+  })
+  const { origin, stop } = await listen(server)
+  const upstream = { url: `${origin}/rpc`, cardUrl: `${withCard.origin}/.well-known/agent-card.json` }
+  return { requests: [], upstream, stop: () => Promise.all([stop(), withCard.stop()]) }
+}
+
+// As under the default limits, the largest body is a third of the budget.
+const world = useWorld({
+  policy(policy) {
+    const kept = ['retail/kiosk', 'retail/batch', 'acme/buyer', AGENT]
+    policy.agents = Object.fromEntries(kept.map((name) => [name, policy.agents[name]]))
+    for (const name of [FRONT, HASTY, MOVED]) policy.agents[name] = service(name, { run: { mayCall: [AGENT] } })
+    policy.allow = {
+      all: { from: ['retail/*', 'acme/buyer'], to: ['retail/*'], for: ['retail', 'acme'], crossTenant: true },
+    }
+    policy.require = {}
+  },
+  agents: { [FRONT]: { start: startRawAgent }, [HASTY]: { start: startRawAgent }, [MOVED]: { start: startMovedAgent } },
+  config(config) {
+    config.limits = { maxBodyBytes: MIB, maxReplyBytes: MIB, maxBufferedBytes: 3 * MIB }
+    config.upstreams[HASTY].timeout = `${TIMEOUT_MS}ms`
+  },
+})
+
+const filler = (size = MIB - 2 * KIB) => 'x'.repeat(size)
+const sendOf = (text, method = 'SendMessage') => envelope(method, { message: message('run', { text }) })
+const STREAM = sendOf('stream', 'SendStreamingMessage')
+const at = (name) => ({ path: `/agents/${name}/` })
+const callerOf = (name, options) => callerOver('HTTP/1.1', world, name, options)
+const times = (count, make) => Promise.all(Array.from({ length: count }, (_, index) => make(index)))
+const taskIn = ({ text }) => JSON.parse(text.replace(/^data: /, '')).result.task
+const largeTask = () => ({ task: task({ metadata: { filler: filler() } }) })
+
+function answering(name, script) {
+  world.agents[name].answerAlways(script)
+  onTestFinished(() => world.agents[name].answerAlways())
+}
+
+/** Starts the largest upload, and stops after `length` bytes. Gives how to finish it. */
+function stall(caller, length) {
+  const body = sendOf(filler())
+  const { sink, head } = caller.begin({ headers: { 'content-length': body.length } })
+  head.catch(() => {})
+  sink.write(body.slice(0, length))
+  return () => sink.end(body.slice(length)) && readReply(head)
+}
+
+/** Has the agent stop just short of the end of a large event, which keeps its tenant's reservation. */
+async function occupy(caller) {
+  let finish
+  world.agents[AGENT].answerNext(({ event, response }) => {
+    event(largeTask(), '')
+    finish = () => response.end('\n\n')
+  })
+  const { sink, head } = caller.begin()
+  sink.end(STREAM)
+  await head
+  // The gateway has read the event by the time that it has served these.
+  for (const _ of Array(20)) await caller.post(sendOf('small'))
+  return () => finish() && readReply(head)
+}
+
+test.each(PROTOCOLS)('over %s, uploads that declare much and send one byte take no room', async (protocol) => {
+  const kiosk = await callerOver(protocol, world, 'retail/kiosk')
+  await times(8, () => stall(kiosk, 1))
+  for (const caller of [await callerOf('acme/buyer'), kiosk])
+    for (const size of [100 * KIB, MIB - 2 * KIB]) expect((await caller.post(sendOf(filler(size)))).status).toBe(200)
+})
+
+test.each(PROTOCOLS)('over %s, half-sent uploads keep no other tenant out, and all finish', async (protocol) => {
+  answering(AGENT, ({ result }) => result(largeTask()))
+  const [kiosk, buyer] = [await callerOver(protocol, world, 'retail/kiosk'), await callerOf('acme/buyer')]
+  const stalled = await times(8, () => stall(kiosk, -1))
+  for (const reply of await times(4, () => buyer.post(sendOf(filler()))))
+    expect(taskIn(reply).metadata.filler).toBe(filler())
+  for (const reply of await Promise.all(stalled.map((finish) => finish()))) expect(reply.status).toBe(200)
+})
+
+test("a caller's stalled event leaves room for another caller of its tenant", async () => {
+  const finish = await occupy(await callerOf('retail/kiosk'))
+  expect((await (await callerOf('retail/batch')).post(sendOf(filler(100 * KIB)))).status).toBe(200)
+  expect(taskIn(await finish()).metadata.filler).toBe(filler())
+})
+
+test('replies and events wait for room, and the wait is not held against the agent', async () => {
+  const kiosk = await callerOf('retail/kiosk')
+  const finish = await occupy(kiosk)
+  answering(HASTY, ({ body, event, result, response }) =>
+    body.method === 'SendMessage' ? result(largeTask()) : void event(largeTask()) || response.end(),
+  )
+  let answered = 0
+  const replies = times(6, (index) =>
+    kiosk.post(index % 2 ? STREAM : sendOf('go'), at(HASTY)).finally(() => answered++),
+  )
+  await sleep(1.5 * TIMEOUT_MS)
+  expect(answered).toBe(0)
+  await finish()
+  for (const reply of await replies) expect(taskIn(reply).metadata.filler).toBe(filler())
+})
+
+test('a caller with too many calls waiting is told to retry before the agent, and others are not', async () => {
+  const kiosk = await callerOver('HTTP/2', world, 'retail/kiosk')
+  await occupy(kiosk)
+  const body = sendOf(filler(60 * KIB))
+  const heads = await times(300, () => {
+    const { sink, head } = kiosk.begin()
+    sink.write(body)
+    return { head }
+  })
+  await Promise.any(heads.map(({ head }) => head))
+  // Whether the caller is at its limit or one short of it, this body has to wait.
+  const refusal = await expectRefusal(world, 'unavailable', () => kiosk.post(sendOf(filler())))
+  expect(refusal.headers['retry-after']).toBe('1')
+  for (const name of ['retail/batch', 'acme/buyer'])
+    expect((await (await callerOf(name)).post(sendOf('small'))).status).toBe(200)
+})
+
+/** The front agent passes the text of each call on, as the second hop of its chain. */
+function passOn() {
+  answering(FRONT, async ({ body, response, result }) => {
+    const front = await callerOf(FRONT, { ticket: response.req.headers['hopward-chain'] })
+    const { status } = await front.post(sendOf(body.params.message.parts[0].text))
+    result({ task: task({ metadata: { status } }) })
+  })
+}
+
+test('a large request gives its room to the next hop of its chain', async () => {
+  passOn()
+  const kiosk = await callerOf('retail/kiosk')
+  for (const reply of await times(4, () => kiosk.post(sendOf(filler()), at(FRONT))))
+    expect(taskIn(reply).metadata.status).toBe(200)
+})
+
+test("a shared agent's work takes the room of the tenant that it is for", async () => {
+  passOn()
+  await occupy(await callerOf('retail/kiosk'))
+  const reply = await (await callerOf('acme/buyer')).post(sendOf(filler()), at(FRONT))
+  expect(taskIn(reply).metadata.status).toBe(200)
+})
+
+test('a large request follows a redirect to the path with a slash', async () => {
+  const kiosk = await callerOf('retail/kiosk')
+  for (const size of [200 * KIB, 900 * KIB, 200 * KIB])
+    expect(taskIn(await kiosk.post(sendOf(filler(size)), at(MOVED))).metadata.length).toBe(size)
+})
+
+test.each(['identity', 'br'])('large events of many lines arrive whole and in order, as %s', async (encoding) => {
+  const first = task({ metadata: { rows: Array.from({ length: 30_000 }, (_, row) => `é${row}`) } })
+  const sent = [1, 2, 3].map((id) => JSON.stringify({ jsonrpc: '2.0', id, result: { task: first } }, null, 1))
+  const stream = sent.map((data) => `data:${data.replaceAll('\n', '\r\ndata: ')}\r\r`).join('')
+  world.agents[AGENT].answerNext(({ response }) => {
+    response.writeHead(200, { 'content-type': 'text/event-stream', 'content-encoding': encoding })
+    response.end(encoding === 'br' ? brotliCompressSync(stream, { params: { 1: 1 } }) : stream)
+  })
+  const received = []
+  const { text } = await (await callerOf('retail/kiosk')).post(STREAM)
+  createParser({ onEvent: ({ data }) => received.push(data) }).feed(text)
+  expect(received.map((data) => JSON.parse(data))).toEqual(sent.map((data) => JSON.parse(data)))
+})
+
+test('an event with an endless id ends the stream', async () => {
+  world.agents[AGENT].answerNext(async ({ response }) => {
+    response.writeHead(200, { 'content-type': 'text/event-stream' }).write(`id: ${filler(65 * KIB)}`)
+    await once(response, 'close')
+  })
+  const { text } = await (await callerOf('retail/kiosk')).post(STREAM)
+  expect(JSON.parse(text.slice(text.indexOf('{'))).error.code).toBe(40_502)
+})
