@@ -141,6 +141,9 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
       if ('ended' in chain && chain.ended === 'canceled') {
         return [`${NONE} a cancel ends all the work beneath it, even with outlivesTask`]
       }
+      if ('ended' in chain && chain.ended === 'lost') {
+        return [`${NONE} the store has lost the chain's state, so the first caller must send again`]
+      }
       const served = servedSkills(facts, caller)
       const skill = served.find((one) => skills.some((needed) => mayCall(one, needed))) ?? served[0]
       return skill ? outlive(trial, caller, skill) : [`restore the skill that ${caller.name} was serving`]

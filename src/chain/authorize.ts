@@ -4,7 +4,8 @@ import { type AuthorizationRequest, ENDINGS, type Facts } from '../policy/facts.
 import type { Policy } from '../policy/model.js'
 import type { Store, Transaction } from '../store/store.js'
 import { type ChainState, gatherAndCharge } from './state.js'
-import { hasLapsed, type TaskRef, type Ticket } from './ticket.js'
+import { noteTaskUse, type OwnedTask } from './tasks.js'
+import { hasLapsed, type Ticket } from './ticket.js'
 
 /** The facts that come from the connection, and are the same for all that a call asks. */
 export type CallerFacts = Pick<Facts, 'now' | 'caller' | 'scopes' | 'chain' | 'target'>
@@ -14,9 +15,13 @@ export interface Authorizable {
   /** What it does, then each further thing that it names. All must be allowed. */
   readonly requests: readonly [AuthorizationRequest, ...AuthorizationRequest[]]
   /** The task that it acts on. */
-  readonly task?: TaskRef | undefined
+  readonly task?: OwnedTask | undefined
   /** It continues or follows that task, so the task's chain must not have been revoked. */
   readonly followsTask?: boolean
+  /** It cannot be answered without the store. */
+  readonly needsStore?: boolean
+  /** Its answer brings a task or session to store. By default, work that needs the store does. */
+  readonly makesRecords?: boolean
   /** Written in one step with the chain's charge, and only if the call is allowed. */
   readonly writes?: Partial<Pick<NonNullable<Transaction['writes']>, 'raise' | 'claim'>> | undefined
 }
@@ -71,10 +76,12 @@ export async function authorize<Call extends Authorizable>(asked: Authorization<
   const spends = call.requests[0].intent === 'work' && known.chain.ticket === 'live'
   const charges = isAllowed(hoped) && !objection && (spends || call.writes !== undefined)
   const worst = charges && ticket ? ENDINGS.findIndex((ended) => !isAllowed(judgeIn({ ended }))) : 0
+  const makesRecords = call.makesRecords ?? (call.needsStore === true && call.requests[0].intent === 'work')
   const state = await gatherAndCharge(store, {
     ticket,
     followed: call.followsTask ? call.task : undefined,
     maxCalls: spends ? policy.limits.maxCallsPerChain : undefined,
+    needsRoom: makesRecords && isAllowed(hoped) && !objection,
     charge: charges
       ? { raise: [], ...call.writes, despite: worst === -1 ? ENDINGS : ENDINGS.slice(0, worst) }
       : undefined,
@@ -82,6 +89,7 @@ export async function authorize<Call extends Authorizable>(asked: Authorization<
 
   const isWhole = !state.ended && !state.calls && !state.revokedTask && !state.claimedByOther
   const { facts, first, outcome } = isWhole ? hoped : judgeIn(state)
+  if (call.task && !(outcome instanceof Refusal)) noteTaskUse(store, known.target, call.task)
   // A state can only take away, so a call that is allowed now was allowed before and has been charged.
   return { facts, first, outcome: outcome instanceof Refusal ? outcome : (objection ?? new Permit(call, outcome)) }
 }

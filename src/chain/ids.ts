@@ -1,4 +1,4 @@
-import { hash, randomUUID } from 'node:crypto'
+import { randomUUID } from 'node:crypto'
 
 /** A version 7 UUID. Decisions have version 4, so `revoke` can tell when it is given one of those. */
 export function newChainId(now: number): string {
@@ -14,6 +14,4 @@ export function newWorkId(now: number): string {
   return now.toString(36) + random.slice(0, 8) + random.slice(-6)
 }
 
-/** A version 8 UUID that is the same on every replica and after every key rotation. */
-export const derivedId = (text: string) =>
-  hash('sha256', text).replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-8$3-a$4-$5')
+export const timeOfWork = (id: string) => Number.parseInt(id.slice(0, -14), 36)

@@ -1,8 +1,8 @@
 import { unique } from '../core/collections.js'
+import { derivedId } from '../core/derived-id.js'
 import { tenantOf } from '../core/names.js'
 import { sha256 } from '../core/text.js'
 import type { OwnerRecord } from '../store/store.js'
-import { derivedId } from './ids.js'
 import { callersIn, type Principal, type Ticket } from './ticket.js'
 
 const digest = (parts: readonly unknown[]) => sha256(JSON.stringify(parts)).slice(0, 22)

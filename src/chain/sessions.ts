@@ -1,4 +1,6 @@
-import type { Store } from '../store/store.js'
+import { isUseDue, noteUse } from '../store/last-use.js'
+import { throughOutage } from '../store/outage.js'
+import { type Store, StoreError } from '../store/store.js'
 import type { Owner } from './owner.js'
 
 /**
@@ -12,8 +14,13 @@ export class Sessions {
     private readonly owner: Owner,
   ) {}
 
+  /** If so, that counts as a use of the session. */
   async isOpener(id: string): Promise<boolean> {
-    return this.owner.alone.owns(await this.store.get({ kind: 'session', agent: this.server, id }))
+    const owned = { kind: 'session', agent: this.server, id } as const
+    const record = await this.store.get(owned)
+    if (!this.owner.alone.owns(record)) return false
+    if (isUseDue(this.store, record)) noteUse(this.store, owned, record, { ...owned, kind: 'session-use' })
+    return true
   }
 
   /** For whom the session is used so far. */
@@ -34,7 +41,27 @@ export class Sessions {
   }
 
   /** Stores the owner of a session that the server has just given out. False if it is someone else's. */
-  async claim(id: string, dedicate: boolean): Promise<boolean> {
+  claim(id: string, dedicate: boolean): Promise<boolean> {
+    return throughOutage(this.store, () => this.#claim(id, dedicate))
+  }
+
+  /** For a session that its server has ended. */
+  async forget(id: string): Promise<void> {
+    try {
+      // In this order, so that a session is never left free for another origin.
+      for (const kind of ['session', 'session-use'] as const) {
+        const owned = { kind, agent: this.server, id }
+        // A use that is stored meanwhile keeps the record from being removed.
+        for (let record = await this.store.get(owned); record; record = await this.store.get(owned))
+          await this.store.remove(owned, record)
+      }
+    } catch (error) {
+      // The caller must still hear that the session is over. The records are left to the retention.
+      if (!(error instanceof StoreError)) throw error
+    }
+  }
+
+  async #claim(id: string, dedicate: boolean): Promise<boolean> {
     const { store, server, owner } = this
     const opener = owner.alone
     const record = { owner: opener.key, createdAt: Date.now() }

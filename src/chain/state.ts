@@ -1,6 +1,7 @@
 // What the gateway holds of a chain: its ends, its revocation and its budget, as flags and counters in the store.
 import { ENDINGS, type Ending } from '../policy/facts.js'
 import type { Store, Transaction } from '../store/store.js'
+import { timeOfWork } from './ids.js'
 import { ancestryOf, chainsOf, sendOf, type TaskRef, type Ticket, workOf } from './ticket.js'
 
 /** `id` is a chain's for `revoked`, and otherwise that of some work. */
@@ -33,9 +34,11 @@ export interface ChainCall {
   readonly followed: TaskRef | undefined
   /** The size of the budget, if the call spends from it. */
   readonly maxCalls: number | undefined
+  /** The call is allowed so far, and its answer will have to be stored. */
+  readonly needsRoom: boolean
   /** Absent for a call that is refused whatever the state. */
   readonly charge:
-    | (Omit<Writes, 'unless'> & {
+    | (Omit<Writes, 'unless' | 'despiteLoss'> & {
         /** The endings of its ticket under which the call is still allowed. */
         readonly despite: readonly Ending[]
       })
@@ -49,12 +52,15 @@ const flagsOf = (ticket: Ticket): Record<Ending, string[]> => ({
     ...(ticket.expiresAt > 0 ? [answeredFlag(sendOf(ticket))] : []),
   ],
   canceled: [...(ancestryOf(ticket)?.work ?? []), ...workOf(ticket)].map((id) => endFlag('canceled', id)),
+  lost: [],
   revoked: chainsOf(ticket).map((id) => endFlag('revoked', id)),
 })
 
+export const originOf = ({ store, budget }: Ticket) => ({ storeId: store, beganAt: timeOfWork(budget.id) })
+
 /** Reads a chain's state and, if that lets the call through, charges it. One atomic step, and none if none is needed. */
 export async function gatherAndCharge(store: Store, call: ChainCall): Promise<ChainState> {
-  const { ticket, followed, maxCalls, charge } = call
+  const { ticket, followed, maxCalls, charge, needsRoom } = call
   const ends = ticket && flagsOf(ticket)
   const ofTask = followed ? chainsOf(followed).map((id) => endFlag('revoked', id)) : []
   const watched = (endings: readonly Ending[]) => [...ofTask, ...endings.flatMap((ending) => ends?.[ending] ?? [])]
@@ -64,14 +70,20 @@ export async function gatherAndCharge(store: Store, call: ChainCall): Promise<Ch
       : undefined
   const writes =
     charge && (counter || charge.claim || charge.raise.length > 0)
-      ? { ...charge, unless: watched(ENDINGS.filter((ending) => !charge.despite.includes(ending))) }
+      ? {
+          ...charge,
+          unless: watched(ENDINGS.filter((ending) => !charge.despite.includes(ending))),
+          despiteLoss: charge.despite.includes('lost'),
+        }
       : undefined
   const flags = watched(ENDINGS)
-  if (flags.length === 0 && !writes) return {}
+  // A shared store may have filled up or been emptied since it was last asked, and the new ticket must name it rightly.
+  if (flags.length === 0 && !writes && !(needsRoom && store.isShared)) return {}
 
-  const { raised, count, claimedByOther } = await store.transact({ flags, counter, writes })
+  const chain = ticket && originOf(ticket)
+  const { raised, count, claimedByOther, lost } = await store.transact({ flags, counter, writes, chain, needsRoom })
   return {
-    ended: ENDINGS.findLast((ending) => ends?.[ending].some((flag) => raised.has(flag))),
+    ended: ENDINGS.findLast((ending) => (ending === 'lost' ? lost : ends?.[ending].some((flag) => raised.has(flag)))),
     calls: count,
     revokedTask: ofTask.some((flag) => raised.has(flag)),
     claimedByOther,

@@ -1,7 +1,15 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Inputs } from '../policy/facts.js'
-import { type ListedTask, newestFirst, type OwnedId, type OwnerRecord, type Store } from '../store/store.js'
-import { derivedId } from './ids.js'
+import { isUseDue, noteUse } from '../store/last-use.js'
+import { throughOutage } from '../store/outage.js'
+import {
+  chainOfOldTask,
+  type ListedTask,
+  newestFirst,
+  type OwnedId,
+  type OwnerRecord,
+  type Store,
+} from '../store/store.js'
 import type { Owner } from './owner.js'
 import { answeredFlag, continuedFlag, endFlag, joinedFlag } from './state.js'
 import { ancestryOf, callerWorkOf, sendOf, type TaskRef, type Ticket, workOf } from './ticket.js'
@@ -144,7 +152,9 @@ export class Tasks {
 
   /** Ends the ticket of this send alone. */
   async endSend({ ticket }: Send): Promise<void> {
-    await this.store.raise([answeredFlag(sendOf(ticket))], Date.now(), ticket.expiresAt)
+    await throughOutage(this.store, () =>
+      this.store.raise([answeredFlag(sendOf(ticket))], Date.now(), ticket.expiresAt),
+    )
   }
 
   #idOf(id: string): OwnedId {
@@ -153,8 +163,7 @@ export class Tasks {
 
   #ifOwn(id: string, record: OwnerRecord | undefined): OwnedTask | undefined {
     if (!this.owner.owns(record)) return undefined
-    // A task of format 1 gets a chain of its own, so that it can end and be revoked like any other.
-    const chainId = record.chainId ?? derivedId(`chain ${this.agent} ${id}`)
+    const chainId = record.chainId ?? chainOfOldTask(this.#idOf(id))
     return {
       id,
       record,
@@ -163,6 +172,13 @@ export class Tasks {
       work: [record.work ?? chainId, ...(record.joined ?? []).map(({ work }) => work)],
     }
   }
+}
+
+/** Keeps a task, and with it its context, from the retention. */
+export function noteTaskUse(store: Store, agent: string, { id, record }: OwnedTask): void {
+  if (!isUseDue(store, record)) return
+  const context = record.context === undefined ? undefined : ({ kind: 'context', agent, id: record.context } as const)
+  noteUse(store, { kind: 'task', agent, id }, record, context)
 }
 
 /** What to store when `sender` sends to a task, so that it may still read and cancel that task after its own end. */

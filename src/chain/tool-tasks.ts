@@ -1,3 +1,4 @@
+import { throughOutage } from '../store/outage.js'
 import type { OwnerRecord, Store } from '../store/store.js'
 import type { Owner } from './owner.js'
 import { revokedAmong } from './state.js'
@@ -31,7 +32,9 @@ export class ToolTasks {
 
   /** False if the id already stands for a task of another owner or tool. */
   async adopt(id: string, record: OwnerRecord): Promise<boolean> {
-    const { owner, skill } = await this.store.claim({ kind: 'task', agent: this.server, id }, record)
+    const { owner, skill } = await throughOutage(this.store, () =>
+      this.store.claim({ kind: 'task', agent: this.server, id }, record),
+    )
     return owner === record.owner && skill === record.skill
   }
 }

@@ -134,8 +134,17 @@ function checkUpstreamTls(config: Config, name: string, file: YamlFile): void {
   if (domain && !hasBundle(config, domain)) file.report(path, `${domain} has no bundle`, 'add it under trustDomains')
 }
 
-function checkStore({ store: { url, ca, cert, key, unsafePlaintext }, keys }: Config, file: YamlFile): void {
-  if (url === undefined) return
+function checkStore({ store, keys }: Config, file: YamlFile): void {
+  const { url, cluster, sentinel, nodes = [], ca, cert, key, unsafePlaintext } = store
+  if (cluster && sentinel) file.report(['store'], 'a store is a Cluster or has Sentinels, not both')
+  if (nodes.length > 0 && !cluster && !sentinel) file.report(['store', 'nodes'], 'nodes need `cluster` or `sentinel`')
+  if (url === undefined) {
+    if (cluster || sentinel) file.report(['store'], 'there is no url', 'give it the address of one node or Sentinel')
+    return
+  }
+  if (cluster && Number(new URL(url).pathname.slice(1)) !== 0)
+    file.report(['store', 'url'], 'a Cluster is used without a database number', 'keep stores apart with `prefix`')
+  const hosts = [url, ...nodes.map((node) => `redis://${node}`)].map((address) => new URL(address).hostname)
   if (!keys)
     file.report(
       ['store'],
@@ -145,7 +154,7 @@ function checkStore({ store: { url, ca, cert, key, unsafePlaintext }, keys }: Co
   if (Boolean(cert) !== Boolean(key)) file.report(['store'], 'cert and key go together')
   if (url.startsWith('rediss:')) return
   if (ca || cert) file.report(['store', 'url'], 'certificates are set, but the URL is plain', 'start it with rediss://')
-  else if (!isLoopback(new URL(url).hostname) && !unsafePlaintext) {
+  else if (!hosts.every(isLoopback) && !unsafePlaintext) {
     file.report(
       ['store', 'url'],
       'the store is plain TCP beyond loopback',

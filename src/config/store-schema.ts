@@ -11,6 +11,20 @@ export const storeSchema = (path: ReturnType<typeof inputPath>) =>
       )
       .optional()
       .describe('Valkey or Redis, shared by replicas. Default: a file in dataDir.'),
+    cluster: flag.describe('`url` is a node of a Cluster.'),
+    sentinel: closed({
+      name: text.describe('The name under which the Sentinels watch the primary.'),
+      username: text.optional(),
+      password: text.optional(),
+    })
+      .optional()
+      .describe('`url` is a Sentinel. The username and password here are for the Sentinels.'),
+    nodes: z
+      .array(
+        text.refine((node) => /^[^/@?#]+:\d+$/.test(node) && URL.canParse(`redis://${node}`), 'expected host:port'),
+      )
+      .optional()
+      .describe('More Sentinels or Cluster nodes, for when the one in `url` is down.'),
     username: text.optional(),
     password: text.optional(),
     ca: path.optional(),
@@ -20,6 +34,8 @@ export const storeSchema = (path: ReturnType<typeof inputPath>) =>
       .string()
       .regex(/^[\w:.-]*$/, 'expected letters, digits and : . - _')
       .default('hopward:'),
-    retention: positiveDuration.optional().describe('How long owners are kept. Default: for ever.'),
+    retention: positiveDuration
+      .optional()
+      .describe('How long owners are kept after their last use. Default: for ever.'),
     unsafePlaintext: flag,
   })

@@ -37,10 +37,12 @@ export function badTicket(call: Call): Refusal | undefined {
     return new Refusal('revoked', { detail: "the ticket's chain has been revoked" })
   }
   if (!needsLiveWork(facts) || servingNow(call).length > 0) return undefined
-  const detail =
-    chain.ended === 'canceled'
-      ? 'the task that the ticket came with, or one above it, was cancelled'
-      : `${caller.name} has finished the work that the ticket came with. A skill that works on after its answer needs outlivesTask: true`
+  const detail = {
+    finished: `${caller.name} has finished the work that the ticket came with. A skill that works on after its answer needs outlivesTask: true`,
+    canceled: 'the task that the ticket came with, or one above it, was cancelled',
+    lost: 'the store has lost data since the chain began, so its budget and ends are unknown. The first caller must send again',
+    revoked: "the ticket's chain has been revoked",
+  }[chain.ended]
   return new Refusal('chain_ended', { detail })
 }
 

@@ -32,8 +32,11 @@ interface Checks {
 
 export const INTENTS: Record<Intent, Checks> = TABLE
 
-/** How the work that a ticket came with can end. Each takes away all that the one before it does. */
-export const ENDINGS = ['finished', 'canceled', 'revoked'] as const
+/**
+ * How the work that a ticket came with can end. Each takes away all that the one before it does. `lost`: the store
+ * no longer has the chain's budget and ends.
+ */
+export const ENDINGS = ['finished', 'canceled', 'lost', 'revoked'] as const
 export type Ending = (typeof ENDINGS)[number]
 
 /**

@@ -23,6 +23,7 @@ const owner = z.strictObject({
     .refine((id) => Buffer.byteLength(id) <= 1024 && !/\p{Cc}/u.test(id)),
   owner: word,
   createdAt: time,
+  usedAt: time.optional(),
   skill: z.string().optional(),
   inputs: z.array(inputsSchema).optional(),
   context: z.string().optional(),
@@ -33,7 +34,10 @@ const owner = z.strictObject({
   above: z.strictObject({ work: z.array(word), chains: z.array(word) }).optional(),
   joined: z.array(z.strictObject({ work: word, until: time })).optional(),
 })
-const entry = z.union([owner, z.strictObject({ flag: z.string().regex(/^[\w -]{1,256}$/), createdAt: time })])
+const entry = z.union([
+  owner,
+  z.strictObject({ flag: z.string().regex(/^[\w -]{1,256}$/), createdAt: time, expiresAt: time.optional() }),
+])
 type Entry = z.output<typeof entry>
 
 /** Writes every owner and flag as JSON lines, whole or not at all, and never over another file. Returns the count. */
@@ -46,9 +50,9 @@ export async function exportStore(store: Store, path: string): Promise<number> {
       yield `${JSON.stringify({ ...owned, ...record })}\n`
     }
     // Last, so that every task in the file has the end that it had when it was read.
-    for await (const [flag, createdAt] of store.flags()) {
+    for await (const [flag, createdAt, expiresAt] of store.flags()) {
       records++
-      yield `${JSON.stringify({ flag, createdAt })}\n`
+      yield `${JSON.stringify({ flag, createdAt, expiresAt })}\n`
     }
     yield `${JSON.stringify({ records })}\n`
   }
@@ -75,7 +79,7 @@ export async function importStore(
   const conflicts: OwnedId[] = []
   const add = async (one: Entry) => {
     if ('flag' in one) {
-      if (!(await store.raise([one.flag], one.createdAt))) present++
+      if (!(await store.raise([one.flag], one.createdAt, one.expiresAt))) present++
       return
     }
     const { kind, agent, id, ...record } = one
@@ -87,7 +91,10 @@ export async function importStore(
   // Flags first, so that a running gateway never sees a task without its end.
   for (const flags of [true, false]) {
     const batch: Entry[] = []
-    const flush = () => Promise.all(batch.splice(0).map(add))
+    const flush = async () => {
+      await store.transact({ flags: [], needsRoom: true })
+      await Promise.all(batch.splice(0).map(add))
+    }
     for await (const one of readBackup(path)) if ('flag' in one === flags && batch.push(one) === BATCH) await flush()
     await flush()
   }

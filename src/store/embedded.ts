@@ -1,14 +1,18 @@
-import { randomBytes } from 'node:crypto'
-import { mkdirSync } from 'node:fs'
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { resolve } from 'node:path'
 import { type Database, open, type RootDatabase } from 'lmdb'
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
+import { StoreIdentity } from './identity.js'
+import { lastUseOf } from './last-use.js'
 import {
   type Counter,
   embeddedPath,
+  type Flag,
   type Found,
   idKey,
   type ListedTask,
+  LONGEST_USE_INTERVAL_MS,
   type OpenOptions,
   type OwnedId,
   type OwnerRecord,
@@ -42,22 +46,26 @@ const OPTIONS = {
 /** One LMDB file. Writes of the same moment share a commit, off the event loop. */
 export class EmbeddedStore implements Store {
   error: string | undefined
+  readonly full = undefined
+  readonly isShared = false
+  useInterval = LONGEST_USE_INTERVAL_MS
   readonly id: string
+  readonly identity: StoreIdentity
   readonly format: number
-  readonly #meta: Database<number | string, string>
+  readonly #meta: Database<number | string | string[], string>
   readonly #rates = new Map<string, { expiresAt: number; count: number }>()
   #prober: NodeJS.Timeout | undefined
   readonly #root: RootDatabase
   readonly #records: Database<OwnerRecord, string>
   readonly #tasksByOwner: Database<true, [agent: string, owner: string, createdAt: number, id: string]>
-  readonly #flags: Database<number, string>
+  readonly #flags: Database<number | [raisedAt: number, expiresAt: number], string>
   readonly #counters: Database<number, [expiresAt: number, name: string]>
   readonly #sweeper: NodeJS.Timeout
 
   constructor(
     dataDir: string,
     private readonly log: Log,
-    { keepFormat }: OpenOptions = {},
+    { keepFormat, publicUrl }: OpenOptions = {},
   ) {
     mkdirSync(dataDir, { recursive: true, mode: 0o700 })
     const path = embeddedPath(dataDir)
@@ -69,12 +77,8 @@ export class EmbeddedStore implements Store {
       void this.#root.close()
       throw new Error(`${path} has ${unreadable}`)
     }
-    if (format !== STORE_FORMAT && !keepFormat) {
-      this.#root.transactionSync(() => {
-        this.#meta.putSync('format', STORE_FORMAT)
-        if (!this.#meta.doesExist('id')) this.#meta.putSync('id', randomBytes(9).toString('base64url'))
-      })
-    }
+    this.identity = new StoreIdentity([publicUrl, resolve(path)], log)
+    if (!keepFormat) this.#settleId(path)
     this.format = Number(this.#meta.get('format'))
     this.id = String(this.#meta.get('id'))
     this.#records = this.#root.openDB({ name: 'holdings' })
@@ -103,17 +107,19 @@ export class EmbeddedStore implements Store {
   async update(owned: OwnedId, change: (record: OwnerRecord) => OwnerRecord): Promise<void> {
     const updating = this.#root.transaction(() => {
       const record = this.#records.get(idKey(owned))
-      if (record) this.#records.put(idKey(owned), change(record))
+      const changed = record && change(record)
+      if (changed && changed !== record) this.#records.put(idKey(owned), changed)
     })
     await this.#committed(updating)
   }
 
-  async remove(owned: OwnedId, { owner, createdAt }: OwnerRecord): Promise<void> {
+  async remove(owned: OwnedId, record: OwnerRecord): Promise<void> {
+    const { owner } = record
     const removing = this.#root.transaction(() => {
       const standing = this.#records.get(idKey(owned))
-      if (standing?.owner !== owner || standing.createdAt !== createdAt) return
+      if (standing?.owner !== owner || lastUseOf(standing) !== lastUseOf(record)) return
       this.#records.remove(idKey(owned))
-      if (owned.kind === 'task') this.#tasksByOwner.remove([owned.agent, owner, createdAt, owned.id])
+      if (owned.kind === 'task') this.#tasksByOwner.remove([owned.agent, owner, standing.createdAt, owned.id])
     })
     await this.#committed(removing)
   }
@@ -143,6 +149,7 @@ export class EmbeddedStore implements Store {
     const writing = this.#root.transaction(() => {
       const found = this.#read(transaction)
       const spent = counter && found.count >= counter.limit
+      if (found.lost && !writes.despiteLoss) return found
       if (spent || found.claimedByOther || writes.unless.some((flag) => found.raised.has(flag))) return found
       if (counter) this.#counters.put([counter.expiresAt, counter.name], found.count + 1)
       for (const flag of writes.raise) if (!this.#flags.doesExist(flag)) this.#flags.put(flag, Date.now())
@@ -153,12 +160,15 @@ export class EmbeddedStore implements Store {
     return this.#committed(writing)
   }
 
-  #read({ flags, counter, writes }: Transaction): Found {
+  #read({ flags, counter, writes, chain }: Transaction): Found {
+    const lost = chain !== undefined && this.identity.hasLost(chain)
+    if (lost) this.identity.noteLostChain()
     const owner = writes?.claim && this.#records.get(idKey(writes.claim.id))?.owner
     return {
       raised: new Set(flags.filter((flag) => this.#flags.doesExist(flag))),
       count: (counter && this.#counters.get([counter.expiresAt, counter.name])) ?? 0,
       claimedByOther: owner !== undefined && !writes?.claim?.owners.includes(owner),
+      lost,
     }
   }
 
@@ -167,14 +177,19 @@ export class EmbeddedStore implements Store {
     const writes = missing.flatMap((flag) => [
       // Listed among the counters, so that their sweep finds it.
       expiresAt !== undefined && this.#counters.put([expiresAt, EXPIRING + flag], 0),
-      this.#flags.put(flag, at),
+      this.#flags.put(flag, expiresAt === undefined ? at : [at, expiresAt]),
     ])
     await this.#committed(Promise.all(writes))
     return missing.length > 0
   }
 
-  async *flags(): AsyncGenerator<[string, number]> {
-    for (const { key, value } of this.#flags.getRange({ snapshot: false })) yield [key, value]
+  async *flags(): AsyncGenerator<Flag> {
+    for (const { key, value } of this.#flags.getRange({ snapshot: false }))
+      yield typeof value === 'number' ? [key, value] : [key, ...value]
+  }
+
+  async renewFlag(flag: string, at: number): Promise<void> {
+    await this.#committed(this.#root.transaction(() => void (this.#flags.doesExist(flag) && this.#flags.put(flag, at))))
   }
 
   async removeFlag(flag: string): Promise<void> {
@@ -192,6 +207,29 @@ export class EmbeddedStore implements Store {
     clearInterval(this.#sweeper)
     clearTimeout(this.#prober)
     await this.#root.close()
+  }
+
+  /** A file beside the store repeats its id, so that a store that is gone does not look like a first start. */
+  #settleId(path: string): void {
+    const { identity } = this
+    const witness = `${path}-id`
+    const before = existsSync(witness) ? readFileSync(witness, 'utf8') : ''
+    identity.id = before
+    const found = this.#meta.get('id')
+    const id = typeof found === 'string' && !identity.isOutdated(found) ? found : identity.newId()
+    const homes = this.#meta.get('homes')
+    const known = Array.isArray(homes) ? homes : []
+    for (const home of known) identity.homes.add(home)
+    identity.adopt(id, `${path} was deleted or replaced`)
+    if (id === before && known.length === identity.homes.size && this.#meta.get('format') === STORE_FORMAT) return
+    this.#root.transactionSync(() => {
+      // Another process may be opening the same new store.
+      if (this.#meta.get('id') !== found) identity.id = String(this.#meta.get('id'))
+      this.#meta.putSync('format', STORE_FORMAT)
+      this.#meta.putSync('id', identity.id)
+      this.#meta.putSync('homes', [...identity.homes])
+    })
+    writeFileSync(witness, identity.id, { mode: 0o600 })
   }
 
   #committed<T>(write: Promise<T>): Promise<T> {

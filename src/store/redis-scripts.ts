@@ -1,6 +1,30 @@
 // The steps that must be atomic on a shared store. Records stay text here, because cjson would round their numbers.
+//
+// A full server refuses a script only if its first write takes memory. So a script that must work even then, to stop
+// something or to record work that is done, begins by deleting a key.
 
+export const CHANGED = 'STORECHANGED'
+const WRITER_LIFETIME_MS = 7 * 24 * 3_600_000
+
+// Takes its own keys and words off the end: the store's id, and this process's confirmed and present write numbers.
+const guard = `
+local writer = table.remove(KEYS)
+local idKey = table.remove(KEYS)
+local number = tonumber(table.remove(ARGV))
+local confirmed = tonumber(table.remove(ARGV))
+local id = table.remove(ARGV)
+local written = tonumber(redis.call('GET', writer) or '0')
+if redis.call('GET', idKey) ~= id or written < confirmed then
+  return redis.error_reply('${CHANGED} it does not have the data that it had')
+end
+local function begin(needsRoom)
+  if not needsRoom then redis.call('DEL', writer) end
+  redis.call('SET', writer, math.max(written, number), 'PX', ${WRITER_LIFETIME_MS})
+end`
+
+// It writes even if the record stands, so that WAIT covers an earlier try that no replica confirmed.
 const claim = `
+begin()
 local standing = redis.call('GET', KEYS[1])
 if standing then return standing end
 redis.call('SET', KEYS[1], ARGV[1])
@@ -8,6 +32,7 @@ if KEYS[2] then redis.call('ZADD', KEYS[2], ARGV[2], ARGV[3]) end
 return ARGV[1]`
 
 const replace = `
+begin()
 local standing = redis.call('GET', KEYS[1])
 if standing ~= ARGV[1] then return standing end
 redis.call('SET', KEYS[1], ARGV[2])
@@ -15,11 +40,16 @@ return false`
 
 const remove = `
 local standing = cjson.decode(redis.call('GET', KEYS[1]) or '{}')
-if standing.owner ~= ARGV[1] or standing.createdAt ~= tonumber(ARGV[2]) then return 0 end
+if standing.owner ~= ARGV[1] or (standing.usedAt or standing.createdAt) ~= tonumber(ARGV[2]) then return 0 end
 if KEYS[2] then redis.call('ZREM', KEYS[2], ARGV[3]) end
 return redis.call('DEL', KEYS[1])`
 
+const renew = `
+begin()
+return redis.call('SET', KEYS[1], ARGV[1], 'XX')`
+
 const raise = `
+begin()
 local new = 0
 for _, key in ipairs(KEYS) do
   local isNew = redis.call('SETNX', key, ARGV[1])
@@ -31,6 +61,7 @@ return new`
 // The keys are the flags to read, the flags to raise, the counter and the record, in that order.
 const transact = `
 local plan = cjson.decode(ARGV[1])
+if plan.write or plan.needsRoom then begin(plan.needsRoom) end
 local reads, write, found = #plan.blocking, plan.write, { 0, 0 }
 local counter, record = KEYS[reads + plan.raises + 1], KEYS[#KEYS]
 for at = 1, reads do
@@ -57,24 +88,50 @@ end
 if plan.record then redis.call('SETNX', record, plan.record) end
 return found`
 
+const swap = `
+local standing = redis.call('GET', KEYS[1])
+if standing and standing ~= ARGV[1] then return standing end
+redis.call('DEL', KEYS[1])
+redis.call('SET', KEYS[1], ARGV[2])
+return ARGV[2]`
+
+// The keys are the homes, one that may be deleted, and this process's write number.
+const enrol = `
+redis.call('DEL', KEYS[2])
+redis.call('SADD', KEYS[1], unpack(ARGV))
+redis.call('PEXPIRE', KEYS[3], ${WRITER_LIFETIME_MS})
+return redis.call('SMEMBERS', KEYS[1])`
+
 export const SCRIPTS = {
-  claim: { lua: claim },
-  replace: { lua: replace },
-  remove: { lua: remove },
-  raise: { lua: raise },
-  transact: { lua: transact },
+  claim: { lua: guard + claim },
+  replace: { lua: guard + replace },
+  remove: { lua: guard + remove },
+  raise: { lua: guard + raise },
+  renew: { lua: guard + renew },
+  transact: { lua: guard + transact },
+  swap: { lua: swap },
+  enrol: { lua: enrol },
+}
+
+/** The replies of the scripts that begin with `guard`. */
+export interface Guarded {
+  /** The text that stands. */
+  claim: string
+  /** The text that stands, if it is not the expected one. */
+  replace: string | null
+  remove: number
+  /** How many were new. */
+  raise: number
+  renew: unknown
+  /** The count, whether the record is another's, and whether each flag is raised. */
+  transact: number[]
 }
 
 type Script<Reply> = (keyCount: number, ...words: (string | number)[]) => Promise<Reply>
 
-export interface Scripts {
-  /** The text that stands. */
-  claim: Script<string>
-  /** The text that stands, if it is not the expected one. */
-  replace: Script<string | null>
-  remove: Script<number>
-  /** How many were new. */
-  raise: Script<number>
-  /** The count, whether the record is another's, and whether each flag is raised. */
-  transact: Script<number[]>
+export interface Scripts extends Record<keyof Guarded, Script<unknown>> {
+  /** Sets a key that is missing or has the expected text, and gives the text that stands. */
+  swap: Script<string>
+  /** Adds homes, and gives them all. */
+  enrol: Script<string[]>
 }

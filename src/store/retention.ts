@@ -2,9 +2,11 @@ import { setImmediate as breathe } from 'node:timers/promises'
 import type { Log } from '../core/log.js'
 import { repeat } from '../core/net/refresher.js'
 import { errorMessage } from '../core/text.js'
-import type { Store } from './store.js'
+import { lastUseOf } from './last-use.js'
+import { chainOfOldTask, LONGEST_USE_INTERVAL_MS, type OwnedId, type OwnerRecord, type Store } from './store.js'
 
 const LONGEST_PAUSE_MS = 3_600_000
+const PAUSE_WHEN_FULL_MS = 30_000
 const BATCH = 500
 
 export interface Retention {
@@ -13,47 +15,75 @@ export interface Retention {
   longestLifetime(): number
 }
 
-/** Forgets owners older than `retention`. Their tasks then look missing to everyone. */
-export function sweepOldOwners(store: Store, { retention, longestLifetime }: Retention, signal: AbortSignal, log: Log) {
+/** Forgets owners that have not been used for `retention`. Their tasks then look missing to everyone. */
+export function sweepOldOwners(store: Store, settings: Retention, signal: AbortSignal, log: Log) {
+  store.useInterval = Math.min(settings.retention / 10, LONGEST_USE_INTERVAL_MS)
+  const pause = Math.min(settings.retention / 2, LONGEST_PAUSE_MS)
   let running = false
-  const sweep = async () => {
+  const run = async () => {
     if (running) return
     running = true
     try {
-      const cutoff = Date.now() - retention
-      const removed = await removeWhere(store.entries(), signal, ([owned, record]) =>
-        record.createdAt < cutoff ? store.remove(owned, record) : undefined,
-      )
+      const removed = await sweep(store, settings, signal)
       if (removed > 0) log('info', 'forgot owners past their retention', { removed })
-      // An end must outlast its task, and then the last ticket that a follow-up to it was given.
-      const flagCutoff = cutoff - LONGEST_PAUSE_MS - longestLifetime()
-      await removeWhere(store.flags(), signal, ([flag, at]) => (at < flagCutoff ? store.removeFlag(flag) : undefined))
     } catch (error) {
       if (!signal.aborted) log('warn', 'cannot apply the retention', { error: errorMessage(error) })
     }
     running = false
   }
-  void sweep()
-  repeat(Math.min(retention / 2, LONGEST_PAUSE_MS), signal, sweep)
+  void run()
+  repeat(pause, signal, run)
+  if (pause > PAUSE_WHEN_FULL_MS) repeat(PAUSE_WHEN_FULL_MS, signal, () => (store.full ? run() : undefined))
 }
 
-/** `remove` gives nothing for an item that stays. Returns how many went. */
-async function removeWhere<T>(
+async function sweep(store: Store, { retention, longestLifetime }: Retention, signal: AbortSignal): Promise<number> {
+  const now = Date.now()
+  // A record may have been used for one interval after its last stored use.
+  const cutoff = now - retention - store.useInterval
+  /** The work and chains of tasks that use has kept for longer than their flags would last. */
+  const inUse = new Set<string>()
+  const removed = await changeWhere(store.entries(), signal, ([owned, record]) => {
+    if (owned.kind === 'task' && record.usedAt !== undefined && record.createdAt < cutoff)
+      for (const id of idsIn(owned, record)) inUse.add(id)
+    return lastUseOf(record) < cutoff ? store.remove(owned, record) : undefined
+  })
+  // An end must outlast its task, and then the last ticket that a follow-up to it was given.
+  const flagCutoff = cutoff - LONGEST_PAUSE_MS - longestLifetime()
+  await changeWhere(store.flags(), signal, ([flag, at, expiresAt]) => {
+    if (at >= cutoff || expiresAt !== undefined) return undefined
+    if (flag.split(' ').some((id) => inUse.has(id))) return store.renewFlag(flag, now)
+    return at < flagCutoff ? store.removeFlag(flag) : undefined
+  })
+  return removed
+}
+
+function idsIn(owned: OwnedId, { chainId = chainOfOldTask(owned), work, joined = [], above }: OwnerRecord): string[] {
+  return [
+    chainId,
+    work ?? chainId,
+    ...joined.map((send) => send.work),
+    ...(above?.work ?? []),
+    ...(above?.chains ?? []),
+  ]
+}
+
+/** `change` gives nothing for an item that stays as it is. Returns how many did not. */
+async function changeWhere<T>(
   items: AsyncIterable<T>,
   signal: AbortSignal,
-  remove: (item: T) => Promise<void> | undefined,
+  change: (item: T) => Promise<void> | undefined,
 ): Promise<number> {
-  let removed = 0
+  let changed = 0
   const batch: T[] = []
   const flush = async () => {
-    const removals = batch.splice(0).flatMap((item) => remove(item) ?? [])
-    await Promise.all([breathe(), ...removals])
-    removed += removals.length
+    const changes = batch.splice(0).flatMap((item) => change(item) ?? [])
+    await Promise.all([breathe(), ...changes])
+    changed += changes.length
   }
   for await (const item of items) {
-    if (signal.aborted) return removed
+    if (signal.aborted) return changed
     if (batch.push(item) === BATCH) await flush()
   }
   await flush()
-  return removed
+  return changed
 }

@@ -1,5 +1,7 @@
 import { join } from 'node:path'
+import { derivedId } from '../core/derived-id.js'
 import type { Inputs } from '../policy/facts.js'
+import type { ChainOrigin, StoreIdentity } from './identity.js'
 
 /** Raised with every change to the records or their keys, together with a migration. */
 export const STORE_FORMAT = 2
@@ -27,11 +29,14 @@ export function parseIdKey(key: string): OwnedId {
   return { kind, agent, id: id.join(' ') } as OwnedId
 }
 
+/** A task of format 1 gets a chain of its own, so that it can end and be revoked like any other. */
+export const chainOfOldTask = ({ agent, id }: OwnedId) => derivedId(`chain ${agent} ${id}`)
+
 export const embeddedPath = (dataDir: string) => join(dataDir, 'owners.mdb')
 
 export class StoreError extends Error {
-  constructor(cause: string) {
-    super(`the store is down: ${cause}`)
+  constructor(cause: string, state: 'down' | 'full' = 'down') {
+    super(`the store is ${state}: ${cause}`)
   }
 }
 
@@ -39,6 +44,8 @@ export interface OwnerRecord {
   /** A key of an `Owner`. It never changes. */
   readonly owner: string
   readonly createdAt: number
+  /** Its last use, to within the store's `useInterval`. Absent until that is later than its creation. */
+  readonly usedAt?: number | undefined
   /** The skill that a task is pinned to; absent when it needs all. */
   readonly skill?: string | undefined
   /** Every set of inputs that a task has been sent, since the gateway cannot know which the agent took up. */
@@ -80,15 +87,23 @@ export interface Counter {
   readonly expiresAt: number
 }
 
+export type Flag = [name: string, raisedAt: number, expiresAt?: number]
+
 /** Reads, and writes that depend on them, as one step. A flag is a name that, once raised, stays raised. */
 export interface Transaction {
   readonly flags: readonly string[]
   readonly counter?: (Counter & { readonly limit: number }) | undefined
+  /** The chain that it is for, whose state the store may have lost. */
+  readonly chain?: ChainOrigin | undefined
+  /** It admits work that will need records, and so fails on a full store. Nothing else does. */
+  readonly needsRoom?: boolean | undefined
   /** Made all together with one more on the counter, or not at all: not if the counter has reached its limit. */
   readonly writes?:
     | {
         /** Nor if one of these, which are among `flags`, is raised. */
         readonly unless: readonly string[]
+        /** Nor, without this, if the chain's state was lost. */
+        readonly despiteLoss?: boolean
         readonly raise: readonly string[]
         /** Nor if this id has an owner other than `owners`. It is not a task's. */
         readonly claim?: { readonly id: OwnedId; readonly record: OwnerRecord; readonly owners: readonly string[] }
@@ -101,21 +116,31 @@ export interface Found {
   readonly raised: ReadonlySet<string>
   readonly count: number
   readonly claimedByOther: boolean
+  readonly lost: boolean
 }
+
+export const LONGEST_USE_INTERVAL_MS = 3_600_000
 
 /** What the gateway must remember. Every method rejects with a `StoreError` when the store cannot answer. */
 export interface Store {
   /** Why it is known to be down. It recovers by itself. */
   readonly error: string | undefined
-  /** The same for all gateways that share this store, and for no other store. */
+  /** Why it takes no new work, though it answers. */
+  readonly full: string | undefined
+  /** It is a server, which can change behind the gateway's back and come back after a failover. */
+  readonly isShared: boolean
+  /** The same for all gateways that share this store, and for no other store. It changes when data is lost. */
   readonly id: string
+  readonly identity: Pick<StoreIdentity, 'losses' | 'hasLost'>
+  /** How old a record's last use may get before a new one is stored. The retention shortens it. */
+  useInterval: number
   readonly format: number
   get(owned: OwnedId): Promise<OwnerRecord | undefined>
   /** Stores durably unless the id already has an owner, and returns the record that stands. */
   claim(owned: OwnedId, record: OwnerRecord): Promise<OwnerRecord>
   /** Changes a record that exists, losing no parallel change. `change` may run several times. */
   update(owned: OwnedId, change: (record: OwnerRecord) => OwnerRecord): Promise<void>
-  /** Only if this is still the record that stands. */
+  /** Only if this is still the record that stands, and has not been used since. */
   remove(owned: OwnedId, record: OwnerRecord): Promise<void>
   /** Every record, in no order; one that is written meanwhile may be missed or given twice. */
   entries(): AsyncIterable<[OwnedId, OwnerRecord]>
@@ -129,7 +154,9 @@ export interface Store {
   /** Durable, and forgotten some time after `expiresAt`. Resolves to whether any of them was not yet raised. */
   raise(flags: readonly string[], at: number, expiresAt?: number): Promise<boolean>
   /** Every flag and when it was raised, like `entries`. */
-  flags(): AsyncIterable<[string, number]>
+  flags(): AsyncIterable<Flag>
+  /** Gives a raised flag a later time. */
+  renewFlag(flag: string, at: number): Promise<void>
   removeFlag(flag: string): Promise<void>
   /** Adds one unless the count has reached `limit`, for counts that a restart may forget. */
   count(counter: Counter, limit: number): Promise<boolean>
@@ -145,4 +172,6 @@ export async function spend(store: Store, counter: Counter, limit: number): Prom
 export interface OpenOptions {
   /** Leaves a store of an older format as it is, for the release that may still be using it. */
   readonly keepFormat?: boolean
+  /** The gateway's. It tells apart the stores of sidecars that each reach their own by the same address. */
+  readonly publicUrl?: string
 }

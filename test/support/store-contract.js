@@ -1,5 +1,6 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { sweepOldOwners } from '../../dist/store/retention.js'
 import { newestFirst, spend } from '../../dist/store/store.js'
 import { collect } from './messages.js'
 import { heldBy, newCounter, newStore, ownedTask } from './stores.js'
@@ -8,6 +9,7 @@ const inParallel = (count, call) => Promise.all(Array.from({ length: count }, (_
 const byId = async (store) => (await collect(store.entries())).sort(([a], [b]) => (a.id < b.id ? -1 : 1))
 const spent = async (store, counter) => (await store.transact({ flags: [], counter: { ...counter, limit: 0 } })).count
 const AWKWARD_IDS = ['a b  c ', '*', '[a-z]?', '"\\', 'größe 🫖', '__proto__', '007', 'x'.repeat(1024)]
+const EXPIRY = Date.now() + 3_600_000
 const details = { skill: 'place-order', inputs: [{ amount: 10 }], context: 'context-1', alias: 'mine' }
 
 /** What every store must do. `settings()` gives what goes under `store`. */
@@ -93,6 +95,32 @@ export function storeContract(settings) {
       expect(inputs.sort((a, b) => a.amount - b.amount)).toEqual(await inParallel(20, added))
     })
 
+    test('a removal leaves a record that has been used meanwhile', async () => {
+      const [store, task, record] = [await open(), ownedTask(), heldBy('ann', { createdAt: 1 })]
+      await store.claim(task, record)
+      await store.update(task, (old) => ({ ...old, usedAt: 2 }))
+      await store.remove(task, record)
+      expect(await store.get(task)).toEqual({ ...record, usedAt: 2 })
+      await store.remove(task, { ...record, usedAt: 2 })
+      expect([await store.get(task), await store.countTasks(task.agent, 'ann')]).toEqual([undefined, 0])
+    })
+
+    test('the retention keeps what was used lately, and the flags that go with it', async () => {
+      const store = await open()
+      const old = (name, fields) =>
+        heldBy('ann', { createdAt: 1, work: `${name}-work`, chainId: `${name}-chain`, ...fields })
+      const above = { work: ['parent-work'], chains: [] }
+      await store.claim(ownedTask('used'), old('used', { usedAt: Date.now(), above }))
+      await store.claim(ownedTask('idle'), old('idle'))
+      const kept = ['canceled parent-work', 'continued other used-work', 'finished used-work', 'revoked used-chain']
+      await store.raise([...kept, 'finished idle-work', 'revoked idle-chain'], 1)
+      const stop = new AbortController()
+      onTestFinished(() => stop.abort())
+      sweepOldOwners(store, { retention: 60_000, longestLifetime: () => 0 }, stop.signal, () => {})
+      await expect.poll(async () => (await collect(store.flags())).map(([flag]) => flag).sort()).toEqual(kept)
+      expect((await byId(store)).map(([{ id }]) => id)).toEqual(['used'])
+    })
+
     test('a late removal leaves a newer owner alone', async () => {
       const [store, task, old, newer] = [await open(), ownedTask(), heldBy('ann', { createdAt: 1 }), heldBy('bob')]
       await store.claim(task, old)
@@ -166,6 +194,7 @@ export function storeContract(settings) {
         raised: new Set(raised ? [raised] : []),
         count: 0,
         claimedByOther: owner === 'bob',
+        lost: false,
       })
       expect(await spent(store, counter)).toBe(Number(written))
       expect(await store.raise(['new'], 1)).toBe(!written)
@@ -202,7 +231,8 @@ export function storeContract(settings) {
     async function backUp(ids) {
       const place = await newStore(settings())
       const [store, file] = [await place.open(), place.path('owners.jsonl')]
-      for (const id of ids) await store.claim(ownedTask(id), heldBy('ann', details))
+      for (const id of ids) await store.claim(ownedTask(id), heldBy('ann', { ...details, usedAt: 7 }))
+      await store.raise(['answered a'], 1, EXPIRY)
       expect(await place.run('store', 'export', '--out', file)).toMatchObject({ code: 0 })
       return { place, store, file, target: await newStore(settings()) }
     }
@@ -214,6 +244,7 @@ export function storeContract(settings) {
       const restored = await target.open()
       expect(await byId(restored)).toEqual(await byId(store))
       expect(await restored.tasksOf('retail/orders', 'ann', 100)).toHaveLength(AWKWARD_IDS.length)
+      expect(await collect(restored.flags())).toEqual([['answered a', 1, EXPIRY]])
     })
 
     test('an import keeps an existing owner, names the conflict, and adds the rest', async () => {
@@ -229,7 +260,7 @@ export function storeContract(settings) {
 
     test('a cut, damaged or foreign file is refused before anything is written', async () => {
       const { file, target } = await backUp(['one', 'two'])
-      const [header, one, two, count] = readFileSync(file, 'utf8').split('\n')
+      const [header, one, two, , count] = readFileSync(file, 'utf8').split('\n')
       for (const [lines, cause] of [
         [[header, one, two], 'cut short'],
         [[header, one, two.slice(0, 30)], 'cut short'],

@@ -109,8 +109,9 @@ test('retention empties the shared store of old owners', async () => {
   const brief = await startReplica(world, ({ store }) => Object.assign(store, { prefix: 'brief:', retention: '1s' }))
   const { id } = await inventory(brief).send(message('check-stock'))
   // The task's end stays until no ticket of its can be live.
-  const kept = async () => (await valkey.admin.keys('brief:*')).filter((key) => !key.startsWith('brief:flag ')).sort()
-  await expect.poll(kept).toEqual(['brief:format', 'brief:id', 'brief:probe'])
+  const kept = async () =>
+    (await valkey.admin.keys('brief:*')).filter((key) => !/^brief:(flag|writer) /.test(key)).sort()
+  await expect.poll(kept).toEqual(['brief:format', 'brief:homes', 'brief:id', 'brief:probe'])
   await brief.expectRefusal('task_not_found', () => inventory(brief).getTask(id))
 })
 
@@ -128,16 +129,15 @@ test('failed authentication asks nothing of the store', async () => {
     await world.expectRefusal('unauthenticated', () => checkStock(world.caller(undefined, options)))
   await valkey.admin.echo('done')
   await expect.poll(() => commands).toContain('echo done')
-  expect(commands.filter((command) => !/hopward:(format|id|probe)/.test(command))).toEqual(['echo done'])
+  expect(commands.filter((command) => !/^info$|hopward:(format|homes|probe|writer)/.test(command))).toEqual([
+    'echo done',
+  ])
 })
 
 describe('when the store', () => {
-  const setMemory = (bytes) => valkey.admin.config('SET', 'maxmemory', bytes)
-
   test.each([
     ['is killed', () => valkey.kill(), () => valkey.start()],
     ['hangs', () => valkey.freeze(), () => valkey.start()],
-    ['is full', () => setMemory(1), () => setMemory(0)],
   ])('%s, nothing is allowed by guess, and it comes back with nothing forgotten', async (_, fail, mend) => {
     await world.withPolicy(({ limits }) => Object.assign(limits, { maxCallsPerChain: 1 }))
     const { id } = await inventory(world).send(message('check-stock'))
@@ -169,14 +169,16 @@ describe('when the store', () => {
     await world.expectRefusal('chain_budget', () => reserve(world, ticket))
   })
 
-  test('dies while the agent works, the caller gets no task that is without an owner', async () => {
+  test('dies while the agent works, the caller gets its task once that has an owner', async () => {
     const arrived = new Promise((resolve) => world.agents['retail/raw'].answerNext(resolve))
     const call = world.caller('retail/kiosk').send('retail/raw', message('run'))
     const { result } = await arrived
     await valkey.kill()
-    onTestFinished(() => valkey.start())
-    result({ task: { id: 'unowned', contextId: 'unowned', status: { state: 'TASK_STATE_WORKING' } } })
-    expect(await call).toMatchObject({ status: 503, text: expect.not.stringContaining('unowned') })
+    result({ task: { id: 'late', contextId: 'late', status: { state: 'TASK_STATE_WORKING' } } })
+    await untilStore(world, 0)
+    await valkey.start()
+    expect((await call).status).toBe(200)
+    expect(await valkey.admin.exists('hopward:holding task retail/raw late')).toBe(1)
   })
 
   test('is down, a gateway still starts, and a backup fails', async () => {

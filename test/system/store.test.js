@@ -7,7 +7,7 @@ import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { spend } from '../../dist/store/store.js'
 import { storeContract } from '../support/store-contract.js'
 import { heldBy, newCounter, newStore, ownedTask } from '../support/stores.js'
-import { useValkey } from '../support/valkey.js'
+import { REDIS, useValkey } from '../support/valkey.js'
 
 describe('Valkey', () => {
   const valkey = useValkey()
@@ -65,6 +65,11 @@ describe('Valkey', () => {
       .poll(() => logs.filter(({ level }) => level === 'warn'))
       .toMatchObject([{ setting: 'maxmemory-policy' }])
   })
+})
+
+describe('Redis', () => {
+  const redis = useValkey({ program: REDIS })
+  storeContract(() => ({ url: redis.url }))
 })
 
 describe('Valkey with mutual TLS and passwords', () => {

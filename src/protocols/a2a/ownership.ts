@@ -1,8 +1,10 @@
-import { type OwnedTask, type Send, Tasks } from '../../chain/tasks.js'
+import { noteTaskUse, type OwnedTask, type Send, Tasks } from '../../chain/tasks.js'
 import { workOf } from '../../chain/ticket.js'
 import { arrayOr, isObject, objectOr, textOr } from '../../core/json.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
 import { isSliceOver, nextTurn } from '../../core/turns.js'
+import { isUseDue, noteUse } from '../../store/last-use.js'
+import { throughOutage } from '../../store/outage.js'
 import { isId } from '../http/shape.js'
 import type { Scope } from '../protocol.js'
 import type { Subject } from './bindings/dialect.js'
@@ -34,7 +36,10 @@ export class Ownership {
   /** The id under which the agent knows the context that the caller named, in a call that may continue `task`. */
   async context(named: string, task?: OwnedTask): Promise<string> {
     const { store, target, owner } = this.scope
-    if (owner.owns(await store.get({ kind: 'context', agent: target.name, id: named }))) {
+    const owned = { kind: 'context', agent: target.name, id: named } as const
+    const record = await store.get(owned)
+    if (owner.owns(record)) {
+      if (isUseDue(store, record)) noteUse(store, owned, record)
       this.#contexts.set(named, named)
       return named
     }
@@ -46,7 +51,17 @@ export class Ownership {
    * Clears a task, message or update for the caller: stores the owner of new ids and the end of finished work, refuses
    * someone else's ids, and puts the caller's own context names back. Only the reply to a `send` may bring a new task.
    */
-  async release(subject: Subject, send?: Send): Promise<Refusal | undefined> {
+  release(subject: Subject, send?: Send): Promise<Refusal | undefined> {
+    const { store, target } = this.scope
+    this.edited = false
+    // A send uses the tasks that it refers to, and a stream its task. A list uses nothing.
+    if (send || subject.kind !== 'task') for (const task of this.#known.values()) noteTaskUse(store, target.name, task)
+    return send && store.isShared
+      ? throughOutage(store, () => this.#release(subject, send))
+      : this.#release(subject, send)
+  }
+
+  async #release(subject: Subject, send: Send | undefined): Promise<Refusal | undefined> {
     const { kind, object } = subject
     const task = taskIdOf(subject)
     const context = object.contextId || undefined
@@ -64,7 +79,6 @@ export class Ownership {
     if (context !== undefined && !isId(context)) return upstreamFailed('the reply has no usable context id')
     if (!ownContext) return upstreamFailed("the reply names someone else's context")
 
-    this.edited = false
     const messages = [object, objectOr(object.status).message].concat(arrayOr(object.history))
     const cleared = new Set<unknown>([undefined, task])
     let steps = 0
@@ -105,6 +119,7 @@ export class Ownership {
     const known = likelyNew ? undefined : await store.get(owned)
     const record = known ?? (await store.claim(owned, { owner: owner.key, createdAt: Date.now(), alias }))
     const isOwn = owner.owns(record)
+    if (isOwn && likelyNew && isUseDue(store, record)) noteUse(store, owned, record)
     if (isOwn) this.#contexts.set(id, record.alias ?? id)
     return isOwn
   }

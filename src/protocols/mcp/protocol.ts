@@ -76,6 +76,7 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
     writes: session && use === 'nobody' ? { claim: sessions.dedication(session) } : undefined,
     opensStream: isOpenEnded(call),
     needsStore: call.operation === 'initialize' || call.operation === 'tasks/list' || call.takesTask === true,
+    makesRecords: call.operation === 'initialize' || call.takesTask === true,
     objection: () => [resumption, message].find((part) => part instanceof Refusal),
     forward: async (channel) => (message instanceof Refusal ? message : binding.forward(channel, message, resumed?.id)),
     async relay(reply, exchange) {
@@ -87,6 +88,8 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
         if (!isId(given)) return upstreamFailed('the reply has no usable session id')
         if (!(await sessions.claim(given, showsOrigin))) return upstreamFailed("the reply names someone else's session")
       }
+      const isDeleted = wire.method === 'DELETE' && reply.status >= 200 && reply.status < 300
+      if (session && (isDeleted || reply.status === 404)) await sessions.forget(session)
       return relayReply({ scope, wire, binding, call, resumed }, reply, exchange)
     },
   }
