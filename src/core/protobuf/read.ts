@@ -128,7 +128,11 @@ class Reader {
       if (fields.tag >>> 3 === 1) seconds = Number(fields.int64)
       else if (fields.tag >>> 3 === 2) nanos = fields.int32
     }
-    if (seconds < FIRST_SECOND || seconds > LAST_SECOND || nanos < 0 || nanos >= 1e9) invalid('a time is out of range')
+    // The JavaScript SDK writes negative nanoseconds before 1970.
+    const carry = Math.floor(nanos / 1e9)
+    seconds += carry
+    nanos -= carry * 1e9
+    if (seconds < FIRST_SECOND || seconds > LAST_SECOND) invalid('a time is out of range')
     return `${new Date(seconds * 1000).toISOString().slice(0, 20)}${String(nanos).padStart(9, '0')}Z`
   }
 

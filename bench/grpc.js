@@ -1,0 +1,139 @@
+import { once } from 'node:events'
+import { readFileSync } from 'node:fs'
+import { createServer } from 'node:http'
+import { connect } from 'node:http2'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { entry, field, join, numberValue, structValue, textValue } from '../test/support/protobuf.js'
+import { frame } from '../test/support/raw-grpc.js'
+import { startRawGrpcAgent, taskBytes } from '../test/support/raw-grpc-agent.js'
+import { median } from './support/programs.js'
+import { AGENT, smallPolicy, startHopward, token } from './support/site.js'
+
+const MEGABYTE = 1_000_000
+const IN_FLIGHT = 64
+
+const sendOf = (part) =>
+  frame(
+    join(
+      field(1, AGENT),
+      field(2, field(1, 'id'), field(5, part), field(6, entry('skillId', textValue('check-stock')))),
+    ),
+  )
+const COUNT = entry('count', numberValue(1))
+const SMALL = sendOf(field(4, structValue(COUNT)))
+
+/** Runs `measure` on a new gateway in front of a gRPC agent. */
+async function withGateway(name, measure, policy = smallPolicy()) {
+  const agent = await startRawGrpcAgent()
+  // Nothing needs the calls, and they would fill the memory.
+  agent.calls = { push() {} }
+  const cardless = createServer((_, response) => response.writeHead(404).end()).listen(0, '127.0.0.1')
+  await once(cardless, 'listening')
+  const upstreams = { [AGENT]: { url: `http://127.0.0.1:${cardless.address().port}/`, grpcUrl: agent.url } }
+  const server = await startHopward(name, 0, { policy: { 'policy.yaml': policy }, extra: { upstreams } })
+  const headers = {
+    ':method': 'POST',
+    'content-type': 'application/grpc',
+    'a2a-version': '1.0',
+    authorization: `Bearer ${token()}`,
+  }
+  const sessions = []
+  /** Gives a function that makes one call on a connection of its own. */
+  function client() {
+    const session = connect(`http://127.0.0.1:${server.port}`, { maxSessionMemory: 4096 })
+    sessions.push(session)
+    return async (body, method = 'SendMessage') => {
+      const stream = session.request({ ...headers, ':path': `/lf.a2a.v1.A2AService/${method}` }).end(body)
+      const [trailers] = await once(stream.resume(), 'trailers')
+      if (trailers['grpc-status'] !== '0') throw new Error(`a call failed: ${trailers['grpc-message']}`)
+    }
+  }
+  const peakMiB = () => Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, 'utf8'))[1]) / 1024
+  const warm = client()
+  for (let calls = 0; calls < 200; calls++) await warm(SMALL)
+  await measure({ agent, server, client, peakMiB })
+  for (const session of sessions) session.destroy()
+  await server.stop()
+  await agent.stop()
+  cardless.close().closeAllConnections()
+}
+
+export async function grpcReplies() {
+  const artifact = field(4, field(4, field(2, Buffer.alloc(10 * MEGABYTE))))
+  console.log('\n35 gRPC replies of 10 MB at once')
+  for (const method of ['SendMessage', 'SendStreamingMessage']) {
+    await withGateway(`grpc-${method}`, async ({ agent, client, peakMiB }) => {
+      agent.answer = (call) => call.reply(field(1, taskBytes(), artifact))
+      const before = peakMiB()
+      await Promise.all(Array.from({ length: 35 }, () => client()(SMALL, method)))
+      console.log(`  ${method.padEnd(20)} peak ${peakMiB().toFixed(0)} MiB, from ${before.toFixed(0)}`)
+    })
+  }
+}
+
+export async function grpcDataFrame() {
+  const cells = Array.from({ length: 590_000 }, (_, at) => at)
+  const column = Buffer.concat(cells.map((at) => entry(String(at), numberValue(at % 97))))
+  const part = field(4, structValue(entry('a', structValue(column)), COUNT))
+  const json = `{"a":{${cells.map((at) => `"${at}":${at % 97}.0`)}},"count":1}`
+  const parse = median(
+    [1, 2, 3].map(() => {
+      const start = performance.now()
+      JSON.parse(json)
+      return performance.now() - start
+    }),
+  )
+  const policy = smallPolicy()
+  policy.agents[AGENT].skills['check-stock'].inputs = { count: 'number' }
+  const [large, artifact] = [sendOf(part), field(4, field(4, part))]
+  console.log(
+    `\nA data frame of ${(part.length / MEGABYTE).toFixed(0)} MB over gRPC. JSON.parse takes ${parse.toFixed(0)} ms`,
+  )
+
+  for (const side of ['request', 'reply']) {
+    const measure = async ({ agent, server, client, peakMiB }) => {
+      const [call, probe] = [client(), client()]
+      const message = frame(field(1, taskBytes(), artifact))
+      const usual = agent.answer
+      agent.answer = (each) => (each.method === 'SendMessage' ? usual(each) : each.begin().write(message).end())
+      const send = () => (side === 'request' ? call(large) : call(SMALL, 'SendStreamingMessage'))
+      const [before, cpu] = [peakMiB(), server.cpuMicroseconds()]
+      await send()
+      const [grown, time] = [peakMiB() - before, (server.cpuMicroseconds() - cpu) / 1000]
+      let [delay, busy] = [0, true]
+      const second = send().finally(() => {
+        busy = false
+      })
+      while (busy) {
+        const start = performance.now()
+        await probe(SMALL)
+        delay = Math.max(delay, performance.now() - start)
+        await sleep(2)
+      }
+      await second
+      const memory = ((grown * 2 ** 20) / part.length).toFixed(1)
+      console.log(
+        `  ${side.padEnd(8)} ${time.toFixed(0)} ms of CPU for the whole call (${(time / parse).toFixed(1)} ×), memory ${memory} × the body, slowest other call ${delay.toFixed(0)} ms`,
+      )
+    }
+    await withGateway(`grpc-${side}`, measure, policy)
+  }
+}
+
+export const grpcThroughput = () =>
+  withGateway('grpc-throughput', async ({ server, client }) => {
+    const clients = [client(), client(), client(), client()]
+    async function round(seconds) {
+      const [start, cpu] = [performance.now(), server.cpuMicroseconds()]
+      let calls = 0
+      const loop = async (_, at) => {
+        for (; performance.now() - start < seconds * 1000; calls++) await clients[at % clients.length](SMALL)
+      }
+      await Promise.all(Array.from({ length: IN_FLIGHT }, loop))
+      return { rate: (calls * 1000) / (performance.now() - start), cost: (server.cpuMicroseconds() - cpu) / calls }
+    }
+    await round(4)
+    const rounds = [await round(3), await round(3), await round(3)]
+    const [rate, cost] = ['rate', 'cost'].map((figure) => Math.round(median(rounds.map((each) => each[figure]))))
+    console.log(`\nA small gRPC send, ${IN_FLIGHT} at a time: ${rate} /s, ${cost} µs of CPU each`)
+  })
