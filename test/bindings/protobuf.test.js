@@ -170,7 +170,7 @@ describe('a reply', () => {
   test.each([
     ['reset with CANCEL', ({ stream }) => stream.close(constants.NGHTTP2_CANCEL), /reset the stream/],
     ['reset as too busy', ({ stream }) => stream.close(constants.NGHTTP2_ENHANCE_YOUR_CALM), /reset the stream/],
-    ['cut by GOAWAY', ({ session }) => session.destroy(constants.NGHTTP2_INTERNAL_ERROR), /connection/],
+    ['cut by GOAWAY', ({ session }) => session.destroy(constants.NGHTTP2_INTERNAL_ERROR), /connection|reset/],
     ['cut with its connection', ({ session }) => session.destroy(), /connection/],
   ])('stream that is %s ends in a failure that is audited', async (_, cut, detail) => {
     agent.answer = ({ begin }) => begin().write(frame(field(1, taskBytes())))

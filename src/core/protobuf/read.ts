@@ -25,7 +25,7 @@ const SLICE_BYTES = 128 * 1024
 const SLICE_STEPS = 16 * 1024
 const STEPS_PER_VALUE = 8
 
-// As for JSON, these count only the values that are read.
+// As for JSON, these count the values that are read. Unread fields that follow one another count as one.
 const MAX_VALUES = 30_000
 const MAX_REPLY_VALUES = 1_000_000
 const BYTES_PER_REPLY_VALUE = 16
@@ -150,11 +150,14 @@ class Reader {
   }
 
   #leave({ bytes, head, end }: Cursor, object: PartlyRead): void {
-    const runs = object[UNREAD_FIELDS]
-    const last = runs?.[runs.length - 1]
+    const earlier = object[UNREAD_FIELDS]
+    const last = Array.isArray(earlier) ? earlier[0] : earlier
     if (last?.end === head) last.end = end
-    else if (runs) runs.push(new RawMessage(bytes, head, end))
-    else object[UNREAD_FIELDS] = [new RawMessage(bytes, head, end)]
+    else {
+      this.#count()
+      const run = new RawMessage(bytes, head, end)
+      object[UNREAD_FIELDS] = earlier ? [run, earlier] : run
+    }
   }
 
   #count(): void {

@@ -99,9 +99,12 @@ export class RawMessage {
   ) {}
 }
 
+/** Pairs take much less memory than a list that can grow. */
+type Unread = RawMessage | [last: RawMessage, earlier: Unread]
+
 /** Where a message or a Struct that was read in part keeps its other fields. A spread copies them. */
 export const UNREAD_FIELDS = Symbol('unread fields')
-export type PartlyRead = JsonObject & { [UNREAD_FIELDS]?: RawMessage[] }
+export type PartlyRead = JsonObject & { [UNREAD_FIELDS]?: Unread }
 
 /** Ends the reading of a message. */
 export class ProtobufRefused extends Error {

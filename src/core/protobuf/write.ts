@@ -1,5 +1,5 @@
 import { isObject, type JsonObject, objectOr } from '../json.js'
-import { isSliceOver, nextTurn } from '../turns.js'
+import { inTurns, isSliceOver } from '../turns.js'
 import {
   type Field,
   type MessageType,
@@ -32,10 +32,9 @@ class Writer {
 
   /** Yields wherever a slice is over. */
   *message(object: PartlyRead, type: MessageType): Generator<void> {
-    const unread = object[UNREAD_FIELDS] ?? []
-    for (let at = unread.length - 1; at >= 0; at--) {
+    for (let unread = object[UNREAD_FIELDS]; unread; unread = Array.isArray(unread) ? unread[1] : undefined) {
       if (isSliceOver(++this.#steps)) yield
-      this.#raw(unread[at] as RawMessage)
+      this.#raw(Array.isArray(unread) ? unread[0] : unread)
     }
     if (type === STRUCT) return yield* this.#entries(object)
     for (const field of type.backwards) {
@@ -147,6 +146,6 @@ class Writer {
 /** Writes what `readProtobuf` has read, with all that it left unread as it came. Other calls go on meanwhile. */
 export async function encodeProtobuf(object: JsonObject, type: MessageType): Promise<Buffer[]> {
   const writer = new Writer()
-  for (const _ of writer.message(object, type)) await nextTurn()
+  await inTurns(writer.message(object, type))
   return writer.pieces
 }
