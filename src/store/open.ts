@@ -1,6 +1,11 @@
 import type { Config } from '../config/schema.js'
 import type { Log } from '../core/log.js'
-import type { OpenOptions, Store } from './store.js'
+import { damageIn } from './lmdb-file.js'
+import { embeddedPath, type OpenOptions, type Store } from './store.js'
+
+const REMEDY =
+  'Move it away, and then restore an export with `hopward store import`. Without one the store starts empty: ' +
+  'earlier tasks, contexts and sessions look missing, and revocations are forgotten.'
 
 /** Loads only the client that is needed. */
 export async function openStore(
@@ -9,5 +14,8 @@ export async function openStore(
   options: OpenOptions = {},
 ): Promise<Store> {
   if (store.url) return (await import('./redis.js')).RedisStore.open(store.url, store, log, options)
+  const path = embeddedPath(dataDir)
+  const damage = damageIn(path)
+  if (damage) throw new Error(`${path} is damaged: ${damage}. ${REMEDY}`)
   return new (await import('./embedded.js')).EmbeddedStore(dataDir, log, options)
 }
