@@ -1,7 +1,8 @@
 import { TLSSocket } from 'node:tls'
-import { buildConnector, Pool } from 'undici'
+import { buildConnector } from 'undici'
 import { entry } from '../../core/collections.js'
 import { GrpcChannel } from './grpc-channel.js'
+import { Pool } from './pool.js'
 import type { TlsIdentity } from './tls-identity.js'
 
 const CONNECT_TIMEOUT_MS = 5000
@@ -14,12 +15,7 @@ export class Connections {
   constructor(private readonly tls?: TlsIdentity) {}
 
   pool(origin: string): Pool {
-    // No cap on connections, because each open stream holds one. `httpCall` keeps the time.
-    return entry(
-      this.#pools,
-      origin,
-      () => new Pool(origin, { connect: this.#connector(), headersTimeout: 0, bodyTimeout: 0 }),
-    )
+    return entry(this.#pools, origin, () => new Pool(origin, this.#connector()))
   }
 
   /** Each upstream has its own `url` object, and so its own channel. */
@@ -36,7 +32,10 @@ export class Connections {
 
   /** `close` lets calls finish; `destroy` does not. */
   async end(how: 'close' | 'destroy'): Promise<void> {
-    await Promise.allSettled([...this.#pools.values(), ...this.#channels.values()].map((each) => each[how]()))
+    await Promise.allSettled([
+      ...[...this.#pools.values()].map((pool) => pool.end(how)),
+      ...[...this.#channels.values()].map((channel) => channel[how]()),
+    ])
   }
 
   #connector(): buildConnector.connector {
