@@ -1,14 +1,16 @@
 // Who is calling: when the request arrives, and again if the gateway is reloaded while it is under way.
 import { openTicket } from '../chain/ticket.js'
+import { tenantOf } from '../core/names.js'
 import { Refusal } from '../core/refusal.js'
 import { ANONYMOUS, identify } from '../policy/identify.js'
 import { checkHead } from '../protocols/http/hygiene.js'
+import { admitCall } from './connection-table.js'
 import { foreignOrigin } from './cors.js'
-import type { Identified, Routed } from './request.js'
+import { type Identified, Refused, type Routed } from './request.js'
 import type { Services } from './services.js'
 import type { Snapshot } from './snapshot.js'
 
-/** Maps the request's credentials to one agent, and opens its ticket. */
+/** Maps the request's credentials to one agent, opens its ticket, and counts the call against its tenant's share. */
 export async function authenticate({ keys, store, onForeignStore }: Services, request: Routed) {
   const { wire, snapshot, protocol } = request
   const unreadable = checkHead(wire) ?? foreignOrigin(request)
@@ -25,7 +27,9 @@ export async function authenticate({ keys, store, onForeignStore }: Services, re
   const ticket = sealed === undefined ? undefined : openTicket(keys.current, caller.agent.name, sealed)
   if (ticket && store.id && ticket.store !== store.id) onForeignStore()
   const parentTask = wire.header('hopward-parent-task') || undefined
-  return { ...request, credentials, caller, ticket, parentTask } satisfies Identified
+  const identified: Identified = { ...request, credentials, caller, ticket, parentTask }
+  const crowded = caller === ANONYMOUS ? undefined : admitCall(wire, tenantOf(caller.agent.name))
+  return crowded ? new Refused(identified, crowded) : identified
 }
 
 export const lapsedCredential = ({ caller }: Identified, now: number) =>

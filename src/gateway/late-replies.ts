@@ -1,6 +1,7 @@
 import type { Limits } from '../config/schema.js'
 import { entry } from '../core/collections.js'
 import type { Log } from '../core/log.js'
+import { tenantOf } from '../core/names.js'
 import { errorMessage } from '../core/text.js'
 import type { Recover } from '../protocols/protocol.js'
 
@@ -23,6 +24,13 @@ export class LateReplies {
     signal.addEventListener('abort', () => {
       for (const patience of this.all) patience.abort('the gateway stopped')
     })
+  }
+
+  /** How many of them this tenant's agents sent. An account's name starts with its caller's. */
+  sentBy(tenant: string): number {
+    let count = 0
+    if (this.all.size > 0) for (const [name, { open }] of this.#accounts) if (tenantOf(name) === tenant) count += open
+    return count
   }
 
   await(

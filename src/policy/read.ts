@@ -1,7 +1,7 @@
-import { readdir, readFile, realpath, stat } from 'node:fs/promises'
+import { readdir, realpath, stat } from 'node:fs/promises'
 import { join } from 'node:path'
 import { compareText } from '../core/collections.js'
-import { readFiles } from '../core/files/reloading.js'
+import { readFiles, readInTurn } from '../core/files/reloading.js'
 import type { SourceFile } from '../core/files/yaml-file.js'
 import { errorMessage } from '../core/text.js'
 import { isSkippedFolder, MAX_SUSPECT_BYTES, type Standing, standingOf, withStanding } from './file-names.js'
@@ -78,7 +78,7 @@ async function inspect(folder: string, base: string, isNested: boolean, standing
     }
     if (!found.isFile()) throw new Error('it is not a regular file')
     if (!isMeant && (standing === 'other' || found.size > MAX_SUSPECT_BYTES)) return undefined
-    const [file] = withStanding({ name, bytes: await readFile(name) }, standing, isNested)
+    const [file] = withStanding({ name, bytes: await readInTurn(name) }, standing, isNested)
     return file && { name, real, isRead, file }
   } catch (error) {
     return isMeant ? { name, real: name, isRead, file: unopened(name, error) } : undefined

@@ -5,6 +5,7 @@ import type { SourceFile } from './yaml-file.js'
 
 /** Polled by content, because file events miss a symlink swap. */
 const POLL_MS = 400
+const READS_AT_ONCE = 16
 
 export interface Reloadable<T> {
   /** Names the thing in logs and metrics. */
@@ -23,6 +24,22 @@ export interface ReloadWatcher {
 
 export interface Current<T> {
   readonly current: T
+}
+
+let reading = 0
+const waiting: (() => void)[] = []
+
+/** For a folder, which may hold more files than the process has descriptors in reserve. */
+export async function readInTurn(name: string): Promise<Buffer> {
+  if (reading < READS_AT_ONCE) reading++
+  else await new Promise<void>((resolve) => waiting.push(resolve))
+  try {
+    return await readFile(name)
+  } finally {
+    const next = waiting.shift()
+    if (next) next()
+    else reading--
+  }
 }
 
 export const readFiles = (paths: readonly string[]): Promise<SourceFile[]> =>

@@ -8,6 +8,7 @@ import type { RecentDecisions } from '../../console/recent-decisions.js'
 import { liveKeyPair } from '../../identity/spiffe/key-pair.js'
 import type { Assembly } from './assemble.js'
 import { driftOf } from './card-drift.js'
+import type { ConnectionCaps } from './connection-caps.js'
 import { certificatesInUse } from './state-metrics.js'
 
 /** The error quotes gateway.yaml, which may hold secrets. */
@@ -19,6 +20,7 @@ export async function createConsole(
   { token: tokens, tls }: NonNullable<Config['console']>,
   assembly: Assembly,
   decisions: RecentDecisions,
+  caps: ConnectionCaps,
 ): Promise<Server> {
   const startedAt = Date.now()
   const app = createConsoleApp({
@@ -32,12 +34,26 @@ export async function createConsole(
     status: () => statusOf(assembly, decisions, startedAt),
   })
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false })
-  if (!tls) return createServer(listener)
+  if (!tls) return capped(createServer(listener), caps)
   const pair = await liveKeyPair('console certificate', tls, assembly.reloads, () =>
     server.setSecureContext(pair.current),
   )
   const server = createHttpsServer(pair.current, listener)
-  return server
+  return capped(server, caps)
+}
+
+/** A connection that has shown a token outlasts strangers' ones. */
+function capped(server: Server, caps: ConnectionCaps): Server {
+  const connections = caps.side('console', server)
+  return server.on('request', ({ socket, url }, response) => {
+    const connection = connections.begin(socket)
+    if (!connection) return
+    response.once('close', () => {
+      if (url?.startsWith('/api/') && response.headersSent && response.statusCode === 200)
+        connections.assign(connection, 'console')
+      connections.end(connection)
+    })
+  })
 }
 
 function statusOf({ services, trust, reloads }: Assembly, decisions: RecentDecisions, startedAt: number): Status {

@@ -1,6 +1,6 @@
 import { constants } from 'node:crypto'
 import { once } from 'node:events'
-import { createServer as createHttpServer, type Server, type ServerOptions } from 'node:http'
+import { createServer as createHttpServer, type RequestListener, type Server, type ServerOptions } from 'node:http'
 import type { ServerHttp2Session } from 'node:http2'
 import { createServer as createHttpsServer } from 'node:https'
 import type { AddressInfo } from 'node:net'
@@ -8,18 +8,18 @@ import type { SecureContextOptions } from 'node:tls'
 import { getRequestListener, type HttpBindings } from '@hono/node-server'
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response'
 import { Hono } from 'hono'
-import { type Limits, listensWithTls, takesCertificates } from '../../config/schema.js'
+import { type Config, type Limits, listensWithTls, takesCertificates } from '../../config/schema.js'
 import type { Trust } from '../../identity/spiffe/trust.js'
 import { Wire } from '../../protocols/http/wire.js'
 import { METADATA_PATH, resourceAddress, resourceMetadata } from '../../protocols/mcp/resource-metadata.js'
+import { MAX_HEADER_BYTES } from '../connection-table.js'
 import { corsHeaders, preflightHeaders } from '../cors.js'
 import { adviceAt } from '../discovery.js'
 import { handle } from '../pipeline.js'
 import type { Assembly } from './assemble.js'
+import type { ConnectionCaps } from './connection-caps.js'
 import { acceptHttp2 } from './http2.js'
 import { answerUnreadable } from './unreadable.js'
-
-const MAX_HEADER_BYTES = 64 * 1024
 
 export interface Listener {
   readonly server: Server
@@ -27,7 +27,7 @@ export interface Listener {
 }
 
 /** The listener that callers reach. */
-export function createListener({ services, snapshots, trust }: Assembly): Listener {
+export function createListener({ services, snapshots, trust }: Assembly, caps: ConnectionCaps): Listener {
   const { config: started } = snapshots.current
   const limits = () => snapshots.current.config.limits
   const app = new Hono<{ Bindings: HttpBindings }>()
@@ -50,7 +50,13 @@ export function createListener({ services, snapshots, trust }: Assembly): Listen
   })
   // Hono normalises paths and joins headers, so the pipeline reads Node's own request.
   app.all('*', async ({ env }) => {
-    await handle(services, new Wire(env.incoming, env.outgoing, limits()))
+    const wire = new Wire(env.incoming, env.outgoing, limits())
+    const connection = connections.begin(wire.socket)
+    try {
+      await handle(services, wire)
+    } finally {
+      if (connection) connections.end(connection)
+    }
     return RESPONSE_ALREADY_SENT
   })
   const edge = getRequestListener(
@@ -64,15 +70,17 @@ export function createListener({ services, snapshots, trust }: Assembly): Listen
     ...timeouts(started.limits),
     connectionsCheckingInterval: Math.min(1000, started.limits.headersTimeout),
   }
-  const withHttp2 = (server: Server): Listener => {
-    snapshots.onSwap(({ config }) => Object.assign(server, timeouts(config.limits)))
-    return {
-      server: server.on('clientError', answerUnreadable),
-      sessions: acceptHttp2(server, edge, MAX_HEADER_BYTES, limits),
-    }
-  }
-  if (!listensWithTls(started)) return withHttp2(createHttpServer(options, edge))
+  const server = listensWithTls(started)
+    ? createTlsServer(options, edge, started, trust)
+    : createHttpServer(options, edge)
+  snapshots.onSwap(({ config }) => Object.assign(server, timeouts(config.limits)))
+  server.on('clientError', answerUnreadable)
+  const sessions = acceptHttp2(server, edge, MAX_HEADER_BYTES, limits)
+  const connections = caps.main(server)
+  return { server, sessions }
+}
 
+function createTlsServer(options: ServerOptions, edge: RequestListener, started: Config, trust: Trust): Server {
   const server = createHttpsServer(
     {
       ...options,
@@ -88,7 +96,7 @@ export function createListener({ services, snapshots, trust }: Assembly): Listen
   )
   server.on('secureConnection', (socket) => socket.disableRenegotiation())
   trust.onChange(() => server.setSecureContext(secureContext(trust)))
-  return withHttp2(server)
+  return server
 }
 
 const timeouts = ({ headersTimeout, bodyTimeout, idleTimeout }: Limits) => ({

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { parseConfig } from '../../config/load.js'
 import type { Config } from '../../config/schema.js'
+import { connectionLimit } from '../../core/file-limit.js'
 import type { SourceFile } from '../../core/files/yaml-file.js'
 import { type Log, logToStderr } from '../../core/log.js'
 import { openStore } from '../../store/open.js'
@@ -10,6 +11,7 @@ import type { Store } from '../../store/store.js'
 import { createAdmin } from './admin.js'
 import { assemble } from './assemble.js'
 import { bundleFault } from './bundle-readiness.js'
+import { ConnectionCaps } from './connection-caps.js'
 import { createConsole } from './console.js'
 import { createListener, drain, listen } from './listener.js'
 
@@ -52,7 +54,8 @@ async function start(
   const assembly = await assemble({ file, config, store, log }, lifetime.signal)
   const { services, snapshots, trust } = assembly
   let closing: Promise<void> | undefined
-  const listener = createListener(assembly)
+  const caps = new ConnectionCaps(assembly)
+  const listener = createListener(assembly, caps)
   // An outage hits every replica alike, and 503 says more than a refused connection. But a replica that has never
   // reached its store may have a wrong password, and must not replace one that works.
   let storeWorked = !store.error
@@ -69,9 +72,15 @@ async function start(
     return storeWorked && !closing && listener.server.listening && hasSvid && bundlesWork()
   }
   const admin = createAdmin(services.metrics, isReady)
+  caps.side('admin', admin)
   const consoleServer =
-    config.console && services.recent && (await createConsole(config.console, assembly, services.recent))
+    config.console && services.recent && (await createConsole(config.console, assembly, services.recent, caps))
+  // Log rotators send these. Left alone, SIGHUP ends the process and SIGUSR1 opens Node's debugger.
+  const reopenSignals = process.stderr.isTTY ? ['SIGUSR1'] : ['SIGUSR1', 'SIGHUP']
+  const followRotation = () => services.audit.followRotation()
+  for (const signal of reopenSignals) process.on(signal, followRotation)
   lifetime.signal.addEventListener('abort', () => {
+    for (const signal of reopenSignals) process.off(signal, followRotation)
     for (const server of [listener.server, admin, consoleServer]) server?.close().closeAllConnections()
   })
   const port = await listen(listener.server, config.listen)
@@ -82,6 +91,7 @@ async function start(
     adminPort,
     consolePort,
     publicUrl: config.publicUrl,
+    maxConnections: connectionLimit(config.limits.maxConnections),
     policy: snapshots.current.policy.hash,
   })
 

@@ -1,0 +1,233 @@
+import type { Server, Socket } from 'node:net'
+import { entry } from '../core/collections.js'
+import { Refusal } from '../core/refusal.js'
+import type { Wire } from '../protocols/http/wire.js'
+import type { LateReplies } from './late-replies.js'
+
+/** This part of the connections is not taken from strangers, since every new caller starts as one. */
+const NEWCOMERS = 1 / 8
+/** Calls never fill the table, so there is always a connection to shed. */
+const CALLS = 15 / 16
+/** A tenant may hold this many times the calls that are still free. */
+const SHARE = 15
+/** A call counts once more for each of these in its head, which it keeps until it ends. */
+const HEAD_UNIT = 8 * 1024
+export const MAX_HEADER_BYTES = 64 * 1024
+/** What a request costs besides its head. */
+const REQUEST_BYTES = 16 * 1024
+/** The memory for unfinished heads, and requests whose callers are not yet known. */
+const MAX_UNPROVEN_BYTES = 16 * 1024 * 1024
+const SWEEP_MS = 100
+
+export const SHED_CAUSES = ['stranger', 'idle', 'unfinished', 'full'] as const
+export type ShedCause = (typeof SHED_CAUSES)[number]
+
+export interface Connection {
+  readonly table: ConnectionTable
+  /** The TCP socket, under any TLS. */
+  readonly socket: Socket
+  readonly key: string
+  readonly peer: string
+  /** That of its latest known caller. */
+  tenant: string | undefined
+  /** In the pipeline, whoever sent them. */
+  requests: number
+  /** Of known callers, until their responses are over. A connection that has one is never shed. */
+  calls: number
+  usedAt: number
+  /** `bytesRead` when its latest request was over. */
+  settledBytes: number
+}
+
+export interface TableOptions {
+  capacity(): number
+  /** These have lost their callers, but may still hold a connection to an upstream. */
+  readonly lateReplies?: LateReplies
+  onShed(cause: ShedCause, connection: Connection): void
+}
+
+type Groups = Map<string, Set<Connection>>
+
+const bySocket = new WeakMap<Socket, Connection>()
+const keyOf = (socket: Socket) => `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress}`
+
+/** Counts a known caller's call against its tenant's share of the listener that it came to. */
+export const admitCall = (wire: Wire, tenant: string) => {
+  const connection = bySocket.get(wire.socket)
+  return connection?.table.admit(connection, wire, tenant)
+}
+
+/** One listener's connections and calls. When it is full, a new connection takes the place of the least deserving. */
+export class ConnectionTable {
+  readonly #all = new Map<string, Connection>()
+  /** By address, oldest first. */
+  readonly #strangers: Groups = new Map()
+  readonly #tenants: Groups = new Map()
+  readonly #held = new Map<string, number>()
+  #strangerCount = 0
+  #calls = 0
+  #requests = 0
+  #clock = 0
+
+  constructor(
+    server: Server,
+    private readonly options: TableOptions,
+  ) {
+    server.prependListener('connection', (socket: Socket) => this.#accept(socket))
+    const sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref()
+    server.once('close', () => clearInterval(sweeper))
+  }
+
+  get counts() {
+    const strangers = this.#strangerCount
+    return { strangers, known: this.#all.size - strangers, calls: this.#calls, capacity: this.options.capacity() }
+  }
+
+  /** Notes a request on this socket, which may be a TLS socket or an HTTP/2 session's stand-in for one. */
+  begin(socket: Socket): Connection | undefined {
+    let connection = bySocket.get(socket)
+    if (!connection) {
+      connection = this.#all.get(keyOf(socket))
+      if (!connection) return undefined
+      bySocket.set(socket, connection)
+    }
+    connection.requests++
+    connection.usedAt = ++this.#clock
+    this.#requests++
+    return connection
+  }
+
+  end(connection: Connection): void {
+    connection.requests--
+    connection.settledBytes = connection.socket.bytesRead
+    this.#requests--
+  }
+
+  /** From here on the connection is this tenant's, and no stranger's. */
+  assign(connection: Connection, tenant: string): void {
+    if (connection.tenant === tenant || this.#all.get(connection.key) !== connection) return
+    this.#leaveGroup(connection)
+    connection.tenant = tenant
+    entry(this.#tenants, tenant, () => new Set()).add(connection)
+  }
+
+  admit(connection: Connection, wire: Wire, tenant: string): Refusal | undefined {
+    this.assign(connection, tenant)
+    const room = Math.floor(this.options.capacity() * CALLS)
+    const { lateReplies } = this.options
+    const free = room - this.#calls - (lateReplies?.all.size ?? 0)
+    const attended = this.#held.get(tenant) ?? 0
+    const held = attended + (lateReplies?.sentBy(tenant) ?? 0)
+    if (held >= free * SHARE) {
+      const detail = `${tenant} has ${held} calls under way, and maxConnections leaves ${Math.max(free, 0)} for others`
+      return new Refusal(held > 0 ? 'rate_limited' : 'unavailable', { retryAfter: 1, detail })
+    }
+    let headBytes = wire.path.length + wire.query.length
+    for (const text of wire.request.rawHeaders) headBytes += text.length
+    const weight = 1 + Math.floor(headBytes / HEAD_UNIT)
+    this.#held.set(tenant, attended + weight)
+    this.#calls += weight
+    connection.calls++
+    wire.onGone(() => {
+      this.#held.set(tenant, (this.#held.get(tenant) ?? 0) - weight)
+      this.#calls -= weight
+      connection.calls--
+    })
+    return undefined
+  }
+
+  #accept(socket: Socket): void {
+    const connection: Connection = {
+      table: this,
+      socket,
+      key: keyOf(socket),
+      peer: socket.remoteAddress ?? '',
+      tenant: undefined,
+      requests: 0,
+      calls: 0,
+      usedAt: 0,
+      settledBytes: 0,
+    }
+    // Its peer has already reset it, or an earlier one from the same port.
+    const earlier = this.#all.get(connection.key)
+    if (earlier) this.#drop(earlier)
+    const hasRoom = this.#makeRoom()
+    this.#all.set(connection.key, connection)
+    entry(this.#strangers, connection.peer, () => new Set()).add(connection)
+    this.#strangerCount++
+    socket.once('close', () => this.#forget(connection))
+    // Once the server's own listeners have had the socket.
+    if (!hasRoom) process.nextTick(() => this.#shed(connection, 'full'))
+  }
+
+  #makeRoom(): boolean {
+    const capacity = this.options.capacity()
+    while (this.#all.size >= capacity) {
+      const idle = this.#strangerCount > capacity * NEWCOMERS ? undefined : this.#idleOfLargestTenant()
+      const victim = idle ?? this.#oldestOfLargestAddress()
+      if (!victim) return false
+      this.#shed(victim, idle ? 'idle' : 'stranger')
+    }
+    return true
+  }
+
+  #oldestOfLargestAddress(): Connection | undefined {
+    let largest: Set<Connection> | undefined
+    for (const group of this.#strangers.values()) if (group.size > (largest?.size ?? 0)) largest = group
+    return largest?.values().next().value
+  }
+
+  #idleOfLargestTenant(): Connection | undefined {
+    for (const group of [...this.#tenants.values()].sort((a, b) => b.size - a.size)) {
+      let oldest: Connection | undefined
+      for (const one of group) if (one.calls === 0 && (!oldest || one.usedAt < oldest.usedAt)) oldest = one
+      if (oldest) return oldest
+    }
+    return undefined
+  }
+
+  /** Node's parsers say nothing until a head is whole, so the bytes are counted from outside. */
+  #sweep(): void {
+    const most = this.#all.size * MAX_HEADER_BYTES + this.#requests * (MAX_HEADER_BYTES + REQUEST_BYTES)
+    if (most <= MAX_UNPROVEN_BYTES) return
+    let total = 0
+    for (const connection of this.#all.values()) total += unprovenBytes(connection)
+    if (total <= MAX_UNPROVEN_BYTES) return
+    const weighed = [...this.#all.values()].map((connection) => ({ connection, bytes: unprovenBytes(connection) }))
+    for (const { connection, bytes } of weighed.sort((a, b) => b.bytes - a.bytes)) {
+      if (total <= MAX_UNPROVEN_BYTES) return
+      total -= bytes
+      this.#shed(connection, 'unfinished')
+    }
+  }
+
+  #shed(connection: Connection, cause: ShedCause): void {
+    this.#drop(connection)
+    this.options.onShed(cause, connection)
+  }
+
+  #drop(connection: Connection): void {
+    this.#forget(connection)
+    connection.socket.destroy()
+  }
+
+  #forget(connection: Connection): void {
+    if (this.#all.get(connection.key) !== connection) return
+    this.#all.delete(connection.key)
+    this.#leaveGroup(connection)
+  }
+
+  #leaveGroup(connection: Connection): void {
+    const { tenant, peer } = connection
+    const groups = tenant === undefined ? this.#strangers : this.#tenants
+    const group = groups.get(tenant ?? peer)
+    group?.delete(connection)
+    if (group?.size === 0) groups.delete(tenant ?? peer)
+    if (tenant === undefined) this.#strangerCount--
+  }
+}
+
+function unprovenBytes({ socket, requests, calls, settledBytes }: Connection): number {
+  if (calls > 0) return 0
+  return requests * REQUEST_BYTES + Math.min(socket.bytesRead - settledBytes, (requests + 1) * MAX_HEADER_BYTES)
+}

@@ -1,0 +1,86 @@
+import type { Server } from 'node:net'
+import { Counter } from 'prom-client'
+import { connectionLimit, fileLimit } from '../../core/file-limit.js'
+import { ConnectionTable, SHED_CAUSES, type ShedCause, type TableOptions } from '../connection-table.js'
+import type { Assembly } from './assemble.js'
+
+/** For each of the admin and console listeners. */
+const SIDE_CONNECTIONS = 32
+const LOG_EVERY_MS = 10_000
+
+type ListenerName = 'main' | 'admin' | 'console'
+
+/** Gives each listener its cap, and reports what they shed. */
+export class ConnectionCaps {
+  readonly #tables = new Map<ListenerName, ConnectionTable>()
+  readonly #shed: Counter
+
+  constructor(private readonly assembly: Assembly) {
+    const { metrics } = assembly.services
+    this.#shed = new Counter({
+      name: 'hopward_connections_shed_total',
+      help: 'Connections that were closed to make room.',
+      labelNames: ['listener', 'cause'],
+      registers: [metrics.registry],
+    })
+    metrics.gauge('hopward_connections', 'Open connections.', ['listener', 'caller'], () =>
+      [...this.#tables].flatMap(([listener, { counts }]) => [
+        [{ listener, caller: 'stranger' }, counts.strangers] as const,
+        [{ listener, caller: 'known' }, counts.known] as const,
+      ]),
+    )
+    metrics.gauge('hopward_connections_limit', 'The most connections that a listener keeps.', ['listener'], () =>
+      [...this.#tables].map(([listener, { counts }]) => [{ listener }, counts.capacity]),
+    )
+    metrics.gauge('hopward_open_calls', "Known callers' calls and streams under way.", [], () => [
+      [{}, this.#tables.get('main')?.counts.calls ?? 0],
+    ])
+  }
+
+  main(server: Server): ConnectionTable {
+    const { snapshots, services } = this.assembly
+    let capacity = 0
+    const takeUp = () => {
+      const { maxConnections: wanted } = snapshots.current.config.limits
+      capacity = connectionLimit(wanted)
+      if (wanted !== undefined && capacity < wanted) {
+        const fields = { wanted, maxConnections: capacity, fileLimit: fileLimit() }
+        services.log('warn', 'the limit on open files is too low for limits.maxConnections', fields)
+      }
+    }
+    takeUp()
+    snapshots.onSwap((now, before) => {
+      if (now.config.limits.maxConnections !== before.config.limits.maxConnections) takeUp()
+    })
+    return this.#cap('main', server, { capacity: () => capacity, lateReplies: services.lateReplies })
+  }
+
+  side(listener: 'admin' | 'console', server: Server): ConnectionTable {
+    return this.#cap(listener, server, { capacity: () => SIDE_CONNECTIONS })
+  }
+
+  #cap(listener: ListenerName, server: Server, options: Omit<TableOptions, 'onShed'>): ConnectionTable {
+    for (const cause of SHED_CAUSES) this.#shed.inc({ listener, cause }, 0)
+    let unlogged: { shed: Partial<Record<ShedCause, number>>; lastPeer: string; lastTenant?: string } | undefined
+    let isQuiet = true
+    const report = () => {
+      isQuiet = !unlogged
+      if (!unlogged) return
+      const fields = { listener, limit: options.capacity(), ...unlogged }
+      this.assembly.services.log('warn', 'connections were closed to make room', fields)
+      unlogged = undefined
+      setTimeout(report, LOG_EVERY_MS).unref()
+    }
+    const table = new ConnectionTable(server, {
+      ...options,
+      onShed: (cause, { peer, tenant }) => {
+        this.#shed.inc({ listener, cause })
+        const shed = { ...unlogged?.shed, [cause]: (unlogged?.shed[cause] ?? 0) + 1 }
+        unlogged = { ...unlogged, shed, lastPeer: peer, ...(tenant && { lastTenant: tenant }) }
+        if (isQuiet) report()
+      },
+    })
+    this.#tables.set(listener, table)
+    return table
+  }
+}
