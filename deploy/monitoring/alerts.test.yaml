@@ -119,6 +119,21 @@ tests:
               description: Every call is refused. Check the disk or the log collector.
       - { alertname: HopwardAuditFailing, eval_time: 4m }
 
+  - name: Shedding alerts when it goes on
+    interval: 1m
+    input_series:
+      - { series: 'hopward_connections_shed_total{instance="gw-1",listener="main",cause="stranger"}', values: 0+50x20 }
+      - { series: 'hopward_connections_shed_total{instance="gw-2",listener="main",cause="stranger"}', values: 0 50x20 }
+    alert_rule_test:
+      - { alertname: HopwardSheddingConnections, eval_time: 5m }
+      - alertname: HopwardSheddingConnections
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: gw-1, listener: main }
+            exp_annotations:
+              summary: gw-1 keeps closing connections to its main listener.
+              description: It is flooded, or its limit is too low. Its log gives the cause and an address.
+
   - name: Drift alerts once for all replicas
     interval: 1m
     input_series:

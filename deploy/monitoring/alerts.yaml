@@ -55,6 +55,14 @@ groups:
           summary: "{{ $labels.instance }} cannot write its audit log."
           description: Every call is refused. Check the disk or the log collector.
 
+      - alert: HopwardSheddingConnections
+        expr: sum by (job, instance, listener) (rate(hopward_connections_shed_total[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps closing connections to its {{ $labels.listener }} listener."
+          description: It is flooded, or its limit is too low. Its log gives the cause and an address.
+
       - alert: HopwardCardDrift
         expr: max by (job, target) (hopward_card_drift) > 0
         for: 15m
