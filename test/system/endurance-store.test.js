@@ -1,8 +1,10 @@
 import { expect, test } from 'vitest'
+import { message } from '../support/messages.js'
 import { shareKeys } from '../support/replicas.js'
 import { useValkey } from '../support/valkey.js'
 import { useWorld } from '../support/world.js'
 import { onlyRawAgent, outcomesOf, underLoad } from './endurance/mixed-load.js'
+import { AGENT } from './endurance/protocols.js'
 
 const valkey = useValkey()
 const world = useWorld({
@@ -19,9 +21,15 @@ test.each([
   ['freezes', () => valkey.freeze(), () => valkey.start()],
   ['runs out of memory', () => setMemory(1), () => setMemory(0)],
 ])('the shared store %s under load', async (_, fail, mend) => {
-  const load = await underLoad(world, async ({ refused }) => {
+  const load = await underLoad(world, async ({ note }) => {
     await fail()
-    await refused('unavailable').finally(mend)
+    // A lane whose agent has answered is waiting for the store, so these sends are new ones.
+    const send = async () => note('retail/kiosk', await world.caller('retail/kiosk').send(AGENT, message('run')))
+    try {
+      for (const _ of [1, 2, 3]) expect(await send()).toBe('unavailable')
+    } finally {
+      await mend()
+    }
   })
   expect(outcomesOf(load)).toEqual(['unavailable'])
 })

@@ -1,12 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { describe, expect, test, vi } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
+import { loadConfig } from '../../dist/config/load.js'
+import { openStore } from '../../dist/store/open.js'
 import { walk } from '../support/chains.js'
 import { hopward } from '../support/cli.js'
 import { message } from '../support/messages.js'
 import { shareKeys, startReplica } from '../support/replicas.js'
 import { useCluster, useSentinel } from '../support/replicated-stores.js'
-import { newStore } from '../support/stores.js'
+import { heldBy, newStore, ownedTask } from '../support/stores.js'
 import { REDIS, VALKEY } from '../support/valkey.js'
 import { useWorld } from '../support/world.js'
 
@@ -57,6 +59,16 @@ describe.each([
       ])
         expect((await (await newStore(settings)).open()).error).toMatch(cause)
     })
+
+  test('a write does not count until the replica has it', async () => {
+    const store = await openStore(await loadConfig(world.path('gateway.yaml')), () => {})
+    onTestFinished(() => store.close())
+    const claim = () => store.claim(ownedTask('confirmed'), heldBy('ann'))
+    await expect.poll(() => store.error).toBeUndefined()
+    group.replica.freeze()
+    await expect(claim().finally(group.replica.start)).rejects.toThrow(/no replica has confirmed/)
+    await vi.waitFor(claim, { timeout: 10_000 })
+  })
 
   test('a failover under load loses no owner, overspends no budget, and fails no send that an agent has answered', async () => {
     const { ticket } = await startOrder(world)
