@@ -71,6 +71,25 @@ export async function grpcReplies() {
   }
 }
 
+export const grpcOpenStreams = () =>
+  withGateway('grpc-open', async ({ agent, client, peakMiB }) => {
+    const large = sendOf(field(2, Buffer.alloc(10 * MEGABYTE)))
+    const artifact = field(4, field(4, field(2, Buffer.alloc(10 * MEGABYTE))))
+    const open = []
+    agent.answer = (call) => {
+      call.bytes = undefined
+      open.push(call.begin().write(frame(field(1, taskBytes(), artifact))))
+      if (open.length === 60) for (const each of open) each.end()
+    }
+    const calls = []
+    while (calls.length < 60) {
+      calls.push(client()(large, 'SendStreamingMessage'))
+      await sleep(200)
+    }
+    await Promise.all(calls)
+    console.log(`\n60 gRPC streams that stay open after 10 MB each way: peak ${peakMiB().toFixed(0)} MiB`)
+  })
+
 export async function grpcDataFrame() {
   const cells = Array.from({ length: 590_000 }, (_, at) => at)
   const column = Buffer.concat(cells.map((at) => entry(String(at), numberValue(at % 97))))

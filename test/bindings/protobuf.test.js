@@ -12,7 +12,7 @@ import { frame, rawGrpc } from '../support/raw-grpc.js'
 import { startRawGrpcAgent, taskBytes } from '../support/raw-grpc-agent.js'
 import { useWorld } from '../support/world.js'
 
-const [INVENTORY, ORDERS] = ['retail/inventory', 'retail/orders']
+const [INVENTORY, ORDERS, RAW] = ['retail/inventory', 'retail/orders', 'retail/raw']
 const MEBIBYTE = 1024 * 1024
 const MAX_STREAMS = 40
 const agent = await startRawGrpcAgent({ settings: { maxConcurrentStreams: MAX_STREAMS } })
@@ -24,6 +24,7 @@ const world = useWorld({
   binding: grpc,
   config(config) {
     config.upstreams[INVENTORY].grpcUrl = agent.url
+    config.upstreams[RAW] = { ...config.upstreams[INVENTORY], timeout: '300ms' }
     config.limits = { maxBodyBytes: MEBIBYTE, maxReplyBytes: MEBIBYTE, maxBufferedBytes: 3 * MEBIBYTE }
   },
 })
@@ -181,14 +182,22 @@ describe('a reply', () => {
     await expectFailure({ grpcCode: Number(code), reason, decision }, detail)
   })
 
+  test('stream whose large message stalls ends in time, and gives its room back', async () => {
+    agent.answer = ({ begin }) => begin().write(frame(Buffer.alloc(50_000), { length: 100_000 }))
+    const reply = await call('SendStreamingMessage', join(field(1, RAW), field(2, skill('run'))))
+    expect(reply).toMatchObject({ reason: 'upstream_failed', message: 'The agent did not answer in time.' })
+  })
+
   test.each(['SendMessage', 'SendStreamingMessage'])('to %s waits for room, and is never refused', async (method) => {
     const bulk = field(99, Buffer.alloc(900_000))
     // All the agent's work is done before any reply is sent.
     const waiting = []
+    onTestFinished(() => expect(waiting.filter(({ bytes }) => bytes.includes(bulk))).toHaveLength(12))
     agent.answer = (each) => {
       if (waiting.push(each) === 12) for (const { reply } of waiting) reply(field(1, taskBytes(), bulk))
     }
-    const replies = await Promise.all(Array.from({ length: 12 }, () => call(method, stock())))
+    // The last requests find room only if the first have been freed.
+    const replies = await Promise.all(Array.from({ length: 12 }, () => call(method, stock(bulk))))
     expect(replies.map(({ grpcCode, body }) => [grpcCode, body.length > bulk.length])).toEqual(
       Array(12).fill([0, true]),
     )

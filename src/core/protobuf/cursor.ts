@@ -19,7 +19,7 @@ export class Cursor {
 
   /** False after the last field. */
   next(): boolean {
-    if (this.end === this.limit) return false
+    if (this.end >= this.limit) return false
     this.head = this.end
     this.tag = this.#varint()
     const wireType = this.tag & 7
@@ -65,7 +65,7 @@ export class Cursor {
   #varint(): number {
     let value = 0
     for (let shift = 0; ; shift += 7) {
-      const byte = this.bytes[this.end++] as number
+      const byte = this.bytes[this.end++] ?? 0
       if (shift < 32) value |= (byte & 0x7f) << shift
       if (byte < 0x80) return value
     }

@@ -205,6 +205,7 @@ export const readReplyProtobuf = (bytes: Buffer, type: MessageType) =>
 
 /** Reads the keys that `view` names of a Value that was left raw. Undefined if it is no Struct, or is unclear. */
 export async function openStruct(raw: RawMessage, view: View): Promise<unknown> {
+  if (raw.end > raw.source.length) throw new Error('the message has been freed')
   const value = await orRefusal(new Reader(MAX_VALUES, Number.POSITIVE_INFINITY).value(raw, view))
   return value && Object.getPrototypeOf(value) === null ? value : undefined
 }

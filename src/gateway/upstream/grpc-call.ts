@@ -1,11 +1,12 @@
 import { type ClientHttp2Stream, constants, type IncomingHttpHeaders, type OutgoingHttpHeaders } from 'node:http2'
 import { unescape as percentDecode } from 'node:querystring'
-import { piecesOf } from '../../core/body.js'
+import type { Body } from '../../core/body.js'
 import { Countdown } from '../../core/countdown.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage } from '../../core/text.js'
-import type { Room } from '../../protocols/http/buffer-budget.js'
+import { type Room, UNCOUNTED_BYTES } from '../../protocols/http/buffer-budget.js'
 import type { GrpcReply, GrpcRequest, GrpcStatus, Tap, Waiter } from '../../protocols/http/channel.js'
+import { slicesOf } from '../../protocols/http/slices.js'
 import type { GrpcChannel } from './grpc-channel.js'
 import type { GrpcConnection } from './grpc-connection.js'
 import { GrpcMessages } from './grpc-messages.js'
@@ -50,7 +51,8 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
   abandoned: Refusal | undefined
   #begin: (outcome: GrpcReply | Refusal) => void = () => {}
   readonly #streaming: boolean
-  readonly #clock: Countdown
+  /** For the whole of a plain call. In a stream, for its start and for each message that takes room. */
+  #clock: Countdown | undefined
   readonly #deadline: NodeJS.Timeout | undefined
   readonly #room: Room
   readonly #stopListening: (() => void) | undefined
@@ -73,14 +75,14 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
       this.#begin = resolve
     })
     this.#streaming = streaming
-    this.#clock = new Countdown(limits.timeout, () => this.abandon(timedOut(limits.timeout)))
+    this.#startClock()
     const left = deadline - Date.now()
     if (left < LONGEST_TIMER_MS) this.#deadline = setTimeout(() => this.abandon(pastDeadline), left)
     const room = waiter.room()
-    const excused = (wait: Promise<void> | undefined) => wait && this.#clock.except(wait)
+    const excused = (wait: Promise<void> | undefined) => wait && (this.#clock?.except(wait) ?? wait)
     this.#room = {
-      grow(size) {
-        waiter.requestSent()
+      grow: (size) => {
+        if (size > UNCOUNTED_BYTES) this.#startClock()
         return excused(room.grow(size))
       },
       hold: (size) => excused(room.hold(size)),
@@ -99,9 +101,20 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
     }
     this.#follow(this.#stream, connection)
     this.tap?.sent(() => {})
-    const pieces = piecesOf(request.message)
-    for (const piece of pieces.slice(0, -1)) this.#stream.write(piece)
-    this.#stream.end(pieces.at(-1))
+    void this.#write(this.#stream, request.message)
+  }
+
+  /** A large message goes in copied slices, so that the caller's request can be freed while the call goes on. */
+  async #write(stream: ClientHttp2Stream, message: Body): Promise<void> {
+    if (Buffer.isBuffer(message)) stream.end(message)
+    else {
+      for (const slice of slicesOf(message)) {
+        if (!stream.writable) break
+        if (!stream.write(Buffer.from(slice))) await drained(stream)
+      }
+      stream.end()
+    }
+    this.waiter.requestCopied?.(message)
   }
 
   #follow(stream: ClientHttp2Stream, connection: GrpcConnection): void {
@@ -115,12 +128,11 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
       this.#stopClocks()
       messages.complete()
     }
-    stream.on('finish', () => this.waiter.requestSent())
     stream.on('response', (headers) => {
       const status = headers[':status']
       if (headers['grpc-status'] !== undefined) conclude(headers)
       else if (status !== 200) return this.abandon(upstreamFailed(`the agent answered with HTTP ${status}`))
-      if (this.#streaming) this.#clock.stop()
+      if (this.#streaming) this.#stopClock()
       messages.encoding = headers['grpc-encoding']
       begin(this.#trailers ? {} : headers)
     })
@@ -148,6 +160,7 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
     // The message before has been passed on. A plain call's keeps its room until it is cancelled or the caller has it.
     if (this.#streaming) this.#room.release()
     const message = await this.#messages?.next(this.#hasAnswered && !this.#streaming)
+    if (this.#streaming) this.#stopClock()
     if (message instanceof Refusal) this.abandon(message)
     else if (message && !this.abandoned) {
       this.#hasAnswered = true
@@ -187,8 +200,18 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
     }
   }
 
+  #startClock(): void {
+    const { timeout } = this.limits
+    this.#clock ??= new Countdown(timeout, () => this.abandon(timedOut(timeout)))
+  }
+
+  #stopClock(): void {
+    this.#clock?.stop()
+    this.#clock = undefined
+  }
+
   #stopClocks(): void {
-    this.#clock.stop()
+    this.#stopClock()
     clearTimeout(this.#deadline)
   }
 
@@ -204,6 +227,15 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
     return { code, message, details: details === undefined ? undefined : Buffer.from(String(details), 'base64') }
   }
 }
+
+const drained = (stream: ClientHttp2Stream) =>
+  new Promise<void>((resolve) => {
+    const resume = () => {
+      stream.off('drain', resume).off('close', resume)
+      resolve()
+    }
+    stream.on('drain', resume).on('close', resume)
+  })
 
 function headersOf({ path, headers, deadline }: GrpcRequest): OutgoingHttpHeaders {
   const sent: OutgoingHttpHeaders = { ':method': 'POST', ':path': path }

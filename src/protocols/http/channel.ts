@@ -33,7 +33,7 @@ export interface GrpcStatus {
 export interface GrpcRequest {
   readonly path: string
   readonly headers: Headers
-  /** With its frame. */
+  /** With its frame. If it is one buffer, that is no part of the caller's request. */
   readonly message: Body
   readonly streaming: boolean
   /** The caller's own, or infinity. */

@@ -132,7 +132,7 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
   }
 
   #finish(status: GrpcStatus, trailers: OutgoingHttpHeaders = {}, last?: Body): void {
-    if (this.wire.gone || this.wire.response.writableEnded) return
+    if (this.wire.ended) return
     this.wire.response.addTrailers({ ...trailers, ...statusTrailers(status) })
     this.wire.end(last)
   }
