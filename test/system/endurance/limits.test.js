@@ -17,9 +17,6 @@ const maxReplyBytes = 256 * 1024
 const world = useMcpWorld(STATELESS, (config) => Object.assign(config, { limits: { maxBodyBytes, maxReplyBytes } }))
 const served = { status: 200, reason: undefined }
 const withData = (json) => sendBody({ data: 'X' }).replace('"X"', json)
-const countValues = (value) =>
-  1 + (typeof value === 'object' ? Object.values(value).reduce((sum, each) => sum + countValues(each), 0) : 0)
-
 describe.each(PROTOCOLS)('over %s', (protocol) => {
   const kiosk = (options) => callerOver(protocol, world, 'retail/kiosk', options)
   const post = async (body, options) => (await kiosk()).post(body, options)
@@ -78,10 +75,11 @@ describe.each(PROTOCOLS)('over %s', (protocol) => {
   })
 
   test('JSON values', async () => {
-    const around = countValues(JSON.parse(withData('[]')))
-    const valuesOf = (count) => withData(`[${'0,'.repeat(count - around - 1)}0]`)
-    expect(await post(valuesOf(2_000_000 - 100))).toMatchObject(served)
-    await world.expectRefusal('too_large', () => post(valuesOf(2_000_000 + 100)))
+    expect(await post(withData(`[${'0,'.repeat(3_000_000)}0]`))).toMatchObject(served)
+    // A part and its text are two values.
+    const valuesOf = (count) => sendBody({ parts: Array(count / 2).fill({ text: 'x' }) })
+    expect(await post(valuesOf(30_000 - 100))).toMatchObject(served)
+    await world.expectRefusal('too_large', () => post(valuesOf(30_000 + 100)))
   })
 
   test('an id, in bytes', async () => {

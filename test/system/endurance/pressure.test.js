@@ -104,7 +104,7 @@ describe('with room for three large bodies', () => {
         expect(note(caller.name, await caller.post(body, { statesLength: caller === kiosk }))).toBe('served')
       }
       async function intrude() {
-        expect((await stranger.post(large(FORBIDDEN))).status).toBe(403)
+        expect((await stranger.post(large(FORBIDDEN))).status).toBe(404)
       }
       const crowd = [kiosk, batch].flatMap((caller) => [
         ...times(12, () => send(caller, large())),
