@@ -168,6 +168,10 @@ const PRESSURES = {
   '16 MB histories': () => [24, { asked: { shape: 'history', size: 16_000_000 } }],
   '10 MB replies to slow readers': () => [60, { asked: TEN_MB, readAfter: 1000 }],
   '64 MiB replies to slow readers': () => [8, { asked: LARGEST, readAfter: 1000 }],
+  '60 KB events on streams that stay open': () => [
+    3000,
+    { asked: { shape: 'base64', size: 60_000, event: true, stayOpen: true } },
+  ],
   '60 KB uploads to an agent that takes 5 s': () => [3000, upload(60_000, { pause: 5000 })],
 }
 

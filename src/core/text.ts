@@ -12,9 +12,6 @@ export function decodeUtf8(bytes: Uint8Array): string | undefined {
   }
 }
 
-export const joinChunks = (chunks: readonly Buffer[]) =>
-  chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks)
-
 export const sha256 = (data: string | Buffer) => hash('sha256', data, 'base64url')
 
 /** Quotes outsiders' text for a message, cut short so that it cannot fill a log. */

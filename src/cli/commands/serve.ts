@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8'
 import type { Command } from 'commander'
 import { loadConfig } from '../../config/load.js'
 import { printable } from '../../core/text.js'
@@ -19,6 +20,8 @@ export function registerServe(program: Command): void {
         )
         return console.log(`${config} is valid, with policy ${policy.hash}.`)
       }
+      // Otherwise V8 lets the heap grow to four times what is in use before it collects.
+      setFlagsFromString('--heap-growing-percent=50')
       // Loaded late, so that the policy commands start without the server's libraries.
       const { startGateway } = await import('../../gateway/server/start.js')
       const gateway = await startGateway(config)

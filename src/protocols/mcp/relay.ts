@@ -1,13 +1,13 @@
 import { taskRecord } from '../../chain/tool-tasks.js'
 import { type Body, sizeOf } from '../../core/body.js'
-import { readReplyJson } from '../../core/json/read.js'
+import { readingReply } from '../../core/json/read.js'
 import { encodeJson } from '../../core/json/write.js'
 import { isObject, type JsonObject, objectOr } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { inTurns, type Sliced } from '../../core/turns.js'
 import type { HttpReply } from '../http/channel.js'
 import type { ReceivedEvent } from '../http/event-reader.js'
-import { pastLimit, relayedHeaders, unusableStatus } from '../http/replies.js'
+import { pastLimit, readInTurn, relayedHeaders, unusableStatus } from '../http/replies.js'
 import type { SseEvent } from '../http/sse.js'
 import type { Wire } from '../http/wire.js'
 import type { Exchange, Scope } from '../protocol.js'
@@ -48,7 +48,7 @@ interface ServerMessage {
 }
 
 async function readServerMessage(given: Buffer): Promise<ServerMessage | Refusal | undefined> {
-  const json = await readReplyJson(given, SERVER_VIEW)
+  const json = await readInTurn(given, readingReply(given, SERVER_VIEW))
   if (json instanceof Refusal) return pastLimit(json)
   return isObject(json.value) && json.value.jsonrpc === '2.0' ? { message: json.value, bytes: json.bytes } : undefined
 }
