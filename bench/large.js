@@ -1,5 +1,5 @@
 import { once } from 'node:events'
-import { request } from 'node:http'
+import { Agent, request } from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { freePort, LOAD_CORE, median, startPinned } from './support/programs.js'
@@ -29,6 +29,7 @@ const policy = {
   mcpServers: { [SERVER]: { tools: { read: {} } } },
   allow: { apps: { from: TENANTS.map((name) => `${name}/app`), to: [AGENT, SERVER], crossTenant: true } },
 }
+const agents = Object.fromEntries(TENANTS.map((name) => [name, new Agent({ keepAlive: true })]))
 const tokens = Object.fromEntries(TENANTS.map((name) => [name, token(name)]))
 
 /** A send whose one part holds this JSON. */
@@ -52,7 +53,10 @@ export async function call({ port }, tenant, { asked = {}, body, readAfter = 0 }
     'x-bench-task': JSON.stringify(asked),
   }
   const path = asked.mcp ? `/mcp/${SERVER}` : `/agents/${AGENT}/`
-  const sent = request({ host: '127.0.0.1', port, path, method: 'POST', headers }).on('error', () => {})
+  const sent = request({ host: '127.0.0.1', port, path, method: 'POST', headers, agent: agents[tenant] }).on(
+    'error',
+    () => {},
+  )
   const [reply] = await once(sent.end(body ?? (asked.mcp ? TOOL_CALL : asked.event ? STREAM : sendOf())), 'response')
   if (readAfter) await sleep(readAfter)
   const least = 0.99 * (asked.size ?? 0)

@@ -26,18 +26,18 @@ export interface EventLimits {
  * breaks or an event is past a limit. It is no generator, since a waiting one keeps its last value in memory.
  */
 export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
-  readonly #chunks: AsyncIterator<Buffer>
   readonly #scanner = new SseScanner()
   readonly #data: Arriving
   #unread: Buffer = NOTHING
   #scans = 0
+  #wake = () => {}
   #clock: Countdown | undefined
 
   constructor(
     private readonly stream: Readable,
     private readonly limits: EventLimits,
   ) {
-    this.#chunks = stream[Symbol.asyncIterator]()
+    for (const event of ['readable', 'end', 'close']) stream.on(event, () => this.#wake())
     this.#data = new Arriving(limits.maxBytes)
   }
 
@@ -71,15 +71,16 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
     const { room } = this.limits
     if (this.#data.size === 0) await room.hold(0)
     for (;;) {
-      if (this.#unread.length === 0) {
-        this.#unread = NOTHING
-        const { done, value } = await this.#chunks.next()
-        if (done) return undefined
-        this.#unread = value
+      while (this.#unread.length === 0) {
+        const { stream } = this
+        if (stream.errored) throw stream.errored
+        if (stream.destroyed || stream.readableEnded) return undefined
+        this.#unread = stream.read() ?? NOTHING
+        if (this.#unread === NOTHING) await this.#change()
       }
       if (isSliceOver(++this.#scans)) await nextTurn()
       const length = this.#scanner.scan(this.#unread)
-      this.#unread = this.#unread.subarray(length)
+      this.#unread = length < this.#unread.length ? this.#unread.subarray(length) : NOTHING
       const { data, found, overflowed } = this.#scanner
       if (overflowed) throw new Error(`an event's name or id is over ${MAX_FIELD_BYTES} bytes`)
       const waiting = this.#add(Buffer.from(data))
@@ -89,6 +90,12 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
       if (this.#data.size === 0) await room.hold(0)
       if (length > SLICE_BYTES / 2) await nextTurn()
     }
+  }
+
+  #change(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#wake = resolve
+    })
   }
 
   #add(bytes: Buffer): Promise<void> | undefined {

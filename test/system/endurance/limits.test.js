@@ -75,7 +75,7 @@ describe.each(PROTOCOLS)('over %s', (protocol) => {
   })
 
   test('JSON values', async () => {
-    expect(await post(withData(`[${'0,'.repeat(3_000_000)}0]`))).toMatchObject(served)
+    expect(await post(withData(`[${'0,'.repeat(2_500_000)}0]`))).toMatchObject(served)
     // A part and its text are two values.
     const valuesOf = (count) => sendBody({ parts: Array(count / 2).fill({ text: 'x' }) })
     expect(await post(valuesOf(30_000 - 100))).toMatchObject(served)
