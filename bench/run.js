@@ -2,6 +2,9 @@
 import { execFileSync, spawnSync } from 'node:child_process'
 import { cpus, loadavg } from 'node:os'
 import { instructions, kinds, startup } from './calls.js'
+import { floods, idleCloses } from './connections.js'
+import { grpcDataFrame, grpcOpenStreams, grpcReplies, grpcThroughput } from './grpc.js'
+import { pressure, shapes } from './large.js'
 import { latency, reload } from './latency.js'
 import { sizes, soak, streams } from './memory.js'
 import { LOAD_CORE } from './support/programs.js'
@@ -18,7 +21,28 @@ const missing = ['wrk', 'haproxy', 'nginx', 'taskset', 'valkey-server', 'valgrin
 )
 if (missing.length > 0) fail(`Not on PATH: ${missing.join(', ')}. docs/performance.md says what to install.`)
 
-const BENCHMARKS = { rivals, instructions, kinds, startup, mtls, scale, store, latency, reload, streams, sizes, soak }
+const BENCHMARKS = {
+  rivals,
+  instructions,
+  kinds,
+  startup,
+  mtls,
+  scale,
+  store,
+  latency,
+  reload,
+  streams,
+  sizes,
+  shapes: () => shapes(),
+  pressure: () => pressure(),
+  grpcThroughput,
+  grpcReplies,
+  grpcOpenStreams,
+  grpcDataFrame,
+  floods,
+  idleCloses,
+  soak,
+}
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name))
 if (unknown) fail(`There is no benchmark ${unknown}. Choose from ${Object.keys(BENCHMARKS).join(', ')}.`)

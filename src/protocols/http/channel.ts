@@ -54,8 +54,6 @@ export interface Waiter {
   onGone(listener: () => void): () => void
   /** Room for one reply or event, which goes back when the caller leaves, if not before. */
   room(): Room
-  /** Gives back the room of the caller's request, for a sender that has dropped it. */
-  requestSent(): void
   /** Frees the caller's request, of which `sent` was made. No write may still point into it. */
   requestCopied?(sent: Body): void
 }

@@ -104,10 +104,6 @@ export class Wire {
     this.#upload = undefined
   }
 
-  requestSent(): void {
-    this.#upload?.room.release()
-  }
-
   requestCopied(sent: Body): void {
     this.#upload?.discard(sent)
     this.#upload = undefined
@@ -126,7 +122,7 @@ export class Wire {
       return () => signal.removeEventListener('abort', listener)
     }
     onGone(() => lease?.end())
-    return { onGone, room: () => lease?.room(this.limits.maxReplyBytes) ?? UNLIMITED, requestSent() {} }
+    return { onGone, room: () => lease?.room(this.limits.maxReplyBytes) ?? UNLIMITED }
   }
 
   send(status: number, headers: OutgoingHttpHeaders, body: Body = ''): void {
