@@ -1,4 +1,5 @@
 // Who is calling: when the request arrives, and again if the gateway is reloaded while it is under way.
+import { originOf } from '../chain/state.js'
 import { openTicket } from '../chain/ticket.js'
 import { tenantOf } from '../core/names.js'
 import { Refusal } from '../core/refusal.js'
@@ -25,7 +26,7 @@ export async function authenticate({ keys, store, onForeignStore }: Services, re
 
   const sealed = wire.header('hopward-chain')
   const ticket = sealed === undefined ? undefined : openTicket(keys.current, caller.agent.name, sealed)
-  if (ticket && store.id && ticket.store !== store.id) onForeignStore()
+  if (ticket && store.id && ticket.store !== store.id && !store.identity.hasLost(originOf(ticket))) onForeignStore()
   const parentTask = wire.header('hopward-parent-task') || undefined
   const identified: Identified = { ...request, credentials, caller, ticket, parentTask }
   const crowded = caller === ANONYMOUS ? undefined : admitCall(wire, tenantOf(caller.agent.name))

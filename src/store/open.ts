@@ -9,10 +9,11 @@ const REMEDY =
 
 /** Loads only the client that is needed. */
 export async function openStore(
-  { store, dataDir }: Pick<Config, 'store' | 'dataDir'>,
+  { store, dataDir, publicUrl }: Pick<Config, 'store' | 'dataDir' | 'publicUrl'>,
   log: Log,
-  options: OpenOptions = {},
+  asked: Omit<OpenOptions, 'publicUrl'> = {},
 ): Promise<Store> {
+  const options = { ...asked, publicUrl }
   if (store.url) return (await import('./redis.js')).RedisStore.open(store.url, store, log, options)
   const path = embeddedPath(dataDir)
   const damage = damageIn(path)

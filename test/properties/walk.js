@@ -100,7 +100,7 @@ const SPOILERS = [
 const TICKET_SPOILERS = [
   ...SPOILERS,
   ({ chain }) => ({ chain: { ...chain, ticket: 'expired' } }),
-  ...['finished', 'canceled', 'revoked'].map((ended) => ({ chain }) => ({ chain: { ...chain, ended } })),
+  ...['finished', 'canceled', 'lost', 'revoked'].map((ended) => ({ chain }) => ({ chain: { ...chain, ended } })),
   ({ chain }) => ({ chain: { ...chain, ended: 'finished', hops: chain.hops + 2 } }),
   ({ chain }) => ({ chain: { ...chain, links: chain.links.with(0, chain.links[0] === 'x' ? 'y' : null) } }),
   ({ chain }, other) => ({ chain: { ...chain, upstream: chain.upstream.with(0, other) } }),
