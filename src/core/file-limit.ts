@@ -1,6 +1,6 @@
 /** For reloads, the store, the audit log, issuers, gRPC channels, and the admin and console listeners. */
 const RESERVE = 256
-/** At about 35 KiB for a relayed stream, this leaves the default `maxBufferedBytes` its room within 512 MiB. */
+/** Enough for one tenant's share to hold 5,000 streams. */
 const USUAL_CONNECTIONS = 6000
 
 let known: number | undefined

@@ -13,10 +13,10 @@ const SHARE = 15
 /** A call counts once more for each of these in its head, which it keeps until it ends. */
 const HEAD_UNIT = 8 * 1024
 export const MAX_HEADER_BYTES = 64 * 1024
-/** What a request costs besides its head. */
-const REQUEST_BYTES = 16 * 1024
+/** What a request is taken to cost besides its head. */
+const REQUEST_BYTES = 8 * 1024
 /** The memory for unfinished heads, and requests whose callers are not yet known. */
-const MAX_UNPROVEN_BYTES = 16 * 1024 * 1024
+const MAX_UNPROVEN_BYTES = 20 * 1024 * 1024
 const SWEEP_MS = 100
 
 export const SHED_CAUSES = ['stranger', 'idle', 'unfinished', 'full'] as const
@@ -101,6 +101,12 @@ export class ConnectionTable {
     connection.requests--
     connection.settledBytes = connection.socket.bytesRead
     this.#requests--
+  }
+
+  /** Notes a request that was answered at once. */
+  answered(socket: Socket): void {
+    const connection = this.begin(socket)
+    if (connection) this.end(connection)
   }
 
   /** From here on the connection is this tenant's, and no stranger's. */

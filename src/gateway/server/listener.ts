@@ -31,10 +31,10 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
   const { config: started } = snapshots.current
   const limits = () => snapshots.current.config.limits
   const app = new Hono<{ Bindings: HttpBindings }>()
-  const published = ({ incoming }: HttpBindings) => ({
-    'cache-control': 'max-age=60',
-    ...corsHeaders(snapshots.current.config, incoming.headers),
-  })
+  const published = ({ incoming }: HttpBindings) => {
+    connections.answered(incoming.socket)
+    return { 'cache-control': 'max-age=60', ...corsHeaders(snapshots.current.config, incoming.headers) }
+  }
   // Another origin's preflight goes on to the pipeline, which refuses and audits it.
   app.options('*', (c, next) => {
     const headers = preflightHeaders(snapshots.current.config, c.env.incoming.headers)
