@@ -13,6 +13,22 @@ export function nextTurn(): Promise<void> {
   })
 }
 
+let batch: Promise<void> | undefined
+
+/**
+ * Resolves when all that has arrived in this turn has been taken in. Calls then go through each step together, while the
+ * processor's caches hold that step's code.
+ */
+export function nextBatch(): Promise<void> {
+  batch ??= new Promise((resolve) => {
+    setImmediate(() => {
+      batch = undefined
+      resolve()
+    })
+  })
+  return batch
+}
+
 /** Work that yields after each slice. */
 export type Sliced<T> = Generator<void, T>
 

@@ -1,3 +1,4 @@
+import { nextBatch } from '../core/turns.js'
 import { Refusal, unavailable } from '../core/refusal.js'
 import { errorMessage } from '../core/text.js'
 import type { Wire } from '../protocols/http/wire.js'
@@ -14,6 +15,7 @@ import { gather, judge, receive, STALE } from './stages.js'
 
 /** Takes one request from its first byte to its answer. Whatever goes wrong ends in an audited refusal. */
 export async function handle(services: Services, wire: Wire): Promise<void> {
+  await nextBatch()
   const trail = new AuditTrail(services)
   const outcome = await pipeline(services, wire, trail)
   if (outcome instanceof Refused) await refuse(services, trail, outcome)

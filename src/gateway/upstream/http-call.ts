@@ -1,3 +1,4 @@
+import { nextBatch } from '../../core/turns.js'
 import type { IncomingHttpHeaders } from 'node:http'
 import { Readable } from 'node:stream'
 import type { Dispatcher } from 'undici'
@@ -71,7 +72,7 @@ export function httpCall(
     stopListening = waiter.onGone(() => abandon(callerLeft))
     if (abandoned) return
 
-    const deliver = (whole: Buffer) => settle({ status, headers, body: whole, room })
+    const deliver = (whole: Buffer) => void nextBatch().then(() => settle({ status, headers, body: whole, room }))
     const plain: BodyReader = {
       data(source, chunk) {
         tap?.data(chunk)
