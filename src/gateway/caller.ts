@@ -7,7 +7,7 @@ import { ANONYMOUS, identify } from '../policy/identify.js'
 import { checkHead } from '../protocols/http/hygiene.js'
 import { admitCall } from './connection-table.js'
 import { foreignOrigin } from './cors.js'
-import { type Identified, Refused, type Routed } from './request.js'
+import { extend, type Identified, Refused, type Routed } from './request.js'
 import type { Services } from './services.js'
 import type { Snapshot } from './snapshot.js'
 
@@ -28,7 +28,7 @@ export async function authenticate({ keys, store, onForeignStore }: Services, re
   const ticket = sealed === undefined ? undefined : openTicket(keys.current, caller.agent.name, sealed)
   if (ticket && store.id && ticket.store !== store.id && !store.identity.hasLost(originOf(ticket))) onForeignStore()
   const parentTask = wire.header('hopward-parent-task') || undefined
-  const identified: Identified = { ...request, credentials, caller, ticket, parentTask }
+  const identified: Identified = extend(request, { credentials, caller, ticket, parentTask })
   const crowded = caller === ANONYMOUS ? undefined : admitCall(wire, tenantOf(caller.agent.name))
   return crowded ? new Refused(identified, crowded) : identified
 }

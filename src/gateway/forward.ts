@@ -35,7 +35,7 @@ export async function forward(services: Services, request: Permitted, trail: Aud
   }
   const headers = () => onwardHeaders(services, request, trace)
   const reply = await upstream.send(permit, exchange, wire, { headers, query: onwardQuery(request) })
-  return reply instanceof Refusal ? reply : permit.call.relay(reply, exchange)
+  return reply instanceof Refusal ? reply : await permit.call.relay(reply, exchange)
 }
 
 /** Built from an allow-list, so no credential and no `Hopward-*` header of the caller's can slip through. */
@@ -60,7 +60,7 @@ async function onwardHeaders(services: Services, request: Permitted, trace: Trac
   headers.traceparent = traceparent
   headers['hopward-identity'] = await services.identityTokens.for(keys, upstream.name, onward, Date.now())
   if (permit.allows[0].target.kind === 'agent') {
-    headers['hopward-chain'] = sealTicket(keys, upstream.name, { ...onward, traceparent }, known.now)
+    headers['hopward-chain'] = sealTicket(keys, upstream.name, { traceparent, ...onward }, known.now)
   }
   return headers
 }

@@ -1,6 +1,6 @@
-import { nextBatch } from '../core/turns.js'
 import { Refusal, unavailable } from '../core/refusal.js'
 import { errorMessage } from '../core/text.js'
+import { nextBatch } from '../core/turns.js'
 import type { Wire } from '../protocols/http/wire.js'
 import { StoreError } from '../store/store.js'
 import { AuditTrail } from './audit-trail.js'

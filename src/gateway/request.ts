@@ -51,6 +51,33 @@ export interface Permitted extends Judged {
 /** A request at any stage. */
 export type Progress = Routed & Partial<Omit<Permitted, keyof Routed>>
 
+/** Like a spread, but every value has one layout, which V8 reads several times faster. */
+export function extend<Request extends Routed, More extends Partial<Permitted>>(
+  request: Request,
+  more: More,
+): Request & More {
+  const from: Progress = request
+  const next: { [Field in keyof Permitted]: Permitted[Field] | undefined } = {
+    wire: from.wire,
+    snapshot: from.snapshot,
+    protocol: from.protocol,
+    target: from.target,
+    credentials: from.credentials,
+    caller: from.caller,
+    ticket: from.ticket,
+    parentTask: from.parentTask,
+    decoded: from.decoded,
+    upstream: from.upstream,
+    known: from.known,
+    call: from.call,
+    facts: from.facts,
+    shadow: from.shadow,
+    permit: from.permit,
+    onward: from.onward,
+  }
+  return Object.assign(next, more) as unknown as Request & More
+}
+
 /** Where a request stopped, and why. */
 export class Refused {
   constructor(

@@ -1,7 +1,9 @@
 // The stages between knowing the caller and auditing the call. pipeline.ts puts them in order.
+
 import { authorize } from '../chain/authorize.js'
 import { Owner } from '../chain/owner.js'
 import { chainFacts, nextTicket, type Principal } from '../chain/ticket.js'
+import { entry } from '../core/collections.js'
 import { tenantOf } from '../core/names.js'
 import { malformed, Refusal } from '../core/refusal.js'
 import type { ChainFacts } from '../policy/facts.js'
@@ -12,7 +14,7 @@ import { StoreError } from '../store/store.js'
 import { AUDIT_FAILED } from './audit-trail.js'
 import { lapsedCredential, reauthenticate } from './caller.js'
 import { refuseQuery } from './query.js'
-import { type Gathered, type Identified, type Permitted, type Received, Refused } from './request.js'
+import { extend, type Gathered, type Identified, type Permitted, type Received, Refused } from './request.js'
 import type { Services } from './services.js'
 import { shadowVerdict } from './shadow.js'
 
@@ -20,6 +22,8 @@ const NO_BODY = Buffer.alloc(0)
 /** From `judge`, for a call that must be gathered again. It never reaches a caller. */
 export const STALE = new Refusal('unavailable')
 const STALE_AFTER_MS = 1000
+/** An owner's key is a digest, and a token's caller is the same object on each call. */
+const firstCallers = new WeakMap<Caller, Owner>()
 
 /** Reads and decodes the body of a known caller. A slow body must not keep an old policy or credential alive. */
 export async function receive(services: Services, identified: Identified): Promise<Received | Refused | Refusal> {
@@ -40,7 +44,7 @@ export async function receive(services: Services, identified: Identified): Promi
   const decoded = lapsedCredential(request, Date.now()) ?? (await protocol.decode(body))
   if (decoded instanceof Refusal) return new Refused(request, decoded)
   const target = decoded.addressee === undefined ? request.target : current.routes.addressed(decoded.addressee)
-  return { ...request, target, decoded }
+  return extend(request, { target, decoded })
 }
 
 /** Finds the target, and has the protocol look up what the call names there. */
@@ -55,7 +59,9 @@ export async function gather({ store, keys }: Services, request: Received): Prom
     return new Refusal('not_found', { detail: `the policy has no ${decoded.targetKind} of this name` })
   }
 
-  const owner = new Owner(principalOf(caller), ticket)
+  const owner = ticket
+    ? new Owner(principalOf(caller), ticket)
+    : entry(firstCallers, caller, () => new Owner(principalOf(caller)))
   const call = await decoded.gather({
     policy,
     caller: caller.agent,
@@ -70,7 +76,7 @@ export async function gather({ store, keys }: Services, request: Received): Prom
   const now = Date.now()
   const scopes = caller.token?.scopes ?? []
   const known = { now, caller: caller.agent.name, scopes, chain: chainOf(request, now), target: target.name }
-  return { ...request, upstream, known, call }
+  return extend(request, { upstream, known, call })
 }
 
 /** Decides with the chain's state, and charges the chain if the call is allowed. */
@@ -85,7 +91,7 @@ export async function judge(services: Services, request: Gathered): Promise<Perm
   const shadow = snapshot.shadow && (await shadowVerdict(snapshot.shadow, request, first))
   if (outcome instanceof Refusal) return new Refused({ ...request, facts, shadow }, outcome)
   const delegation = { caller: principalOf(caller), held: ticket, task: call.task, store: store.id }
-  return { ...request, facts, shadow, permit: outcome, onward: nextTicket(policy, outcome.allows[0], delegation) }
+  return extend(request, { facts, shadow, permit: outcome, onward: nextTicket(policy, outcome.allows[0], delegation) })
 }
 
 function outdated({ snapshot }: Services, request: Gathered): Refusal | undefined {

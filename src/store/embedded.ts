@@ -174,13 +174,14 @@ export class EmbeddedStore implements Store {
 
   async raise(flags: readonly string[], at: number, expiresAt?: number): Promise<boolean> {
     const missing = flags.filter((flag) => !this.#flags.doesExist(flag))
+    if (missing.length === 0) return false
     const writes = missing.flatMap((flag) => [
       // Listed among the counters, so that their sweep finds it.
       expiresAt !== undefined && this.#counters.put([expiresAt, EXPIRING + flag], 0),
       this.#flags.put(flag, expiresAt === undefined ? at : [at, expiresAt]),
     ])
     await this.#committed(Promise.all(writes))
-    return missing.length > 0
+    return true
   }
 
   async *flags(): AsyncGenerator<Flag> {

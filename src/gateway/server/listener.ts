@@ -1,6 +1,13 @@
 import { constants } from 'node:crypto'
 import { once } from 'node:events'
-import { createServer as createHttpServer, type RequestListener, type Server, type ServerOptions } from 'node:http'
+import {
+  createServer as createHttpServer,
+  IncomingMessage,
+  type RequestListener,
+  type Server,
+  type ServerOptions,
+  ServerResponse,
+} from 'node:http'
 import type { ServerHttp2Session } from 'node:http2'
 import { createServer as createHttpsServer } from 'node:https'
 import type { AddressInfo } from 'node:net'
@@ -20,6 +27,8 @@ import type { Assembly } from './assemble.js'
 import type { ConnectionCaps } from './connection-caps.js'
 import { acceptHttp2 } from './http2.js'
 import { answerUnreadable } from './unreadable.js'
+
+const DRAIN_MS = 500
 
 export interface Listener {
   readonly server: Server
@@ -49,21 +58,29 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
     return c.json(resourceMetadata(current.config.publicUrl, address, advice), 200, published(c.env))
   })
   // Hono normalises paths and joins headers, so the pipeline reads Node's own request.
-  app.all('*', async ({ env }) => {
-    const wire = new Wire(env.incoming, env.outgoing, limits())
+  const serve = async (incoming: IncomingMessage, outgoing: ServerResponse) => {
+    const wire = new Wire(incoming, outgoing, limits())
     const connection = connections.begin(wire.socket)
     try {
       await handle(services, wire)
     } finally {
       if (connection) connections.end(connection)
     }
-    return RESPONSE_ALREADY_SENT
-  })
-  const edge = getRequestListener(
+  }
+  app.all('*', ({ env }) => serve(env.incoming, env.outgoing).then(() => RESPONSE_ALREADY_SENT))
+  const routed = getRequestListener(
     // Hono would answer HEAD by rebuilding a response that has already been sent.
     (request, env) => app.fetch(request.method === 'HEAD' ? new Request(request.url) : request, env),
     { overrideGlobalObjects: false },
   )
+  // No route above takes a POST, and nearly every call is one.
+  const edge: typeof routed = (incoming, outgoing) =>
+    incoming instanceof IncomingMessage && outgoing instanceof ServerResponse && incoming.method === 'POST'
+      ? serve(incoming, outgoing).then(
+          () => dropIfUnfinished(incoming),
+          () => void outgoing.destroy(),
+        )
+      : routed(incoming, outgoing)
 
   const options: ServerOptions = {
     maxHeaderSize: MAX_HEADER_BYTES,
@@ -78,6 +95,11 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
   const sessions = acceptHttp2(server, edge, MAX_HEADER_BYTES, limits)
   const connections = caps.main(server)
   return { server, sessions }
+}
+
+/** A caller that was refused in mid-body has a moment to read why, and may not hold the connection by sending on. */
+function dropIfUnfinished(request: IncomingMessage): void {
+  if (!request.complete) setTimeout(() => request.complete || request.socket.destroySoon(), DRAIN_MS).unref()
 }
 
 function createTlsServer(options: ServerOptions, edge: RequestListener, started: Config, trust: Trust): Server {

@@ -28,17 +28,16 @@ export class Outgoing {
   ) {}
 
   optionsFor(path: string): Dispatcher.DispatchOptions {
-    const { request } = this
-    const { body, headers, origin } = request
+    const { method, body, headers, origin } = this.request
     this.#address = origin + path
     this.#isCopied = false
     if (body === undefined || typeof body === 'string') {
       this.waiter.requestCopied?.(body ?? '')
-      return { ...request, path, body }
+      return { origin, method, path, headers, body }
     }
     // undici takes any iterable, although its types name only streams.
     const copies = this.#copies(body, ++this.#sends) as unknown as Dispatcher.DispatchOptions['body']
-    return { ...request, path, headers: { ...headers, 'content-length': String(sizeOf(body)) }, body: copies }
+    return { origin, method, path, headers: { ...headers, 'content-length': String(sizeOf(body)) }, body: copies }
   }
 
   /** Whether the request can be sent again. */

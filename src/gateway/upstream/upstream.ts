@@ -63,22 +63,28 @@ export class Upstream {
     if (permit.allows[0].facts.intent === 'list') caller.keepRequest()
     const open = (waiter: Waiter, makeHeaders: () => Promise<Headers>): Channel => {
       let made: Promise<Headers> | undefined
-      const withOnward = async <Request extends { headers: Headers }>(request: Request) => {
+      const withOnward = async (own: Headers) => {
         made ??= makeHeaders()
-        return { ...request, headers: { ...(await made), ...request.headers } }
+        return Object.assign({}, await made, own)
       }
       return {
         url: this.url,
         restUrl: this.restUrl,
         attended: waiter === caller,
         room: () => waiter.room(),
-        http: async (origin, request, tap) => {
-          const whole = await withOnward({ ...request, origin, path: withQuery(request.path, onward.query) })
-          return httpCall(this.#connections.current.pool(origin), whole, limits, waiter, tap)
+        http: async (origin, { method, path, headers, body }, tap) => {
+          const whole = {
+            origin,
+            method,
+            path: withQuery(path, onward.query),
+            headers: await withOnward(headers),
+            body,
+          }
+          return await httpCall(this.#connections.current.pool(origin), whole, limits, waiter, tap)
         },
         grpc: async (request, tap) => {
           if (!this.grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
-          const whole = await withOnward(request)
+          const whole = { ...request, headers: await withOnward(request.headers) }
           // An agent that works for several tenants passes each one's cancels on.
           const account = `${exchange.allow.facts.caller} ${tenantOf(exchange.ticket.origin.agent)}`
           return grpcCall(this.#connections.current.channel(this.grpcUrl), account, whole, limits, waiter, tap)

@@ -50,7 +50,8 @@ export async function forwardCall(
   const send = intent === 'work' ? new PendingSend(judged, channel, exchange) : undefined
   const reply = await binding.forward(channel, call, send?.tap)
   if (reply instanceof Refusal) return reply
-  return { ...reply, vet: (answer) => vet(judged, answer, exchange, send) }
+  const { headers, content, release } = reply
+  return { headers, content, release, vet: (answer) => vet(judged, answer, exchange, send) }
 }
 
 export async function relayReply({ binding, call }: JudgedCall, reply: A2aReply, exchange: Exchange) {

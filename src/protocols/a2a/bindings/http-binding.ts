@@ -28,7 +28,7 @@ export interface HttpAnswer extends Answer {
   readonly respellings?: readonly Respelling[]
   readonly event?: SseEvent
   /** The agent's, where it is one for JSON. */
-  readonly contentType?: string
+  contentType?: string | undefined
 }
 
 const RELAYED = ['a2a-extensions', 'x-a2a-extensions', 'a2a-version', 'retry-after']
@@ -104,7 +104,8 @@ export abstract class HttpBinding {
       return content
     }
     const contentType = String(reply.headers['content-type'])
-    return { headers, content: isJsonType(contentType) ? { ...content, contentType } : content, release: room.release }
+    if (isJsonType(contentType)) content.contentType = contentType
+    return { headers, content, release: room.release }
   }
 
   async #nextAnswer(events: EventReader): Promise<IteratorResult<HttpAnswer | Refusal>> {
@@ -147,6 +148,17 @@ export abstract class HttpBinding {
     const answer = this.classify(body, status, event?.event)
     if (!answer) return notA2a()
     const { failed, taskNotFound, result } = answer
-    return { failed, taskNotFound, result, status, body, bytes, respellings, event }
+    return {
+      failed,
+      taskNotFound,
+      result,
+      status,
+      body,
+      bytes,
+      respellings,
+      event,
+      contentType: undefined,
+      edited: false,
+    }
   }
 }

@@ -105,7 +105,9 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
     }
     const method = this.#version === '0.3' ? LEGACY_NAMES[operation] : operation
     const body = await encodeJson({ jsonrpc: '2.0', id: this.#id, method, params, ...envelope })
-    return this.readReply(await channel.http(origin, { method: 'POST', path: pathname + search, headers, body }, tap))
+    return await this.readReply(
+      await channel.http(origin, { method: 'POST', path: pathname + search, headers, body }, tap),
+    )
   }
 
   answer(result: JsonObject): HttpAnswer {
