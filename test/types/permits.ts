@@ -41,6 +41,7 @@ export const surface: Record<keyof Upstream, true> = {
   config: true,
   url: true,
   restUrl: true,
+  grpcUrl: true,
   card: true,
   inheritCard: true,
   send: true,

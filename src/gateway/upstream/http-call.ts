@@ -6,10 +6,10 @@ import { Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage } from '../../core/text.js'
 import { nextBatch } from '../../core/turns.js'
 import { Arriving } from '../../protocols/http/arriving.js'
-import type { HttpReply, HttpRequest, Tap, Waiter } from '../../protocols/http/channel.js'
+import type { HttpReply, Tap, Waiter } from '../../protocols/http/channel.js'
 import { EventReader } from '../../protocols/http/event-reader.js'
 import { type BodyReader, type Flow, Inflater } from './inflate.js'
-import { Outgoing } from './outgoing.js'
+import { Outgoing, type UpstreamRequest } from './outgoing.js'
 import { slashRedirect } from './trailing-slash.js'
 
 export interface CallLimits {
@@ -33,7 +33,7 @@ const after = <T>(value: Promise<T> | T, next: (value: T) => void) =>
 /** One call on undici's lowest level, which is several times cheaper than `fetch` and rewrites nothing. */
 export function httpCall(
   dispatcher: Dispatcher,
-  request: HttpRequest & { readonly origin: string },
+  request: UpstreamRequest,
   { timeout, maxReplyBytes }: CallLimits,
   waiter: Waiter,
   tap?: Tap,

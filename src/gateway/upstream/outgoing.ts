@@ -11,7 +11,11 @@ const REDIRECT_WAIT_MS = 1000
 /** Whether an address redirected when it was last called. */
 const redirects = new LRUCache<string, boolean>({ max: 1000 })
 
-type Request = HttpRequest & { readonly origin: string }
+export interface UpstreamRequest extends HttpRequest {
+  readonly origin: string
+  /** It only reads, and so may be sent again if its connection closes. */
+  readonly idempotent: true | undefined
+}
 
 /** Sends a request, and lets go of a large body as soon as no redirect can ask for it again. */
 export class Outgoing {
@@ -23,17 +27,17 @@ export class Outgoing {
   #timer: NodeJS.Timeout | undefined
 
   constructor(
-    private readonly request: Request,
+    private readonly request: UpstreamRequest,
     private readonly waiter: Waiter,
   ) {}
 
   optionsFor(path: string): Dispatcher.DispatchOptions {
-    const { method, body, headers, origin } = this.request
+    const { method, body, headers, origin, idempotent } = this.request
     this.#address = origin + path
     this.#isCopied = false
     if (body === undefined || typeof body === 'string') {
       this.waiter.requestCopied?.(body ?? '')
-      return { origin, method, path, headers, body }
+      return { origin, method, path, headers, body, idempotent }
     }
     // undici takes any iterable, although its types name only streams.
     const copies = this.#copies(body, ++this.#sends) as unknown as Dispatcher.DispatchOptions['body']

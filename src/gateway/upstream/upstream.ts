@@ -61,6 +61,8 @@ export class Upstream {
     const limits = { timeout: this.config.timeout, maxReplyBytes: caller.limits.maxReplyBytes }
     // A list is made of many calls, each from the same request.
     if (permit.allows[0].facts.intent === 'list') caller.keepRequest()
+    const idempotent =
+      permit.allows.every(({ facts }) => facts.intent === 'observe' || facts.intent === 'list') || undefined
     const open = (waiter: Waiter, makeHeaders: () => Promise<Headers>): Channel => {
       let made: Promise<Headers> | undefined
       const withOnward = async (own: Headers) => {
@@ -79,6 +81,7 @@ export class Upstream {
             path: withQuery(path, onward.query),
             headers: await withOnward(headers),
             body,
+            idempotent,
           }
           return await httpCall(this.#connections.current.pool(origin), whole, limits, waiter, tap)
         },
