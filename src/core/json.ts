@@ -31,15 +31,15 @@ export class RawJson {
   }
 }
 
-/** Members that follow one another, `after` this many that were read. */
-export interface UnreadMembers {
-  readonly text: RawJson
-  readonly after: number
+/** Members that follow one another, `after` this many that were read. Links take less memory than a list. */
+export class UnreadMembers extends RawJson {
+  after = 0
+  next: UnreadMembers | undefined = undefined
 }
 
 /** Where an object that was read in part keeps its other members. A spread copies them. */
 export const UNREAD = Symbol('unread members')
-export type PartlyRead = JsonObject & { [UNREAD]?: UnreadMembers[] }
+export type PartlyRead = JsonObject & { [UNREAD]?: UnreadMembers }
 
 export const isRaw = (value: unknown, kind: RawJson['kind']): value is RawJson =>
   value instanceof RawJson && value.kind === kind

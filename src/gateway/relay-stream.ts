@@ -65,25 +65,25 @@ export function relayStream<Event>(
   streams.all.add(stream)
   wire.onGone(finish)
 
+  /** Gives the write in a wrapper, so that nothing that knows the event waits for a slow reader. */
   const pass = async (event: Event) => {
     const refusal = await vet(event)
-    if (refusal) return refusal
+    if (refusal) return finish(refusal)
     await check(Date.now())
     if (over) return undefined
     wroteAt = Date.now()
     mayStop ||= onStop === 'after first event'
-    await sink.write(event)
-    return undefined
+    return { writing: Promise.resolve(sink.write(event)).catch(fail) }
   }
+  const fail = (error: unknown) => finish(unavailable(error))
   const events = source.events[Symbol.asyncIterator]()
   /** A call for each event, since a loop that waits would keep the last one in memory. */
   const passNext = async () => {
     const { done, value } = await events.next()
-    const refusal = done ? undefined : value instanceof Refusal ? value : await pass(value).catch(unavailable)
-    if (done || refusal) finish(refusal)
+    return done ? finish() : value instanceof Refusal ? finish(value) : pass(value).catch(fail)
   }
   const pump = async () => {
-    do await passNext()
+    do await (await passNext())?.writing
     while (!over)
     await events.return?.()
   }

@@ -32,7 +32,11 @@ export async function receive(services: Services, identified: Identified): Promi
   const limited = caller.agent.rateLimits.length > 0 && (await services.throttle.countRequest(identified, Date.now()))
   if (limited) return limited
   // A shared agent's work counts against the tenant that it is for.
-  const payer = { tenant: tenantOf(identified.ticket?.origin.agent ?? caller.agent.name), caller: caller.agent.name }
+  const payer = {
+    tenant: tenantOf(identified.ticket?.origin.agent ?? caller.agent.name),
+    caller: caller.agent.name,
+    hop: identified.ticket?.hops,
+  }
   wire.chargeTo(services.buffers.lease(payer, snapshot.config.limits.maxBufferedBytes))
   if (wire.isCrowded) return NO_ROOM
   const body = protocol.readsBody ? await readBody(wire) : NO_BODY

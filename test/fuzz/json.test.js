@@ -8,6 +8,7 @@ import { FLAT, View, viewing } from '../../dist/core/json/view.js'
 import { encodeJson, writeJson } from '../../dist/core/json/write.js'
 import { foldKey } from '../../dist/core/json.js'
 import { Refusal } from '../../dist/core/refusal.js'
+import { Tally } from '../../dist/core/tally.js'
 import { attempt, fuzz, spoilt, textOf } from './fuzz.js'
 
 const number = fc.oneof(
@@ -77,7 +78,7 @@ test('the result does not depend on where the slices end', () =>
     const inSlices = (size) =>
       attempt(() => {
         const bytes = Buffer.from(text)
-        const builder = new Builder(bytes, view, 1000)
+        const builder = new Builder(bytes, view, new Tally(1000))
         const scanner = new Scanner(bytes, builder)
         while (!scanner.advance(size));
         return writeJson(builder.result)

@@ -60,10 +60,32 @@ test("someone else's task is found at the end of a long history", async () => {
 
 test('a long list is filtered, and what stays is unchanged', async () => {
   const entry = (folder, at) => `{"name":"${at}","uri":"file:///${folder}/${at}","size":${at}.0}`
-  const all = Array.from({ length: 20_000 }, (_, at) => entry(at % 2 ? 'secret' : 'public', at))
+  const all = Array.from({ length: 100_000 }, (_, at) => entry(at % 2 ? 'secret' : 'public', at))
   world.stock.answerNext((response) => response.end(`{"jsonrpc":"2.0","id":1,"result":{"resources":[${all}]}}`))
   const { text } = await world.raw('retail/kiosk').post('resources/list')
   expect(text).toBe(`{"jsonrpc":"2.0","id":1,"result":{"resources":[${all.filter((_, at) => at % 2 === 0)}]}}`)
+})
+
+test('a reply whose values would take many times its size is refused', async () => {
+  const answer = (turn, count) =>
+    raw().answerNext(({ json }) => {
+      const reply = JSON.stringify({ jsonrpc: '2.0', id: 1, result: { task: task({ history: 'HERE' }) } })
+      json(spliced(reply, `[${Array(count).fill(turn)}]`))
+    })
+  answer('{"a":123456789}', 250_000)
+  expect((await send('retail/raw', {})).reason).toBe('upstream_failed')
+  answer('{"messageId":"m","role":"ROLE_USER","parts":[{"text":"hi"}]}', 100_000)
+  expect((await send('retail/raw', {})).json.result.task.history).toHaveLength(100_000)
+})
+
+test.each([
+  ['a long text', JSON.stringify('c'.repeat(70_000))],
+  ['an object', '{"at":1}'],
+])('a list of tasks whose cursor is %s is refused', async (_, cursor) => {
+  world.stock.answerNext((response) =>
+    response.end(`{"jsonrpc":"2.0","id":1,"result":{"tasks":[],"nextCursor":${cursor}}}`),
+  )
+  expect((await world.raw('retail/kiosk').post('tasks/list')).reason).toBe('upstream_failed')
 })
 
 test.each([

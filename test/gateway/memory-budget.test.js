@@ -160,6 +160,76 @@ test('a large request gives its room to the next hop of its chain', async () => 
     expect(taskIn(reply).metadata.status).toBe(200)
 })
 
+test('large requests of many small parts do not keep room from the next hop of their chain', async () => {
+  const parts = Array(40).fill({ text: filler(25 * KIB) })
+  answering(FRONT, async ({ response, result }) => {
+    const front = await callerOf(FRONT, { ticket: response.req.headers['hopward-chain'] })
+    result({ task: task({ metadata: { status: (await front.post(body)).status } }) })
+  })
+  const body = envelope('SendMessage', { message: message('run', { parts }) })
+  const kiosk = await callerOf('retail/kiosk')
+  for (const reply of await times(4, () => kiosk.post(body, at(FRONT)))) expect(taskIn(reply).metadata.status).toBe(200)
+})
+
+test('an agent can pass a large event on before it has read all of it', async () => {
+  let finish
+  answering(AGENT, ({ event, response }) => {
+    event(largeTask(), '')
+    finish = () => response.end('\n\n')
+  })
+  answering(FRONT, async ({ response, event }) => {
+    const { sink, head } = (
+      await callerOver('HTTP/2', world, FRONT, { ticket: response.req.headers['hopward-chain'] })
+    ).begin()
+    sink.end(STREAM)
+    const { body } = await head
+    finish()
+    // The rest stays unread, and so in the gateway, until this agent's own stream is over.
+    await once(body, 'readable')
+    event(largeTask())
+    response.end()
+  })
+  expect(taskIn(await (await callerOf('retail/kiosk')).post(STREAM, at(FRONT))).metadata.filler).toBe(filler())
+})
+
+test("a request's values count against its caller's share", async () => {
+  let finish
+  const reached = new Promise((resolve) =>
+    world.agents[AGENT].answerNext(({ result }) => {
+      finish = () => result({ task: task() })
+      resolve()
+    }),
+  )
+  const kiosk = await callerOf('retail/kiosk')
+  const dense = envelope('SendMessage', { message: message('run', { parts: Array(6000).fill({}) }) })
+  const first = kiosk.post(dense)
+  await reached
+  await expectRefusal(world, 'unavailable', () => kiosk.post(dense))
+  expect((await (await callerOf('acme/buyer')).post(sendOf('small'))).status).toBe(200)
+  finish()
+  expect((await first).status).toBe(200)
+  expect((await kiosk.post(dense)).status).toBe(200)
+})
+
+test('a caller may leave only so many streams unread', async () => {
+  let dropped
+  const drop = new Promise((resolve) => (dropped = resolve))
+  answering(AGENT, ({ event, response }) => {
+    const made = task({ metadata: { filler: filler(7 * KIB) } })
+    for (const _ of Array(16)) event({ task: made })
+    response.on('close', dropped)
+  })
+  const callers = await times(3, () => callerOver('HTTP/2', world, 'retail/batch'))
+  await times(270, (index) => {
+    const { sink, head } = callers[index % 3].begin()
+    sink.end(STREAM)
+    return head
+  })
+  await drop
+  answering(AGENT)
+  expect((await (await callerOf('acme/buyer')).post(sendOf('small'))).status).toBe(200)
+})
+
 test("a shared agent's work takes the room of the tenant that it is for", async () => {
   passOn()
   await occupy(await callerOf('retail/kiosk'))

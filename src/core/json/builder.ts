@@ -1,9 +1,11 @@
-import { foldKey, numberOf, type PartlyRead, RawJson, UNREAD } from '../json.js'
+import { foldKey, numberOf, type PartlyRead, RawJson, UNREAD, UnreadMembers } from '../json.js'
+import { type Tally, WEIGHTS } from '../tally.js'
 import { keyAt } from './keys.js'
 import { type Listener, MAX_TOKEN_BYTES, tooLarge } from './scanner.js'
 import { UNOPENED, type View } from './view.js'
 
 const MAX_MEMBERS = 10_000
+const FEW_MEMBERS = 4
 
 interface Name {
   readonly key: string
@@ -37,6 +39,7 @@ interface Frame {
   /** Where the unread members since the last read one begin and end. */
   runStart: number
   runEnd: number
+  lastRun: UnreadMembers | undefined
 }
 
 const frameOf = (outer: Frame | undefined, view: View, holder: Frame['holder']): Frame => ({
@@ -47,18 +50,18 @@ const frameOf = (outer: Frame | undefined, view: View, holder: Frame['holder']):
   members: 0,
   runStart: -1,
   runEnd: -1,
+  lastRun: undefined,
 })
 
 /** Makes values of what a view asks for, as the scanner passes it. */
 export class Builder implements Listener {
   readonly #root: unknown[] = []
   #frame: Frame
-  #values = 0
 
   constructor(
     private readonly bytes: Buffer,
     view: View,
-    private readonly maxValues: number,
+    private readonly tally: Tally,
   ) {
     this.#frame = frameOf(undefined, view, this.#root)
   }
@@ -78,6 +81,8 @@ export class Builder implements Listener {
       return
     }
     this.#endRun()
+    // Past a few members, an object grows a table, and keys that are no protocol's take memory of their own.
+    if (frame.members >= FEW_MEMBERS) this.#count(WEIGHTS.span + end - start, 0)
     if (++frame.members > MAX_MEMBERS) tooLarge(`has a protocol object of more than ${MAX_MEMBERS} members`)
   }
 
@@ -86,7 +91,7 @@ export class Builder implements Listener {
     const inner = Array.isArray(holder) ? view : name && view.of(name.folded)
     if (!inner || inner === UNOPENED) return false
     const value = isList ? [] : {}
-    this.#add(value)
+    this.#add(value, isList ? WEIGHTS.list : WEIGHTS.object)
     this.#frame = frameOf(this.#frame, inner, value)
     return true
   }
@@ -99,7 +104,10 @@ export class Builder implements Listener {
   value(start: number, end: number): void {
     const frame = this.#frame
     if (frame.runStart !== -1) frame.runEnd = end
-    else this.#add(this.#read(start, end))
+    else {
+      const value = this.#read(start, end)
+      this.#add(value, value instanceof RawJson ? WEIGHTS.span : WEIGHTS.scalar + end - start)
+    }
   }
 
   #read(start: number, end: number): unknown {
@@ -117,8 +125,13 @@ export class Builder implements Listener {
     return numberOf(bytes.toString('latin1', start, end))
   }
 
-  #add(value: unknown): void {
-    if (++this.#values > this.maxValues) tooLarge(`has more than ${this.maxValues} values in protocol fields`)
+  #count(weight: number, values: number): void {
+    const excess = this.tally.add(weight, values)
+    if (excess) tooLarge(excess)
+  }
+
+  #add(value: unknown, weight: number): void {
+    this.#count(weight, 1)
     const { holder, name } = this.#frame
     if (Array.isArray(holder)) holder.push(value)
     else if (name?.key === '__proto__') {
@@ -129,10 +142,12 @@ export class Builder implements Listener {
   #endRun(): void {
     const frame = this.#frame
     if (frame.runStart === -1 || Array.isArray(frame.holder)) return
-    const run = { text: new RawJson(this.bytes, frame.runStart, frame.runEnd), after: frame.members }
-    const earlier = frame.holder[UNREAD]
-    if (earlier) earlier.push(run)
-    else frame.holder[UNREAD] = [run]
+    this.#count(WEIGHTS.object, 0)
+    const run = new UnreadMembers(this.bytes, frame.runStart, frame.runEnd)
+    run.after = frame.members
+    if (frame.lastRun) frame.lastRun.next = run
+    else frame.holder[UNREAD] = run
+    frame.lastRun = run
     frame.runStart = -1
   }
 }

@@ -1,5 +1,5 @@
 import { type Body, textOf } from '../body.js'
-import { LiteralNumber, type PartlyRead, RawJson, UNREAD } from '../json.js'
+import { LiteralNumber, type PartlyRead, RawJson, UNREAD, type UnreadMembers } from '../json.js'
 import { atOnce, inTurns, type Sliced } from '../turns.js'
 
 /** Text is made into bytes at this length, and raw JSON of this size is not copied. */
@@ -44,13 +44,13 @@ class Writer {
 
   *#object(object: PartlyRead): Sliced<void> {
     const keys = Object.keys(object)
-    const unread = object[UNREAD]
+    let run = object[UNREAD]
     let comma = ''
     this.text += '{'
-    for (let at = 0, next = 0; at < keys.length || unread?.[next]; ) {
-      const run = unread?.[next]
+    for (let at = 0; at < keys.length || run; ) {
       const key = run && run.after <= at ? undefined : keys[at++]
-      const member = key === undefined ? unread?.[next++]?.text : object[key]
+      const member = key === undefined ? run : object[key]
+      if (key === undefined) run = run?.next
       if (member === undefined) continue
       this.text += key === undefined ? comma : `${comma}${JSON.stringify(key)}:`
       comma = ','
@@ -80,5 +80,11 @@ export function sameJson(a: unknown, b: unknown): boolean {
   const [one, other] = [a, b] as [PartlyRead, PartlyRead]
   const keys = Object.keys(one)
   const sameKeys = keys.length === Object.keys(other).length && keys.every((key) => Object.hasOwn(other, key))
-  return sameKeys && sameJson(one[UNREAD], other[UNREAD]) && keys.every((key) => sameJson(one[key], other[key]))
+  return sameKeys && sameUnread(one[UNREAD], other[UNREAD]) && keys.every((key) => sameJson(one[key], other[key]))
+}
+
+function sameUnread(first: UnreadMembers | undefined, second: UnreadMembers | undefined): boolean {
+  let [a, b] = [first, second]
+  while (a && b && a.after === b.after && a.bytes.equals(b.bytes)) [a, b] = [a.next, b.next]
+  return a === b
 }

@@ -2,6 +2,7 @@ import { MAX_TOKEN_BYTES } from '../json/scanner.js'
 import { View } from '../json/view.js'
 import { foldKey, type JsonObject } from '../json.js'
 import type { Refusal } from '../refusal.js'
+import { Tally, WEIGHTS } from '../tally.js'
 import { quote } from '../text.js'
 import { inTurns, type Sliced } from '../turns.js'
 import { Checker } from './check.js'
@@ -25,21 +26,16 @@ const SLICE_BYTES = 128 * 1024
 const SLICE_STEPS = 16 * 1024
 const STEPS_PER_VALUE = 8
 
-// As for JSON, these count the values that are read. Unread fields that follow one another count as one.
-const MAX_VALUES = 30_000
-const MAX_REPLY_VALUES = 1_000_000
-const BYTES_PER_REPLY_VALUE = 16
-
 /** The years 1 to 9999. */
 const [FIRST_SECOND, LAST_SECOND] = [-62_135_596_800, 253_402_300_799]
 
 /** Makes values of the fields that a type marks as read. */
 class Reader {
   #steps = 0
-  #values = 0
 
   constructor(
-    private readonly maxValues: number,
+    /** Unread fields that follow one another count as one value. */
+    private readonly tally: Tally,
     /** A Value with a longer text stays raw. */
     private readonly maxText = MAX_TOKEN_BYTES,
   ) {}
@@ -53,8 +49,9 @@ class Reader {
         this.#leave(fields, object)
         continue
       }
-      this.#count()
       const { name, message, read } = field
+      const weight = !message ? WEIGHTS.scalar + (field.scalar === 'string' ? fields.size : 0) : WEIGHTS.object
+      this.#count(read instanceof View ? WEIGHTS.list : weight)
       let value: unknown
       if (!message) value = this.#scalar(fields, field)
       else if (read === 'raw') value = rawOf(fields)
@@ -103,7 +100,7 @@ class Reader {
         this.#leave(entries, object)
         continue
       }
-      this.#count()
+      this.#count(WEIGHTS.list + key.length)
       if (key in object) unclear(`has the key ${quote(key)} twice`)
       const [entry, inner] = [entries.enter(), view.of(foldKey(key))]
       const raw = entry.find(TAGS.value) && rawOf(entry)
@@ -154,15 +151,16 @@ class Reader {
     const last = Array.isArray(earlier) ? earlier[0] : earlier
     if (last?.end === head) last.end = end
     else {
-      this.#count()
+      this.#count(earlier ? 2 * WEIGHTS.span : WEIGHTS.span)
       const run = new RawMessage(bytes, head, end)
       object[UNREAD_FIELDS] = earlier ? [run, earlier] : run
     }
   }
 
-  #count(): void {
+  #count(weight: number): void {
     this.#steps += STEPS_PER_VALUE
-    if (++this.#values > this.maxValues) tooLarge(`has more than ${this.maxValues} values in protocol fields`)
+    const excess = this.tally.add(weight)
+    if (excess) tooLarge(excess)
   }
 
   #isSliceOver(): boolean {
@@ -180,32 +178,31 @@ function boolOf(at: Cursor): boolean {
   return value === 0n || value === 1n ? value === 1n : unclear('has a boolean that is neither 0 nor 1')
 }
 
-async function orRefusal<T>(work: Sliced<T>): Promise<T | Refusal> {
+function* orRefusal<T>(work: Sliced<T>): Sliced<T | Refusal> {
   try {
-    return await inTurns(work)
+    return yield* work
   } catch (error) {
     if (error instanceof ProtobufRefused) return error.refusal
     throw error
   }
 }
 
-function* checkAndRead(bytes: Buffer, type: MessageType, maxValues: number): Sliced<JsonObject> {
+function* checkAndRead(bytes: Buffer, type: MessageType, tally: Tally): Sliced<JsonObject> {
   const checker = new Checker(bytes, type)
   while (!checker.advance(SLICE_BYTES)) yield
-  return yield* new Reader(maxValues).message(new Cursor(bytes, 0, bytes.length), type)
+  return yield* new Reader(tally).message(new Cursor(bytes, 0, bytes.length), type)
 }
 
-/** Checks that every library would read `bytes` the same way, and reads what `type` asks for. Other calls go on meanwhile. */
-export const readProtobuf = (bytes: Buffer, type: MessageType, maxValues = MAX_VALUES) =>
-  orRefusal(checkAndRead(bytes, type, maxValues))
+/** Checks that every library would read `bytes` the same way, and reads what `type` asks for. */
+export const readingProtobuf = (bytes: Buffer, type: MessageType, tally: Tally) =>
+  orRefusal(checkAndRead(bytes, type, tally))
 
-/** A reply may hold a long history or list. */
-export const readReplyProtobuf = (bytes: Buffer, type: MessageType) =>
-  readProtobuf(bytes, type, Math.min(MAX_VALUES + Math.floor(bytes.length / BYTES_PER_REPLY_VALUE), MAX_REPLY_VALUES))
+export const readProtobuf = async (bytes: Buffer, type: MessageType) =>
+  inTurns(readingProtobuf(bytes, type, new Tally()))
 
 /** Reads the keys that `view` names of a Value that was left raw. Undefined if it is no Struct, or is unclear. */
 export async function openStruct(raw: RawMessage, view: View): Promise<unknown> {
   if (raw.end > raw.source.length) throw new Error('the message has been freed')
-  const value = await orRefusal(new Reader(MAX_VALUES, Number.POSITIVE_INFINITY).value(raw, view))
+  const value = await inTurns(orRefusal(new Reader(new Tally(), Number.POSITIVE_INFINITY).value(raw, view)))
   return value && Object.getPrototypeOf(value) === null ? value : undefined
 }

@@ -50,6 +50,7 @@ export function httpCall(
     let waiting: Promise<void> | undefined
     const body = new Arriving(maxReplyBytes)
     const room = waiter.room()
+    const outgoing = new Outgoing(request, waiter)
 
     const settle = (outcome: HttpReply | Refusal) => {
       clock.stop()
@@ -58,7 +59,8 @@ export function httpCall(
     }
     const hangUpIfUnread = () => {
       if (!abandoned || over) return
-      if (tapped) flow?.resume()
+      // An agent that lacks part of the request has no work to follow, and the body would stay in memory uncounted.
+      if (tapped && (status > 0 || outgoing.unsent === 0)) flow?.resume()
       else flow?.abort(abandoned)
     }
     const abandon = (refusal: Refusal) => {
@@ -103,7 +105,6 @@ export function httpCall(
     }
     let reader = plain
     let redirected = false
-    const outgoing = new Outgoing(request, waiter)
 
     const handler: Dispatcher.DispatchHandler = {
       onRequestStart(started) {

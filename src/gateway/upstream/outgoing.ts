@@ -19,6 +19,8 @@ export interface UpstreamRequest extends HttpRequest {
 
 /** Sends a request, and lets go of a large body as soon as no redirect can ask for it again. */
 export class Outgoing {
+  /** Of a large body, the bytes that the socket has yet to take. */
+  unsent = 0
   #address = ''
   #sends = 0
   #isCopied = false
@@ -39,9 +41,10 @@ export class Outgoing {
       this.waiter.requestCopied?.(body ?? '')
       return { origin, method, path, headers, body, idempotent }
     }
+    this.unsent = sizeOf(body)
     // undici takes any iterable, although its types name only streams.
     const copies = this.#copies(body, ++this.#sends) as unknown as Dispatcher.DispatchOptions['body']
-    return { origin, method, path, headers: { ...headers, 'content-length': String(sizeOf(body)) }, body: copies }
+    return { origin, method, path, headers: { ...headers, 'content-length': String(this.unsent) }, body: copies }
   }
 
   /** Whether the request can be sent again. */
@@ -60,6 +63,7 @@ export class Outgoing {
   /** The socket gets copies, so that no write can still point into the body once it is dropped. */
   async *#copies(body: Body, send: number): AsyncGenerator<Buffer> {
     for (const slice of slicesOf(body)) {
+      if (send === this.#sends) this.unsent -= slice.length
       yield Buffer.from(slice)
       await nextTurn()
     }

@@ -1,6 +1,7 @@
 // Bodies that are held in memory share a third of the budget, and are charged there for what has arrived. One that
 // outgrows its share needs a reservation, from the rest, for all that it may become. A reserved body never waits again,
-// so half-received ones cannot block each other, and a tenant has one reservation at a time.
+// so half-received ones cannot block each other, and a tenant has one reservation at a time. That one may be waiting
+// for another hop of its own chain, so other hops may borrow one each, beyond the budget.
 import { entry } from '../../core/collections.js'
 
 /** A body of this size costs less than its connection does, and is not counted. */
@@ -21,6 +22,8 @@ export interface Room {
 export interface Payer {
   readonly tenant: string
   readonly caller: string
+  /** How many calls of its chain lie above this one. */
+  readonly hop?: number | undefined
 }
 
 class Usage {
@@ -33,6 +36,8 @@ class Usage {
 class Tenant extends Usage {
   readonly callers = new Map<string, Usage>()
   hasReservation = false
+  /** Where it has a reservation, its own or a borrowed one. */
+  readonly hops = new Set<number>()
 }
 
 /** Each may have only a part of what is still free, so that something is always left for a newcomer. */
@@ -51,18 +56,20 @@ interface Want {
 
 export class BufferBudget {
   readonly shared = new Usage()
-  reserved = 0
+  readonly reserved = new Usage()
+  readonly borrowed = new Usage()
   readonly queue = new Set<Lease>()
   // Tenants and callers are those of the policy, so there are few.
   readonly #tenants = new Map<string, Tenant>()
   #reservations = 0
 
-  lease({ tenant: name, caller }: Payer, capacity: number): Lease {
+  lease({ tenant: name, caller, hop = 0 }: Payer, capacity: number): Lease {
     const tenant = entry(this.#tenants, name, () => new Tenant())
     return new Lease(
       this,
       tenant,
       entry(tenant.callers, caller, () => new Usage()),
+      hop,
       capacity,
     )
   }
@@ -73,7 +80,8 @@ export class BufferBudget {
       let next: Lease | undefined
       for (const lease of this.queue) {
         lease.retry()
-        if (this.queue.has(lease) && !lease.tenant.hasReservation && (!next || isBefore(lease, next))) next = lease
+        if (!this.queue.has(lease) || lease.tenant.hops.has(lease.hop) || lease.borrow()) continue
+        if (!lease.tenant.hasReservation && (!next || isBefore(lease, next))) next = lease
       }
       if (!next?.reserve()) return
       next.tenant.servedAt = next.caller.servedAt = ++this.#reservations
@@ -90,14 +98,19 @@ export class Lease {
   #wants: Want[] = []
   #held = 0
   #reserved = 0
+  /** Where the reservation is from. */
+  #pool: Usage | undefined
   /** Under a reservation, the bodies of one call arrive one at a time. */
   #arriving: Room | undefined
   #ended = false
+  /** Bodies that are being read. */
+  #readings = 0
 
   constructor(
     private readonly budget: BufferBudget,
     readonly tenant: Tenant,
     readonly caller: Usage,
+    readonly hop: number,
     private readonly capacity: number,
   ) {}
 
@@ -109,7 +122,7 @@ export class Lease {
 
   /** For work of the same payer that may outlast this call. */
   another(): Lease {
-    return new Lease(this.budget, this.tenant, this.caller, this.capacity)
+    return new Lease(this.budget, this.tenant, this.caller, this.hop, this.capacity)
   }
 
   /** For a body of at most `limit` bytes. */
@@ -123,6 +136,7 @@ export class Lease {
       grow: (size) => this.#grow(room, size, limit),
       hold: (size) => {
         if (size >= (this.#sizes?.get(room) ?? 0)) return this.#grow(room, size, limit)?.then(whole) ?? void whole()
+        if (this.#ended) return undefined
         this.#resize(room, size)
         whole()
         this.#unreserve()
@@ -139,9 +153,9 @@ export class Lease {
 
   /** What is held now only has to be written, so a slow reader keeps no more than that. */
   trim(): void {
-    if (this.#reserved === 0 || this.#arriving) return
+    if (!this.#pool || this.#arriving) return
     const spare = Math.max(0, this.#reserved - this.#held)
-    this.budget.reserved -= spare
+    this.#pool.bytes -= spare
     this.#reserved -= spare
     this.#unreserve()
     this.budget.admit()
@@ -151,9 +165,33 @@ export class Lease {
     this.#ended = true
     if (!this.#sizes) return
     this.#resume(() => true)
+    if (this.#readings > 0) return
     for (const room of this.#sizes.keys()) this.#resize(room, 0)
     this.#unreserve()
     this.budget.admit()
+  }
+
+  /** Puts off the end, for work that goes on when the caller has left. */
+  keepUntil(over: Promise<void>): void {
+    this.#readings++
+    void over.then(() => {
+      this.#readings--
+      if (this.#ended) this.end()
+    })
+  }
+
+  /** For memory that is in use already, and so cannot wait. False if the caller's other calls leave no room for it. */
+  charge(size: number): boolean {
+    if (this.#ended) return true
+    if (!this.#pool && this.caller.bytes > this.#held && !this.#fitsShare(size, 0)) return false
+    this.#sizes ??= new Map()
+    this.#resize(this.room(size), size)
+    return true
+  }
+
+  /** Counts the call among the waiting ones, or stops doing so. */
+  countWaiting(by: 1 | -1): void {
+    for (const usage of [this.budget.shared, this.tenant, this.caller]) usage.waiting += by
   }
 
   retry(): void {
@@ -163,22 +201,42 @@ export class Lease {
   /** False if the call must wait for other reservations to end. */
   reserve(): boolean {
     // Two always fit, so one tenant cannot keep the others waiting.
-    const largest = Math.floor(this.capacity / 3)
-    const size = Math.min(largest, Math.max(...this.#wants.map(({ limit }) => limit)))
-    if (this.budget.reserved + size > 2 * largest) return false
-    this.#share(-this.#held)
-    this.budget.reserved += size
-    this.#reserved = size
+    if (this.budget.reserved.bytes + this.#wanted > 2 * this.#largest) return false
     this.tenant.hasReservation = true
-    this.retry()
+    this.#reserveFrom(this.budget.reserved)
     return true
+  }
+
+  /** False if no other hop holds up this one, or too much is borrowed already. */
+  borrow(): boolean {
+    const { borrowed } = this.budget
+    if (this.tenant.hops.size === 0 || borrowed.bytes > this.#largest / 2) return false
+    this.#reserveFrom(borrowed)
+    return true
+  }
+
+  get #largest(): number {
+    return Math.floor(this.capacity / 3)
+  }
+
+  get #wanted(): number {
+    return Math.min(this.#largest, Math.max(...this.#wants.map(({ limit }) => limit)))
+  }
+
+  #reserveFrom(pool: Usage): void {
+    this.#share(-this.#held)
+    this.#pool = pool
+    this.#reserved = this.#wanted
+    pool.bytes += this.#reserved
+    this.tenant.hops.add(this.hop)
+    this.retry()
   }
 
   #grow(room: Room, size: number, limit: number): Promise<void> | undefined {
     if (size <= UNCOUNTED_BYTES || this.#ended || this.#take(room, size)) return undefined
     return new Promise((resume) => {
       if (this.#wants.push({ room, size, limit, resume }) === 1) this.#queue(1)
-      if (!this.tenant.hasReservation) this.budget.admit()
+      if (!this.tenant.hops.has(this.hop)) this.budget.admit()
     })
   }
 
@@ -186,7 +244,7 @@ export class Lease {
     this.#sizes ??= new Map()
     const more = size - (this.#sizes.get(room) ?? 0)
     if (more <= 0) return true
-    if (this.#reserved > 0) {
+    if (this.#pool) {
       this.#arriving ??= room
       if (this.#arriving !== room) return false
     } else if (!this.#fitsShare(more, size)) return false
@@ -199,7 +257,7 @@ export class Lease {
     if (size > 0) this.#sizes?.set(room, size)
     else this.#sizes?.delete(room)
     this.#held += more
-    if (this.#reserved === 0) this.#share(more)
+    if (!this.#pool) this.#share(more)
   }
 
   #fitsShare(more: number, size: number): boolean {
@@ -210,11 +268,13 @@ export class Lease {
   /** Ends the reservation, if what is left can do without. */
   #unreserve(): void {
     const held = this.#held
-    if (this.#reserved === 0 || (held > UNCOUNTED_BYTES && (this.#arriving || !this.#fitsShare(held, held)))) return
-    this.budget.reserved -= this.#reserved
+    if (!this.#pool || (held > UNCOUNTED_BYTES && (this.#arriving || !this.#fitsShare(held, held)))) return
+    this.#pool.bytes -= this.#reserved
+    if (this.#pool === this.budget.reserved) this.tenant.hasReservation = false
+    this.tenant.hops.delete(this.hop)
+    this.#pool = undefined
     this.#reserved = 0
     this.#arriving = undefined
-    this.tenant.hasReservation = false
     this.#share(held)
   }
 
@@ -233,6 +293,6 @@ export class Lease {
   #queue(by: 1 | -1): void {
     if (by > 0) this.budget.queue.add(this)
     else this.budget.queue.delete(this)
-    for (const usage of [this.budget.shared, this.tenant, this.caller]) usage.waiting += by
+    this.countWaiting(by)
   }
 }

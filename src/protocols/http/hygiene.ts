@@ -1,6 +1,8 @@
-import { type Json, readJson } from '../../core/json/read.js'
+import { type Json, readingJson } from '../../core/json/read.js'
 import type { View } from '../../core/json/view.js'
 import { malformed, type Refusal } from '../../core/refusal.js'
+import { Tally } from '../../core/tally.js'
+import { readRequest } from './reading.js'
 import type { Wire } from './wire.js'
 
 const SINGLE_HEADER = /^(?:authorization|host|origin|dpop|x-api-key|content-type|a2a-version|hopward-.*|mcp-.*)$/i
@@ -46,5 +48,6 @@ export function readJsonBody(wire: Wire, body: Buffer, view: View): Promise<Json
   if (!isJsonType(wire.header('content-type') ?? '')) {
     return malformed('media_type', 'The Content-Type must be application/json, in UTF-8.')
   }
-  return readJson(body, view)
+  const tally = new Tally()
+  return readRequest(wire, body, tally, readingJson(body, view, tally))
 }

@@ -1,6 +1,5 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
-import { inTurns, type Sliced } from '../../core/turns.js'
 
 /** Only named headers come back: the rest may be cookies, or name the agent's own host. */
 export function relayedHeaders(from: IncomingHttpHeaders, names: readonly string[]): OutgoingHttpHeaders {
@@ -20,22 +19,8 @@ export function unusableStatus(status: number): Refusal | undefined {
     : undefined
 }
 
-/** For JSON that the reader has refused. Its limits count as a reply's size does. */
+/** For a reply that its reader has refused. Its limits count as a reply's size does. */
 export const pastLimit = ({ reason, message }: Refusal) =>
   reason === 'too_large'
     ? new Refusal('upstream_failed', { detail: `in the reply: ${message}`, oversize: true })
     : undefined
-
-const READ_ALONE_FROM = 1024 * 1024
-let reading: Promise<unknown> = Promise.resolve()
-
-/** The values of a large reply can take many times its size, so such replies are read one after another. */
-export function readInTurn<T>(reply: Buffer, work: Sliced<T>): Promise<T> | T {
-  if (reply.length < READ_ALONE_FROM) return inTurns(work)
-  const read = reading.then(() => inTurns(work))
-  reading = read.then(
-    () => {},
-    () => {},
-  )
-  return read
-}

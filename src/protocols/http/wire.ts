@@ -12,6 +12,9 @@ import { Upload } from './upload.js'
 /** For a request that has no known caller, and so reaches no upstream. */
 const UNLIMITED: Room = { grow: () => undefined, hold: () => undefined, release() {} }
 
+/** A stream whose caller takes nothing for this long counts among the calls that wait. */
+const STALLED_AFTER_MS = 1000
+
 /** One request and its response, on Node's own objects. Those of HTTP/2 mimic the ones named here. */
 export class Wire {
   readonly method: string
@@ -91,6 +94,14 @@ export class Wire {
 
   get isCrowded(): boolean {
     return this.#lease?.isCrowded ?? false
+  }
+
+  charge(size: number): boolean {
+    return this.#lease?.charge(size) ?? true
+  }
+
+  keepRoomUntil(over: Promise<void>): void {
+    this.#lease?.keepUntil(over)
   }
 
   /** Where the request's body is collected. */
@@ -195,13 +206,33 @@ export class Wire {
   }
 
   #drained(): Promise<void> {
+    if (this.#gone) return Promise.resolve()
     return new Promise((resolve) => {
-      const stopListening = this.onGone(resolve)
-      this.response.once('drain', () => {
+      const stall = this.#ending ? undefined : this.#watchStall()
+      const resume = () => {
+        stall?.()
         stopListening()
+        this.response.off('drain', resume)
         resolve()
-      })
+      }
+      const stopListening = this.onGone(resume)
+      this.response.on('drain', resume)
     })
+  }
+
+  /** A stalled stream keeps what its upstream's socket has read, so a caller may have only so many. Gives how to stop. */
+  #watchStall(): () => void {
+    let counted: Lease | undefined
+    const timer = setTimeout(() => {
+      if (this.isCrowded) return void this.response.destroy()
+      counted = this.#lease
+      counted?.countWaiting(1)
+    }, STALLED_AFTER_MS).unref()
+    return () => {
+      clearTimeout(timer)
+      counted?.countWaiting(-1)
+      counted = undefined
+    }
   }
 
   #dropIfUnread(): NodeJS.Timeout {

@@ -7,7 +7,8 @@ import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { inTurns, type Sliced } from '../../core/turns.js'
 import type { HttpReply } from '../http/channel.js'
 import type { ReceivedEvent } from '../http/event-reader.js'
-import { pastLimit, readInTurn, relayedHeaders, unusableStatus } from '../http/replies.js'
+import { readInTurn } from '../http/reading.js'
+import { pastLimit, relayedHeaders, unusableStatus } from '../http/replies.js'
 import type { SseEvent } from '../http/sse.js'
 import type { Wire } from '../http/wire.js'
 import type { Exchange, Scope } from '../protocol.js'
@@ -47,8 +48,8 @@ interface ServerMessage {
   readonly bytes: Buffer
 }
 
-async function readServerMessage(given: Buffer): Promise<ServerMessage | Refusal | undefined> {
-  const json = await readInTurn(given, readingReply(given, SERVER_VIEW))
+async function readServerMessage(wire: Wire, given: Buffer): Promise<ServerMessage | Refusal | undefined> {
+  const json = await readInTurn(wire, given, readingReply(given, SERVER_VIEW))
   if (json instanceof Refusal) return pastLimit(json)
   return isObject(json.value) && json.value.jsonrpc === '2.0' ? { message: json.value, bytes: json.bytes } : undefined
 }
@@ -63,7 +64,7 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
   if (Buffer.isBuffer(body)) {
     const unusable = unusableStatus(status)
     if (unusable) return unusable
-    const message = await readServerMessage(body)
+    const message = await readServerMessage(wire, body)
     if (message instanceof Refusal) return message
     if (!message) {
       // Here the status alone is the answer: accepted, session ended, session unknown, no stream offered.
@@ -77,7 +78,7 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
   }
 
   const clearEvent = async ({ event = 'message', data }: ReceivedEvent) => {
-    const message = await readServerMessage(data)
+    const message = await readServerMessage(wire, data)
     if (message) return message instanceof Refusal ? message : clear(message)
     if (!(await inTurns(resemblesMessage(data)))) return data
     // Clients wait only for events of the ordinary type, so losing one of another must not end the stream.

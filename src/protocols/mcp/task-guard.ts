@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Sessions } from '../../chain/sessions.js'
 import { ToolTasks } from '../../chain/tool-tasks.js'
-import { type JsonObject, objectOr } from '../../core/json.js'
+import { type JsonObject, objectOr, RawJson } from '../../core/json.js'
 import { mapInParallel } from '../../core/parallel.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { isSliceOver, nextTurn } from '../../core/turns.js'
@@ -99,8 +99,9 @@ export class TaskGuard {
     return !(decision instanceof Refusal) && decision.skills.some(({ id }) => id === skill)
   }
 
-  async #filterList(result: JsonObject): Promise<Verdict> {
+  async #filterList(result: JsonObject): Promise<Verdict | Refusal> {
     if (!('tasks' in result)) return 'same'
+    if (result.nextCursor instanceof RawJson) return upstreamFailed('the reply has no usable cursor')
     const tasks = Array.isArray(result.tasks) ? result.tasks : []
     let done = 0
     const readable = await mapInParallel(tasks, PARALLEL_LOOKUPS, async (task) => {

@@ -4,13 +4,15 @@ import { A2AService } from '@a2a-js/sdk/server/grpc'
 import type { Body } from '../../../core/body.js'
 import { writeJson } from '../../../core/json/write.js'
 import { type JsonObject, objectOr, textOr } from '../../../core/json.js'
-import { readProtobuf, readReplyProtobuf } from '../../../core/protobuf/read.js'
+import { readingProtobuf } from '../../../core/protobuf/read.js'
 import type { MessageType } from '../../../core/protobuf/schema.js'
 import { encodeProtobuf } from '../../../core/protobuf/write.js'
 import { malformed, Refusal, upstreamFailed } from '../../../core/refusal.js'
+import { replyTally, Tally } from '../../../core/tally.js'
 import type { EventSink } from '../../http/binding.js'
 import type { Channel, GrpcReply, GrpcStatus, Tap } from '../../http/channel.js'
-import { relayedHeaders } from '../../http/replies.js'
+import { readInTurn, readRequest } from '../../http/reading.js'
+import { pastLimit, relayedHeaders } from '../../http/replies.js'
 import type { Wire } from '../../http/wire.js'
 import type { A2aBinding, Answer, Reply } from './binding.js'
 import type { A2aRequest } from './call.js'
@@ -62,7 +64,9 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
 
     const message = readOnlyFrame(body)
     if (message instanceof Refusal) return message
-    const params = await readProtobuf(message, METHODS[operation].request)
+    const tally = new Tally()
+    const reading = readingProtobuf(message, METHODS[operation].request, tally)
+    const params = await readRequest(this.wire, message, tally, reading)
     // A gRPC path cannot name an agent, so its card has clients echo the name as their `tenant`.
     return params instanceof Refusal ? params : { operation, params, addressee: textOr(params.tenant) ?? '' }
   }
@@ -77,7 +81,7 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
     const reply = await channel.grpc({ ...call, deadline }, tap)
     if (reply instanceof Refusal) return reply
     const relayed = relayedHeaders(reply.headers, ['a2a-extensions'])
-    const events = answers(reply, type)
+    const events = answers(this.wire, reply, type)
     if (streaming) return { headers: relayed, content: { events, close: reply.cancel } }
 
     let content: GrpcAnswer | undefined
@@ -138,22 +142,27 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
   }
 }
 
-async function answerOf(item: Buffer | GrpcStatus | Refusal, type: MessageType): Promise<GrpcAnswer | Refusal> {
+async function answerOf(
+  wire: Wire,
+  item: Buffer | GrpcStatus | Refusal,
+  type: MessageType,
+): Promise<GrpcAnswer | Refusal> {
   if (item instanceof Refusal) return item
   if (!Buffer.isBuffer(item))
     return { failed: true, taskNotFound: item.code === NOT_FOUND, result: undefined, status: item }
-  const result = await readReplyProtobuf(item, type)
-  return result instanceof Refusal ? upstreamFailed(result.message) : { failed: false, result, bytes: item }
+  const result = await readInTurn(wire, item, readingProtobuf(item, type, replyTally(item.length)))
+  if (result instanceof Refusal) return pastLimit(result) ?? upstreamFailed(result.message)
+  return { failed: false, result, bytes: item }
 }
 
 /** Not a generator, which would keep the last message alive while it waits for the next. */
-const answers = ({ items }: GrpcReply, type: MessageType): AsyncIterable<GrpcAnswer | Refusal> => ({
+const answers = (wire: Wire, { items }: GrpcReply, type: MessageType): AsyncIterable<GrpcAnswer | Refusal> => ({
   [Symbol.asyncIterator]() {
     const source = items[Symbol.asyncIterator]()
     return {
       async next() {
         const item = await source.next()
-        return item.done ? item : { value: await answerOf(item.value, type) }
+        return item.done ? item : { value: await answerOf(wire, item.value, type) }
       },
     }
   },

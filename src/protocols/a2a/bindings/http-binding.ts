@@ -10,7 +10,8 @@ import type { HttpReply } from '../../http/channel.js'
 import type { EventReader, ReceivedEvent } from '../../http/event-reader.js'
 import { isJsonType } from '../../http/hygiene.js'
 import type { Outline } from '../../http/outline.js'
-import { pastLimit, readInTurn, relayedHeaders, unusableStatus } from '../../http/replies.js'
+import { readInTurn } from '../../http/reading.js'
+import { pastLimit, relayedHeaders, unusableStatus } from '../../http/replies.js'
 import { openEventStream, type SseEvent } from '../../http/sse.js'
 import type { Wire } from '../../http/wire.js'
 import type { Answer, Reply } from './binding.js'
@@ -98,7 +99,7 @@ export abstract class HttpBinding {
       const events = { [Symbol.asyncIterator]: () => ({ next: () => this.#nextAnswer(body) }) }
       return { headers, content: { events, close: () => body.close() } }
     }
-    const content = unusableStatus(status) ?? (await readInTurn(body, this.#parse(body, status)))
+    const content = unusableStatus(status) ?? (await readInTurn(this.wire, body, this.#parse(body, status)))
     if (content instanceof Refusal) {
       room.release()
       return content
@@ -130,7 +131,7 @@ export abstract class HttpBinding {
   /** Undefined for an event that is no A2A message, such as a ping. */
   async #answerIn(event: ReceivedEvent): Promise<HttpAnswer | Refusal | undefined> {
     if (event.data.length === 0) return undefined
-    const answer = await readInTurn(event.data, this.#parse(event.data, 200, event))
+    const answer = await readInTurn(this.wire, event.data, this.#parse(event.data, 200, event))
     if (A2A_EVENTS.includes(event.event)) return answer
     if (answer instanceof Refusal)
       return answer.fields.detail === TWO_READINGS || answer.fields.oversize ? answer : undefined

@@ -1,0 +1,35 @@
+import type { Refusal } from '../../core/refusal.js'
+import type { Tally } from '../../core/tally.js'
+import { inTurns, type Sliced } from '../../core/turns.js'
+import { NO_ROOM } from './read-body.js'
+import type { Wire } from './wire.js'
+
+const ONE_SLICE = 64 * 1024
+const UNCOUNTED_WEIGHT = 16 * 1024
+const ignore = () => {}
+
+/** The last reading in each class of sizes. A class spans a factor of eight. */
+const queues: Promise<void>[] = []
+
+/**
+ * The values of a body can take many times its size, so bodies are read one after another. None waits for a much
+ * larger one, and each keeps its room until it has been read, even if its caller has left.
+ */
+export function readInTurn<T>(wire: Wire, body: Buffer, work: Sliced<T>): Promise<T> | T {
+  if (body.length <= ONE_SLICE) return inTurns(work)
+  const sizeClass = Math.floor(Math.log2(body.length) / 3)
+  const read = Promise.resolve(queues[sizeClass]).then(() => inTurns(work))
+  const over = read.then(ignore, ignore)
+  queues[sizeClass] = over
+  wire.keepRoomUntil(over)
+  return read
+}
+
+/** A request's values last as long as its call, so they are charged to it. */
+export function readRequest<T>(wire: Wire, body: Buffer, tally: Tally, work: Sliced<T>) {
+  const read = readInTurn(wire, body, work)
+  return read instanceof Promise ? read.then((value) => charged(wire, tally, value)) : charged(wire, tally, read)
+}
+
+const charged = <T>(wire: Wire, { weight }: Tally, value: T): T | Refusal =>
+  weight <= UNCOUNTED_WEIGHT || wire.charge(weight) ? value : NO_ROOM
