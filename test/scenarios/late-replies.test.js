@@ -126,7 +126,6 @@ describe('an agent without a list', () => {
   test("a page of the agent's list that is too large does not keep others from theirs", async () => {
     const own = (await world.caller('retail/batch').send('retail/raw', message('run'))).json.result.task
     raw().answerNext(({ result }) => result({ tasks: [task({ metadata: decoy }), own] }))
-    raw().answerNext(({ result }) => result(own))
     expect(
       (await world.caller('retail/batch').rpc('retail/raw', 'ListTasks', { contextId: 'none' })).json.result.tasks,
     ).toEqual([])

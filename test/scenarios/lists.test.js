@@ -106,4 +106,20 @@ describe.each(bindingsWith('listTasks'))('task lists over $name', (binding) => {
     expect(ids(page.tasks)).toEqual(ids(own.slice(0, 6)).reverse())
     expect(page.totalSize).toBe(6)
   })
+
+  test('a page of large tasks is cut short only if their artifacts are wanted, and each arrives whole', async () => {
+    const client = inventory('retail/batch', { claims: { sub: 'archivist' } })
+    const text = 'é'.repeat(750_000)
+    world.agents['retail/inventory'].behaviours.large = () => text
+    const sent = []
+    for (let at = 0; at < 3; at++) sent.unshift(await client.send(message('check-stock', { text: 'large' })))
+
+    const bare = await client.listTasks()
+    expect(bare).toMatchObject({ totalSize: 3, nextPageToken: '' })
+    expect(bare.tasks).toEqual(sent.map((task) => ({ ...task, artifacts: undefined })))
+    const first = await client.listTasks({ includeArtifacts: true })
+    const second = await client.listTasks({ includeArtifacts: true, pageToken: first.nextPageToken })
+    expect([first.tasks.length, first.totalSize, second.nextPageToken]).toEqual([2, 3, ''])
+    expect([...first.tasks, ...second.tasks]).toEqual(sent)
+  })
 })

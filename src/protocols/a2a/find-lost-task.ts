@@ -2,7 +2,7 @@ import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core
 import { Refusal } from '../../core/refusal.js'
 import type { Channel } from '../http/channel.js'
 import { isId } from '../http/shape.js'
-import { askAgent } from './find-tasks.js'
+import { askAgent } from './ask-agent.js'
 import type { JudgedCall } from './judged-call.js'
 
 /** A busy agent's latest tasks may hide one that has been working for long. */
@@ -24,33 +24,41 @@ export async function findLostTask(
     return objectOr(objectOr(objectOr(first).metadata).hopward).decisionId === decisionId
   }
   let singleReads = 0
-  const readIfUnowned = async ({ id }: JsonObject) => {
-    if (singleReads === MAX_SINGLE_READS || !isId(id) || (await ownership.tasks.hasOwner(id))) return undefined
+  const readIfUnowned = async (id: string) => {
+    if (singleReads === MAX_SINGLE_READS || (await ownership.tasks.hasOwner(id))) return undefined
     singleReads++
-    const answer = await askAgent({ binding, channel }, { operation: 'GetTask', params: { tenant, id } })
-    return answer instanceof Refusal ? undefined : answer.result
+    return askAgent({ binding, channel }, { operation: 'GetTask', params: { tenant, id } }, (answer) =>
+      answer instanceof Refusal || !isLost(answer.result) ? undefined : answer.result,
+    )
   }
+  /** Keeps only ids, so that one page's reply is gone before the next is asked for. */
+  const readPage = (params: JsonObject) =>
+    askAgent({ binding, channel }, { operation: 'ListTasks', params }, (answer) => {
+      if (answer instanceof Refusal) return answer
+      if (answer.failed) return 'cannot list'
+      const { tasks, nextPageToken } = objectOr(answer.result)
+      const listed = arrayOr(tasks).filter(isObject)
+      return { lost: listed.find(isLost), ids: listed.map(({ id }) => id).filter(isId), next: textOr(nextPageToken) }
+    })
 
   for (const status of STATES) {
     let pageToken: string | undefined
-    for (let page = 0; page < PAGES; page++) {
+    for (let pages = 0; pages < PAGES; pages++) {
       const params = { tenant, contextId: context, status, pageSize: PAGE_SIZE, pageToken }
-      const list = (historyLength?: 0) =>
-        askAgent({ binding, channel }, { operation: 'ListTasks', params: { ...params, historyLength } })
-      const whole = await list()
+      const whole = await readPage(params)
       // Other callers' long histories must not hide this task.
       const isBare = whole instanceof Refusal && whole.fields.oversize
-      const answer = isBare ? await list(0) : whole
-      if (answer instanceof Refusal && answer.fields.oversize) break
-      if (answer instanceof Refusal) return undefined
-      if (answer.failed) return 'cannot list'
+      const page = isBare ? await readPage({ ...params, historyLength: 0 }) : whole
+      if (page instanceof Refusal && page.fields.oversize) break
+      if (page instanceof Refusal) return undefined
+      if (page === 'cannot list') return page
+      if (page.lost) return page.lost
 
-      const { tasks, nextPageToken } = objectOr(answer.result)
-      for (const listed of arrayOr(tasks).filter(isObject)) {
-        const task = isBare ? await readIfUnowned(listed) : listed
-        if (isLost(task)) return task
+      for (const id of isBare ? page.ids : []) {
+        const task = await readIfUnowned(id)
+        if (task) return task
       }
-      pageToken = textOr(nextPageToken)
+      pageToken = page.next
       // Without a filter, that was the whole list.
       if (!pageToken && !status) return undefined
       if (!pageToken) break

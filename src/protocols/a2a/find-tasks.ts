@@ -1,115 +1,137 @@
-import { arrayOr, isObject, type JsonObject, objectOr, textOr } from '../../core/json.js'
+// Which of the caller's tasks come next in a list. The agent lists everyone's, so there are three ways to tell:
+// read all of the agent's list or all of the caller's tasks, if either is short; read the agent's list until the page is
+// full; and, for tasks too far down for that, take the caller's own in the order of their creation.
+import type { OwnedTask } from '../../chain/tasks.js'
 import { mapInParallel } from '../../core/parallel.js'
-import { Refusal, upstreamFailed } from '../../core/refusal.js'
-import type { Channel } from '../http/channel.js'
-import type { A2aBinding, Answer } from './bindings/binding.js'
-import type { A2aRequest } from './bindings/call.js'
-import { STATES, stateName } from './bindings/states.js'
-import type { Ownership } from './ownership.js'
+import type { ListedTask } from '../../store/store.js'
+import { type AgentPage, MAX_PAGE_SIZE, PARALLEL_CALLS, type TaskReader } from './task-reader.js'
+import { filtersByStatus, follows, latestFirst, type Position, passes, type Summary } from './task-summary.js'
 
-/** The most calls that one ListTasks may cost the agent, besides those for the page itself. */
-const MAX_LIST_CALLS = 1000
-export const MAX_PAGE_SIZE = 100
-const PARALLEL_CALLS = 8
+/** The most pages of the agent's list that one walk reads. */
+const MAX_AGENT_PAGES = 20
+/** How many more tasks than a page holds are worth fetching, for an exact order and count. */
+const EXTRA_TASKS = 40
+/** The most of the caller's records that one step of a list reads from the store. */
+export const MAX_RECORDS = 1000
 
-/** One caller's way to one agent. */
-export interface AgentClient {
-  readonly binding: A2aBinding
-  readonly channel: Channel
-  readonly ownership: Ownership
+/** Where a list goes on. */
+export interface Place {
+  /** Every task up to here has been given. */
+  readonly after?: Position | undefined
+  /** The agent's token for the page that holds what follows. */
+  readonly cursor?: string | undefined
+  /** Set once the list goes by creation: the last record that was looked at. */
+  readonly record?: ListedTask | undefined
 }
 
-/** Ends a listing from deep inside it, with the gateway's refusal or the agent's own error. */
-export class ListingEnded extends Error {
-  constructor(readonly outcome: Refusal | Answer) {
-    super('the listing ended early')
+export interface Candidate {
+  /** Undefined for a record that is passed over. */
+  readonly task: OwnedTask | undefined
+  /** Says whether a task belongs on the page, where only fetching it can tell. */
+  readonly belongs?: (summary: Summary) => boolean
+  readonly place: Place
+}
+
+export interface Found {
+  readonly candidates: AsyncGenerator<Candidate>
+  /** Every task of the whole list, if they could all be found. */
+  readonly all?: readonly Summary[]
+}
+
+export async function findTasks(reader: TaskReader, from: Place, pageSize: number): Promise<Found> {
+  const { after, cursor, record } = from
+  if (record) return { candidates: byCreation(reader, after, record) }
+  const resumed = cursor ? await reader.page(cursor) : undefined
+  const first = resumed ?? (await reader.page())
+  const exactly = (all: Summary[]) => ({ all, candidates: inOrder(reader, all, after, [], true) })
+  if (first && !resumed && !first.next) return exactly(ownIn([first]))
+
+  const pageCount = first ? Math.ceil(first.total / Math.max(first.times.length, 1)) : 0
+  const isShort = !resumed && pageCount <= MAX_AGENT_PAGES
+  const own = resumed ? undefined : await readOwn(reader, isShort && pageCount ? pageCount : pageSize + EXTRA_TASKS)
+  // The agent's page may show a task that was taken for purged and has come back.
+  if (own) return exactly(distinct([...own, ...(first?.own ?? [])]))
+
+  const pages = first ? [first] : []
+  const isFull = () => !isShort && settledIn(pages).filter((one) => follows(one, after)).length > pageSize
+  for (let page = first; page?.next && pages.length < MAX_AGENT_PAGES && !isFull(); ) {
+    page = await reader.page(page.next)
+    if (page) pages.push(page)
   }
+  const ended = pages.length > 0 && !pages.at(-1)?.next
+  if (ended && !resumed) return exactly(ownIn(pages))
+  return { candidates: inOrder(reader, ended ? ownIn(pages) : settledIn(pages), after, pages, ended) }
 }
 
-/** One plain call that the gateway makes on a caller's behalf. */
-export async function askAgent({ binding, channel }: Omit<AgentClient, 'ownership'>, request: A2aRequest) {
-  const reply = await binding.forward(channel, request)
-  if (reply instanceof Refusal) return reply
-  if (!('events' in reply.content)) return reply.content
-  reply.content.close()
-  return upstreamFailed('the agent answered a plain call with a stream')
+const distinct = (tasks: readonly Summary[]) =>
+  [...new Map(tasks.map((task) => [task.id, task])).values()].sort(latestFirst)
+
+const ownIn = (pages: readonly AgentPage[]) => distinct(pages.flatMap(({ own }) => own))
+
+/** The caller's tasks before which no unread page can hold another. None, if the agent does not list latest first. */
+function settledIn(pages: readonly AgentPage[]): Summary[] {
+  if (pages.some(({ times }) => times.some((time, at) => time > (times[at - 1] ?? time)))) return []
+  const reached = Math.min(...pages.map(({ times }) => times.at(-1) ?? Number.POSITIVE_INFINITY))
+  return ownIn(pages).filter(({ time }) => time > reached)
 }
 
-/** Undefined for a reply that is too large, since one task must not keep a list from its owner or from anyone else. */
-async function ask(client: AgentClient, request: A2aRequest): Promise<Answer | undefined> {
-  const answer = await askAgent(client, request)
-  if (!(answer instanceof Refusal)) return answer
-  if (answer.fields.oversize) return undefined
-  throw new ListingEnded(answer)
+async function* inOrder(
+  reader: TaskReader,
+  tasks: readonly Summary[],
+  from: Position | undefined,
+  pages: readonly AgentPage[],
+  isAll: boolean,
+): AsyncGenerator<Candidate> {
+  let after = from
+  for (const { time, id } of tasks.filter((task) => follows(task, from))) {
+    after = { time, id }
+    const cursor = pages.find(({ times }) => times.some((other) => other <= time))?.token
+    yield { task: await reader.visible(id), place: { after, cursor } }
+  }
+  if (!isAll) yield* byCreation(reader, after)
 }
 
-/** The tasks that the agent still has, in the order of `ids`. One that is too large is cut down to what is `known`. */
-export async function getTasks(
-  client: AgentClient,
-  ids: readonly string[],
-  params: JsonObject,
-  known: readonly JsonObject[] = [],
-): Promise<JsonObject[]> {
-  const { tenant, historyLength } = params
-  const tasks = await mapInParallel(ids, PARALLEL_CALLS, async (id) => {
-    const answer = await ask(client, { operation: 'GetTask', params: { tenant, id, historyLength } })
-    if (!answer) {
-      const status = known.find((task) => task.id === id)?.status ?? { state: STATES[0] }
-      const contextId = (await client.ownership.task(id))?.record.context
-      return { id, contextId, status, metadata: { hopward: { tooLarge: true } } }
+async function* byCreation(reader: TaskReader, after?: Position, from?: ListedTask): AsyncGenerator<Candidate> {
+  const belongs = (summary: Summary) => follows(summary, after) && passes(summary, reader.params)
+  let record = from
+  for (let more = true; more; ) {
+    const records = await reader.listing.ownership.tasks.page(MAX_PAGE_SIZE, record)
+    const tasks = await Promise.all(records.map(({ id }) => mayPass(reader, id)))
+    for (const [at, task] of tasks.entries()) {
+      record = records[at]
+      const known = task && reader.known(task)
+      yield { task: known && !belongs(known) ? undefined : task, belongs, place: { after, record } }
     }
-    if (answer.failed && !answer.taskNotFound) throw new ListingEnded(answer)
-    if (answer.failed) return undefined
-    if (objectOr(answer.result).id !== id) throw new ListingEnded(upstreamFailed('GetTask gave another task'))
-    return answer.result
-  })
-  return tasks.filter(isObject)
+    more = records.length === MAX_PAGE_SIZE
+  }
 }
 
-export const statusTime = (task: JsonObject) => Date.parse(String(objectOr(task.status).timestamp)) || 0
-
-/**
- * Every task that passes the filters and may be the caller's, without history or artifacts. The agent lists
- * everyone's, so the gateway either pages through those or fetches the caller's own, whichever takes fewer calls.
- */
-export async function findCandidates(client: AgentClient, params: JsonObject): Promise<JsonObject[]> {
-  const { tenant, contextId, status, statusTimestampAfter } = params
-  const filters = { tenant, contextId, status, statusTimestampAfter, historyLength: 0, pageSize: MAX_PAGE_SIZE }
-  const readPage = async (pageToken?: string) => {
-    const answer = await ask(client, { operation: 'ListTasks', params: { ...filters, pageToken } })
-    if (!answer) return undefined
-    if (answer.failed) throw new ListingEnded(answer)
-    const { tasks, nextPageToken, totalSize } = objectOr(answer.result)
-    return { tasks: arrayOr(tasks).filter(isObject), next: textOr(nextPageToken), total: Number(totalSize) || 0 }
-  }
-  const readOwn = async (limit: number) => {
-    const own = await client.ownership.tasks.list(limit + 1)
-    if (own.length > limit) return undefined
-    return (await getTasks(client, own, { tenant, historyLength: 0 })).filter((task) => passes(task, params))
-  }
-
-  let page = await readPage()
-  if (page && !page.next) return page.tasks
-  const pages = page ? Math.ceil(page.total / Math.max(page.tasks.length, 1)) : 0
-  const few = await readOwn(Math.min(pages || MAX_LIST_CALLS, MAX_LIST_CALLS))
-  if (few) return few
-
-  const found = new Map<unknown, JsonObject>()
-  for (let calls = 1; page && pages <= MAX_LIST_CALLS && calls <= MAX_LIST_CALLS; calls++) {
-    const owned = await Promise.all(page.tasks.map(({ id }) => client.ownership.task(String(id))))
-    for (const [at, task] of page.tasks.entries()) if (owned[at]) found.set(task.id, task)
-    if (!page.next) return [...found.values()]
-    page = await readPage(page.next)
-  }
-  const own = page ? undefined : await readOwn(MAX_LIST_CALLS)
-  if (own) return own
-  const message = 'There are too many tasks to list. Narrow the list by contextId, status or statusTimestampAfter.'
-  throw new ListingEnded(new Refusal('too_large', { message }))
+/** The task, unless its record alone keeps it off this list. */
+async function mayPass(reader: TaskReader, id: string): Promise<OwnedTask | undefined> {
+  const task = await reader.visible(id)
+  const [wanted, context] = [reader.params.contextId, task?.record.context]
+  return wanted && context !== undefined && context !== wanted ? undefined : task
 }
 
-function passes(task: JsonObject, { contextId, status, statusTimestampAfter }: JsonObject): boolean {
-  const wanted = stateName(status)
-  if (wanted && wanted !== STATES[0] && stateName(objectOr(task.status).state) !== wanted) return false
-  if (contextId && task.contextId !== contextId) return false
-  return !statusTimestampAfter || statusTime(task) >= Date.parse(String(statusTimestampAfter))
+/** All the caller's tasks that may pass, if they are few enough to read. */
+async function ownTasks(reader: TaskReader): Promise<OwnedTask[] | undefined> {
+  const { tasks } = reader.listing.ownership
+  if ((await tasks.count()) > MAX_RECORDS) return undefined
+  const found = await Promise.all((await tasks.page(MAX_RECORDS)).map(({ id }) => mayPass(reader, id)))
+  return found.filter((task) => task !== undefined)
+}
+
+/** All the caller's tasks that pass, if at most `maxCalls` of them have to be fetched. */
+async function readOwn(reader: TaskReader, maxCalls: number): Promise<Summary[] | undefined> {
+  const tasks = await ownTasks(reader)
+  if (!tasks || tasks.filter((task) => !reader.known(task)).length > maxCalls) return undefined
+  const read = async (task: OwnedTask) => reader.known(task) ?? reader.get(task, 0, (_, summary) => summary)
+  const summaries = await mapInParallel(tasks, PARALLEL_CALLS, read)
+  return summaries.filter((summary) => summary !== undefined).filter((summary) => passes(summary, reader.params))
+}
+
+/** The size of the list by the gateway's own records, or 0 where those cannot tell. */
+export async function countOwn(reader: TaskReader): Promise<number> {
+  if (filtersByStatus(reader.params)) return 0
+  return (await ownTasks(reader))?.length ?? (reader.params.contextId ? 0 : reader.listing.ownership.tasks.count())
 }

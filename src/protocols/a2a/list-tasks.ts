@@ -1,24 +1,27 @@
-import { compareText } from '../../core/collections.js'
 import { type JsonObject, LiteralNumber } from '../../core/json.js'
 import { malformed, Refusal } from '../../core/refusal.js'
-import { isId } from '../http/shape.js'
-import type { Exchange, Scope } from '../protocol.js'
 import type { Answer } from './bindings/binding.js'
-import { isTerminal } from './bindings/states.js'
-import { type AgentClient, findCandidates, getTasks, ListingEnded, MAX_PAGE_SIZE, statusTime } from './find-tasks.js'
+import { fillPage } from './fill-page.js'
+import { countOwn, findTasks, type Place } from './find-tasks.js'
+import { type Listing, ListingEnded, MAX_PAGE_SIZE, TaskReader } from './task-reader.js'
 
 const DEFAULT_PAGE_SIZE = 50
+const MAX_CURSOR_BYTES = 256
+const TOKEN_BLOCK_BYTES = 512
 
-interface Listing extends AgentClient {
-  readonly exchange: Exchange
-  readonly scope: Scope
+/** What a page token holds. */
+interface Progress extends Place {
+  /** How many tasks the earlier pages had. */
+  readonly given: number
+  readonly total?: number
 }
 
-/** A place in the order of the list: latest status first. */
-type Position = readonly [time: number, id: string]
-
-const positionOf = (task: JsonObject): Position => [statusTime(task), String(task.id)]
-const compare = (a: Position, b: Position) => b[0] - a[0] || compareText(b[1], a[1])
+/** The agent's token may name someone else's task, so the sealed one does not even show whether it holds one. */
+function padded(progress: Progress) {
+  const sizeOf = (value: unknown) => Buffer.byteLength(JSON.stringify(value))
+  const kept = sizeOf(progress.cursor ?? '') <= MAX_CURSOR_BYTES ? progress : { ...progress, cursor: undefined }
+  return { ...kept, padding: ' '.repeat(TOKEN_BLOCK_BYTES - (sizeOf(kept) % TOKEN_BLOCK_BYTES)) }
+}
 
 // ProtoJSON allows a number to be written as text, and a query string has no other way.
 const numberOf = (value: unknown, otherwise: number) =>
@@ -36,9 +39,9 @@ export function listTasks(listing: Listing, params: JsonObject): Promise<Answer 
 }
 
 async function buildPage(listing: Listing, params: JsonObject): Promise<JsonObject | Refusal> {
-  const { exchange, scope, ownership } = listing
+  const { scope, ownership } = listing
   const keys = scope.keys.current
-  const tokenBinding = `page/1 ${scope.target.name} ${scope.owner.key}`
+  const tokenBinding = `page/2 ${scope.target.name} ${scope.owner.key}`
 
   const pageSize = numberOf(params.pageSize, DEFAULT_PAGE_SIZE)
   if (!Number.isInteger(pageSize) || pageSize < 1 || pageSize > MAX_PAGE_SIZE) {
@@ -47,27 +50,22 @@ async function buildPage(listing: Listing, params: JsonObject): Promise<JsonObje
   const historyLength = numberOf(params.historyLength, Number.MAX_SAFE_INTEGER)
   if (!Number.isInteger(historyLength) || historyLength < 0)
     return malformed('params', 'historyLength must be 0 or more.')
-  const after = typeof params.pageToken === 'string' ? keys.open<Position>(tokenBinding, params.pageToken) : null
-  if (after === undefined) return malformed('params', 'pageToken is not one that this list gave out.')
+  const { pageToken } = params
+  const from: Progress | undefined = typeof pageToken === 'string' ? keys.open(tokenBinding, pageToken) : { given: 0 }
+  if (!from) return malformed('params', 'pageToken is not one that this list gave out.')
 
-  const candidates = await findCandidates(listing, params)
-  const positions = candidates.map(async (candidate) => {
-    const task = isId(candidate.id) ? await ownership.task(candidate.id) : undefined
-    if (task && isTerminal(candidate)) await ownership.tasks.end(task, 'finished')
-    const mayRead = task && !(exchange.decide({ intent: 'observe', skill: task.record.skill }) instanceof Refusal)
-    return mayRead ? [positionOf(candidate)] : []
-  })
-  const visible = (await Promise.all(positions)).flat().sort(compare)
-
-  const remaining = after ? visible.filter((position) => compare(position, after) > 0) : visible
-  const page = remaining.slice(0, pageSize)
-  const ids = page.map(([, id]) => id)
-  const tasks = await getTasks(listing, ids, params, candidates)
+  const reader = new TaskReader(listing, params)
+  const { candidates, all } = await findTasks(reader, from, pageSize)
+  const { tasks, next } = await fillPage(reader, candidates, pageSize)
   for (const task of tasks) {
-    if (String(params.includeArtifacts) !== 'true') delete task.artifacts
     const refusal = await ownership.release({ kind: 'task', object: task })
     if (refusal) return refusal
   }
-  const nextPageToken = remaining.length > pageSize ? keys.seal(tokenBinding, page.at(-1), Date.now()) : ''
-  return { tasks, nextPageToken, pageSize, totalSize: visible.length }
+
+  const given = from.given + tasks.length
+  const estimate = async () => (from.total === undefined ? countOwn(reader) : from.total - reader.gone.size)
+  const exact = all?.filter(({ id }) => !reader.gone.has(id)).length
+  const total = exact ?? (next ? Math.max(await estimate(), given + 1) : given)
+  const nextPageToken = next ? keys.seal(tokenBinding, padded({ ...next, given, total }), Date.now()) : ''
+  return { tasks, nextPageToken, pageSize, totalSize: total }
 }
