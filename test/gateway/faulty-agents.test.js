@@ -116,11 +116,17 @@ test('a task that the agent has forgotten is not found', async () => {
   await expect(client().getTask(id)).rejects.toMatchObject({ kind: 'TaskNotFoundError' })
 })
 
-test('a list whose pages never end is given up', async () => {
-  await send()
-  raw().answerAlways(({ result }) => result({ tasks: [task()], nextPageToken: randomUUID(), totalSize: 2 }))
+test("a list whose pages never end is given up for the caller's own tasks", async () => {
+  const own = world.client('retail/batch', 'retail/raw', { claims: { sub: 'endless' } })
+  const sent = await Promise.all([1, 2, 3].map(() => own.send(message('run'))))
+  raw().answerAlways(({ body: { method, params }, result }) => {
+    const endless = { tasks: [task()], nextPageToken: randomUUID(), totalSize: 2 }
+    result(method === 'GetTask' ? sent.find(({ id }) => id === params.id) : endless)
+  })
   onTestFinished(() => raw().answerAlways())
-  await expect(client().listTasks()).rejects.toMatchObject({ reason: 'too_large' })
+  const before = raw().requests.length
+  expect((await own.listTasks()).tasks).toEqual(expect.arrayContaining(sent))
+  expect(raw().requests.length - before).toBe(20 + sent.length)
 })
 
 test.each(['application/json', 'text/event-stream'])('an answer in %s that never ends is cut off', async (type) => {
