@@ -56,7 +56,13 @@ test('200 new tokens at once all work, and the issuer is asked 64 at a time', as
   const { statuses } = await fillSlots(connection(), 'good-burst', 200)
   expect(issuer().asked).toHaveLength(SLOTS)
   issuer().release()
-  expect(await statuses).toEqual(Array(200).fill(200))
+  expect(
+    [...new Set(await statuses)],
+    world.audit
+      .text()
+      .match(/"detail":"[^"]*/g)
+      ?.join(),
+  ).toEqual([200])
 })
 
 test("a new token does not wait behind a stranger's junk from the same address", async () => {

@@ -9,7 +9,8 @@ import type { Issuer } from './issuer.js'
 import { noteVerdict, type Presenter, shareOf } from './presenter.js'
 import { invalidToken, readClaims, type TokenFacts } from './token-claims.js'
 
-const QUEUE_LIMITS = { running: 64, waiting: 2000, waitMs: 10_000 }
+/** With about 1,000 requests of unknown callers under way, the listener would start to close their connections. */
+const QUEUE_LIMITS = { running: 64, waiting: 800, waitMs: 10_000 }
 /** How long an open stream goes on while a fresh answer is awaited. */
 const GRACE_MS = 10_000
 const RETRY_MS = 1000

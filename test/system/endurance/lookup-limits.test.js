@@ -81,7 +81,7 @@ test.each(PROTOCOLS)('over %s, the 65th introspection waits for its turn', async
   expect(new Set((await Promise.all(waiting)).map(({ status }) => status))).toEqual(new Set([401]))
 })
 
-test('past 2,000 waiting introspections, whoever has most gets 503, and no junk pushes out a good answer', async () => {
+test('past 800 waiting introspections, whoever has most gets 503, and no junk pushes out a good answer', async () => {
   const { tls } = world.caller()
   const sessions = [0, 1, 2, 3].map(() => connect(world.url, tls))
   onTestFinished(() => {
@@ -94,7 +94,7 @@ test('past 2,000 waiting introspections, whoever has most gets 503, and no junk 
       stream.on('response', (headers) => resolve(headers[':status'])).on('error', resolve)
       stream.resume().end(sendBody())
     })
-  const junk = Array.from({ length: 64 + 2001 }, (_, at) => ask(at % 3, `junk-${at}`))
+  const junk = Array.from({ length: 64 + 801 }, (_, at) => ask(at % 3, `junk-${at}`))
   expect(await Promise.race(junk)).toBe(503)
   const honest = ask(3, 'good')
   await ask(3, 'hopward_misplaced')
@@ -113,8 +113,8 @@ test('past 2,000 waiting introspections, whoever has most gets 503, and no junk 
   expect(status).not.toBe(503)
   expect((await Promise.all(junk)).filter((one) => one === 503)).toHaveLength(2)
 
-  for (let round = 0; round < 11; round++) {
-    await Promise.all(Array.from({ length: 1900 }, (_, at) => ask(at % 3, `junk-${round}-${at}`)))
+  for (let round = 0; round < 26; round++) {
+    await Promise.all(Array.from({ length: 800 }, (_, at) => ask(at % 3, `junk-${round}-${at}`)))
   }
   expect(await ask(3, 'good')).toBe(status)
   expect(askedAboutGood).toBe(1)
