@@ -7,6 +7,7 @@ export async function startHeldIssuer(audience) {
   const server = createServer(async (request, response) => {
     if (request.method !== 'POST') return response.writeHead(404).end()
     const token = new URLSearchParams(await text(request)).get('token')
+    if (issuer.resetOnce.delete(token)) return request.socket.resetAndDestroy()
     const active = token.startsWith('good') && !issuer.revoked.has(token)
     const claims = { active, aud: audience, client_id: 'app', exp: Math.floor(Date.now() / 1000) + 7200 }
     const answer = () => response.end(JSON.stringify(claims))
@@ -21,6 +22,7 @@ export async function startHeldIssuer(audience) {
     held: [],
     holding: false,
     revoked: new Set(),
+    resetOnce: new Set(),
     release() {
       issuer.holding = false
       for (const answer of issuer.held.splice(0)) answer()

@@ -121,3 +121,8 @@ test('the issuer is not asked for a caller that has hung up', async () => {
   expect(await honest.send('good-after')).toBe(200)
   expect(issuer().asked.slice(SLOTS)).toEqual(['good-after'])
 })
+
+test('a question is asked again if the issuer drops its connection', async () => {
+  issuer().resetOnce.add('good-reset')
+  expect(await connection().send('good-reset')).toBe(200)
+})

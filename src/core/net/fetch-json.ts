@@ -3,6 +3,9 @@ import { gunzip } from 'node:zlib'
 import type { Dispatcher } from 'undici'
 
 const TIMEOUT_MS = 5000
+/** A server that closes its idle connections closes many at once, so a second try may meet another. */
+const MAX_TRIES = 3
+const CONNECTION_LOST = ['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET']
 export const MAX_FETCHED_BYTES = 4 * 1024 * 1024
 
 export class HttpStatusError extends Error {
@@ -21,9 +24,17 @@ export interface JsonRequest {
   readonly body?: string
 }
 
+/** A look-up changes nothing, so one whose connection is lost before the answer is sent again. */
+function send(dispatcher: Dispatcher, options: Dispatcher.RequestOptions, tries = 1): Promise<Dispatcher.ResponseData> {
+  return dispatcher.request(options).catch((error) => {
+    if (tries === MAX_TRIES || !CONNECTION_LOST.includes(error.code)) throw error
+    return send(dispatcher, options, tries + 1)
+  })
+}
+
 /** The gateway's own look-ups: bounded in time and inflated size, and never redirected. */
 export async function fetchJson(dispatcher: Dispatcher, url: URL, request: JsonRequest = {}): Promise<unknown> {
-  const { statusCode, headers, body } = await dispatcher.request({
+  const { statusCode, headers, body } = await send(dispatcher, {
     origin: url.origin,
     path: url.pathname + url.search,
     method: request.body === undefined ? 'GET' : 'POST',
