@@ -27,6 +27,12 @@ keys:
 
 store:
   url: "" # Valkey or Redis. Default: the embedded store, on a volume.
+  cluster: false # url is a node of a Cluster.
+  sentinel:
+    name: "" # Of the primary. With it, url is a Sentinel.
+    username: ""
+    passwordSecret: "" # With password, for the Sentinels.
+  nodes: [] # More Sentinels or Cluster nodes, as host:port.
   username: ""
   passwordSecret: "" # With password.
   caSecret: "" # With ca.crt.

@@ -10,6 +10,7 @@ const rendered = async (values, flags) => objectsOf(await render(values, undefin
 const WITH_ISTIO = ['--api-versions', 'security.istio.io/v1']
 const monitorPrincipals = ['cluster.local/ns/agents/sa/peer']
 const withConfig = (keys) => ({ config: { ...minimal.config, ...keys } })
+const withStore = (keys) => ({ keys: documented.keys, store: { ...documented.store, ...keys } })
 const mesh = {
   tls: {},
   ...withConfig({ mesh: { header: 'xfcc', from: ['127.0.0.6'], trustDomains: ['corp.example'] } }),
@@ -75,6 +76,12 @@ test.each([
   ['replicas without keys', { replicas: 2, store: documented.store }, 'several replicas need'],
   ['a store without keys', { store: documented.store }, 'store.url needs keys.secret'],
   ['a password in a URL', { keys: documented.keys, store: { url: 'rediss://:pw@store.test' } }, 'passwordSecret'],
+  ['a Cluster without an address', { store: { cluster: true } }, 'need store.url'],
+  ['a Cluster with Sentinels', withStore({ cluster: true, sentinel: { name: 'main' } }), 'not both'],
+  ['nodes of a single server', withStore({ nodes: ['store.test:6379'] }), 'store.nodes needs'],
+  ['a password in a node', withStore({ cluster: true, nodes: [':pw@store.test:6379'] }), 'nodes'],
+  ['Sentinels without a name', withStore({ sentinel: { passwordSecret: 'watchers' } }), 'sentinel.name is required'],
+  ["a Sentinel's password as a value", withStore({ sentinel: { name: 'main', password: 'pw' } }), 'password'],
   ['a store under config', withConfig({ store: { url: 'redis://store.test' } }), 'sets config.store itself'],
   ['no image', { image: {} }, 'image.repository is required'],
   ['no public URL', { config: {} }, 'config.publicUrl is required'],
@@ -94,6 +101,24 @@ test.each([
   ['a misspelt value', { replicaCount: 2 }, 'replicaCount'],
 ])('the chart refuses %s', async (_, values, cause) => {
   await expect(render({ ...minimal, ...values })).rejects.toThrow(cause)
+})
+
+test("a Cluster and Sentinels reach the configuration, and the Sentinels' password comes from its Secret", async () => {
+  const nodes = ['one.test:26379', 'two.test:26379']
+  const storeIn = (objects) => parse(ofKind(objects, 'ConfigMap').data['gateway.yaml']).store
+  const ofCluster = storeIn(await rendered({ ...minimal, ...withStore({ cluster: true, nodes }) }))
+  expect(ofCluster).toMatchObject({ cluster: true, nodes })
+  expect(ofCluster).not.toHaveProperty('sentinel')
+
+  const sentinel = { name: 'main', username: 'watcher' }
+  const objects = await rendered({
+    ...minimal,
+    ...withStore({ nodes, sentinel: { ...sentinel, passwordSecret: 'watchers' } }),
+  })
+  const { env } = ofKind(objects, 'Deployment').spec.template.spec.containers[0]
+  const { name } = env.find(({ valueFrom }) => valueFrom.secretKeyRef.name === 'watchers')
+  expect(storeIn(objects)).toMatchObject({ nodes, sentinel: { ...sentinel, password: `\${${name}}` } })
+  expect(storeIn(objects).password).not.toContain(name)
 })
 
 test('the embedded store has a lasting volume, and one pod at a time', async () => {

@@ -18,6 +18,19 @@
 {{- if contains "@" $v.store.url }}
   {{- fail "store.url lands in a ConfigMap: move its credentials to store.username and store.passwordSecret" }}
 {{- end }}
+{{- $discovers := or $v.store.cluster $v.store.sentinel.name }}
+{{- if and $discovers (not $v.store.url) }}
+  {{- fail "store.cluster and store.sentinel need store.url: the address of a node or a Sentinel" }}
+{{- end }}
+{{- if and $v.store.cluster $v.store.sentinel.name }}
+  {{- fail "set store.cluster or store.sentinel, not both" }}
+{{- end }}
+{{- if and $v.store.nodes (not $discovers) }}
+  {{- fail "store.nodes needs store.cluster or store.sentinel.name" }}
+{{- end }}
+{{- if and (or $v.store.sentinel.username $v.store.sentinel.passwordSecret) (not $v.store.sentinel.name) }}
+  {{- fail "store.sentinel.name is required: the name under which the Sentinels watch the primary" }}
+{{- end }}
 {{- if not (or $v.tls.secret (hasKey $v.config "mesh") (hasKey $v.config "workloadApi")) }}
   {{- fail "tls.secret is required, unless config has mesh or workloadApi" }}
 {{- end }}

@@ -23,11 +23,19 @@
 {{- $_ = set $config "trustDomains" $domains }}
 
 {{- $store := dict }}
-{{- range $key, $value := pick $v.store "url" "username" "prefix" "retention" "unsafePlaintext" }}
+{{- range $key, $value := pick $v.store "url" "cluster" "nodes" "username" "prefix" "retention" "unsafePlaintext" }}
   {{- if $value }}{{ $_ = set $store $key $value }}{{ end }}
 {{- end }}
 {{- if $v.store.passwordSecret }}
   {{- $_ = set $store "password" "${HOPWARD_STORE_PASSWORD}" }}
+{{- end }}
+{{- if $v.store.sentinel.name }}
+  {{- $sentinel := dict "name" $v.store.sentinel.name }}
+  {{- with $v.store.sentinel.username }}{{ $_ = set $sentinel "username" . }}{{ end }}
+  {{- if $v.store.sentinel.passwordSecret }}
+    {{- $_ = set $sentinel "password" "${HOPWARD_SENTINEL_PASSWORD}" }}
+  {{- end }}
+  {{- $_ = set $store "sentinel" $sentinel }}
 {{- end }}
 {{- if $v.store.caSecret }}
   {{- $_ = set $store "ca" "/etc/hopward/store-ca/ca.crt" }}

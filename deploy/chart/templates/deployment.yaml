@@ -59,6 +59,10 @@ spec:
             - name: HOPWARD_STORE_PASSWORD
               valueFrom: { secretKeyRef: { name: {{ quote . }}, key: password } }
             {{- end }}
+            {{- with $v.store.sentinel.passwordSecret }}
+            - name: HOPWARD_SENTINEL_PASSWORD
+              valueFrom: { secretKeyRef: { name: {{ quote . }}, key: password } }
+            {{- end }}
             {{- range $v.env }}
             - {{ toJson . }}
             {{- end }}
