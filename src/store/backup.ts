@@ -79,7 +79,9 @@ export async function importStore(
   const conflicts: OwnedId[] = []
   const add = async (one: Entry) => {
     if ('flag' in one) {
-      if (!(await store.raise([one.flag], one.createdAt, one.expiresAt))) present++
+      // With its old time, a sweep that has not yet seen its task would remove it.
+      const at = one.expiresAt === undefined ? Math.max(one.createdAt, Date.now()) : one.createdAt
+      if (!(await store.raise([one.flag], at, one.expiresAt))) present++
       return
     }
     const { kind, agent, id, ...record } = one

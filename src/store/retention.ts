@@ -42,10 +42,19 @@ async function sweep(store: Store, { retention, longestLifetime }: Retention, si
   const cutoff = now - retention - store.useInterval
   /** The work and chains of tasks that use has kept for longer than their flags would last. */
   const inUse = new Set<string>()
-  const removed = await changeWhere(store.entries(), signal, ([owned, record]) => {
-    if (owned.kind === 'task' && record.usedAt !== undefined && record.createdAt < cutoff)
+  const keepFlags = (owned: OwnedId, record: OwnerRecord | undefined) => {
+    if (owned.kind === 'task' && record?.usedAt !== undefined && record.createdAt < cutoff)
       for (const id of idsIn(owned, record)) inUse.add(id)
-    return lastUseOf(record) < cutoff ? store.remove(owned, record) : undefined
+  }
+  const forget = async (owned: OwnedId, record: OwnerRecord) => {
+    if (owned.kind === 'session-use' && !(await forgetSession(store, owned, cutoff))) return
+    await store.remove(owned, record)
+    // A use since it was read has kept it.
+    if (owned.kind === 'task') keepFlags(owned, await store.get(owned))
+  }
+  const removed = await changeWhere(store.entries(), signal, ([owned, record]) => {
+    keepFlags(owned, record)
+    return lastUseOf(record) < cutoff ? forget(owned, record) : undefined
   })
   // An end must outlast its task, and then the last ticket that a follow-up to it was given.
   const flagCutoff = cutoff - LONGEST_PAUSE_MS - longestLifetime()
@@ -55,6 +64,14 @@ async function sweep(store: Store, { retention, longestLifetime }: Retention, si
     return at < flagCutoff ? store.removeFlag(flag) : undefined
   })
   return removed
+}
+
+/** Resolves to whether it is gone. A session that outlived the record of its use would be free for another origin. */
+async function forgetSession(store: Store, use: OwnedId, cutoff: number): Promise<boolean> {
+  const session = { ...use, kind: 'session' } as const
+  const record = await store.get(session)
+  if (record && lastUseOf(record) < cutoff) await store.remove(session, record)
+  return !record || !(await store.get(session))
 }
 
 function idsIn(owned: OwnedId, { chainId = chainOfOldTask(owned), work, joined = [], above }: OwnerRecord): string[] {

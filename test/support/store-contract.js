@@ -1,5 +1,6 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs'
 import { describe, expect, onTestFinished, test } from 'vitest'
+import { exportStore, importStore } from '../../dist/store/backup.js'
 import { sweepOldOwners } from '../../dist/store/retention.js'
 import { newestFirst, spend } from '../../dist/store/store.js'
 import { collect } from './messages.js'
@@ -119,6 +120,55 @@ export function storeContract(settings) {
       sweepOldOwners(store, { retention: 60_000, longestLifetime: () => 0 }, stop.signal, () => {})
       await expect.poll(async () => (await collect(store.flags())).map(([flag]) => flag).sort()).toEqual(kept)
       expect((await byId(store)).map(([{ id }]) => id)).toEqual(['used'])
+    })
+
+    /** One sweep. `meanwhile` runs once it has read every record, and before it has changed any. */
+    async function sweepOnce(store, meanwhile) {
+      const stop = new AbortController()
+      onTestFinished(() => stop.abort())
+      await store.raise(['finished long-ago'], 1)
+      const entries = store.entries.bind(store)
+      store.entries = async function* () {
+        yield* await collect(entries())
+        await meanwhile?.()
+      }
+      sweepOldOwners(store, { retention: 60_000, longestLifetime: () => 0 }, stop.signal, () => {})
+      await expect.poll(() => flagsIn(store)).not.toContain('finished long-ago')
+    }
+    const flagsIn = async (store) => (await collect(store.flags())).map(([flag]) => flag)
+    const use = (store, owned) => store.update(owned, (record) => ({ ...record, usedAt: Date.now() }))
+
+    test('the retention never leaves a session without the origin that it is used for', async () => {
+      const store = await open()
+      const idOf = (kind, id) => ({ ...ownedTask(id), kind })
+      for (const kind of ['session', 'session-use'])
+        for (const id of ['used', 'idle']) await store.claim(idOf(kind, id), heldBy('ann', { createdAt: 1 }))
+      await store.claim(idOf('session-use', 'left over'), heldBy('ann', { createdAt: 1 }))
+      await sweepOnce(store, () => use(store, idOf('session', 'used')))
+      expect((await byId(store)).map(([{ kind, id }]) => `${kind} ${id}`).sort()).toEqual([
+        'session used',
+        'session-use used',
+      ])
+    })
+
+    test('a task that is first used during a sweep keeps its revocation', async () => {
+      const [store, task] = [await open(), ownedTask()]
+      await store.claim(task, heldBy('ann', { createdAt: 1, chainId: 'chain' }))
+      await store.raise(['revoked chain'], 2)
+      await sweepOnce(store, () => use(store, task))
+      expect(await store.get(task)).toBeDefined()
+      expect(await flagsIn(store)).toEqual(['revoked chain'])
+    })
+
+    test('a task that is imported during a sweep keeps its revocation', async () => {
+      const [from, place, task] = [await open(), await newStore(settings()), ownedTask()]
+      await from.claim(task, heldBy('ann', { createdAt: 1, usedAt: Date.now(), chainId: 'chain' }))
+      await from.raise(['revoked chain'], 2)
+      await exportStore(from, place.path('export'))
+      const store = await place.open()
+      await sweepOnce(store, () => importStore(store, place.path('export')))
+      expect(await store.get(task)).toBeDefined()
+      expect(await flagsIn(store)).toEqual(['revoked chain'])
     })
 
     test('a late removal leaves a newer owner alone', async () => {
