@@ -103,6 +103,47 @@ tests:
               description: Sends and calls about tasks are refused. Its log gives the cause.
       - { alertname: HopwardStoreDown, eval_time: 4m }
 
+  - name: A full store alerts until it has room
+    interval: 1m
+    input_series:
+      - { series: 'hopward_store_full{instance="gw-1"}', values: 0 1 1 1 0 }
+      - { series: 'hopward_store_full{instance="gw-2"}', values: 0x4 }
+    alert_rule_test:
+      - { alertname: HopwardStoreFull, eval_time: 1m }
+      - alertname: HopwardStoreFull
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: gw-1 }
+            exp_annotations:
+              summary: The store of gw-1 is full.
+              description: New tasks and sessions are refused. Raise its maxmemory, or set or shorten store.retention.
+      - { alertname: HopwardStoreFull, eval_time: 4m }
+
+  - name: Lost data alerts for a quarter of an hour, whether it is found at start-up or later
+    interval: 1m
+    input_series:
+      - { series: 'hopward_store_losses_total{instance="gw-1"}', values: 1x50 }
+      - { series: 'hopward_store_losses_total{instance="gw-2"}', values: 0x20 1x29 }
+      - { series: 'process_start_time_seconds{instance="gw-1"}', values: 0x50 }
+      - { series: 'process_start_time_seconds{instance="gw-2"}', values: 0x50 }
+    alert_rule_test:
+      - alertname: HopwardStoreLostData
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: gw-1 }
+            exp_annotations:
+              summary: The store of gw-1 has lost data.
+              description: Earlier chains are ended. Import the latest export, and revoke again what was revoked since.
+      - { alertname: HopwardStoreLostData, eval_time: 16m }
+      - alertname: HopwardStoreLostData
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: gw-2 }
+            exp_annotations:
+              summary: The store of gw-2 has lost data.
+              description: Earlier chains are ended. Import the latest export, and revoke again what was revoked since.
+      - { alertname: HopwardStoreLostData, eval_time: 40m }
+
   - name: A failing audit log alerts until it is written again
     interval: 1m
     input_series:

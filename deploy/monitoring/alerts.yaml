@@ -47,6 +47,24 @@ groups:
           summary: "{{ $labels.instance }} cannot use its store."
           description: Sends and calls about tasks are refused. Its log gives the cause.
 
+      - alert: HopwardStoreFull
+        expr: hopward_store_full == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The store of {{ $labels.instance }} is full."
+          description: New tasks and sessions are refused. Raise its maxmemory, or set or shorten store.retention.
+
+      - alert: HopwardStoreLostData
+        # A loss that is found at start-up is counted before the first scrape, so it shows no increase.
+        expr: >-
+          increase(hopward_store_losses_total[15m]) > 0
+          or (hopward_store_losses_total > 0 and time() - process_start_time_seconds < 900)
+        labels: { severity: critical }
+        annotations:
+          summary: "The store of {{ $labels.instance }} has lost data."
+          description: Earlier chains are ended. Import the latest export, and revoke again what was revoked since.
+
       - alert: HopwardAuditFailing
         expr: hopward_audit_failing == 1
         for: 1m

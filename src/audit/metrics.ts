@@ -42,6 +42,19 @@ export class Metrics {
       this.registry.removeSingleMetric(`nodejs_active_${kind}_total`)
   }
 
+  /** A count that is kept elsewhere, and read when it is scraped. */
+  counter(name: string, help: string, read: () => number): void {
+    new Counter({
+      name,
+      help,
+      registers: [this.registry],
+      collect() {
+        this.reset()
+        this.inc(read())
+      },
+    })
+  }
+
   /** A gauge that is read when it is scraped. */
   gauge(name: string, help: string, labelNames: string[], read: () => Iterable<Sample>): void {
     new Gauge({

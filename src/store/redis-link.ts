@@ -63,7 +63,7 @@ export class RedisLink {
     this.#writerKey = `${this.client.prefix}writer ${randomBytes(9).toString('base64url')}`
     const { redis } = this.client
     redis.on('error', (error: Error & { lastNodeError?: Error }) => {
-      const cause = errorMessage(error.lastNodeError ?? error)
+      const cause = causeOf(error.lastNodeError ?? error)
       // A plain server lets a TLS handshake time out, which looks like a firewall.
       const hint = /ETIMEDOUT/.test(cause) && url.startsWith('rediss:') ? ', or it does not speak TLS' : ''
       const isUnnamed = sentinel && cause.includes('No such master')
@@ -119,14 +119,14 @@ export class RedisLink {
         if (durable && id === this.identity.id) this.#confirmed = Math.max(this.#confirmed, number)
         return reply as Guarded[Name]
       } catch (error) {
-        if (!errorMessage(error).includes(CHANGED) || tries === 3) throw this.#failure(error)
+        if (!causeOf(error).includes(CHANGED) || tries === 3) throw this.#failure(error)
       }
       await this.#probe()
     }
   }
 
   #failure(error: unknown): StoreError {
-    const cause = errorMessage(error)
+    const cause = causeOf(error)
     if (!isOutOfMemory(cause)) {
       void this.#probe()
       return new StoreError(cause)
@@ -144,7 +144,7 @@ export class RedisLink {
         },
         (error: unknown) => {
           // For a user who may not ask for INFO.
-          const cause = errorMessage(error)
+          const cause = causeOf(error)
           const isCluster = !this.config.cluster && /^(CROSSSLOT|MOVED|CLUSTERDOWN)/.test(cause)
           this.#setError(isCluster ? IS_CLUSTER : cause.includes('READONLY') ? IS_REPLICA : cause)
         },
@@ -170,7 +170,7 @@ export class RedisLink {
       await redis.set(`${prefix}probe`, '', 'PX', 60_000)
       this.#setFull(undefined)
     } catch (error) {
-      if (!isOutOfMemory(errorMessage(error))) throw error
+      if (!isOutOfMemory(causeOf(error))) throw error
       this.#setFull(FULL)
     }
   }
@@ -179,7 +179,7 @@ export class RedisLink {
     const server = this.client.primary()
     const text = await server.info().catch((error: unknown) => {
       // Only replication cannot do without it.
-      if (this.#replication || !/NOPERM|unknown command/.test(errorMessage(error))) throw error
+      if (this.#replication || !/NOPERM|unknown command/.test(causeOf(error))) throw error
       return ''
     })
     const info = parseInfo(text)
@@ -221,7 +221,7 @@ export class RedisLink {
     try {
       this.client.rereadCertificates()
     } catch (error) {
-      this.#connectionError = errorMessage(error)
+      this.#connectionError = causeOf(error)
     }
   }
 
@@ -240,5 +240,8 @@ export class RedisLink {
     this.full = full
   }
 }
+
+/** A server quotes the arguments of a command that it does not know, and those of AUTH are the login. */
+const causeOf = (error: unknown) => errorMessage(error).replace(/,? with args beginning with.*/s, '')
 
 const isOutOfMemory = (message: string) => message.includes('OOM command not allowed')

@@ -35,6 +35,20 @@ describe('the embedded store', () => {
     expect(await (await place.open()).get(ownedTask('kept'))).toMatchObject({ owner: 'ann' })
   })
 
+  test("of a sidecar does not take another's at the same path for a lost one", async () => {
+    const config = await loadConfig((await newStore()).path('gateway.yaml'))
+    const openAs = async (publicUrl, storeId) => {
+      rmSync(config.dataDir, { recursive: true, force: true })
+      const store = await openStore({ ...config, publicUrl }, () => {})
+      const { lost } = await store.transact({ flags: [], chain: { storeId, beganAt: 0 } })
+      await store.close()
+      return { id: store.id, lost }
+    }
+    const { id } = await openAs('https://orders.test')
+    expect((await openAs('https://payments.test', id)).lost).toBe(false)
+    expect((await openAs('https://orders.test', id)).lost).toBe(true)
+  })
+
   test('that does not exist gives no empty backup', async () => {
     const place = await newStore()
     expect((await place.run('store', 'export', '--out', place.path('out'))).stderr).toContain('there is no store')

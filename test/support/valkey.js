@@ -18,8 +18,9 @@ export const REDIS = process.env.HOPWARD_TEST_REDIS ?? 'redis-server'
 /**
  * A server that is not started yet. With `tls`, which is `{ca, cert, key}` in PEM, `tlsUrl` demands a client
  * certificate. `admin` reaches it through a socket file. With `sentinel`, lines of its configuration, it is a Sentinel.
+ * `extra` is more such lines.
  */
-export async function newServer({ program = VALKEY, settings, tls, sentinel } = {}) {
+export async function newServer({ program = VALKEY, settings, tls, sentinel, extra = [] } = {}) {
   const dir = mkdtempSync(join(tmpdir(), 'hopward-valkey-'))
   const all = { bind: '127.0.0.1', port: await reservePort(), unixsocket: join(dir, 'socket'), dir }
   if (tls) {
@@ -33,7 +34,7 @@ export async function newServer({ program = VALKEY, settings, tls, sentinel } = 
   const lines = Object.entries({ ...all, ...(!sentinel && { save: '', ...DURABLE }), ...settings }).map(
     ([name, value]) => `${name} ${JSON.stringify(String(value))}`,
   )
-  writeFileSync(file, [...lines, ...(sentinel ?? []), ''].join('\n'))
+  writeFileSync(file, [...lines, ...extra, ...(sentinel ?? []), ''].join('\n'))
 
   let child
   let closed

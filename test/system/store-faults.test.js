@@ -1,20 +1,24 @@
 import { cpSync, rmSync } from 'node:fs'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { loadConfig } from '../../dist/config/load.js'
-import { RedisStore } from '../../dist/store/redis.js'
+import { openStore } from '../../dist/store/open.js'
 import { walk } from '../support/chains.js'
 import { hopward } from '../support/cli.js'
 import { rawMcp, SESSION_ERA } from '../support/mcp-raw.js'
 import { STOCK, useMcpWorld, WITH_SESSIONS } from '../support/mcp-world.js'
 import { hold, message, stateOf } from '../support/messages.js'
 import { shareKeys, startReplica } from '../support/replicas.js'
-import { REDIS, useValkey, VALKEY } from '../support/valkey.js'
+import { newServer, REDIS, useValkey, VALKEY } from '../support/valkey.js'
 
 const inventory = (at) => at.client('retail/storefront', 'retail/inventory')
 const checkStock = (at) => at.caller('retail/storefront').send('retail/inventory', message('check-stock'))
 const reserve = (at, ticket) => at.caller('retail/orders', { ticket }).send('retail/inventory', message('reserve'))
 const startOrder = (at) => walk(at, ['retail/storefront', 'retail/orders/place-order'])
 const logged = (at, text) => at.gateway.logs.filter((log) => JSON.stringify(log).includes(text))
+async function readiness(at) {
+  const reply = await at.gateway.admin('/readyz')
+  return [reply.status, await reply.text()]
+}
 const LOST = 'the store has lost data'
 
 describe.each([
@@ -32,6 +36,18 @@ describe.each([
 
   test('is the program that it is said to be', async () => {
     expect((await server.admin.info('server')).includes('valkey_version')).toBe(name === 'Valkey')
+  })
+
+  test('a server that quotes the login back does not put the password in the log or in /readyz', async () => {
+    const quoting = await newServer({ program, extra: ['rename-command AUTH ""', 'rename-command HELLO ""'] })
+    onTestFinished(() => quoting.remove())
+    await quoting.start()
+    quoting.admin.on('error', () => {})
+    const store = { url: quoting.url, password: 'open-sesame' }
+    const refused = await startReplica(world, (config) => Object.assign(config, { store }))
+    const [status, body] = await readiness(refused)
+    expect([status, body]).toEqual([503, expect.stringMatching(/^not serving\nthe store is down: .*unknown command/)])
+    expect(body + JSON.stringify(refused.gateway.logs)).not.toContain(store.password)
   })
 
   describe('when full', () => {
@@ -65,13 +81,16 @@ describe.each([
       expect(stateOf(await inventory(world).cancelTask(id))).toBe('CANCELED')
       expect((await run('revoke', '--chain', chainId)).code).toBe(0)
       const late = await startReplica(world)
-      expect((await late.gateway.admin('/readyz')).status).toBe(200)
+      expect(await readiness(late)).toEqual([200, expect.stringMatching(/^ready\nthe store is full: .*maxmemory/)])
+      expect(await late.gateway.metric('hopward_store_full')).toBe(1)
       expect((await inventory(late).getTask(id)).id).toBe(id)
 
       await set('maxmemory', 0)
       expect((await checkStock(world)).status).toBe(200)
       await world.expectRefusal('revoked', () => reserve(world, ticket))
       await expect.poll(() => logged(world, 'the store has room again')).toHaveLength(1)
+      expect(await readiness(world)).toEqual([200, 'ready\n'])
+      expect(await world.gateway.metric('hopward_store_full')).toBe(0)
     })
 
     test('the retention frees room, and work goes on', async () => {
@@ -118,6 +137,7 @@ describe.each([
     async function restart(meanwhile) {
       await server.kill()
       await untilUp(world, 0)
+      expect(await readiness(world)).toEqual([200, expect.stringMatching(/^ready\nthe store is down: ./)])
       meanwhile()
       await server.start()
     }
@@ -152,6 +172,8 @@ describe.each([
       }
       expect(logged(world, LOST).length).toBeGreaterThan(before)
       expect(logged(other, LOST)).not.toEqual([])
+      expect(await other.gateway.metric('hopward_store_losses_total')).toBeGreaterThan(0)
+      expect(logged(other, 'another store')).toEqual([])
     })
 
     test('a chain that starts right after a flush works', async () => {
@@ -171,10 +193,10 @@ describe.each([
     })
 
     test("sidecars that reach a store each by one address do not take each other's for lost", async () => {
-      const { store: config } = await loadConfig(world.path('gateway.yaml'))
+      const config = await loadConfig(world.path('gateway.yaml'))
       const idFor = async (publicUrl, storeId) => {
         await server.admin.del('side:id', 'side:homes')
-        const store = await RedisStore.open(server.url, { ...config, prefix: 'side:' }, () => {}, { publicUrl })
+        const store = await openStore({ ...config, publicUrl, store: { ...config.store, prefix: 'side:' } }, () => {})
         const { lost } = await store.transact({ flags: [], chain: { storeId, beganAt: 0 } })
         await store.close()
         return { id: store.id, lost }

@@ -71,7 +71,7 @@ async function start(
     const hasSvid = !config.workloadApi || trust.svidDomain !== undefined
     return storeWorked && !closing && listener.server.listening && hasSvid && bundlesWork()
   }
-  const admin = createAdmin(services.metrics, isReady)
+  const admin = createAdmin(services.metrics, store, isReady)
   caps.side('admin', admin)
   const consoleServer =
     config.console && services.recent && (await createConsole(config.console, assembly, services.recent, caps))

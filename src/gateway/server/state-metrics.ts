@@ -36,6 +36,12 @@ export function registerStateMetrics(services: Services, trust: Trust, reloads: 
   )
   single('hopward_audit_failing', '1 while the audit log cannot be written.', () => (audit.error ? 1 : 0))
   single('hopward_store_up', '1 while the store answers.', () => (store.error ? 0 : 1))
+  single('hopward_store_full', '1 while the store has no room for new tasks and sessions.', () => (store.full ? 1 : 0))
+  metrics.counter(
+    'hopward_store_losses_total',
+    'Times that the store was found to have lost data.',
+    () => store.identity.losses,
+  )
   metrics.gauge('hopward_policy_info', 'The policy in force.', ['hash'], () => [
     [{ hash: snapshot.current.policy.hash }, 1],
   ])
