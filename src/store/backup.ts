@@ -90,14 +90,15 @@ export async function importStore(
     if ((known ?? (await store.claim(owned, record))).owner !== record.owner) conflicts.push(owned)
     else if (known) present++
   }
-  // Flags first, so that a running gateway never sees a task without its end.
-  for (const flags of [true, false]) {
+  // So that a running gateway never sees a task without its end, or a session without the origin that it is used for.
+  const goesFirst = (one: Entry) => 'flag' in one || one.kind === 'session-use'
+  for (const first of [true, false]) {
     const batch: Entry[] = []
     const flush = async () => {
       await store.transact({ flags: [], needsRoom: true })
       await Promise.all(batch.splice(0).map(add))
     }
-    for await (const one of readBackup(path)) if ('flag' in one === flags && batch.push(one) === BATCH) await flush()
+    for await (const one of readBackup(path)) if (goesFirst(one) === first && batch.push(one) === BATCH) await flush()
     await flush()
   }
   return { added: records - present - conflicts.length, present, conflicts }

@@ -297,6 +297,23 @@ export function storeContract(settings) {
       expect(await collect(restored.flags())).toEqual([['answered a', 1, EXPIRY]])
     })
 
+    test('an import that is cut off leaves no session free for another origin', async () => {
+      const [from, place] = [await open(), await newStore(settings())]
+      const ids = Array.from({ length: 300 }, (_, index) => `session-${index}`)
+      for (const kind of ['session', 'session-use'])
+        await Promise.all(ids.map((id) => from.claim({ ...ownedTask(id), kind }, heldBy('ann'))))
+      await exportStore(from, place.path('export'))
+      const store = await place.open()
+      const transact = store.transact.bind(store)
+      const idsOf = async (kind) => (await byId(store)).flatMap(([owned]) => (owned.kind === kind ? owned.id : []))
+      // It asks for room before each batch, and stops there if the store is full.
+      store.transact = async (transaction) => {
+        expect(await idsOf('session-use')).toEqual(expect.arrayContaining(await idsOf('session')))
+        return transact(transaction)
+      }
+      expect(await importStore(store, place.path('export'))).toMatchObject({ added: 600 })
+    })
+
     test('an import keeps an existing owner, names the conflict, and adds the rest', async () => {
       const { file, target } = await backUp(['disputed', 'free'])
       const store = await target.open()
