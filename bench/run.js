@@ -6,6 +6,7 @@ import { floods, idleCloses } from './connections.js'
 import { grpcDataFrame, grpcOpenStreams, grpcReplies, grpcThroughput } from './grpc.js'
 import { pressure, shapes } from './large.js'
 import { latency, reload } from './latency.js'
+import { listCalls, listMemory } from './lists.js'
 import { sizes, soak, streams } from './memory.js'
 import { LOAD_CORE } from './support/programs.js'
 import { startAgent } from './support/rivals.js'
@@ -35,6 +36,8 @@ const BENCHMARKS = {
   sizes,
   shapes: () => shapes(),
   pressure: () => pressure(),
+  listCalls,
+  listMemory,
   grpcThroughput,
   grpcReplies,
   grpcOpenStreams,

@@ -51,10 +51,6 @@ export class Tasks {
     return record !== undefined && !this.owner.owns(record)
   }
 
-  async list(limit: number): Promise<string[]> {
-    return (await this.page(limit)).map(({ id }) => id)
-  }
-
   /** Up to `limit` of the listed tasks, newest first, from the one that follows `after`. */
   async page(limit: number, after?: ListedTask): Promise<ListedTask[]> {
     const lists = await Promise.all(this.owner.keys.map((key) => this.store.tasksOf(this.agent, key, limit, after)))

@@ -21,7 +21,7 @@ export function relayStream<Event>(
   const { wire, onward, permit } = opened
   let authorized: Authorized = { request: opened, until: firstExpiry(permit.allows) }
   let reauthorizing: Promise<void> | undefined
-  let wroteAt = Date.now()
+  let wroteAt = performance.now()
   let over = false
   let mayStop = onStop === 'at once'
 
@@ -57,8 +57,8 @@ export function relayStream<Event>(
     tick(now) {
       if (mayStop && streams.stopping) return finish(STOPPING)
       void check(now)
-      if (over || now - wroteAt < wire.limits.keepAliveInterval) return
-      wroteAt = now
+      if (over || performance.now() - wroteAt < wire.limits.keepAliveInterval) return
+      wroteAt = performance.now()
       sink.keepAlive()
     },
   }
@@ -71,7 +71,7 @@ export function relayStream<Event>(
     if (refusal) return finish(refusal)
     await check(Date.now())
     if (over) return undefined
-    wroteAt = Date.now()
+    wroteAt = performance.now()
     mayStop ||= onStop === 'after first event'
     return { writing: Promise.resolve(sink.write(event)).catch(fail) }
   }

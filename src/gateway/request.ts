@@ -34,6 +34,8 @@ export interface Gathered extends Received {
   readonly upstream: Upstream
   readonly known: CallerFacts
   readonly call: Call
+  /** On the monotonic clock. */
+  readonly gatheredAt: number
 }
 
 export interface Judged extends Gathered {
@@ -70,6 +72,7 @@ export function extend<Request extends Routed, More extends Partial<Permitted>>(
     upstream: from.upstream,
     known: from.known,
     call: from.call,
+    gatheredAt: from.gatheredAt,
     facts: from.facts,
     shadow: from.shadow,
     permit: from.permit,

@@ -80,7 +80,7 @@ export async function gather({ store, keys }: Services, request: Received): Prom
   const now = Date.now()
   const scopes = caller.token?.scopes ?? []
   const known = { now, caller: caller.agent.name, scopes, chain: chainOf(request, now), target: target.name }
-  return extend(request, { upstream, known, call })
+  return extend(request, { upstream, known, call, gatheredAt: performance.now() })
 }
 
 /** Decides with the chain's state, and charges the chain if the call is allowed. */
@@ -99,9 +99,8 @@ export async function judge(services: Services, request: Gathered): Promise<Perm
 }
 
 function outdated({ snapshot }: Services, request: Gathered): Refusal | undefined {
-  const now = Date.now()
-  const isStale = snapshot.current !== request.snapshot || now - request.known.now > STALE_AFTER_MS
-  return isStale ? STALE : lapsedCredential(request, now)
+  const isStale = snapshot.current !== request.snapshot || performance.now() - request.gatheredAt > STALE_AFTER_MS
+  return isStale ? STALE : lapsedCredential(request, Date.now())
 }
 
 /** Takes what the call will need if it goes on. */

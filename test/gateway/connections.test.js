@@ -3,7 +3,7 @@ import { connect as connectTcp } from 'node:net'
 import { text as readText } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { connect } from 'node:tls'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test } from 'vitest'
 import { envelope } from '../support/caller.js'
 import { collect, message } from '../support/messages.js'
 import { task } from '../support/raw-agent.js'
@@ -20,6 +20,21 @@ const openStream = () =>
   kiosk().open('/agents/retail/raw/', { body: envelope('SendStreamingMessage', { message: message('run') }) })
 
 describe('a stream', () => {
+  test('is still kept alive after the clock is stepped back', async () => {
+    raw().answerNext(({ event }) => event({ task: task() }))
+    const response = await openStream()
+    onTestFinished(() => world.gateway.setClockStep(0))
+    let text = ''
+    response.setEncoding('utf8').on('data', (chunk) => {
+      text += chunk
+    })
+    await expect.poll(() => text).toContain('data:')
+    await world.gateway.setClockStep(-600_000)
+    text = ''
+    await expect.poll(() => text.match(/^:/gm)?.length).toBeGreaterThan(2)
+    response.destroy()
+  })
+
   test('tells proxies not to buffer it, and is kept alive with comments while quiet', async () => {
     raw().answerNext(({ event }) => event({ task: task() }))
     const response = await openStream()

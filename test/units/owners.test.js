@@ -56,7 +56,7 @@ test('a caller finds only its own tasks and contexts', async () => {
   const view = await agentWithTasks({ skill: 'read' })
   expect((await view().task('mine')).record).toMatchObject({ skill: 'read', context: 'my' })
   expect(await view().task('theirs')).toBeUndefined()
-  expect(await view().tasks.list(9)).toEqual(['mine'])
+  expect(await view().tasks.page(9)).toMatchObject([{ id: 'mine' }])
   expect(await view().context('my')).toBe('my')
 })
 

@@ -29,7 +29,7 @@ export async function grpcCall(
   waiter: Waiter,
   tap?: Tap,
 ): Promise<GrpcReply | Refusal> {
-  if (request.deadline <= Date.now()) return pastDeadline
+  if (request.deadline <= performance.now()) return pastDeadline
   const call = new GrpcCall(request, limits, waiter, tap)
   while (!call.abandoned) {
     const connection = channel.join(account)
@@ -76,7 +76,7 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
     })
     this.#streaming = streaming
     this.#startClock()
-    const left = deadline - Date.now()
+    const left = deadline - performance.now()
     if (left < LONGEST_TIMER_MS) this.#deadline = setTimeout(() => this.abandon(pastDeadline), left)
     const room = waiter.room()
     const excused = (wait: Promise<void> | undefined) => wait && (this.#clock?.except(wait) ?? wait)
@@ -244,7 +244,7 @@ function headersOf({ path, headers, deadline }: GrpcRequest): OutgoingHttpHeader
   sent['grpc-accept-encoding'] = 'identity,deflate,gzip'
   sent.te = 'trailers'
   // The gateway's own timeout is not passed on, since it stands still while a reply waits for room.
-  if (Number.isFinite(deadline)) sent['grpc-timeout'] = formatTimeout(Math.max(1, deadline - Date.now()))
+  if (Number.isFinite(deadline)) sent['grpc-timeout'] = formatTimeout(Math.max(1, deadline - performance.now()))
   return sent
 }
 

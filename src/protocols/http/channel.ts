@@ -36,7 +36,7 @@ export interface GrpcRequest {
   /** With its frame. If it is one buffer, that is no part of the caller's request. */
   readonly message: Body
   readonly streaming: boolean
-  /** The caller's own, or infinity. */
+  /** The caller's own, on the monotonic clock, or infinity. */
   readonly deadline: number
 }
 

@@ -41,7 +41,7 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
   readonly transport = 'GRPC'
   readonly dialect = V1
   readonly label = 'GRPC 1.0'
-  readonly #arrivedAt = Date.now()
+  readonly #arrivedAt = performance.now()
   #deadline = Number.POSITIVE_INFINITY
   #operation: Operation = 'SendMessage'
 
