@@ -170,6 +170,10 @@ const PRESSURES = {
   '64 MiB replies': () => [16, { asked: LARGEST }],
   '64 MiB events': () => [16, { asked: { ...LARGEST, event: true } }],
   '16 MB histories': () => [24, { asked: { shape: 'history', size: 16_000_000 } }],
+  'sends of 13,000 parts with numbered keys': () => [
+    200,
+    { body: sendOf(`0}${',{"999":1}'.repeat(13_000)},{"text":""`), asked: { pause: 2000 } },
+  ],
   '10 MB replies to slow readers': () => [60, { asked: TEN_MB, readAfter: 1000 }],
   '64 MiB replies to slow readers': () => [8, { asked: LARGEST, readAfter: 1000 }],
   '60 KB events on streams that stay open': () => [

@@ -2,7 +2,7 @@
 const MIB = 1024 * 1024
 
 /** About how many bytes of V8's heap each takes, with its place in an object or a list. */
-export const WEIGHTS = { object: 64, list: 176, span: 56, scalar: 24 } as const
+export const WEIGHTS = { object: 64, list: 176, key: 128, span: 56, scalar: 24 } as const
 
 /** Counts the values of one body, and the memory that they take, which may be many times the body's size. */
 export class Tally {

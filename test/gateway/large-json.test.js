@@ -58,6 +58,12 @@ test("someone else's task is found at the end of a long history", async () => {
   expect((await send('retail/raw', {})).reason).toBe('upstream_failed')
 })
 
+test('numbered members of protocol objects go on as they came', async () => {
+  const parts = Array(100).fill('{"999":1,"1073741824":2,"2000000000":3,"text":""}').join()
+  await send('retail/raw', { parts: 'HERE' }, `[${parts}]`)
+  expect(raw().requests.at(-1).text).toContain(parts)
+})
+
 test('a long list is filtered, and what stays is unchanged', async () => {
   const entry = (folder, at) => `{"name":"${at}","uri":"file:///${folder}/${at}","size":${at}.0}`
   const all = Array.from({ length: 100_000 }, (_, at) => entry(at % 2 ? 'secret' : 'public', at))

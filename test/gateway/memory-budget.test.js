@@ -230,6 +230,23 @@ test('a caller may leave only so many streams unread', async () => {
   expect((await (await callerOf('acme/buyer')).post(sendOf('small'))).status).toBe(200)
 })
 
+test('an agent that stops within an event loses the reservation at its timeout', async () => {
+  answering(HASTY, ({ event }) => event({ task: task({ metadata: { filler: filler(MIB / 2) } }) }, ''))
+  const { text } = await (await callerOf('retail/kiosk')).post(STREAM, at(HASTY))
+  expect(JSON.parse(text.slice(text.indexOf('{'))).error.code).toBe(40_502)
+})
+
+test('an open stream keeps no room for a request of many small parts', async () => {
+  const parts = Array(40).fill({ text: filler(25 * KIB) })
+  const kiosk = await callerOf('retail/kiosk')
+  world.agents[AGENT].answerNext(({ event }) => event({ task: task() }))
+  const { sink, head } = kiosk.begin()
+  sink.end(envelope('SendStreamingMessage', { message: message('run', { parts }) }))
+  await head
+  expect(JSON.parse(world.agents[AGENT].requests.at(-1).text).params.message.parts).toEqual(parts)
+  expect((await kiosk.post(sendOf(filler()))).status).toBe(200)
+})
+
 test("a shared agent's work takes the room of the tenant that it is for", async () => {
   passOn()
   await occupy(await callerOf('retail/kiosk'))

@@ -29,6 +29,15 @@ function nameAt(bytes: Buffer, start: number, end: number, hash: number): Name {
   return name
 }
 
+const FAR_INDEX = 2 ** 30
+
+/** V8 would give `{"999":1}` a list of a thousand places, unless the object has once had a far larger index. */
+function keepSparse(holder: object): void {
+  if (Object.hasOwn(holder, FAR_INDEX)) return
+  Reflect.set(holder, FAR_INDEX, 0)
+  Reflect.deleteProperty(holder, FAR_INDEX)
+}
+
 interface Frame {
   readonly outer: Frame | undefined
   readonly view: View
@@ -81,8 +90,10 @@ export class Builder implements Listener {
       return
     }
     this.#endRun()
-    // Past a few members, an object grows a table, and keys that are no protocol's take memory of their own.
-    if (frame.members >= FEW_MEMBERS) this.#count(WEIGHTS.span + end - start, 0)
+    // Where any key is read, each may give its object a layout of its own.
+    if (!only || frame.members >= FEW_MEMBERS) this.#count(WEIGHTS.key + end - start, 0)
+    const initial = frame.name.key.charCodeAt(0)
+    if (initial >= 0x30 && initial <= 0x39) keepSparse(frame.holder)
     if (++frame.members > MAX_MEMBERS) tooLarge(`has a protocol object of more than ${MAX_MEMBERS} members`)
   }
 

@@ -100,11 +100,12 @@ class Reader {
         this.#leave(entries, object)
         continue
       }
-      this.#count(WEIGHTS.list + key.length)
       if (key in object) unclear(`has the key ${quote(key)} twice`)
       const [entry, inner] = [entries.enter(), view.of(foldKey(key))]
       const raw = entry.find(TAGS.value) && rawOf(entry)
-      object[key] = raw ? yield* this.value(raw, inner instanceof View ? inner : undefined) : null
+      const value = raw ? yield* this.value(raw, inner instanceof View ? inner : undefined) : null
+      this.#count(WEIGHTS.list + key.length + (typeof value === 'string' ? value.length : 0))
+      object[key] = value
     }
     return object
   }

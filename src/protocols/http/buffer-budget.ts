@@ -17,6 +17,8 @@ export interface Room {
   hold(size: number): Promise<void> | undefined
   /** The room may be used again afterwards. */
   release(): void
+  /** Whether it has part of a reservation, for which others may be waiting. */
+  isReserved?(): boolean
 }
 
 export interface Payer {
@@ -143,6 +145,7 @@ export class Lease {
         this.budget.admit()
         return undefined
       },
+      isReserved: () => this.#pool !== undefined && this.#sizes?.has(room) === true,
       release: () => {
         if (this.#wants.length > 0) this.#resume((want) => want.room === room)
         void room.hold(0)

@@ -8,7 +8,7 @@ import { type Fields, MAX_FIELD_BYTES, SseScanner } from './sse-scanner.js'
 
 const NOTHING = Buffer.alloc(0)
 const SLICE_BYTES = 64 * 1024
-/** A stream may idle for ever, but not with this much of an event unfinished. */
+/** A stream may idle for ever, but not with this much of an event unfinished, or with a reservation. */
 const TIMED_FROM = 1024 * 1024
 
 export interface ReceivedEvent extends Readonly<Fields> {
@@ -76,7 +76,9 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
         if (stream.errored) throw stream.errored
         if (stream.destroyed || stream.readableEnded) return undefined
         this.#unread = stream.read() ?? NOTHING
-        if (this.#unread === NOTHING) await this.#change()
+        if (this.#unread !== NOTHING) continue
+        if (room.isReserved?.()) this.#startClock()
+        await this.#change()
       }
       if (isSliceOver(++this.#scans)) await nextTurn()
       const length = this.#scanner.scan(this.#unread)
@@ -98,14 +100,17 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
     })
   }
 
+  #startClock(): void {
+    const { timeout } = this.limits
+    this.#clock ??= new Countdown(timeout, () => this.stream.destroy(new Error(`an event took over ${timeout} ms`)))
+  }
+
   #add(bytes: Buffer): Promise<void> | undefined {
-    const { maxBytes, timeout, room } = this.limits
+    const { maxBytes, room } = this.limits
     const size = this.#data.size + bytes.length
     if (size > maxBytes) throw new Error(`an event is over maxReplyBytes (${maxBytes})`)
     this.#data.add(bytes)
-    if (size > TIMED_FROM) {
-      this.#clock ??= new Countdown(timeout, () => this.stream.destroy(new Error(`an event took over ${timeout} ms`)))
-    }
+    if (size > TIMED_FROM) this.#startClock()
     const waiting = room.grow(size)
     return waiting && (this.#clock?.except(waiting) ?? waiting)
   }

@@ -21,16 +21,22 @@ export class Upload {
   }
 
   /**
-   * Frees the body, so that its room can go to others, such as the next hop of its chain. The call's values point into
-   * it for as long as the call lasts, and so it is emptied under them. `sent` is what went to the upstream: pieces
-   * that are no part of the body were made from values, which stay and are still counted.
+   * Frees the body and what was `sent` of it, so that the room can go to others, such as the next hop of its chain.
+   * The call points into both for as long as it lasts, and so they are emptied under it.
    */
   discard(sent: Body): void {
     if (!this.#body || !isCollected(this.#body)) return
-    const { buffer, length } = this.#body
-    const made = piecesOf(sent).filter((piece) => typeof piece === 'string' || piece.buffer !== buffer)
-    const kept = made.reduce((size, piece) => size + piece.length, 0)
-    structuredClone(buffer, { transfer: [buffer as ArrayBuffer] })
-    void this.room.hold(Math.min(kept, length))
+    const freed = new Set([this.#body.buffer])
+    let kept = 0
+    for (const piece of piecesOf(sent)) {
+      // A body in one piece may be in a write still, and small buffers share their memory with others.
+      const isOwn = typeof piece !== 'string' && piece !== sent && piece.buffer.byteLength > Buffer.poolSize
+      if (isOwn) freed.add(piece.buffer)
+      else kept += piece.length
+    }
+    const size = Math.min(kept, this.#body.length)
+    const transfer = [...freed] as ArrayBuffer[]
+    structuredClone(transfer, { transfer })
+    void this.room.hold(size)
   }
 }
