@@ -71,7 +71,7 @@ export class StoreIdentity {
     this.losses++
     this.log('error', 'the store has lost data, so the chains that began before are ended', {
       cause,
-      fix: 'import the latest export to restore owners, and revoke again what was revoked since',
+      fix: 'unless that is done already, import the latest export to restore owners, and revoke again what was revoked since',
     })
   }
 }

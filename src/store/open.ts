@@ -4,8 +4,8 @@ import { damageIn } from './lmdb-file.js'
 import { embeddedPath, type OpenOptions, type Store } from './store.js'
 
 const REMEDY =
-  'Move it away, and then restore an export with `hopward store import`. Without one the store starts empty: ' +
-  'earlier tasks, contexts and sessions look missing, and revocations are forgotten.'
+  'Move it away, restore an export with `hopward store import`, and revoke again what was revoked since. Without one ' +
+  'the store starts empty: earlier tasks, contexts and sessions look missing, and all revocations are forgotten.'
 
 /** Loads only the client that is needed. */
 export async function openStore(

@@ -71,7 +71,10 @@ export class RedisLink {
       const said = isUnnamed
         ? `no Sentinel knows a primary named ${sentinel.name}`
         : cause.replace(/ Retrying.*?ms\./, '')
-      this.#connectionError = `${host}: ${said}${hint}`
+      // The client does not say whether a Sentinel or the primary has refused.
+      const isLogin = sentinel && /NOAUTH|WRONGPASS/.test(cause)
+      const which = isLogin ? ' (from this Sentinel or its primary: check `sentinel.password` and `password`)' : ''
+      this.#connectionError = `${host}: ${said}${hint}${which}`
     })
     redis.on('close', () => this.#setError(this.#connectionError ?? this.error ?? 'the connection was closed'))
     redis.on('ready', () => this.#prober && void this.#probe())
