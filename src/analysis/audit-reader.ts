@@ -60,6 +60,22 @@ export function parseRecord(line: string): ReadRecord | undefined {
   }
 }
 
+/** Far more than the records of one write, or the 4 MiB that are written again after a truncation. */
+const REMEMBERED_IDS = 100_000
+
+/** Finds the records that log rotation has made the gateway write twice. Memory is bounded whatever the log's size. */
+export class Repeats {
+  #newer = new Set<string>()
+  #older = new Set<string>()
+
+  /** Notes the record, and says whether it has come before. */
+  has({ id }: ReadRecord): boolean {
+    if (this.#newer.has(id) || this.#older.has(id)) return true
+    if (this.#newer.add(id).size === REMEMBERED_IDS) [this.#older, this.#newer] = [this.#newer, new Set()]
+    return false
+  }
+}
+
 /** The lines of a file, a `.gz` file or standard input (`-`), one at a time. */
 export async function* auditLines(path: string, onBytes?: (count: number) => void): AsyncGenerator<string> {
   const source: Readable = path === '-' ? process.stdin : createReadStream(path)

@@ -4,7 +4,7 @@ import { outcomeOf } from '../policy/described-call.js'
 import { callersOf, type Facts } from '../policy/facts.js'
 import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy, Rule } from '../policy/model.js'
-import { parseRecord, type ReadRecord } from './audit-reader.js'
+import { parseRecord, type ReadRecord, Repeats } from './audit-reader.js'
 import { recordedFacts } from './recorded-facts.js'
 import { Budgets } from './replay-budgets.js'
 
@@ -40,6 +40,7 @@ export class Replay {
   readonly #changes = new Map<string, ReplayChange>()
   readonly #used = new Set<Rule>()
   readonly #budgets = new Budgets()
+  readonly #repeats = new Repeats()
 
   constructor(private readonly policy: Policy) {}
 
@@ -53,6 +54,7 @@ export class Replay {
 
   add(line: string): void {
     const record = parseRecord(line)
+    if (record && this.#repeats.has(record)) return
     const facts = record && recordedFacts(record)
     if (!record) this.totals.unreadable++
     else if (!facts) this.totals.withoutFacts++

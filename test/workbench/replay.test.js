@@ -69,6 +69,13 @@ describe.concurrent("replay of a gateway's own log", () => {
     expect(code).toBe(1)
   })
 
+  test('counts a record once that rotation has written twice, in one file or in two', async () => {
+    const text = world.audit.text()
+    const files = { 'old.gz': gzipSync(text), 'new.jsonl': text + text }
+    const twice = await withLog('replay old.gz new.jsonl --json', openToAcme, files)
+    expect(twice.json).toEqual((await replay(openToAcme)).json)
+  })
+
   test('reads gzip and standard input alike', async () => {
     const plain = (await replay()).json
     const zipped = await withLog('replay a.gz --json', undefined, { 'a.gz': gzipSync(world.audit.text()) })
