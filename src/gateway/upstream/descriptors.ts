@@ -1,4 +1,4 @@
-// The process's descriptors for HTTP connections to upstreams, so that these never eat into the reserve.
+// The process's descriptors for connections to upstreams, so that these never eat into the reserve.
 import { socketsPerSide } from '../../core/file-limit.js'
 
 const WAIT_MS = 5000
@@ -6,12 +6,28 @@ const WAIT_MS = 5000
 const holders = new Set<object>()
 const waiting = new Map<object, { timer: NodeJS.Timeout; granted(): void }>()
 
-export const isFull = () => holders.size >= socketsPerSide()
+/** Each closes its longest idle connection, and says whether it had one. */
+const idleClosers: (() => boolean)[] = []
+
+const isFull = () => holders.size >= socketsPerSide()
 
 export const isAwaited = () => waiting.size > 0
 
+export const onShortage = (closeIdle: () => boolean) => void idleClosers.push(closeIdle)
+
+function makeRoom(): void {
+  while (isFull() && idleClosers.some((closeIdle) => closeIdle()));
+}
+
+/** For a connection that cannot wait. Calls are capped below the descriptors, so an idle one has made way. */
+export function claimDescriptor(holder: object): void {
+  makeRoom()
+  holders.add(holder)
+}
+
 /** Calls `done` once `holder` has one, which is at once unless all are in use. */
 export function takeDescriptor(holder: object, done: (error?: Error) => void): void {
+  if (!holders.has(holder)) makeRoom()
   if (holders.has(holder) || !isFull()) {
     holders.add(holder)
     done()
@@ -27,7 +43,7 @@ export function takeDescriptor(holder: object, done: (error?: Error) => void): v
 export function giveBack(holder: object): void {
   clearTimeout(waiting.get(holder)?.timer)
   waiting.delete(holder)
-  if (!holders.delete(holder)) return
+  if (!holders.delete(holder) || isFull()) return
   const [first] = waiting
   if (!first) return
   const [next, { timer, granted }] = first

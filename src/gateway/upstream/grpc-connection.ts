@@ -1,6 +1,7 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, type OutgoingHttpHeaders } from 'node:http2'
 import type { TLSSocket } from 'node:tls'
 import { errorMessage } from '../../core/text.js'
+import { claimDescriptor, giveBack, isAwaited, onShortage } from './descriptors.js'
 import type { TlsIdentity } from './tls-identity.js'
 
 const CONNECT_TIMEOUT_MS = 5000
@@ -10,6 +11,19 @@ const WINDOW_BYTES = 1024 * 1024
 // to no more than that.
 const MAX_CALLS = 100
 const MAX_RESETS = 100
+
+/** Of all agents together. */
+const MAX_IDLE = 1024
+
+/** Those without calls, oldest first. */
+const idle = new Set<GrpcConnection>()
+
+function closeOldestIdle(): boolean {
+  const [oldest] = idle
+  oldest?.retire()
+  return oldest !== undefined
+}
+onShortage(closeOldestIdle)
 
 /** One HTTP/2 connection to an agent. */
 export class GrpcConnection {
@@ -34,6 +48,8 @@ export class GrpcConnection {
       ...(tls && { secureContext: tls.context, checkServerIdentity: tls.verify }),
     })
     this.#session = session
+    claimDescriptor(this)
+    session.once('close', () => this.#release())
     const timer = setTimeout(() => this.destroy(`no connection within ${CONNECT_TIMEOUT_MS} ms`), CONNECT_TIMEOUT_MS)
     this.closed = new Promise((resolve) => session.once('close', resolve))
     this.opened = new Promise((resolve) => {
@@ -78,12 +94,17 @@ export class GrpcConnection {
 
   join(): void {
     this.#calls++
+    idle.delete(this)
   }
 
   leave(wasReset = false): void {
     this.#calls--
     if (wasReset) this.#resets++
     if (this.#retired || this.#resets >= MAX_RESETS) this.retire()
+    else if (this.#calls === 0 && !this.isLost) {
+      if (isAwaited()) this.retire()
+      else if (idle.add(this).size > MAX_IDLE) closeOldestIdle()
+    }
   }
 
   request(headers: OutgoingHttpHeaders): ClientHttp2Stream {
@@ -93,11 +114,18 @@ export class GrpcConnection {
   /** It takes no more calls, and closes after its last. */
   retire(): void {
     this.#retired = true
-    if (this.#calls === 0) this.#session.destroy()
+    if (this.#calls > 0) return
+    this.#session.destroy()
+    this.#release()
   }
 
   destroy(why: string): void {
     this.failure ??= why
     this.#session.destroy()
+  }
+
+  #release(): void {
+    idle.delete(this)
+    giveBack(this)
   }
 }

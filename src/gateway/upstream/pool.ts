@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net'
 import { type buildConnector, Client, Dispatcher } from 'undici'
-import { giveBack, isAwaited, isFull, takeDescriptor } from './descriptors.js'
+import { giveBack, isAwaited, onShortage, takeDescriptor } from './descriptors.js'
 import { RetryOnce } from './retry-once.js'
 
 /** Without a `Keep-Alive` hint. Servers that give none close idle connections after as little as a second. */
@@ -89,7 +89,6 @@ export class Pool extends Dispatcher {
       keepAliveTimeout: USUAL_IDLE_MS,
       keepAliveMaxTimeout: MAX_IDLE_MS,
       connect: (options, done) => {
-        if (isFull()) Pool.#discardOldestIdle()
         takeDescriptor(connection, (error) => {
           if (error) return done(error, null)
           this.connector(options, (...outcome) => {
@@ -152,12 +151,17 @@ export class Pool extends Dispatcher {
     this.#learntAt = now
   }
 
-  static #discardOldestIdle(): void {
+  static {
+    onShortage(() => Pool.#discardOldestIdle())
+  }
+
+  static #discardOldestIdle(): boolean {
     let oldest: Connection | undefined
     for (const pool of everyPool) {
       const [first] = pool.#idle
       if (first && (!oldest || Number(first.idleSince) < Number(oldest.idleSince))) oldest = first
     }
     oldest?.discard()
+    return oldest !== undefined
   }
 }

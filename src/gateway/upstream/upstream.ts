@@ -14,6 +14,7 @@ import { fetchCard } from './agent-card.js'
 import type { Connections } from './connections.js'
 import { grpcCall } from './grpc-call.js'
 import { httpCall } from './http-call.js'
+import { LookUps } from './look-ups.js'
 
 const CARD_RETRY_MS = 1000
 
@@ -60,7 +61,8 @@ export class Upstream {
     if (permit.allows[0].target.name !== this.name) throw new Error(`the permit is not for ${this.name}`)
     const limits = { timeout: this.config.timeout, maxReplyBytes: caller.limits.maxReplyBytes }
     // A list is made of many calls, each from the same request.
-    if (permit.allows[0].facts.intent === 'list') caller.keepRequest()
+    const isList = permit.allows[0].facts.intent === 'list'
+    if (isList) caller.keepRequest()
     const idempotent =
       permit.allows.every(({ facts }) => facts.intent === 'observe' || facts.intent === 'list') || undefined
     const open = (waiter: Waiter, makeHeaders: () => Promise<Headers>): Channel => {
@@ -100,7 +102,17 @@ export class Upstream {
           }),
       }
     }
-    return permit.call.forward(open(caller, onward.headers), exchange)
+    const channel = open(caller, onward.headers)
+    return permit.call.forward(isList ? takingTurns(channel) : channel, exchange)
+  }
+}
+
+function takingTurns(channel: Channel): Channel {
+  const lookUps = new LookUps()
+  return {
+    ...channel,
+    http: (...all) => lookUps.run(() => channel.http(...all)),
+    grpc: (...all) => lookUps.run(() => channel.grpc(...all)),
   }
 }
 

@@ -1,18 +1,20 @@
 // A gateway under a real limit of 1,024 open files, soft and hard.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { rmSync } from 'node:fs'
+import { readdirSync, rmSync } from 'node:fs'
 import { connect as connectHttp2 } from 'node:http2'
 import { connect as connectTcp } from 'node:net'
 import { createInterface } from 'node:readline'
 import { connect as connectTls } from 'node:tls'
-import { afterEach, beforeEach, expect, test } from 'vitest'
+import { afterAll, afterEach, beforeEach, expect, test } from 'vitest'
 import { digestSecret } from '../../../dist/core/credentials.js'
 import { envelope } from '../../support/caller.js'
 import { main } from '../../support/child.js'
 import { reservePort } from '../../support/loopback.js'
 import { message } from '../../support/messages.js'
 import { task } from '../../support/raw-agent.js'
+import { encodeSend, frame } from '../../support/raw-grpc.js'
+import { startRawGrpcAgent } from '../../support/raw-grpc-agent.js'
 import { toYaml, useWorld } from '../../support/world.js'
 import { onlyRawAgent } from './mixed-load.js'
 import { AGENT, PATH } from './protocols.js'
@@ -21,13 +23,23 @@ const FLOOD = 1100
 const SLOW = { timeout: 20_000 }
 const TOKEN = 'a-console-token'
 
+const grpcAgent = await startRawGrpcAgent({ settings: { maxConcurrentStreams: 1 } })
+afterAll(() => grpcAgent.stop())
+const supportedInterfaces = ['JSONRPC', 'GRPC'].map((protocolBinding) => ({
+  url: grpcAgent.url,
+  protocolBinding,
+  protocolVersion: '1.0',
+}))
+
 const world = useWorld({
   policy(policy) {
     onlyRawAgent(policy)
     policy.allow.acme = { from: ['acme/buyer'], to: [AGENT], crossTenant: true }
   },
+  agents: { [AGENT]: { card: { supportedInterfaces } } },
   async config(config) {
     config.limits = { headersTimeout: '2m' }
+    config.upstreams[AGENT].grpcUrl = grpcAgent.url
     config.admin.port = await reservePort()
     config.console = { port: await reservePort(), token: digestSecret(TOKEN) }
   },
@@ -193,5 +205,42 @@ test("sends whose callers have left still count against their tenant's share", a
   agent().answerAlways(keepingStreams)
   const statuses = await flood(streamOpeners['HTTP/2'](), 400)
   expect(statuses.filter((status) => status === 200).length).toBeLessThan(200)
+  await expectStillInControl()
+})
+
+test("one tenant's lists leave descriptors for another's calls", async () => {
+  for (let n = 0; n < 8; n++) await send('retail/kiosk')
+  const before = world.requestCount()
+  agent().answerAlways((call) => {
+    if (call.body.method === 'SendMessage') keepingStreams(call)
+    if (call.body.method === 'ListTasks') call.result({ tasks: [task()], nextPageToken: 'more', totalSize: 100_000 })
+  })
+  const kiosk = world.caller('retail/kiosk')
+  for (let n = 0; n < 100; n++) kiosk.rpc(AGENT, 'ListTasks', {}).catch(() => {})
+  await expect.poll(() => metric('hopward_open_calls'), SLOW).toBe(100)
+  await expect.poll(() => world.requestCount() - before, SLOW).toBeGreaterThanOrEqual(200)
+  await expectStillInControl()
+})
+
+test('idle gRPC connections make way for other calls', async () => {
+  const openFiles = () => readdirSync(`/proc/${gateway.pid}/fd`).length
+  const session = connectHttp2(world.url, world.caller('retail/kiosk').tls).on('error', () => {})
+  opened.push(session)
+  const usual = grpcAgent.answer
+  const held = []
+  grpcAgent.answer = (call) => held.push(call) === 300 && held.forEach(usual)
+  const headers = { ':method': 'POST', ':path': '/lf.a2a.v1.A2AService/SendMessage', 'a2a-version': '1.0' }
+  const body = frame(encodeSend({ tenant: AGENT, message: message('run') }))
+  const call = () => session.request({ ...headers, 'content-type': 'application/grpc', te: 'trailers' }).end(body)
+  const ends = []
+  while (ends.length < 300) {
+    ends.push(once(call().resume(), 'trailers'))
+    await expect.poll(() => held.length, { ...SLOW, interval: 2 }).toBe(ends.length)
+  }
+  await Promise.all(ends)
+  expect(grpcAgent.sessions.size).toBe(300)
+
+  expect(new Set(await flood(streamOpeners['HTTP/1.1'](), 320))).toEqual(new Set([200]))
+  await expect.poll(openFiles, { timeout: 3000 }).toBeLessThan(1024 - 256)
   await expectStillInControl()
 })
