@@ -1,11 +1,14 @@
 import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { createServer } from 'node:http'
+import { createServer as createTlsServer } from 'node:https'
+import { connect as connectTcp } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { connect, createSecureContext } from 'node:tls'
+import { createAuthority, issue } from '../dist/cli/pki/authority.js'
 import { openConnection } from './support/load.js'
 import { send } from './support/requests.js'
-import { clientTls, startHopward, token } from './support/site.js'
+import { AGENT, clientTls, startHopward, token, write } from './support/site.js'
 
 const FLOOD = 7000
 const IDLE_CLOSE_MS = 2000
@@ -13,8 +16,8 @@ const AGENTS = 100
 const ROUNDS = 22
 
 /** Keeps a stream open after its first event. Gives no `Keep-Alive` hint, and tells `onAnswered` of each socket. */
-async function startAgent(onAnswered) {
-  const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
+async function startAgent(onAnswered, tls) {
+  const server = (tls ? createTlsServer : createServer)({ keepAliveTimeout: 0, ...tls }, (request, response) => {
     clearTimeout(request.socket.closer)
     const task = { id: randomUUID(), contextId: randomUUID(), status: { state: 'TASK_STATE_WORKING' } }
     const reply = JSON.stringify({ jsonrpc: '2.0', id: 1, result: { task } })
@@ -58,6 +61,44 @@ export async function floods() {
     await server.stop()
   }
   agent.stop()
+}
+
+/** Opens idle streams until the default limit refuses one, with and without mutual TLS on each side. */
+export async function streamCosts(most = Number.POSITIVE_INFINITY) {
+  const authority = createAuthority({ name: 'agents.test' })
+  const { cert, key } = issue(authority, { uris: ['spiffe://agents.test/gateway'] })
+  const tls = {
+    ca: write('agents.pem', authority.cert),
+    cert: write('client.pem', cert),
+    key: write('client.key', key),
+  }
+  const agentTls = { ...issue(authority, { ips: ['127.0.0.1'] }), ca: authority.cert, requestCert: true }
+  const secureContext = createSecureContext(clientTls)
+  const request = send(token(), { method: 'SendStreamingMessage' })
+  console.log("\nOne tenant's idle streams, up to the default limit")
+  for (const sides of [[], ['caller'], ['agent'], ['caller', 'agent']]) {
+    const mtls = sides.includes('caller')
+    const agent = await startAgent(undefined, sides.includes('agent') && agentTls)
+    const extra = sides.includes('agent') && {
+      upstreams: { [AGENT]: { url: `https://127.0.0.1:${agent.port}/`, tls } },
+    }
+    const server = await startHopward('stream-costs', agent.port, { mtls, extra })
+    const before = server.memoryKiB()
+    const sockets = []
+    const open = async () => {
+      const socket = (mtls ? connect : connectTcp)({ host: '127.0.0.1', port: server.port, secureContext })
+      sockets.push(socket.on('error', () => {}))
+      socket.write(request)
+      return String(await once(socket, 'data')).startsWith('HTTP/1.1 200')
+    }
+    while (sockets.length < most && (await Promise.all(Array.from({ length: 50 }, open))).every(Boolean));
+    const [streams, after] = [await server.metric(/^hopward_open_streams/), server.memoryKiB()]
+    const cost = `${Math.round((after - before) / streams)} KiB each (${before >> 10} to ${after >> 10} MiB)`
+    console.log(`  TLS to ${(sides.join(' and ') || 'neither').padEnd(17)} ${streams} streams, ${cost}`)
+    for (const socket of sockets) socket.destroy()
+    await server.stop()
+    agent.stop()
+  }
 }
 
 /** Each of many agents is called just as it closes its idle connection. */

@@ -23,7 +23,11 @@ const limitsSchema = closed({
   bodyTimeout: positiveDuration.prefault('30s'),
   readerTimeout: positiveDuration.prefault('60s'),
   lateReplyTimeout: positiveDuration.prefault('15m'),
-  maxConnections: whole(16, 1_000_000).optional().describe('By default 6000, or what the limit on open files allows.'),
+  maxConnections: whole(16, 1_000_000)
+    .optional()
+    .describe(
+      'By default 6000, or 2000 with TLS to callers or to upstreams, or 1200 with both. Less if open files are few.',
+    ),
   maxLateReplies: whole(1, 1_000_000).default(256),
   // Longer than load balancers keep an idle connection, so that they close first.
   idleTimeout: positiveDuration.prefault('75s'),

@@ -29,7 +29,10 @@ export async function authenticate({ keys, store, onForeignStore }: Services, re
   if (ticket && store.id && ticket.store !== store.id && !store.identity.hasLost(originOf(ticket))) onForeignStore()
   const parentTask = wire.header('hopward-parent-task') || undefined
   const identified: Identified = extend(request, { credentials, caller, ticket, parentTask })
-  const crowded = caller === ANONYMOUS ? undefined : admitCall(wire, tenantOf(caller.agent.name))
+  if (caller === ANONYMOUS) return identified
+  const tenant = tenantOf(caller.agent.name)
+  // A shared agent's work counts against the tenant that it is for.
+  const crowded = admitCall(wire, tenant, ticket ? tenantOf(ticket.origin.agent) : tenant)
   return crowded ? new Refused(identified, crowded) : identified
 }
 

@@ -1,3 +1,4 @@
+import type { ServerResponse } from 'node:http'
 import type { Server, Socket } from 'node:net'
 import { entry } from '../core/collections.js'
 import { Refusal } from '../core/refusal.js'
@@ -15,7 +16,7 @@ const HEAD_UNIT = 8 * 1024
 export const MAX_HEADER_BYTES = 64 * 1024
 /** What a request is taken to cost besides its head. */
 const REQUEST_BYTES = 8 * 1024
-/** The memory for unfinished heads, and requests whose callers are not yet known. */
+/** The memory for unfinished heads, requests whose callers are not yet known, and pipelined ones. */
 const MAX_UNPROVEN_BYTES = 20 * 1024 * 1024
 const SWEEP_MS = 100
 
@@ -32,8 +33,10 @@ export interface Connection {
   tenant: string | undefined
   /** In the pipeline, whoever sent them. */
   requests: number
-  /** Of known callers, until their responses are over. A connection that has one is never shed. */
+  /** Of known callers, until their responses are over. A connection that has one never makes way for another. */
   calls: number
+  /** Pipelined requests whose responses wait for earlier ones. */
+  queued: number
   usedAt: number
   /** `bytesRead` when its latest request was over. */
   settledBytes: number
@@ -51,10 +54,11 @@ type Groups = Map<string, Set<Connection>>
 const bySocket = new WeakMap<Socket, Connection>()
 const keyOf = (socket: Socket) => `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress}`
 
-/** Counts a known caller's call against its tenant's share of the listener that it came to. */
-export const admitCall = (wire: Wire, tenant: string) => {
+/** Counts a known caller's call against the share of `payer`, the tenant that it is for, on its listener. */
+export const admitCall = (wire: Wire, tenant: string, payer: string) => {
   const connection = bySocket.get(wire.socket)
-  return connection?.table.admit(connection, wire, tenant)
+  connection?.table.assign(connection, tenant)
+  return connection?.table.admit(connection, wire, payer)
 }
 
 /** One listener's connections and calls. When it is full, a new connection takes the place of the least deserving. */
@@ -67,6 +71,7 @@ export class ConnectionTable {
   #strangerCount = 0
   #calls = 0
   #requests = 0
+  #queued = 0
   #clock = 0
 
   constructor(
@@ -85,12 +90,8 @@ export class ConnectionTable {
 
   /** Notes a request on this socket, which may be a TLS socket or an HTTP/2 session's stand-in for one. */
   begin(socket: Socket): Connection | undefined {
-    let connection = bySocket.get(socket)
-    if (!connection) {
-      connection = this.#all.get(keyOf(socket))
-      if (!connection) return undefined
-      bySocket.set(socket, connection)
-    }
+    const connection = this.#find(socket)
+    if (!connection) return undefined
     connection.requests++
     connection.usedAt = ++this.#clock
     this.#requests++
@@ -103,6 +104,21 @@ export class ConnectionTable {
     this.#requests--
   }
 
+  /** Notes a pipelined request, which stays in memory until its turn even if it is refused. False if it was shed. */
+  queue(socket: Socket, response: ServerResponse): boolean {
+    const connection = this.#find(socket)
+    if (!connection || !this.#has(connection)) return false
+    const count = (by: number) => {
+      connection.queued += by
+      this.#queued += by
+    }
+    count(1)
+    response.once('socket', () => this.#has(connection) && count(-1))
+    // One turn of the event loop can bring tens of thousands.
+    if (this.#queued * REQUEST_BYTES > MAX_UNPROVEN_BYTES) this.#sweep()
+    return this.#has(connection)
+  }
+
   /** Notes a request that was answered at once. */
   answered(socket: Socket): void {
     const connection = this.begin(socket)
@@ -111,19 +127,18 @@ export class ConnectionTable {
 
   /** From here on the connection is this tenant's, and no stranger's. */
   assign(connection: Connection, tenant: string): void {
-    if (connection.tenant === tenant || this.#all.get(connection.key) !== connection) return
+    if (connection.tenant === tenant || !this.#has(connection)) return
     this.#leaveGroup(connection)
     connection.tenant = tenant
     entry(this.#tenants, tenant, () => new Set()).add(connection)
   }
 
   admit(connection: Connection, wire: Wire, tenant: string): Refusal | undefined {
-    this.assign(connection, tenant)
     const room = Math.floor(this.options.capacity() * CALLS)
     const { lateReplies } = this.options
     const free = room - this.#calls - (lateReplies?.all.size ?? 0)
     const attended = this.#held.get(tenant) ?? 0
-    const held = attended + (lateReplies?.sentBy(tenant) ?? 0)
+    const held = attended + (lateReplies?.sentFor(tenant) ?? 0)
     if (held >= free * SHARE) {
       const detail = `${tenant} has ${held} calls under way, and maxConnections leaves ${Math.max(free, 0)} for others`
       return new Refusal(held > 0 ? 'rate_limited' : 'unavailable', { retryAfter: 1, detail })
@@ -142,6 +157,18 @@ export class ConnectionTable {
     return undefined
   }
 
+  #find(socket: Socket): Connection | undefined {
+    const known = bySocket.get(socket)
+    if (known) return known
+    const connection = this.#all.get(keyOf(socket))
+    if (connection) bySocket.set(socket, connection)
+    return connection
+  }
+
+  #has(connection: Connection): boolean {
+    return this.#all.get(connection.key) === connection
+  }
+
   #accept(socket: Socket): void {
     const connection: Connection = {
       table: this,
@@ -151,6 +178,7 @@ export class ConnectionTable {
       tenant: undefined,
       requests: 0,
       calls: 0,
+      queued: 0,
       usedAt: 0,
       settledBytes: 0,
     }
@@ -195,7 +223,7 @@ export class ConnectionTable {
   /** Node's parsers say nothing until a head is whole, so the bytes are counted from outside. */
   #sweep(): void {
     const most = this.#all.size * MAX_HEADER_BYTES + this.#requests * (MAX_HEADER_BYTES + REQUEST_BYTES)
-    if (most <= MAX_UNPROVEN_BYTES) return
+    if (most + this.#queued * REQUEST_BYTES <= MAX_UNPROVEN_BYTES) return
     let total = 0
     for (const connection of this.#all.values()) total += unprovenBytes(connection)
     if (total <= MAX_UNPROVEN_BYTES) return
@@ -218,8 +246,9 @@ export class ConnectionTable {
   }
 
   #forget(connection: Connection): void {
-    if (this.#all.get(connection.key) !== connection) return
+    if (!this.#has(connection)) return
     this.#all.delete(connection.key)
+    this.#queued -= connection.queued
     this.#leaveGroup(connection)
   }
 
@@ -233,7 +262,10 @@ export class ConnectionTable {
   }
 }
 
-function unprovenBytes({ socket, requests, calls, settledBytes }: Connection): number {
-  if (calls > 0) return 0
-  return requests * REQUEST_BYTES + Math.min(socket.bytesRead - settledBytes, (requests + 1) * MAX_HEADER_BYTES)
+function unprovenBytes({ socket, requests, calls, queued, settledBytes }: Connection): number {
+  if (calls > 0) return queued * REQUEST_BYTES
+  return (
+    Math.max(requests, queued) * REQUEST_BYTES +
+    Math.min(socket.bytesRead - settledBytes, (requests + 1) * MAX_HEADER_BYTES)
+  )
 }

@@ -1,12 +1,11 @@
 import type { Limits } from '../config/schema.js'
 import { entry } from '../core/collections.js'
 import type { Log } from '../core/log.js'
-import { tenantOf } from '../core/names.js'
 import { errorMessage } from '../core/text.js'
 import type { Recover } from '../protocols/protocol.js'
 
 interface Send {
-  /** Whose share it takes. */
+  /** Whose share it takes: the caller, the tenant that it works for and the target, with spaces between. */
   readonly account: string
   readonly decision: string
   readonly target: string
@@ -15,7 +14,7 @@ interface Send {
 /** Sends that the gateway still follows although their callers have had an answer or have left. */
 export class LateReplies {
   readonly all = new Set<AbortController>()
-  readonly #accounts = new Map<string, { open: number; lookUps: Promise<unknown> }>()
+  readonly #accounts = new Map<string, { tenant: string | undefined; open: number; lookUps: Promise<unknown> }>()
 
   constructor(
     private readonly log: Log,
@@ -26,10 +25,10 @@ export class LateReplies {
     })
   }
 
-  /** How many of them this tenant's agents sent. An account's name starts with its caller's. */
-  sentBy(tenant: string): number {
+  /** How many of them were sent for this tenant, by its own agents or shared ones. */
+  sentFor(tenant: string): number {
     let count = 0
-    if (this.all.size > 0) for (const [name, { open }] of this.#accounts) if (tenantOf(name) === tenant) count += open
+    if (this.all.size > 0) for (const one of this.#accounts.values()) if (one.tenant === tenant) count += one.open
     return count
   }
 
@@ -38,7 +37,11 @@ export class LateReplies {
     { maxLateReplies, lateReplyTimeout }: Limits,
     recover: Recover,
   ): void {
-    const account = entry(this.#accounts, name, () => ({ open: 0, lookUps: Promise.resolve() }))
+    const account = entry(this.#accounts, name, () => ({
+      tenant: name.split(' ')[1],
+      open: 0,
+      lookUps: Promise.resolve(),
+    }))
     const patience = new AbortController()
     const timer = setTimeout(() => patience.abort('lateReplyTimeout has passed'), lateReplyTimeout).unref()
     if (++account.open > maxLateReplies) patience.abort('its caller has reached maxLateReplies')

@@ -87,14 +87,18 @@ export class Authenticator {
     return wrongResource(token, resource) ?? { ...credentials, token }
   }
 
-  #tlsIdentity(request: Presentation, now: number): MeshIdentity | undefined {
-    const { socket } = request
+  /** Must first be called while the connection is open, since a closed one no longer shows its certificate. */
+  readCertificate({ socket }: Presentation): PeerCertificate | null {
     let peer = peers.get(socket)
     if (peer === undefined) {
-      peer = socket instanceof TLSSocket ? tlsPeer(socket, this.bundles) : null
+      peer = !this.#mesh && socket instanceof TLSSocket ? tlsPeer(socket, this.bundles) : null
       peers.set(socket, peer)
     }
-    const workload = peer?.workload(now)
+    return peer
+  }
+
+  #tlsIdentity(request: Presentation, now: number): MeshIdentity | undefined {
+    const workload = this.readCertificate(request)?.workload(now)
     // A client shows its new certificate only on a new connection, so none may idle past the old one's end.
     if (workload && (typeof workload === 'string' || workload.expiresAt - now < this.config.limits.idleTimeout)) {
       request.retireConnection()

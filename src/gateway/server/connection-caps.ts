@@ -1,5 +1,6 @@
 import type { Server } from 'node:net'
 import { Counter } from 'prom-client'
+import { type Config, listensWithTls } from '../../config/schema.js'
 import { connectionLimit, fileLimit } from '../../core/file-limit.js'
 import { ConnectionTable, SHED_CAUSES, type ShedCause, type TableOptions } from '../connection-table.js'
 import type { Assembly } from './assemble.js'
@@ -7,6 +8,24 @@ import type { Assembly } from './assemble.js'
 /** For each of the admin and console listeners. */
 const SIDE_CONNECTIONS = 32
 const LOG_EVERY_MS = 10_000
+
+/**
+ * Each takes about 200 MiB, which is what 512 MiB leaves beside bodies and the process itself. An idle stream costs
+ * 35 KiB, and 60 KiB more for each side that has TLS.
+ */
+const USUAL_CONNECTIONS = { plain: 6000, oneSide: 2000, bothSides: 1200 }
+
+function usualConnections(config: Config): number {
+  const toCallers = listensWithTls(config)
+  const toUpstreams = Object.values(config.upstreams).some(({ url, restUrl, grpcUrl }) =>
+    [url, restUrl, grpcUrl].some((address) => address && new URL(address).protocol === 'https:'),
+  )
+  return USUAL_CONNECTIONS[toCallers && toUpstreams ? 'bothSides' : toCallers || toUpstreams ? 'oneSide' : 'plain']
+}
+
+/** The most callers' connections that are kept under this configuration. */
+export const maxConnections = (config: Config) =>
+  connectionLimit(config.limits.maxConnections ?? usualConnections(config))
 
 type ListenerName = 'main' | 'admin' | 'console'
 
@@ -41,8 +60,9 @@ export class ConnectionCaps {
     const { snapshots, services } = this.assembly
     let capacity = 0
     const takeUp = () => {
-      const { maxConnections: wanted } = snapshots.current.config.limits
-      capacity = connectionLimit(wanted)
+      const { config } = snapshots.current
+      const wanted = config.limits.maxConnections
+      capacity = maxConnections(config)
       if (wanted !== undefined && capacity < wanted) {
         const fields = { wanted, maxConnections: capacity, fileLimit: fileLimit() }
         services.log('warn', 'the limit on open files is too low for limits.maxConnections', fields)
@@ -50,7 +70,10 @@ export class ConnectionCaps {
     }
     takeUp()
     snapshots.onSwap((now, before) => {
-      if (now.config.limits.maxConnections !== before.config.limits.maxConnections) takeUp()
+      if (now.config === before.config) return
+      const was = capacity
+      takeUp()
+      if (capacity !== was) services.log('info', 'the limit on connections has changed', { maxConnections: capacity })
     })
     return this.#cap('main', server, { capacity: () => capacity, lateReplies: services.lateReplies })
   }

@@ -60,6 +60,8 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
   // Hono normalises paths and joins headers, so the pipeline reads Node's own request.
   const serve = async (incoming: IncomingMessage, outgoing: ServerResponse) => {
     const wire = new Wire(incoming, outgoing, limits())
+    // The caller may have left by the time that its call's turn comes.
+    snapshots.current.authenticator.readCertificate(wire)
     const connection = connections.begin(wire.socket)
     try {
       await handle(services, wire)
@@ -73,14 +75,16 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
     (request, env) => app.fetch(request.method === 'HEAD' ? new Request(request.url) : request, env),
     { overrideGlobalObjects: false },
   )
-  // No route above takes a POST, and nearly every call is one.
-  const edge: typeof routed = (incoming, outgoing) =>
-    incoming instanceof IncomingMessage && outgoing instanceof ServerResponse && incoming.method === 'POST'
-      ? serve(incoming, outgoing).then(
-          () => dropIfUnfinished(incoming),
-          () => void outgoing.destroy(),
-        )
-      : routed(incoming, outgoing)
+  const edge: typeof routed = (incoming, outgoing) => {
+    if (!(incoming instanceof IncomingMessage && outgoing instanceof ServerResponse)) return routed(incoming, outgoing)
+    if (outgoing.socket === null && !connections.queue(incoming.socket, outgoing)) return Promise.resolve()
+    // No route above takes a POST, and nearly every call is one.
+    if (incoming.method !== 'POST') return routed(incoming, outgoing)
+    return serve(incoming, outgoing).then(
+      () => dropIfUnfinished(incoming, outgoing),
+      () => void outgoing.destroy(),
+    )
+  }
 
   const options: ServerOptions = {
     maxHeaderSize: MAX_HEADER_BYTES,
@@ -98,8 +102,12 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
 }
 
 /** A caller that was refused in mid-body has a moment to read why, and may not hold the connection by sending on. */
-function dropIfUnfinished(request: IncomingMessage): void {
-  if (!request.complete) setTimeout(() => request.complete || request.socket.destroySoon(), DRAIN_MS).unref()
+function dropIfUnfinished(request: IncomingMessage, response: ServerResponse): void {
+  if (request.complete) return
+  const drop = () => setTimeout(() => request.complete || request.socket.destroySoon(), DRAIN_MS).unref()
+  // A pipelined refusal waits for the replies before it.
+  if (response.socket === null && !response.writableFinished) response.once('finish', drop)
+  else drop()
 }
 
 function createTlsServer(options: ServerOptions, edge: RequestListener, started: Config, trust: Trust): Server {
