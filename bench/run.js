@@ -2,7 +2,7 @@
 import { execFileSync, spawnSync } from 'node:child_process'
 import { cpus, loadavg } from 'node:os'
 import { instructions, kinds, startup } from './calls.js'
-import { floods, idleCloses } from './connections.js'
+import { floods, idleCloses, streamCosts } from './connections.js'
 import { grpcDataFrame, grpcOpenStreams, grpcReplies, grpcThroughput } from './grpc.js'
 import { pressure, shapes } from './large.js'
 import { latency, reload } from './latency.js'
@@ -43,6 +43,7 @@ const BENCHMARKS = {
   grpcOpenStreams,
   grpcDataFrame,
   floods,
+  streamCosts: () => streamCosts(),
   idleCloses,
   soak,
 }

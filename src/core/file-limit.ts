@@ -1,7 +1,5 @@
-/** For reloads, the store, the audit log, issuers, gRPC channels, and the admin and console listeners. */
+/** For reloads, the store, the audit log, issuers, and the admin and console listeners. */
 const RESERVE = 256
-/** Enough for one tenant's share to hold 5,000 streams. */
-const USUAL_CONNECTIONS = 6000
 
 let known: number | undefined
 
@@ -18,4 +16,4 @@ export function fileLimit(): number {
 /** The descriptors for each side of the gateway: callers' connections, and those to upstreams. */
 export const socketsPerSide = () => Math.floor(Math.max(fileLimit() - RESERVE, fileLimit() / 2) / 2)
 
-export const connectionLimit = (wanted = USUAL_CONNECTIONS) => Math.min(wanted, socketsPerSide())
+export const connectionLimit = (wanted: number) => Math.min(wanted, socketsPerSide())

@@ -3,7 +3,6 @@ import { readFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { parseConfig } from '../../config/load.js'
 import type { Config } from '../../config/schema.js'
-import { connectionLimit } from '../../core/file-limit.js'
 import type { SourceFile } from '../../core/files/yaml-file.js'
 import { type Log, logToStderr } from '../../core/log.js'
 import { openStore } from '../../store/open.js'
@@ -11,7 +10,7 @@ import type { Store } from '../../store/store.js'
 import { createAdmin } from './admin.js'
 import { assemble } from './assemble.js'
 import { bundleFault } from './bundle-readiness.js'
-import { ConnectionCaps } from './connection-caps.js'
+import { ConnectionCaps, maxConnections } from './connection-caps.js'
 import { createConsole } from './console.js'
 import { createListener, drain, listen } from './listener.js'
 
@@ -91,7 +90,7 @@ async function start(
     adminPort,
     consolePort,
     publicUrl: config.publicUrl,
-    maxConnections: connectionLimit(config.limits.maxConnections),
+    maxConnections: maxConnections(config),
     policy: snapshots.current.policy.hash,
   })
 
