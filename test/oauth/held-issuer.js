@@ -15,6 +15,8 @@ export async function startHeldIssuer(audience) {
     if (issuer.holding) issuer.held.push(answer)
     else answer()
   })
+  // On a slow machine, the close of an idle connection could meet the next question.
+  server.keepAliveTimeout = 0
   const { origin, stop } = await listen(server)
   const issuer = {
     config: { issuer: origin, audience, introspection: { url: origin, clientId: 'gateway', clientSecret: 'unused' } },

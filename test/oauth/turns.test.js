@@ -1,5 +1,5 @@
 import { connect } from 'node:http2'
-import { expect, onTestFinished, test } from 'vitest'
+import { beforeEach, expect, onTestFinished, test } from 'vitest'
 import { envelope } from '../support/caller.js'
 import { message } from '../support/messages.js'
 import { useWorld } from '../support/world.js'
@@ -9,9 +9,15 @@ const SLOTS = 64
 const world = useWorld(withHeldIssuer)
 const issuer = () => world.issuers.held
 
-/** One HTTP/2 connection. All come from one address, as they do behind a proxy. */
-function connection(name) {
-  const session = connect(world.url, world.caller(name).tls)
+// The issuer's answers are held for as long as this machine takes to set a scene, which may be over the gateway's limits.
+beforeEach(async () => {
+  await world.gateway.setPatient(true)
+  return () => world.gateway.setPatient(false)
+})
+
+/** One HTTP/2 connection. By default all come from one address, as they do behind a proxy. */
+function connection(name, localAddress = '127.0.0.1') {
+  const session = connect(world.url, { ...world.caller(name).tls, localAddress, family: 4 })
   onTestFinished(() => session.destroy())
   const headers = { ':method': 'POST', ':path': '/agents/retail/raw/', 'content-type': 'application/json' }
   const send = (token) =>
@@ -66,13 +72,15 @@ test('200 new tokens at once all work, and the issuer is asked 64 at a time', as
 })
 
 test("a new token does not wait behind a stranger's junk from the same address", async () => {
-  await fillSlots(connection(), 'junk-one', 90)
+  const { statuses } = await fillSlots(connection(), 'junk-one', 90)
   const honest = connection()
   const status = honest.send('good-new')
   await honest.arrived()
   expect(await nextAsked(2)).toContain('good-new')
   issuer().release()
   expect(await status).toBe(200)
+  // Junk that is still under way would take the next test's slots.
+  await statuses
 })
 
 test.each([
@@ -95,11 +103,11 @@ test.each([
       return connection()
     },
   ],
-])('%s gets its turn ahead of junk on many connections', async (_, token, open) => {
+])('%s gets its turn ahead of junk on many connections and addresses', async (_, token, open) => {
   const honest = await open()
   await fillSlots(connection(), `junk-${token}`, SLOTS)
   for (let at = 0; at < 6; at++) {
-    const junk = connection()
+    const junk = connection(undefined, `127.0.0.${1 + Math.max(at - 2, 0)}`)
     void junk.send(`junk-${token}-alone-${at}`)
     await junk.arrived()
   }

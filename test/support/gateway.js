@@ -60,6 +60,8 @@ export async function startGateway(configFile, { HOPWARD_TEST_CLOCK_AHEAD: ahead
     setClockAhead: (ms) => ask('setClockAhead', ms),
     /** Sets its wall clock off by so many milliseconds, as a time service might. No time passes. */
     setClockStep: (ms) => ask('setClockStep', ms),
+    /** While set, look-ups that start, and waits for a turn at an issuer, do not time out. */
+    setPatient: (patient) => ask('setPatient', patient),
     /** Resolves once it has read its files and acted on what they hold. */
     pollFiles: () => ask('pollFiles'),
     stop,

@@ -3,6 +3,9 @@
 
 /** File polls are known by their delay. Should that change, they are no longer hurried. */
 const FILE_POLL_MS = 400
+/** So is the wait for a turn at an issuer. */
+const TURN_WAIT_MS = 10_000
+const PATIENT_MS = 600_000
 /** The gateway uses a file once two reads agree. */
 const READS = 2
 
@@ -32,10 +35,15 @@ globalThis.setInterval = (callback, period, ...args) => {
   return timer
 }
 
+let patient = false
+const realTimeout = AbortSignal.timeout.bind(AbortSignal)
+AbortSignal.timeout = (ms) => realTimeout(patient ? PATIENT_MS : ms)
+
 const polls = new Map()
 const reading = new Set()
 const realSetTimeout = setTimeout
 globalThis.setTimeout = (callback, delay, ...args) => {
+  if (patient && delay === TURN_WAIT_MS) return realSetTimeout(callback, PATIENT_MS, ...args)
   if (delay !== FILE_POLL_MS) return realSetTimeout(callback, delay, ...args)
   const run = () => {
     polls.delete(timer)
@@ -56,6 +64,9 @@ const commands = {
   },
   setClockStep(ms) {
     stepped = ms
+  },
+  setPatient(next) {
+    patient = next
   },
   async pollFiles() {
     for (let read = 0; read < READS; read++) {

@@ -83,7 +83,7 @@ export class Introspection {
     const { key, askers } = entry
     const known = factsIn(entry)
     // A token that the issuer has accepted before takes its own client's turn, wherever it comes from.
-    const share = known ? [`client ${known.client}`] : presenter ? shareOf(presenter) : []
+    const share = known ? ['accepted', known.client] : presenter ? shareOf(presenter) : []
     this.#asking.set(key, entry)
     try {
       const verdict = await this.#queue.run(share, async () => {

@@ -14,9 +14,11 @@ const lastVerdicts = new WeakMap<Socket, boolean>()
 
 export const noteVerdict = ({ request }: Presenter, accepted: boolean) => lastVerdicts.set(request.socket, accepted)
 
-/** Behind a proxy everyone has one address, so connections with a good, a bad and no record take turns within it. */
-export const shareOf = ({ request: { socket, peer }, spiffeId }: Presenter): Share => [
-  spiffeId ?? peer,
-  lastVerdicts.get(socket),
-  socket,
-]
+/**
+ * Addresses are cheap, so the kind of caller comes first: certificates, and connections with a good, a bad and no record.
+ * Behind a proxy everyone has one address, so connections take turns within it.
+ */
+export function shareOf({ request: { socket, peer }, spiffeId }: Presenter): Share {
+  const record = lastVerdicts.get(socket)
+  return spiffeId ? ['certificate', spiffeId, record, socket] : [record, peer, socket]
+}
