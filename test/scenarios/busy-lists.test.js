@@ -2,18 +2,25 @@ import { randomUUID } from 'node:crypto'
 import { beforeEach, expect, test } from 'vitest'
 import { busyAgent } from '../support/busy-agent.js'
 import { message } from '../support/messages.js'
+import { startRawAgent } from '../support/raw-agent.js'
 import { useWorld } from '../support/world.js'
 
 const RAW = 'retail/raw'
-const world = useWorld()
+const world = useWorld({
+  agents: { [RAW]: { start: startRawAgent, card: { supportedInterfaces: [] } } },
+  config: ({ upstreams }) => Object.assign(upstreams[RAW], { restUrl: upstreams[RAW].url }),
+})
 let agent
 let caller
 
-beforeEach(() => {
-  agent = busyAgent()
+const answerAsAgent = () =>
   world.agents[RAW].answerAlways(({ body, json }) =>
     json(JSON.stringify({ jsonrpc: '2.0', id: body.id, ...agent.answer(body) })),
   )
+
+beforeEach(() => {
+  agent = busyAgent()
+  answerAsAgent()
   // Another subject is another owner.
   caller = world.caller('retail/batch', { claims: { sub: randomUUID() } })
 })
@@ -66,6 +73,38 @@ test("paging has no gap or repeat while others' tasks change and the agent's tok
     for (const id of [...agent.tasks.keys()]) if (!own.includes(id)) agent.update(id)
   })
   expect(idsIn(pages)).toEqual(own)
+})
+
+test("paging has no gap when the agent's tokens are offsets and others' tasks are purged", async () => {
+  const own = await sendTasks(70, { others: 50 })
+  agent.pagesByOffset = true
+  const pages = await allPages({ pageSize: 10 }, () => {
+    const others = [...agent.tasks.keys()].filter((id) => !own.includes(id))
+    for (const id of others.slice(-300)) agent.tasks.delete(id)
+  })
+  expect(idsIn(pages)).toEqual(own)
+})
+
+test.each([
+  ["a router's 404 does not make", { message: 'no Route matched with those values' }, 1],
+  [
+    "the agent's own 404 makes",
+    { error: { code: 404, status: 'NOT_FOUND', message: 'Gone', details: [{ reason: 'TASK_NOT_FOUND' }] } },
+    0,
+  ],
+])('over REST, %s a list forget a task', async (_, error, left) => {
+  await sendTasks(1)
+  agent.addOthers(5000)
+  world.agents[RAW].answerAlways(({ response }) => {
+    const isList = response.req.url.includes('/tasks?')
+    response.writeHead(isList ? 200 : 404, { 'content-type': 'application/json' })
+    response.end(
+      JSON.stringify(isList ? agent.answer({ method: 'ListTasks', params: { pageSize: 100 } }).result : error),
+    )
+  })
+  expect((await caller.request(`/agents/${RAW}/tasks`)).json).toMatchObject({ tasks: [] })
+  answerAsAgent()
+  expect((await list({})).ids).toHaveLength(left)
 })
 
 test('tasks far down the list are paged, counted and filtered', async () => {

@@ -15,9 +15,11 @@ export function busyAgent() {
     const all = [...agent.tasks.values()]
       .filter((task) => (!contextId || task.contextId === contextId) && (!status || task.status.state === status))
       .reverse()
-    const from = pageToken ? all.findIndex((task) => tokenOf(task) === pageToken) + 1 || all.length : 0
+    const following = () => all.findIndex((task) => tokenOf(task) === pageToken) + 1 || all.length
+    const from = !pageToken ? 0 : agent.pagesByOffset ? Number(pageToken) : following()
     const tasks = all.slice(from, from + pageSize).map(({ id, contextId, status }) => ({ id, contextId, status }))
-    const nextPageToken = from + pageSize < all.length ? tokenOf(tasks.at(-1)) : ''
+    const nextPageToken =
+      from + pageSize >= all.length ? '' : agent.pagesByOffset ? String(from + pageSize) : tokenOf(tasks.at(-1))
     return { tasks, nextPageToken, pageSize, totalSize: all.length }
   }
 
@@ -25,6 +27,8 @@ export function busyAgent() {
     /** Earliest status first. */
     tasks: new Map(),
     calls: 0,
+    /** Makes its page tokens count tasks instead. */
+    pagesByOffset: false,
     add(fields, state = 'COMPLETED') {
       const task = { id: randomUUID(), contextId: randomUUID(), status: statusOf(state), ...fields }
       agent.tasks.set(task.id, task)

@@ -41,7 +41,7 @@ export interface Found {
 export async function findTasks(reader: TaskReader, from: Place, pageSize: number): Promise<Found> {
   const { after, cursor, record } = from
   if (record) return { candidates: byCreation(reader, after, record) }
-  const resumed = cursor ? await reader.page(cursor) : undefined
+  const resumed = cursor && after ? await resume(reader, cursor, after) : undefined
   const first = resumed ?? (await reader.page())
   const exactly = (all: Summary[]) => ({ all, candidates: inOrder(reader, all, after, [], true) })
   if (first && !resumed && !first.next) return exactly(ownIn([first]))
@@ -62,6 +62,14 @@ export async function findTasks(reader: TaskReader, from: Place, pageSize: numbe
   if (ended && !resumed) return exactly(ownIn(pages))
   return { candidates: inOrder(reader, ended ? ownIn(pages) : settledIn(pages), after, pages, ended) }
 }
+
+/** A token may be an offset, which a purge moves past the caller's next tasks. So its page must start before them. */
+async function resume(reader: TaskReader, cursor: string, { time }: Position): Promise<AgentPage | undefined> {
+  const page = await reader.page(cursor)
+  return page && startsBefore(page, time) ? page : undefined
+}
+
+const startsBefore = ({ times: [latest = 0] }: AgentPage, time: number) => latest > time
 
 const distinct = (tasks: readonly Summary[]) =>
   [...new Map(tasks.map((task) => [task.id, task])).values()].sort(latestFirst)
@@ -85,7 +93,7 @@ async function* inOrder(
   let after = from
   for (const { time, id } of tasks.filter((task) => follows(task, from))) {
     after = { time, id }
-    const cursor = pages.find(({ times }) => times.some((other) => other <= time))?.token
+    const cursor = pages.findLast((page) => startsBefore(page, time))?.token
     yield { task: await reader.visible(id), place: { after, cursor } }
   }
   if (!isAll) yield* byCreation(reader, after)

@@ -8,6 +8,7 @@ import { isId } from '../http/shape.js'
 import type { Exchange, Scope } from '../protocol.js'
 import { askAgent } from './ask-agent.js'
 import type { A2aBinding, Answer } from './bindings/binding.js'
+import { TASK_NOT_FOUND } from './bindings/errors.js'
 import { isTerminal, STATES } from './bindings/states.js'
 import type { Ownership } from './ownership.js'
 import { type Summary, statusTime, summaryOf } from './task-summary.js'
@@ -112,7 +113,7 @@ export class TaskReader {
         return read({ id, contextId: record.context, status, metadata: { hopward: { tooLarge: true } } }, summary)
       }
       if (answer.failed && !answer.taskNotFound) throw new ListingEnded(answer)
-      if (answer.failed) return void (await this.#forget(task))
+      if (answer.failed) return void (await this.#forget(task, answer))
       const object = objectOr(answer.result)
       if (object.id !== id) throw new ListingEnded(upstreamFailed('GetTask gave another task'))
       return read(object, await this.#note(task, object))
@@ -133,11 +134,17 @@ export class TaskReader {
     return summary
   }
 
-  async #forget(task: OwnedTask): Promise<void> {
+  async #forget(task: OwnedTask, answer: Answer): Promise<void> {
     this.gone.add(task.id)
     finished.delete(keyOf(task))
-    await this.listing.ownership.tasks.unlist(task.id)
+    if (isAgentsWord(answer)) await this.listing.ownership.tasks.unlist(task.id)
   }
+}
+
+/** Over REST a router that has lost the agent says 404 too, so the body must be an A2A error. gRPC has no body. */
+function isAgentsWord({ result }: Answer): boolean {
+  const { code, error } = objectOr(result)
+  return result === undefined || code === TASK_NOT_FOUND || objectOr(error).status === 'NOT_FOUND'
 }
 
 /** Undefined for a reply that is too large, since one task must not keep a list from its owner or from anyone else. */
