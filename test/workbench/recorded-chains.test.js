@@ -141,8 +141,8 @@ describe.concurrent('replay', () => {
 
   test("refusals that were not the policy's, and those of version 0.1, are no change", async () => {
     const text = [
-      ...['rate_limited', 'upstream_failed', 'bad_request'].map((reason) => line({ ...CHARGE, reason })),
-      line({ ...CHARGE, decision: 'allow', reason: null }),
+      ...['rate_limited', 'upstream_failed', 'bad_request'].map((reason) => line({ ...CHARGE, id: reason, reason })),
+      line({ ...CHARGE, id: 'allowed', decision: 'allow', reason: null }),
       line(
         { target: 'finance/payments', reason: 'chain_invalid' },
         { intent: 'card', chain: { ...TICKET, ticket: 'expired' } },
