@@ -23,5 +23,8 @@ export class Tally {
   }
 }
 
-/** A reply may hold a long history or list. */
-export const replyTally = (size: number) => new Tally(1_000_000, MIB / 4 + Math.min(8 * size, 16 * MIB + 1.5 * size))
+/** A reply may hold a long history or list. A small one may be denser, since it takes little memory all the same. */
+export function replyTally(size: number): Tally {
+  const dense = Math.min(24 * size, 4 * MIB)
+  return new Tally(1_000_000, MIB / 4 + Math.max(dense, Math.min(8 * size, 16 * MIB + 1.5 * size)))
+}

@@ -81,7 +81,9 @@ export async function importStore(
     if ('flag' in one) {
       // With its old time, a sweep that has not yet seen its task would remove it.
       const at = one.expiresAt === undefined ? Math.max(one.createdAt, Date.now()) : one.createdAt
-      if (!(await store.raise([one.flag], at, one.expiresAt))) present++
+      if (await store.raise([one.flag], at, one.expiresAt)) return
+      present++
+      if (one.expiresAt === undefined) await store.renewFlag(one.flag, at)
       return
     }
     const { kind, agent, id, ...record } = one
@@ -90,17 +92,26 @@ export async function importStore(
     if ((known ?? (await store.claim(owned, record))).owner !== record.owner) conflicts.push(owned)
     else if (known) present++
   }
-  // So that a running gateway never sees a task without its end, or a session without the origin that it is used for.
-  const goesFirst = (one: Entry) => 'flag' in one || one.kind === 'session-use'
-  for (const first of [true, false]) {
+  const pass = async (takes: (one: Entry) => boolean, write: (one: Entry) => Promise<unknown>) => {
     const batch: Entry[] = []
     const flush = async () => {
       await store.transact({ flags: [], needsRoom: true })
-      await Promise.all(batch.splice(0).map(add))
+      await Promise.all(batch.splice(0).map(write))
     }
-    for await (const one of readBackup(path)) if (goesFirst(one) === first && batch.push(one) === BATCH) await flush()
+    for await (const one of readBackup(path)) if (takes(one) && batch.push(one) === BATCH) await flush()
     await flush()
   }
+  const isOrigin = (one: Entry) => !('flag' in one) && one.kind === 'session-use'
+  // So that a running gateway never sees a task without its end, or a session without the origin that it is used for.
+  const goesFirst = (one: Entry) => 'flag' in one || isOrigin(one)
+  await pass(goesFirst, add)
+  await pass((one) => !goesFirst(one), add)
+  // A sweep may have taken an old origin for an orphan before its session came.
+  await pass(isOrigin, async (one) => {
+    if ('flag' in one) return
+    const { kind, agent, id, ...record } = one
+    await store.claim({ kind, agent, id }, record)
+  })
   return { added: records - present - conflicts.length, present, conflicts }
 }
 

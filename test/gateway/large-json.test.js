@@ -103,3 +103,9 @@ test.each([
   const { text } = await world.expectRefusal('too_large', () => send('retail/raw', fields, json))
   expect(text).toMatch(cause)
 })
+
+test('a small reply may be dense', async () => {
+  const history = Array.from({ length: 4000 }, () => ({ taskId: 't', contextId: 'c', metadata: { step: 1 } }))
+  raw().answerNext(({ result }) => result({ task: task({ history }) }))
+  expect((await send('retail/raw', {})).json.result.task.history).toEqual(history)
+})

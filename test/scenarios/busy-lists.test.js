@@ -155,3 +155,16 @@ test('an agent that lists in no order loses nobody a task', async () => {
   agent.tasks = new Map([...agent.tasks].sort(([a], [b]) => a.localeCompare(b)))
   expect(idsIn(await allPages({ pageSize: 10 }))).toEqual(own)
 })
+
+test("a purge between two of the agent's pages hides none of the caller's tasks", async () => {
+  const own = await sendTasks(60, { others: 20 })
+  agent.pagesByOffset = true
+  const { answer } = agent
+  const purged = [...agent.tasks.keys()].filter((id) => !own.includes(id)).slice(-60)
+  agent.answer = (body) => {
+    const reply = answer(body)
+    if (body.method === 'ListTasks') for (const id of purged) agent.tasks.delete(id)
+    return reply
+  }
+  expect(idsIn(await allPages({ pageSize: 100 })).sort()).toEqual(own.sort())
+})

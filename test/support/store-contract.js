@@ -160,15 +160,34 @@ export function storeContract(settings) {
       expect(await flagsIn(store)).toEqual(['revoked chain'])
     })
 
-    test('a task that is imported during a sweep keeps its revocation', async () => {
-      const [from, place, task] = [await open(), await newStore(settings()), ownedTask()]
-      await from.claim(task, heldBy('ann', { createdAt: 1, usedAt: Date.now(), chainId: 'chain' }))
-      await from.raise(['revoked chain'], 2)
+    test.each([false, true])(
+      'a task imported during a sweep keeps its revocation (known before: %s)',
+      async (known) => {
+        const [from, place, task] = [await open(), await newStore(settings()), ownedTask()]
+        await from.claim(task, heldBy('ann', { createdAt: 1, usedAt: Date.now(), chainId: 'chain' }))
+        await from.raise(['revoked chain'], 2)
+        await exportStore(from, place.path('export'))
+        const store = await place.open()
+        if (known) await store.raise(['revoked chain'], 2)
+        await sweepOnce(store, () => importStore(store, place.path('export')))
+        expect(await store.get(task)).toBeDefined()
+        expect(await flagsIn(store)).toEqual(['revoked chain'])
+      },
+    )
+
+    test('a session that is imported during a sweep keeps its origin', async () => {
+      const [from, place] = [await open(), await newStore(settings())]
+      const [session, origin] = ['session', 'session-use'].map((kind) => ({ ...ownedTask('old'), kind }))
+      for (const owned of [session, origin]) await from.claim(owned, heldBy('ann', { createdAt: 1 }))
       await exportStore(from, place.path('export'))
       const store = await place.open()
-      await sweepOnce(store, () => importStore(store, place.path('export')))
-      expect(await store.get(task)).toBeDefined()
-      expect(await flagsIn(store)).toEqual(['revoked chain'])
+      const claim = store.claim.bind(store)
+      store.claim = async (owned, record) => {
+        if (owned.kind === 'session') await sweepOnce(store)
+        return claim(owned, record)
+      }
+      await importStore(store, place.path('export'))
+      expect(await store.get(origin)).toMatchObject({ owner: (await store.get(session)).owner })
     })
 
     test('a late removal leaves a newer owner alone', async () => {

@@ -26,17 +26,15 @@ class Writer {
   }
 
   /** Yields wherever a slice is over. */
-  *write(value: unknown): Sliced<void> {
-    if (this.scalar(value)) return
-    if (Array.isArray(value)) yield* this.#list(value)
-    else yield* this.#object(value as PartlyRead)
+  #nested(value: unknown): Sliced<void> {
+    return Array.isArray(value) ? this.#list(value) : this.#object(value as PartlyRead)
   }
 
   *#list(items: readonly unknown[]): Sliced<void> {
     this.text += '['
     for (let at = 0; at < items.length; at++) {
       if (at > 0) this.text += ','
-      if (!this.scalar(items[at])) yield* this.write(items[at])
+      if (!this.scalar(items[at])) yield* this.#nested(items[at])
       if (this.text.length > PIECE) yield void this.flush()
     }
     this.text += ']'
@@ -54,14 +52,14 @@ class Writer {
       if (member === undefined) continue
       this.text += key === undefined ? comma : `${comma}${JSON.stringify(key)}:`
       comma = ','
-      if (!this.scalar(member)) yield* this.write(member)
+      if (!this.scalar(member)) yield* this.#nested(member)
       if (this.text.length > PIECE) yield void this.flush()
     }
     this.text += '}'
   }
 
   *document(value: unknown): Sliced<Body> {
-    yield* this.write(value)
+    if (!this.scalar(value)) yield* this.#nested(value)
     return this.pieces.length === 0 ? this.text : this.flush()
   }
 }

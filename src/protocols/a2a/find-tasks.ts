@@ -55,7 +55,10 @@ export async function findTasks(reader: TaskReader, from: Place, pageSize: numbe
   const pages = first ? [first] : []
   const isFull = () => !isShort && settledIn(pages).filter((one) => follows(one, after)).length > pageSize
   for (let page = first; page?.next && pages.length < MAX_AGENT_PAGES && !isFull(); ) {
+    const { total } = page
     page = await reader.page(page.next)
+    // A token may be an offset, which a purge has just moved past some tasks.
+    if (page && page.total < total) break
     if (page) pages.push(page)
   }
   const ended = pages.length > 0 && !pages.at(-1)?.next
