@@ -142,8 +142,11 @@ describe.each([
       await server.start()
     }
     async function evict() {
+      const before = logged(world, LOST).length
       await set('maxmemory-policy', 'volatile-lru', 'maxmemory', 1)
       await set('maxmemory', 0, 'maxmemory-policy', 'noeviction')
+      // Only the probe sees an eviction, once a second.
+      await expect.poll(() => logged(world, LOST).length, { timeout: 20_000 }).toBeGreaterThan(before)
     }
     /** Gives a way back to this moment, as a replica that has fallen behind would be. */
     async function snapshot() {
