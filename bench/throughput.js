@@ -69,9 +69,9 @@ function everyFirstCall(files) {
   const requests = reach.firstCallers.flatMap(({ name }) => {
     const own = token(name)
     const direct = [...reach.from(name).values()].filter(
-      ({ length, stop }) => length === 1 && stop.party.kind === 'agent',
+      ({ length, node }) => length === 1 && node.party.kind === 'agent',
     )
-    const onePerAgent = new Map(direct.map(({ stop }) => [stop.party.name, stop.skills[0].id]))
+    const onePerAgent = new Map(direct.map(({ node }) => [node.party.name, node.skills[0].id]))
     return [...onePerAgent].map(([target, skill]) => send(own, { target, skill }))
   })
   return { requests, targets: [...policy.parties.keys()] }
