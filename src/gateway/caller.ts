@@ -1,4 +1,5 @@
 // Who is calling: when the request arrives, and again if the gateway is reloaded while it is under way.
+
 import { originOf } from '../chain/state.js'
 import { openTicket } from '../chain/ticket.js'
 import { tenantOf } from '../core/names.js'
@@ -10,6 +11,7 @@ import { foreignOrigin } from './cors.js'
 import { extend, type Identified, Refused, type Routed } from './request.js'
 import type { Services } from './services.js'
 import type { Snapshot } from './snapshot.js'
+import { originTenant } from './throttle.js'
 
 /** Maps the request's credentials to one agent, opens its ticket, and counts the call against its tenant's share. */
 export async function authenticate({ keys, store, onForeignStore }: Services, request: Routed) {
@@ -30,9 +32,7 @@ export async function authenticate({ keys, store, onForeignStore }: Services, re
   const parentTask = wire.header('hopward-parent-task') || undefined
   const identified: Identified = extend(request, { credentials, caller, ticket, parentTask })
   if (caller === ANONYMOUS) return identified
-  const tenant = tenantOf(caller.agent.name)
-  // A shared agent's work counts against the tenant that it is for.
-  const crowded = admitCall(wire, tenant, ticket ? tenantOf(ticket.origin.agent) : tenant)
+  const crowded = admitCall(wire, tenantOf(caller.agent.name), originTenant(identified))
   return crowded ? new Refused(identified, crowded) : identified
 }
 

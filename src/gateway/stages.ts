@@ -4,7 +4,6 @@ import { authorize } from '../chain/authorize.js'
 import { Owner } from '../chain/owner.js'
 import { chainFacts, nextTicket, type Principal } from '../chain/ticket.js'
 import { entry } from '../core/collections.js'
-import { tenantOf } from '../core/names.js'
 import { malformed, Refusal } from '../core/refusal.js'
 import type { ChainFacts } from '../policy/facts.js'
 import type { Caller } from '../policy/identify.js'
@@ -17,6 +16,7 @@ import { refuseQuery } from './query.js'
 import { extend, type Gathered, type Identified, type Permitted, type Received, Refused } from './request.js'
 import type { Services } from './services.js'
 import { shadowVerdict } from './shadow.js'
+import { originTenant } from './throttle.js'
 
 const NO_BODY = Buffer.alloc(0)
 /** From `judge`, for a call that must be gathered again. It never reaches a caller. */
@@ -31,12 +31,7 @@ export async function receive(services: Services, identified: Identified): Promi
   if (parentTask !== undefined && !isId(parentTask)) return malformed('params', 'Hopward-Parent-Task is not an id.')
   const limited = caller.agent.rateLimits.length > 0 && (await services.throttle.countRequest(identified, Date.now()))
   if (limited) return limited
-  // A shared agent's work counts against the tenant that it is for.
-  const payer = {
-    tenant: tenantOf(identified.ticket?.origin.agent ?? caller.agent.name),
-    caller: caller.agent.name,
-    hop: identified.ticket?.hops,
-  }
+  const payer = { tenant: originTenant(identified), caller: caller.agent.name, hop: identified.ticket?.hops }
   wire.chargeTo(services.buffers.lease(payer, snapshot.config.limits.maxBufferedBytes))
   if (wire.isCrowded) return NO_ROOM
   const body = protocol.readsBody ? await readBody(wire) : NO_BODY

@@ -16,9 +16,12 @@ export interface Payer {
   readonly ticket: Ticket | undefined
 }
 
+/** The tenant that a call is for. A shared agent's work counts against that of its chain's first caller. */
+export const originTenant = ({ caller, ticket }: Payer) => tenantOf(ticket?.origin.agent ?? caller.agent.name)
+
 /** A shared agent's work for each tenant is counted apart, so that one tenant cannot use up its allowance. */
-const accountOf = ({ id, per }: RateLimit, { caller: { agent }, ticket }: Payer) =>
-  `${per === 'caller' ? agent.name : agent.tenant} ${tenantOf(ticket?.origin.agent ?? agent.name)} ${id}`
+const accountOf = ({ id, per }: RateLimit, payer: Payer) =>
+  `${per === 'caller' ? payer.caller.agent.name : payer.caller.agent.tenant} ${originTenant(payer)} ${id}`
 
 const limited = ({ id }: RateLimit, retryAfter: number, message: string) =>
   new Refusal('rate_limited', { rule: id, retryAfter, message })

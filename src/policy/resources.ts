@@ -16,11 +16,11 @@ export function findResource(skills: Iterable<Entry>, uri: string): Entry | unde
 export function findTemplate(skills: Iterable<Entry>, template: string): Entry | undefined {
   const cut = template.indexOf('{')
   if (cut === -1) return findResource(skills, template)
+  if (/\/\.\.(?:$|[/{])/.test(template)) return undefined
   const subtrees = [...skills].filter(({ range }) => range?.subtree)
   const operator = /^[/?#&]/.exec(template.slice(cut + 1))?.[0] ?? ''
   const head = template.slice(0, cut)
   const entry = findResource(subtrees, `${head}${operator}x`)
-  if (/\/\.\.(?:$|[/{])/.test(template)) return undefined
   // An expression with an operator may expand to nothing, and what follows it then continues the head.
   const tail = template
     .slice(cut)
