@@ -82,11 +82,13 @@ describe.each([jsonRpc, grpc])('over $name', (binding) => {
 
     test('renews its SVID under load, and no call fails as the old one expires', async () => {
       const notAfter = inSeconds(25)
-      await become(svid(agents, id, { notAfter }), 'allow')
+      const old = svid(agents, id, { notAfter })
+      await become(old, 'allow')
       const client = world.client('retail/kiosk', NAME)
       await expectNoFailures([() => send(client), () => send(client)], async (moreCalls) => {
         agent().present(svid(agents, id))
-        await world.advanceClock(1000)
+        // The clock is about to skip the seconds in which the gateway would leave its old connections.
+        await expect.poll(agent().shown).not.toContain(serialOf(old))
         await moreCalls()
         await world.advanceClock(notAfter - world.now() + 1500)
       })

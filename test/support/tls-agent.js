@@ -11,6 +11,7 @@ import { startSdkAgent } from './sdk-agent.js'
 export async function startTlsAgent({ tls, ...options }) {
   const agent = await startSdkAgent({ ...options, protocols: ['JSONRPC', 'GRPC'] })
   const sockets = new Set()
+  const serials = new WeakMap()
   const clients = []
   const servers = []
 
@@ -19,6 +20,7 @@ export async function startTlsAgent({ tls, ...options }) {
     const port = Number(url.port)
     const server = createServer({ ...tls, requestCert: Boolean(tls.ca), ALPNProtocols: [protocol] }, (socket) => {
       clients.push(socket.getPeerX509Certificate())
+      serials.set(socket, socket.getCertificate().serialNumber)
       sockets.add(socket.setNoDelay())
       pipeline(socket, connect({ port, host: '127.0.0.1', noDelay: true }), socket, () => sockets.delete(socket))
     })
@@ -36,6 +38,8 @@ export async function startTlsAgent({ tls, ...options }) {
     upstream: { url: await front(agent.upstream.url, 'http/1.1'), grpcUrl: await front(agent.upstream.grpcUrl, 'h2') },
     clients,
     disconnect,
+    /** The serial numbers of its own certificates on the connections that are open. */
+    shown: () => [...sockets].map((socket) => serials.get(socket)),
     /** New connections see this certificate; open ones stay as they are. */
     present(credential) {
       for (const server of servers) server.setSecureContext({ ...tls, ...credential })
