@@ -54,7 +54,7 @@ export async function kinds(agent) {
     server,
     load: wrkLoad(requests),
     against: ['a send'],
-    warmUp: 4,
+    warmUp: 15,
   })
   await compare('Other calls, against a first send', [
     { ...contender('a send', embedded, [send(token())]), against: [] },

@@ -41,7 +41,7 @@ export async function rivals(agent) {
       { name: 'nginx', server: nginx, load },
       { name: 'HAProxy', server: haproxy, load },
       { name: 'Node, no checks', server: bare, load, against: ['HAProxy'] },
-      { name: 'Hopward', server, load, against: ['HAProxy', 'nginx'], warmUp: 5 },
+      { name: 'Hopward', server, load, against: ['HAProxy', 'nginx'], warmUp: 15 },
     ])
   }
   await stopAll(nginx, haproxy, bare, hopward)
@@ -54,8 +54,8 @@ export async function mtls(agent) {
   ]
   const request = send(token())
   await compare('SendMessage on kept-alive connections', [
-    { name: 'plain', server: plain, load: socketLoad(request), warmUp: 5 },
-    { name: 'mTLS', server: secure, load: socketLoad(request, clientTls), against: ['plain'], warmUp: 5 },
+    { name: 'plain', server: plain, load: socketLoad(request), warmUp: 15 },
+    { name: 'mTLS', server: secure, load: socketLoad(request, clientTls), against: ['plain'], warmUp: 15 },
   ])
   await stopAll(plain, secure)
 }
@@ -87,7 +87,7 @@ export async function scale(agent) {
     name,
     load,
     against: name === 'small' ? [] : ['small'],
-    warmUp: 8,
+    warmUp: 15,
     server: await startHopward(name.replace(/\W/g, ''), agent.port, options),
   })
   const contenders = [
@@ -107,8 +107,8 @@ export async function store(agent) {
   const [few, million] = [await startHopward('few', agent.port), await startHopward('million', agent.port)]
   const scattered = wrkLoad(range(50_000).map((at) => get(one, at * 20)))
   await compare('GetTask from a full store', [
-    { name: 'small', server: few, load: wrkLoad([get(one)]), warmUp: 5 },
-    { name: 'a million tasks', server: million, load: scattered, against: ['small'], warmUp: 5 },
+    { name: 'small', server: few, load: wrkLoad([get(one)]), warmUp: 15 },
+    { name: 'a million tasks', server: million, load: scattered, against: ['small'], warmUp: 15 },
   ])
   const load = wrkLoad([send(one)])
   await compare('SendMessage into a full store', [
