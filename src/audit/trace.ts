@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto'
+import { randomHex } from '../core/random.js'
 import type { AuditRecord } from './audit-record.js'
 
 export interface Trace {
@@ -10,16 +10,6 @@ export interface Trace {
 }
 
 const TRACEPARENT = /^(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(?:$|(?<!^00.*)-)/
-
-let pool = ''
-
-/** Drawn in bulk, because each call for random bytes costs more than the rest of this file. */
-function randomHex(digits: number): string {
-  if (pool.length < digits) pool = randomBytes(3072).toString('hex')
-  const drawn = pool.slice(0, digits)
-  pool = pool.slice(digits)
-  return drawn
-}
 
 /** Continues a W3C trace context, or starts a new trace. */
 export function traceOf(traceparent: string | undefined, origin: 'caller' | 'ticket'): Trace {

@@ -1,17 +1,15 @@
-import { randomUUID } from 'node:crypto'
+import { latest } from '../core/collections.js'
+import { randomHex } from '../core/random.js'
+
+const uuidTime = latest((now: number) => now.toString(16).padStart(12, '0').replace(/^.{8}/, '$&-'))
+const shortTime = latest((now: number) => now.toString(36))
 
 /** A version 7 UUID. Decisions have version 4, so `revoke` can tell when it is given one of those. */
-export function newChainId(now: number): string {
-  const time = now.toString(16).padStart(12, '0')
-  return `${time.slice(0, 8)}-${time.slice(8)}-7${randomUUID().slice(15)}`
-}
+export const newChainId = (now: number) => `${uuidTime(now)}-7${randomHex(3)}-8${randomHex(3)}-${randomHex(12)}`
 
 export const isChainId = (text: string) => /^[\da-f]{8}-[\da-f]{4}-[78][\da-f]{3}-[\da-f]{4}-[\da-f]{12}$/.test(text)
 
 /** Short, because a ticket holds one for each hop. It starts with the time, so that the store appends its flags. */
-export function newWorkId(now: number): string {
-  const random = randomUUID()
-  return now.toString(36) + random.slice(0, 8) + random.slice(-6)
-}
+export const newWorkId = (now: number) => shortTime(now) + randomHex(14)
 
 export const timeOfWork = (id: string) => Number.parseInt(id.slice(0, -14), 36)

@@ -8,6 +8,7 @@ import {
   randomBytes,
 } from 'node:crypto'
 import type { JWK } from 'jose'
+import { LRUCache } from 'lru-cache'
 import type { StoredKey } from './key-file.js'
 
 const SALT_BYTES = 16
@@ -26,6 +27,8 @@ class Key {
   readonly #ownKey: KeyObject
   readonly #nonce = Buffer.alloc(NONCE_BYTES)
   #sealed = 0
+  /** By salt, the keys that have opened something. There is one for each process of the deployment. */
+  readonly #openers = new LRUCache<string, KeyObject>({ max: 1000 })
 
   constructor({ kid, activeFrom, signing, secret }: StoredKey) {
     const { d: _, ...publicPart } = signing
@@ -47,10 +50,15 @@ class Key {
   /** Throws unless `sealed` is authentic and has this binding. */
   open(binding: string, sealed: Buffer): string {
     const start = SALT_BYTES + NONCE_BYTES
-    const key = this.#derive(sealed.subarray(0, SALT_BYTES))
+    const salt = sealed.toString('latin1', 0, SALT_BYTES)
+    const known = this.#openers.get(salt)
+    const key = known ?? createSecretKey(this.#derive(sealed.subarray(0, SALT_BYTES)))
     const decipher = createDecipheriv(CIPHER, key, sealed.subarray(SALT_BYTES, start), { authTagLength: TAG_BYTES })
     decipher.setAAD(Buffer.from(binding)).setAuthTag(sealed.subarray(-TAG_BYTES))
-    return Buffer.concat([decipher.update(sealed.subarray(start, -TAG_BYTES)), decipher.final()]).toString()
+    const plain = decipher.update(sealed.subarray(start, -TAG_BYTES))
+    decipher.final()
+    if (!known) this.#openers.set(salt, key)
+    return plain.toString()
   }
 
   /** The label is longer than a salt, so no digest is ever a sealing key. */

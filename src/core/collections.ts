@@ -12,6 +12,15 @@ export function entry<K, V>(
   return value
 }
 
+/** Remembers the latest result. Under load, many calls share an argument such as the millisecond. */
+export function latest<In, Out>(make: (from: In) => Out): (from: In) => Out {
+  let last: { from: In; made: Out } | undefined
+  return (from) => {
+    if (!last || last.from !== from) last = { from, made: make(from) }
+    return last.made
+  }
+}
+
 export const unique = <T>(items: Iterable<T>) => [...new Set(items)]
 
 /** Orders by code unit, so that results do not depend on the locale. */

@@ -1,5 +1,5 @@
 import type { AuditRecord } from '../audit/audit-record.js'
-import { unique } from '../core/collections.js'
+import { latest, unique } from '../core/collections.js'
 import type { Refusal } from '../core/refusal.js'
 import { allWebhooks } from '../policy/entitlements.js'
 import { callersOf, type Facts, hopOf } from '../policy/facts.js'
@@ -18,13 +18,7 @@ export interface Outcome {
   readonly task: string | undefined
 }
 
-let lastTime = { at: 0, text: '' }
-
-/** Under load, many records share a millisecond. */
-function isoTime(at: number): string {
-  if (at !== lastTime.at) lastTime = { at, text: new Date(at).toISOString() }
-  return lastTime.text
-}
+const isoTime = latest((at: number) => new Date(at).toISOString())
 
 export const operationOf = ({ decoded, protocol }: Progress) => decoded?.operation ?? protocol.operation
 

@@ -7,6 +7,7 @@ import { entry } from '../core/collections.js'
 import { malformed, Refusal } from '../core/refusal.js'
 import type { ChainFacts } from '../policy/facts.js'
 import type { Caller } from '../policy/identify.js'
+import type { Party } from '../policy/model.js'
 import { NO_ROOM, readBody } from '../protocols/http/read-body.js'
 import { isId } from '../protocols/http/shape.js'
 import { StoreError } from '../store/store.js'
@@ -22,8 +23,8 @@ const NO_BODY = Buffer.alloc(0)
 /** From `judge`, for a call that must be gathered again. It never reaches a caller. */
 export const STALE = new Refusal('unavailable')
 const STALE_AFTER_MS = 1000
-/** An owner's key is a digest, and a token's caller is the same object on each call. */
-const firstCallers = new WeakMap<Caller, Owner>()
+/** An owner's key is a digest. A token's caller is the same object on each call, and any other is just its agent. */
+const firstCallers = new WeakMap<Caller | Party, Owner>()
 
 /** Reads and decodes the body of a known caller. A slow body must not keep an old policy or credential alive. */
 export async function receive(services: Services, identified: Identified): Promise<Received | Refused | Refusal> {
@@ -60,7 +61,7 @@ export async function gather({ store, keys }: Services, request: Received): Prom
 
   const owner = ticket
     ? new Owner(principalOf(caller), ticket)
-    : entry(firstCallers, caller, () => new Owner(principalOf(caller)))
+    : entry(firstCallers, caller.token ? caller : caller.agent, () => new Owner(principalOf(caller)))
   const call = await decoded.gather({
     policy,
     caller: caller.agent,

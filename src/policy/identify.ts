@@ -84,18 +84,27 @@ interface Presented {
   readonly agents: readonly Party[]
 }
 
-/** A verified token is the same object on each call, and under one policy it names the same agent. */
-const matched = new WeakMap<Policy, WeakMap<AccessToken, Caller>>()
+/** A verified certificate or token is the same object on each call, and under one policy it names the same agent. */
+const matched = new WeakMap<Policy, WeakMap<Proof, { credentials: Credentials; caller: Caller }>>()
 
 /** The one agent that the credentials prove. */
 export function identify(policy: Policy, credentials: Credentials): Caller | Refusal {
-  const { workloads, token, secrets } = credentials
-  if (!token || workloads.length + secrets.length > 0) return match(policy, credentials)
+  const proof = credentials.workloads[0] ?? credentials.token
+  if (!proof) return match(policy, credentials)
   const known = entry(matched, policy, () => new WeakMap())
-  const caller = known.get(token) ?? match(policy, credentials)
-  if (!(caller instanceof Refusal)) known.set(token, caller)
+  const last = known.get(proof)
+  if (last && areSame(last.credentials, credentials)) return last.caller
+  const caller = match(policy, credentials)
+  if (!(caller instanceof Refusal)) known.set(proof, { credentials, caller })
   return caller
 }
+
+const areSame = (a: Credentials, b: Credentials) =>
+  a.token === b.token &&
+  a.workloads.length === b.workloads.length &&
+  a.workloads.every((workload, at) => workload === b.workloads[at]) &&
+  a.secrets.length === b.secrets.length &&
+  a.secrets.every(({ user, digest }, at) => user === b.secrets[at]?.user && digest === b.secrets[at]?.digest)
 
 function match(policy: Policy, credentials: Credentials): Caller | Refusal {
   const { workloads, token, secrets } = credentials

@@ -12,7 +12,7 @@ type Verify = (bundles: TrustBundles, now: number) => Svid | string
 export class PeerCertificate {
   readonly #thumbprint: string
   #checkedAgainst: TrustBundles | undefined
-  #verdict: Svid | string = 'not checked'
+  #verdict: (Workload & Svid) | string = 'not checked'
 
   constructor(
     leaf: X509Certificate,
@@ -24,22 +24,12 @@ export class PeerCertificate {
 
   /** Text says why it is no good. */
   workload(now: number): (Workload & Svid) | string {
-    const svid = this.#check(now)
-    if (typeof svid === 'string') return svid
-    const { spiffeId, expiresAt } = svid
-    return {
-      spiffeId,
-      expiresAt,
-      thumbprint: this.#thumbprint,
-      holds: (later) => typeof this.#check(later) !== 'string',
-    }
-  }
-
-  #check(now: number): Svid | string {
     const { current } = this.bundles
     if (current !== this.#checkedAgainst || typeof this.#verdict === 'string' || now >= this.#verdict.expiresAt) {
       this.#checkedAgainst = current
-      this.#verdict = this.verify(current, now)
+      const svid = this.verify(current, now)
+      const holds = (later: number) => typeof this.workload(later) !== 'string'
+      this.#verdict = typeof svid === 'string' ? svid : { ...svid, thumbprint: this.#thumbprint, holds }
     }
     return this.#verdict
   }
