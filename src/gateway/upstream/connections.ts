@@ -3,6 +3,7 @@ import { buildConnector } from 'undici'
 import { entry } from '../../core/collections.js'
 import { GrpcChannel } from './grpc-channel.js'
 import { Pool } from './pool.js'
+import { plainConnector } from './socket-reads.js'
 import type { TlsIdentity } from './tls-identity.js'
 
 const CONNECT_TIMEOUT_MS = 5000
@@ -15,7 +16,7 @@ export class Connections {
   constructor(private readonly tls?: TlsIdentity) {}
 
   pool(origin: string): Pool {
-    return entry(this.#pools, origin, () => new Pool(origin, this.#connector()))
+    return entry(this.#pools, origin, () => new Pool(origin, this.#connector(origin)))
   }
 
   /** Each upstream has its own `url` object, and so its own channel. */
@@ -38,7 +39,8 @@ export class Connections {
     ])
   }
 
-  #connector(): buildConnector.connector {
+  #connector(origin: string): buildConnector.connector {
+    if (origin.startsWith('http:')) return plainConnector(CONNECT_TIMEOUT_MS)
     const { tls } = this
     const connect = buildConnector({
       timeout: CONNECT_TIMEOUT_MS,
