@@ -17,6 +17,7 @@ import { AGENT, callerOver, PROTOCOLS, readReply } from '../system/endurance/pro
 const KIB = 1024
 const MIB = 1024 * KIB
 const [FRONT, HASTY, MOVED] = ['retail/front', 'retail/hasty', 'retail/moved']
+const THIRD = 'finance/auditor'
 const TIMEOUT_MS = 1000
 
 /** Redirects to its path with a slash, where it answers with the length of the text that it got. */
@@ -39,8 +40,10 @@ const world = useWorld({
     const kept = ['retail/kiosk', 'retail/batch', 'acme/buyer', AGENT]
     policy.agents = Object.fromEntries(kept.map((name) => [name, policy.agents[name]]))
     for (const name of [FRONT, HASTY, MOVED]) policy.agents[name] = service(name, { run: { mayCall: [AGENT] } })
+    policy.agents[THIRD] = { identity: service(THIRD, {}).identity, startsChains: true }
+    const tenants = ['retail', 'acme', 'finance']
     policy.allow = {
-      all: { from: ['retail/*', 'acme/buyer'], to: ['retail/*'], for: ['retail', 'acme'], crossTenant: true },
+      all: { from: ['retail/*', 'acme/buyer', THIRD], to: ['retail/*'], for: tenants, crossTenant: true },
     }
     policy.require = {}
   },
@@ -102,6 +105,16 @@ test.each(PROTOCOLS)('over %s, half-sent uploads keep no other tenant out, and a
   const stalled = await times(8, () => stall(kiosk, -1))
   for (const reply of await times(4, () => buyer.post(sendOf(filler()))))
     expect(taskIn(reply).metadata.filler).toBe(filler())
+  for (const reply of await Promise.all(stalled.map((finish) => finish()))) expect(reply.status).toBe(200)
+})
+
+test("two tenants' slow uploads do not hold up a third's large replies, and finish too", async () => {
+  answering(AGENT, ({ result }) => result(largeTask()))
+  const slow = [await callerOf('retail/kiosk'), await callerOf('acme/buyer')]
+  // More than a share, so that each takes a reservation.
+  const stalled = slow.map((caller) => stall(caller, 450 * KIB))
+  const third = await callerOf(THIRD)
+  for (const _ of Array(3)) expect(taskIn(await third.post(sendOf('go'))).metadata.filler).toBe(filler())
   for (const reply of await Promise.all(stalled.map((finish) => finish()))) expect(reply.status).toBe(200)
 })
 

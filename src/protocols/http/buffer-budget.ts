@@ -1,13 +1,19 @@
 // Bodies that are held in memory share a third of the budget, and are charged there for what has arrived. One that
-// outgrows its share needs a reservation, from the rest, for all that it may become. A reserved body never waits again,
-// so half-received ones cannot block each other, and a tenant has one reservation at a time. That one may be waiting
-// for another hop of its own chain, so other hops may borrow one each, beyond the budget.
+// outgrows its share needs a reservation, from the rest, for all that it may become, so that half-received ones cannot
+// block each other. A tenant has one reservation at a time. That one may be waiting for another hop of its own chain,
+// so other hops may borrow one each, beyond the budget.
+// While another tenant waits, a slow body's reservation shrinks to what has arrived, and it needs a new turn to grow.
+// Such bodies hold at most one reservation's worth together, so any of them can still finish.
 import { entry } from '../../core/collections.js'
 
 /** A body of this size costs less than its connection does, and is not counted. */
 export const UNCOUNTED_BYTES = 8 * 1024
 /** Each waiting call keeps what its socket had already read. */
 const MAX_WAITING = 1024
+/** How long a reservation keeps room that it has not filled from another tenant. */
+const TURN_MS = 1000
+/** How long a very large body may keep what it has filled from another tenant. */
+const OVERDUE_MS = 10_000
 
 /** Room for one body. Its promises never reject, and resolve early if the call ends or the room is released. */
 export interface Room {
@@ -61,9 +67,12 @@ export class BufferBudget {
   readonly reserved = new Usage()
   readonly borrowed = new Usage()
   readonly queue = new Set<Lease>()
+  /** Those with a reservation that is not borrowed. */
+  readonly holders = new Set<Lease>()
   // Tenants and callers are those of the policy, so there are few.
   readonly #tenants = new Map<string, Tenant>()
   #reservations = 0
+  #review: NodeJS.Timeout | undefined
 
   lease({ tenant: name, caller, hop = 0 }: Payer, capacity: number): Lease {
     const tenant = entry(this.#tenants, name, () => new Tenant())
@@ -78,16 +87,40 @@ export class BufferBudget {
 
   /** Lets waiting bodies go on. Reservations go round the tenants, and round the callers of each. */
   admit(): void {
+    if (!this.#admitAll() || this.#review) return
+    this.#review = setTimeout(() => {
+      this.#makeWay()
+      this.#review = undefined
+      this.admit()
+    }, TURN_MS / 4).unref()
+  }
+
+  /** Gives the call whose turn it is, if other tenants' reservations leave no room for it. */
+  #admitAll(): Lease | undefined {
     while (this.queue.size > 0) {
       let next: Lease | undefined
       for (const lease of this.queue) {
         lease.retry()
-        if (!this.queue.has(lease) || lease.tenant.hops.has(lease.hop) || lease.borrow()) continue
-        if (!lease.tenant.hasReservation && (!next || isBefore(lease, next))) next = lease
+        if (!this.queue.has(lease)) continue
+        if (!lease.isShrunk && (lease.tenant.hops.has(lease.hop) || lease.borrow() || lease.tenant.hasReservation))
+          continue
+        if (!next || isBefore(lease, next)) next = lease
       }
-      if (!next?.reserve()) return
+      if (!next?.reserve()) return next
       next.tenant.servedAt = next.caller.servedAt = ++this.#reservations
     }
+    return undefined
+  }
+
+  #makeWay(): void {
+    if (!this.#admitAll()) return
+    let shrunk = 0
+    for (const holder of this.holders) if (holder.isShrunk) shrunk += holder.reserved
+    for (const holder of this.holders) shrunk += holder.shrink(shrunk)
+    const next = this.#admitAll()
+    if (!next) return
+    const overdue = [...this.holders].filter((holder) => holder !== next && holder.isOverdue)
+    overdue.sort((a, b) => b.reserved - a.reserved)[0]?.onOverdue?.()
   }
 }
 
@@ -96,10 +129,16 @@ const isBefore = (a: Lease, b: Lease) =>
 
 /** One call's part of the budget. */
 export class Lease {
+  /** Ends the call, whose body has kept another tenant waiting for too long. */
+  onOverdue: (() => void) | undefined
+  /** Its reservation covers only what has arrived. */
+  isShrunk = false
   #sizes: Map<Room, number> | undefined
   #wants: Want[] = []
   #held = 0
   #reserved = 0
+  #reservedAt = 0
+  #turnAt = 0
   /** Where the reservation is from. */
   #pool: Usage | undefined
   /** Under a reservation, the bodies of one call arrive one at a time. */
@@ -120,6 +159,15 @@ export class Lease {
   get isCrowded(): boolean {
     const { waiting } = this.caller
     return waiting > 0 && !isFair((MAX_WAITING - this.budget.shared.waiting) / 2, this.tenant.waiting, waiting)
+  }
+
+  get reserved(): number {
+    return this.#reserved
+  }
+
+  /** Under default limits no request is this large, so only a reply to a slow reader or from a slow upstream can be. */
+  get isOverdue(): boolean {
+    return this.#held > this.#largest / 3 && performance.now() - this.#reservedAt > OVERDUE_MS
   }
 
   /** For work of the same payer that may outlast this call. */
@@ -157,11 +205,18 @@ export class Lease {
   /** What is held now only has to be written, so a slow reader keeps no more than that. */
   trim(): void {
     if (!this.#pool || this.#arriving) return
-    const spare = Math.max(0, this.#reserved - this.#held)
-    this.#pool.bytes -= spare
-    this.#reserved -= spare
+    this.#reserveJust(Math.min(this.#reserved, this.#held))
     this.#unreserve()
     this.budget.admit()
+  }
+
+  /** Gives up unfilled room once its turn is over, unless the `others` that did so keep too much. Gives what it keeps. */
+  shrink(others: number): number {
+    const isDue = !this.isShrunk && this.#reserved > this.#held && performance.now() - this.#turnAt >= TURN_MS
+    if (!isDue || others + this.#held > this.#largest) return 0
+    this.isShrunk = true
+    this.#reserveJust(this.#held)
+    return this.#held
   }
 
   end(): void {
@@ -204,8 +259,12 @@ export class Lease {
   /** False if the call must wait for other reservations to end. */
   reserve(): boolean {
     // Two always fit, so one tenant cannot keep the others waiting.
-    if (this.budget.reserved.bytes + this.#wanted > 2 * this.#largest) return false
+    if (this.budget.reserved.bytes - this.#reserved + this.#wanted > 2 * this.#largest) return false
+    this.#turnAt = performance.now()
+    if (!this.#pool) this.#reservedAt = this.#turnAt
+    this.isShrunk = false
     this.tenant.hasReservation = true
+    this.budget.holders.add(this)
     this.#reserveFrom(this.budget.reserved)
     return true
   }
@@ -227,19 +286,23 @@ export class Lease {
   }
 
   #reserveFrom(pool: Usage): void {
-    this.#share(-this.#held)
+    if (!this.#pool) this.#share(-this.#held)
     this.#pool = pool
-    this.#reserved = this.#wanted
-    pool.bytes += this.#reserved
+    this.#reserveJust(this.#wanted)
     this.tenant.hops.add(this.hop)
     this.retry()
+  }
+
+  #reserveJust(size: number): void {
+    if (this.#pool) this.#pool.bytes += size - this.#reserved
+    this.#reserved = size
   }
 
   #grow(room: Room, size: number, limit: number): Promise<void> | undefined {
     if (size <= UNCOUNTED_BYTES || this.#ended || this.#take(room, size)) return undefined
     return new Promise((resume) => {
       if (this.#wants.push({ room, size, limit, resume }) === 1) this.#queue(1)
-      if (!this.tenant.hops.has(this.hop)) this.budget.admit()
+      if (this.isShrunk || !this.tenant.hops.has(this.hop)) this.budget.admit()
     })
   }
 
@@ -249,7 +312,7 @@ export class Lease {
     if (more <= 0) return true
     if (this.#pool) {
       this.#arriving ??= room
-      if (this.#arriving !== room) return false
+      if (this.#arriving !== room || (this.isShrunk && this.#held + more > this.#reserved)) return false
     } else if (!this.#fitsShare(more, size)) return false
     this.#resize(room, size)
     return true
@@ -272,11 +335,11 @@ export class Lease {
   #unreserve(): void {
     const held = this.#held
     if (!this.#pool || (held > UNCOUNTED_BYTES && (this.#arriving || !this.#fitsShare(held, held)))) return
-    this.#pool.bytes -= this.#reserved
-    if (this.#pool === this.budget.reserved) this.tenant.hasReservation = false
+    this.#reserveJust(0)
+    if (this.budget.holders.delete(this)) this.tenant.hasReservation = false
     this.tenant.hops.delete(this.hop)
     this.#pool = undefined
-    this.#reserved = 0
+    this.isShrunk = false
     this.#arriving = undefined
     this.#share(held)
   }
