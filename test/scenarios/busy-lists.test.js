@@ -87,6 +87,7 @@ test("paging has no gap when the agent's tokens are offsets and others' tasks ar
 
 test.each([
   ["a router's 404 does not make", { message: 'no Route matched with those values' }, 1],
+  ["a 404 in Google's form without A2A's reason does not make", { error: { code: 404, status: 'NOT_FOUND' } }, 1],
   [
     "the agent's own 404 makes",
     { error: { code: 404, status: 'NOT_FOUND', message: 'Gone', details: [{ reason: 'TASK_NOT_FOUND' }] } },

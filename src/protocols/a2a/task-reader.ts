@@ -141,10 +141,11 @@ export class TaskReader {
   }
 }
 
-/** Over REST a router that has lost the agent says 404 too, so the body must be an A2A error. gRPC has no body. */
+/** Over REST a router that has lost the agent says 404 too, so the body must give A2A's reason. gRPC has no body. */
 function isAgentsWord({ result }: Answer): boolean {
   const { code, error } = objectOr(result)
-  return result === undefined || code === TASK_NOT_FOUND || objectOr(error).status === 'NOT_FOUND'
+  const hasReason = arrayOr(objectOr(error).details).some((detail) => objectOr(detail).reason === 'TASK_NOT_FOUND')
+  return result === undefined || code === TASK_NOT_FOUND || hasReason
 }
 
 /** Undefined for a reply that is too large, since one task must not keep a list from its owner or from anyone else. */

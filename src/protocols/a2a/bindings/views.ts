@@ -16,7 +16,11 @@ const earlierMessage = new View(
   ['taskId', 'contextId'],
 )
 
-export const REPLY_VIEW = new View({ referenceTaskIds: FLAT, history: earlierMessage })
+export const REPLY_VIEW = new View({
+  referenceTaskIds: FLAT,
+  history: earlierMessage,
+  details: new View({}, ['reason']),
+})
 REPLY_VIEW.opening(
   viewing('result error task tasks configs message msg update statusUpdate artifactUpdate status', REPLY_VIEW),
 )
