@@ -84,5 +84,18 @@ export const replyTooLarge = (limit: number) =>
     oversize: true,
   })
 
+/** A dependency's failure. `retryAfter`, in seconds, is for one that comes before any work and is likely to pass. */
+export class Outage extends Error {
+  constructor(
+    message: string,
+    readonly retryAfter?: number,
+  ) {
+    super(message)
+  }
+}
+
 /** For an exception. */
-export const unavailable = (cause: unknown) => new Refusal('unavailable', { detail: errorMessage(cause) })
+export function unavailable(cause: unknown): Refusal {
+  const retryAfter = cause instanceof Outage ? cause.retryAfter : undefined
+  return new Refusal('unavailable', { detail: errorMessage(cause), ...(retryAfter && { retryAfter }) })
+}

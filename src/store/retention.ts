@@ -3,10 +3,16 @@ import type { Log } from '../core/log.js'
 import { repeat } from '../core/net/refresher.js'
 import { errorMessage } from '../core/text.js'
 import { lastUseOf } from './last-use.js'
-import { chainOfOldTask, LONGEST_USE_INTERVAL_MS, type OwnedId, type OwnerRecord, type Store } from './store.js'
+import {
+  chainOfOldTask,
+  LONGEST_USE_INTERVAL_MS,
+  type OwnedId,
+  type OwnerRecord,
+  PAUSE_WHEN_FULL_MS,
+  type Store,
+} from './store.js'
 
 const LONGEST_PAUSE_MS = 3_600_000
-const PAUSE_WHEN_FULL_MS = 30_000
 const BATCH = 500
 
 export interface Retention {

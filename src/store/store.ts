@@ -1,5 +1,6 @@
 import { join } from 'node:path'
 import { derivedId } from '../core/derived-id.js'
+import { Outage } from '../core/refusal.js'
 import type { Inputs } from '../policy/facts.js'
 import type { ChainOrigin, StoreIdentity } from './identity.js'
 
@@ -34,9 +35,12 @@ export const chainOfOldTask = ({ agent, id }: OwnedId) => derivedId(`chain ${age
 
 export const embeddedPath = (dataDir: string) => join(dataDir, 'owners.mdb')
 
-export class StoreError extends Error {
+/** How often the retention tries to make room in a full store. */
+export const PAUSE_WHEN_FULL_MS = 30_000
+
+export class StoreError extends Outage {
   constructor(cause: string, state: 'down' | 'full' = 'down') {
-    super(`the store is ${state}: ${cause}`)
+    super(`the store is ${state}: ${cause}`, state === 'full' ? PAUSE_WHEN_FULL_MS / 1000 : undefined)
   }
 }
 

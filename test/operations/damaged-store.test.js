@@ -48,6 +48,7 @@ test('every command that opens a truncated store names the remedy', async () => 
   writeFileSync(place.path(FILE), sound.subarray(0, sound.length / 2))
   for (const command of [
     ['serve'],
+    ['serve', '--dry-run'],
     ['store', 'export', '--out', place.path('other.jsonl')],
     ['store', 'import', backup],
     ['revoke', '--chain', '019b7a3c-52e1-7c4d-9a40-6f1e2d8b7c55'],

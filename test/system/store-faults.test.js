@@ -70,6 +70,7 @@ describe.each([
       onTestFinished(() => set('maxmemory', 0))
       for (const call of [() => checkStock(world), () => reserve(world, ticket), () => world.mcp('retail/storefront')])
         expect((await world.expectRefusal('unavailable', call)).record.detail).toContain('the store is full')
+      expect((await checkStock(world)).headers['retry-after']).toBe('30')
       expect(logged(world, 'the store is full')).toMatchObject([{ error: expect.stringContaining('maxmemory') }])
       expect((await run('store', 'import', world.path('before.jsonl'))).stderr).toContain('the store is full')
 

@@ -3,6 +3,7 @@ import type { Command } from 'commander'
 import { loadConfig } from '../../config/load.js'
 import { printable } from '../../core/text.js'
 import { reportMismatches } from '../../gateway/server/mismatches.js'
+import { checkStoreFile } from '../../store/open.js'
 import { loadPolicy } from '../policy-source.js'
 
 export function registerServe(program: Command): void {
@@ -10,11 +11,12 @@ export function registerServe(program: Command): void {
     .command('serve')
     .description('run the gateway')
     .option('-c, --config <file>', 'the configuration', 'gateway.yaml')
-    .option('--dry-run', 'only check the configuration and its policy')
+    .option('--dry-run', 'only check the configuration, its policy and the store file')
     .action(async ({ config, dryRun }: { config: string; dryRun?: boolean }) => {
       if (dryRun) {
         const loaded = await loadConfig(config)
         const policy = await loadPolicy(loaded.policies)
+        if (!loaded.store.url) checkStoreFile(loaded.dataDir)
         reportMismatches(loaded, policy, (_, message, fields = {}) =>
           console.error(printable(`warning: ${[message, ...Object.values(fields)].filter(Boolean).join(': ')}`)),
         )
