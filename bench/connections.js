@@ -1,12 +1,10 @@
-import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
-import { createServer } from 'node:http'
-import { createServer as createTlsServer } from 'node:https'
 import { connect as connectTcp } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { connect, createSecureContext } from 'node:tls'
 import { createAuthority, issue } from '../dist/cli/pki/authority.js'
 import { openConnection } from './support/load.js'
+import { startPatientAgent } from './support/patient-agent.js'
 import { send } from './support/requests.js'
 import { AGENT, clientTls, startHopward, token, write } from './support/site.js'
 
@@ -15,23 +13,8 @@ const IDLE_CLOSE_MS = 2000
 const AGENTS = 100
 const ROUNDS = 22
 
-/** Keeps a stream open after its first event. Gives no `Keep-Alive` hint, and tells `onAnswered` of each socket. */
-async function startAgent(onAnswered, tls) {
-  const server = (tls ? createTlsServer : createServer)({ keepAliveTimeout: 0, ...tls }, (request, response) => {
-    clearTimeout(request.socket.closer)
-    const task = { id: randomUUID(), contextId: randomUUID(), status: { state: 'TASK_STATE_WORKING' } }
-    const reply = JSON.stringify({ jsonrpc: '2.0', id: 1, result: { task } })
-    request.resume().on('end', () => {
-      if (request.headers.accept !== 'text/event-stream') return response.end(reply, () => onAnswered?.(request.socket))
-      response.writeHead(200, { 'content-type': 'text/event-stream' }).write(`data: ${reply}\n\n`)
-    })
-  }).listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  return { port: server.address().port, stop: () => server.close().closeAllConnections() }
-}
-
 export async function floods() {
-  const agent = await startAgent()
+  const agent = await startPatientAgent()
   const [stranger, known] = [{ ca: clientTls.ca }, clientTls].map((tls) => createSecureContext(tls))
   const kinds = {
     'silent strangers': [stranger, ''],
@@ -78,7 +61,7 @@ export async function streamCosts(most = Number.POSITIVE_INFINITY) {
   console.log("\nOne tenant's idle streams, up to the default limit")
   for (const sides of [[], ['caller'], ['agent'], ['caller', 'agent']]) {
     const mtls = sides.includes('caller')
-    const agent = await startAgent(undefined, sides.includes('agent') && agentTls)
+    const agent = await startPatientAgent(undefined, sides.includes('agent') && agentTls)
     const extra = sides.includes('agent') && {
       upstreams: { [AGENT]: { url: `https://127.0.0.1:${agent.port}/`, tls } },
     }
@@ -104,7 +87,7 @@ export async function streamCosts(most = Number.POSITIVE_INFINITY) {
 /** Each of many agents is called just as it closes its idle connection. */
 export async function idleCloses() {
   const closeLater = (socket) => Object.assign(socket, { closer: setTimeout(() => socket.destroy(), IDLE_CLOSE_MS) })
-  const agents = await Promise.all(Array.from({ length: AGENTS }, () => startAgent(closeLater)))
+  const agents = await Promise.all(Array.from({ length: AGENTS }, () => startPatientAgent(closeLater)))
   const names = agents.map((_, at) => `retail/agent-${at}`)
   const skills = { dispatch: 'by-skill', skills: { 'check-stock': { scopes: ['read'] } } }
   const caller = { identity: { oauth: { issuer: 'corp', client: 'storefront' } }, startsChains: true }

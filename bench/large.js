@@ -7,11 +7,11 @@ import { SHAPES } from './support/shapes.js'
 import { AGENT, startHopward, token } from './support/site.js'
 
 const AGENT_MAIN = fileURLToPath(new URL('./support/large-agent.js', import.meta.url))
-const SERVER = 'retail/files'
+export const SERVER = 'retail/files'
 export const MIB = 1024 * 1024
 /** The last one makes only the small calls. */
 export const TENANTS = ['north', 'south', 'east', 'west', 'quiet']
-const LARGEST_REQUEST = 16 * MIB - 4096
+export const LARGEST_REQUEST = 16 * MIB - 4096
 const LARGEST_REPLY = 64 * MIB - 4096
 
 const policy = {
@@ -29,6 +29,7 @@ const policy = {
   mcpServers: { [SERVER]: { tools: { read: {} } } },
   allow: { apps: { from: TENANTS.map((name) => `${name}/app`), to: [AGENT, SERVER], crossTenant: true } },
 }
+const ignore = () => {}
 const agents = Object.fromEntries(TENANTS.map((name) => [name, new Agent({ keepAlive: true })]))
 const tokens = Object.fromEntries(TENANTS.map((name) => [name, token(name)]))
 
@@ -44,7 +45,7 @@ const TOOL_CALL = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name
  * Gives `served`, or `refused` for a call that was turned away before the agent, and throws for all else. `asked`
  * describes the agent's answer. The reply is left unread for `readAfter` ms.
  */
-export async function call({ port }, tenant, { asked = {}, body, readAfter = 0 } = {}) {
+export async function call({ port, pools = agents }, tenant, { asked = {}, body, readAfter = 0 } = {}) {
   const headers = {
     authorization: `Bearer ${tokens[tenant]}`,
     'content-type': 'application/json',
@@ -53,11 +54,15 @@ export async function call({ port }, tenant, { asked = {}, body, readAfter = 0 }
     'x-bench-task': JSON.stringify(asked),
   }
   const path = asked.mcp ? `/mcp/${SERVER}` : `/agents/${AGENT}/`
-  const sent = request({ host: '127.0.0.1', port, path, method: 'POST', headers, agent: agents[tenant] }).on(
+  const agent = pools[tenant]
+  const sent = request({ protocol: agent.protocol, host: '127.0.0.1', port, path, method: 'POST', headers, agent }).on(
     'error',
-    () => {},
+    ignore,
   )
+  // A refused upload may be cut off after its reply, when the request no longer listens.
+  sent.once('socket', (socket) => socket.off('error', ignore).on('error', ignore))
   const [reply] = await once(sent.end(body ?? (asked.mcp ? TOOL_CALL : asked.event ? STREAM : sendOf())), 'response')
+  if (readAfter === Number.POSITIVE_INFINITY) return 'served'
   if (readAfter) await sleep(readAfter)
   const least = 0.99 * (asked.size ?? 0)
   let size = 0
@@ -68,23 +73,24 @@ export async function call({ port }, tenant, { asked = {}, body, readAfter = 0 }
       if (asked.stayOpen && size >= least) resolve()
     })
   })
-  if (reply.statusCode === 503 && reply.headers['retry-after']) return 'refused'
+  if ([429, 503].includes(reply.statusCode) && reply.headers['retry-after']) return 'refused'
   if (reply.statusCode === 200 && !reply.headers['hopward-reason'] && size >= least) return 'served'
   throw new Error(`a call got HTTP ${reply.statusCode} ${reply.headers['hopward-reason']}, and ${size} bytes`)
 }
 
-export async function startLargeAgent() {
+export async function startLargeAgent(...tls) {
   const port = await freePort()
-  return startPinned(LOAD_CORE, port, process.execPath, [AGENT_MAIN, String(port)])
+  return startPinned(LOAD_CORE, port, process.execPath, [AGENT_MAIN, String(port), ...tls])
 }
 
 /** A gateway under default limits, warmed by small calls. */
-export async function startGateway(agent, options) {
-  const gateway = await startHopward('large', agent.port, {
+export async function startGateway(agent, { pools, ...options } = {}) {
+  const started = await startHopward('large', agent.port, {
     policy: { 'policy.yaml': policy },
     targets: [AGENT, SERVER],
     ...options,
   })
+  const gateway = { ...started, pools }
   for (let done = 0; done < 50; done++) await call(gateway, 'quiet')
   return gateway
 }
@@ -161,8 +167,8 @@ export async function press(name, gateway, count, makeCall) {
 }
 
 const TEN_MB = { shape: 'base64', size: 10_000_000 }
-const LARGEST = { shape: 'base64', size: LARGEST_REPLY }
-const upload = (size, asked) => ({ body: sendOf(SHAPES.base64(size)), asked })
+export const LARGEST = { shape: 'base64', size: LARGEST_REPLY }
+export const upload = (size, asked) => ({ body: sendOf(SHAPES.base64(size)), asked })
 const PRESSURES = {
   '10 MB MCP results over SSE': () => [60, { asked: { ...TEN_MB, mcp: true, event: true } }],
   '10 MB events on streams that stay open': () => [60, { asked: { ...TEN_MB, event: true, stayOpen: true } }],

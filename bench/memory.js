@@ -1,8 +1,6 @@
-import { randomUUID } from 'node:crypto'
-import { once } from 'node:events'
-import { createServer } from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { openConnection, wrkLoad } from './support/load.js'
+import { startPatientAgent } from './support/patient-agent.js'
 import { median } from './support/programs.js'
 import { fillStore, get, send } from './support/requests.js'
 import { measure } from './support/rounds.js'
@@ -11,20 +9,6 @@ import { startHopward, token } from './support/site.js'
 const STREAMS = 5000
 const MEGABYTE = 1_000_000
 const mebibytes = (kibibytes) => Math.round(kibibytes / 1024)
-
-/** Reads each body whole, and keeps a stream open after its first event. */
-async function startPatientAgent() {
-  const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
-    const task = { id: randomUUID(), contextId: randomUUID(), status: { state: 'TASK_STATE_WORKING' } }
-    const reply = JSON.stringify({ jsonrpc: '2.0', id: 1, result: { task } })
-    request.resume().on('end', () => {
-      if (request.headers.accept !== 'text/event-stream') return response.end(reply)
-      response.writeHead(200, { 'content-type': 'text/event-stream' }).write(`data: ${reply}\n\n`)
-    })
-  }).listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  return { port: server.address().port, stop: () => server.close().closeAllConnections() }
-}
 
 export async function streams() {
   const agent = await startPatientAgent()

@@ -1,10 +1,14 @@
-// An agent and MCP server whose answers are as large as a call asks. Usage: node large-agent.js PORT
+// An agent and MCP server whose answers are as large as a call asks. Usage: node large-agent.js PORT [TLS_PORT CERT KEY]
 import { randomUUID } from 'node:crypto'
+import { readFileSync } from 'node:fs'
 import { createServer } from 'node:http'
+import { createServer as createTlsServer } from 'node:https'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { SHAPES } from './shapes.js'
 
 const made = new Map()
+/** Answers that go on when a call says `release`. */
+const held = []
 
 /** `history` is made of values that the gateway has to read. */
 function contentOf({ shape, size, event }) {
@@ -17,17 +21,31 @@ function contentOf({ shape, size, event }) {
   return made.get(key)
 }
 
-createServer({ keepAliveTimeout: 0, requestTimeout: 0 }, (request, response) => {
+function answer(request, response) {
   request.resume().on('end', async () => {
     const asked = JSON.parse(request.headers['x-bench-task'] ?? '{}')
     if (asked.pause) await sleep(asked.pause)
+    if (asked.release) for (const resume of held.splice(0)) resume()
     const task = `"task":{"id":"${randomUUID()}","contextId":"${randomUUID()}","status":{"state":"TASK_STATE_WORKING"}`
     const inTask = asked.shape === 'history' ? [',"history":', '}'] : [',"artifacts":[{"parts":[{"data":', '}]}]}']
     const [open, close] = asked.mcp ? ['"content":[],"structuredContent":', ''] : [task + inTask[0], inTask[1]]
     response.writeHead(200, { 'content-type': asked.event ? 'text/event-stream' : 'application/json' })
-    response.write(`${asked.event ? 'data: ' : ''}{"jsonrpc":"2.0","id":1,"result":{${open}`)
-    response.write(asked.shape ? contentOf(asked) : '{}')
-    response.write(`${close}}}${asked.event ? '\n\n' : ''}`)
+    const write = (content) => {
+      response.write(`${asked.event ? 'data: ' : ''}{"jsonrpc":"2.0","id":1,"result":{${open}`)
+      response.write(content)
+      response.write(`${close}}}${asked.event ? '\n\n' : ''}`)
+    }
+    if (asked.held && asked.event) write('{}')
+    if (asked.held) await new Promise((resume) => held.push(resume))
+    write(asked.shape ? contentOf(asked) : '{}')
     if (!asked.stayOpen) response.end()
   })
-}).listen(Number(process.argv[2]), '127.0.0.1', 4096)
+}
+
+const [port, tlsPort, cert, key] = process.argv.slice(2)
+const patient = { keepAliveTimeout: 0, requestTimeout: 0 }
+if (tlsPort) {
+  const tls = { ...patient, cert: readFileSync(cert), key: readFileSync(key) }
+  createTlsServer(tls, answer).listen(Number(tlsPort), '127.0.0.1', 4096)
+}
+createServer(patient, answer).listen(Number(port), '127.0.0.1', 4096)
