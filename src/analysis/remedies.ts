@@ -202,6 +202,7 @@ function grant(trial: Trial, caller: Party, target: Party, skills: readonly Skil
     to,
     crossTenant,
     for: others,
+    people: [],
     until: Number.POSITIVE_INFINITY,
     why: undefined,
   }

@@ -30,6 +30,12 @@ export interface AccessToken extends Proof {
   readonly issuerUrl: string
   readonly client: string
   readonly subject: string
+  /** Whose it shows itself to be. Some issuers' tokens show neither. */
+  readonly kind?: 'person' | 'machine' | undefined
+  /** The identifier of the person whom it could stand for. */
+  readonly person?: string | undefined
+  /** Claims that the issuer says it has left out, as Entra does with too many groups. */
+  readonly withheld?: readonly string[] | undefined
   readonly scopes: readonly string[]
   /** How many `act` claims are nested in it. */
   readonly actors: number
@@ -63,4 +69,10 @@ export function claimAt(claims: unknown, path: string): unknown {
     if (Object.hasOwn(claims, key)) return claimAt(claims[key], path.slice(dot + 1))
   }
   return undefined
+}
+
+/** A list matches if it holds the value. */
+export function hasClaim(claims: unknown, path: string, wanted: unknown): boolean {
+  const found = claimAt(claims, path)
+  return Array.isArray(found) ? found.includes(wanted) : found === wanted
 }

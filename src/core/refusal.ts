@@ -8,6 +8,7 @@ export const REASONS = {
   not_allowed: { http: 403, grpc: 7, message: 'The policy does not allow this call.' },
   denied: { http: 403, grpc: 7, message: 'The policy denies this call.' },
   missing_scope: { http: 403, grpc: 7, message: 'The caller lacks a scope.' },
+  missing_person: { http: 403, grpc: 7, message: 'This call needs a person who may ask for it.' },
   bad_input: { http: 403, grpc: 7, message: 'An input is missing or has the wrong type.' },
   webhook_refused: { http: 403, grpc: 7, message: 'The caller may not register this webhook.' },
   chain_required: {

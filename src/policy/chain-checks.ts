@@ -3,6 +3,7 @@ import { Refusal } from '../core/refusal.js'
 import { type Facts, hopOf, INTENTS } from './facts.js'
 import { skillsNeeded } from './lookup.js'
 import type { Party, Policy } from './model.js'
+import type { Audience } from './people.js'
 
 /** One call, with its names looked up. */
 export interface Call {
@@ -11,6 +12,7 @@ export interface Call {
   readonly caller: Party
   readonly target: Party
   readonly callers: readonly string[]
+  readonly audience: Audience
 }
 
 export const chainRequired = ({ name }: Party) =>
@@ -76,7 +78,7 @@ export function pastLimits({ policy, facts, target, callers }: Call): Refusal | 
 }
 
 /** The calls that led to this one, first to last, as they would be judged now. */
-export function earlierLinks(policy: Policy, { now, chain, caller }: Facts): Facts[] {
+export function earlierLinks(policy: Policy, { now, chain, caller, person }: Facts): Facts[] {
   if (!('links' in chain) || !chain.links) return []
   const { upstream, links } = chain
   return upstream.map((name, at): Facts => {
@@ -91,6 +93,7 @@ export function earlierLinks(policy: Policy, { now, chain, caller }: Facts): Fac
         at === 0
           ? { ticket: 'none', hops: 0 }
           : { ticket: 'live', hops: at, upstream: upstream.slice(0, at), serving, calls: 0 },
+      person,
       target: upstream[at + 1] ?? caller,
       skill: links[at] ?? undefined,
     }

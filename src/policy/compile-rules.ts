@@ -1,16 +1,18 @@
 import { compareText, entry, unique } from '../core/collections.js'
 import { splitName } from '../core/names.js'
 import { quote, suggest } from '../core/text.js'
+import type { FindSets } from './compile-people.js'
 import { digestText, hasType } from './inputs.js'
 import type { Merged, Written } from './merge.js'
 import type { Party, Requirement, Rule, RuleIndex, Skill } from './model.js'
 import { type Names, someSkillOf } from './patterns.js'
+import { setNames } from './people.js'
 import type { Condition, Entry } from './schema.js'
 
 type RuleEntry = Partial<Entry<'allow'> & Entry<'never'>> & { from: string[] }
 
 /** Sorted by name, so that the order of files and rules never shows in a decision. */
-export function compileRules(merged: Merged, names: Names): Rule[] {
+export function compileRules(merged: Merged, names: Names, findSets: FindSets): Rule[] {
   const kinds = ['allow', 'deny', 'never'] as const
   const rules = kinds.flatMap((kind) =>
     [...(merged[kind] as Map<string, Written<RuleEntry>>)].map(([name, { value, file, path }]): Rule => {
@@ -27,6 +29,7 @@ export function compileRules(merged: Merged, names: Names): Rule[] {
         to: names.resolve('target', { value: value[targets] ?? [], file, path: [...path, targets] }),
         crossTenant: value.crossTenant ?? false,
         for: value.for ?? [],
+        people: findSets({ value: value.people, file, path: [...path, 'people'] }),
         until: value.until ?? Number.POSITIVE_INFINITY,
         untilWritten: value.until === undefined ? undefined : String(file.valueAt([...path, 'until'])).trim(),
         why: value.why?.trim() || undefined,
@@ -59,7 +62,12 @@ function byTarget(rules: readonly Rule[]): Map<string, Rule[]> {
 }
 
 /** Hangs each `require` rule on the skills that it covers, refusing one that could never match. */
-export function compileRequirements(merged: Merged, names: Names, parties: ReadonlyMap<string, Party>): Requirement[] {
+export function compileRequirements(
+  merged: Merged,
+  names: Names,
+  findSets: FindSets,
+  parties: ReadonlyMap<string, Party>,
+): Requirement[] {
   if (merged.require.size === 0) return []
   const byPattern = new Map<string, Skill[]>()
   for (const party of parties.values()) {
@@ -71,18 +79,22 @@ export function compileRequirements(merged: Merged, names: Names, parties: Reado
   const sorted = [...merged.require].sort(([a], [b]) => compareText(a, b))
   return sorted.map(([name, { value, file, path }]) => {
     const patterns = names.resolve('target', { value: value.to, file, path: [...path, 'to'] })
+    const { when = {}, scopes = [] } = value
+    const people = findSets({ value: value.people, file, path: [...path, 'people'] })
+    const demands = [scopes.toSorted().join(' '), people.length > 0 && `a person in ${setNames(people)}`]
     const requirement: Requirement = {
       id: `require.${name}`,
       place: file.place(path),
       to: patterns,
-      scopes: value.scopes,
-      text: `${describeConditions(value.when)} needs ${value.scopes.toSorted().join(' ')}`,
+      scopes,
+      people,
+      text: `${describeConditions(when) || 'every call'} needs ${demands.filter(Boolean).join(' and ')}`,
       why: value.why?.trim() || undefined,
-      when: Object.entries(value.when).map(([input, condition]) => [input, withDigests(condition)]),
+      when: Object.entries(when).map(([input, condition]) => [input, withDigests(condition)]),
     }
     const skills = unique(patterns.flatMap((pattern) => byPattern.get(pattern) ?? []))
     for (const skill of skills) skill.requirements.push(requirement)
-    for (const [input, condition] of Object.entries(value.when)) {
+    for (const [input, condition] of Object.entries(when)) {
       const mistake = skills.map((skill) => conditionMistake(skill, input, condition)).find(Boolean)
       if (mistake) file.report([...path, 'when', input], ...mistake)
     }

@@ -5,6 +5,7 @@ import { type Problem, ProblemsError } from '../core/problem.js'
 import { quote, sha256 } from '../core/text.js'
 import { compileEntitlements } from './compile-entitlements.js'
 import { compileParties } from './compile-parties.js'
+import { compileSets, type FindSets, indexPeople, setFinder } from './compile-people.js'
 import { compileRequirements, compileRules, indexRules } from './compile-rules.js'
 import { ENDING_FIX, mistakeInEnding } from './described-call.js'
 import { GROUP, type Merged, mergeFiles } from './merge.js'
@@ -40,11 +41,13 @@ export function compilePolicy(sources: readonly SourceFile[]): Compiled {
   const rateLimits = compileRateLimits(merged, names)
   const entitlements = compileEntitlements(merged, names)
   const { parties, byCredential } = compileParties(merged, names, { limits, rateLimits, entitlements })
-  const rules = compileRules(merged, names)
-  const requirements = compileRequirements(merged, names, parties)
+  const sets = compileSets(merged)
+  const findSets = setFinder(merged, sets)
+  const rules = compileRules(merged, names, findSets)
+  const requirements = compileRequirements(merged, names, findSets, parties)
   checkTenantFiles(merged, names, limits, rules)
   const problems = [...faults, ...takeProblems(files)]
-  const tests = compileTests(merged, names)
+  const tests = compileTests(merged, names, findSets)
   const testProblems = takeProblems(files)
   if (problems.length > 0) return { policy: undefined, problems, testProblems }
 
@@ -65,6 +68,7 @@ export function compilePolicy(sources: readonly SourceFile[]): Compiled {
     rateLimits,
     entitlements,
     groups: new Map([...merged.groups].map(([name, { value }]) => [name, value])),
+    people: indexPeople(sets, rules),
     tests,
   }
   return { policy, problems, testProblems }
@@ -79,7 +83,7 @@ export function compileOrThrow(sources: readonly SourceFile[]): Policy {
 const takeProblems = (files: readonly YamlFile[]) =>
   files.flatMap((file) => file.problems.splice(0)).sort((a, b) => compareText(a.file, b.file) || a.line - b.line)
 
-function compileTests(merged: Merged, names: Names): PolicyTest[] {
+function compileTests(merged: Merged, names: Names, findSets: FindSets): PolicyTest[] {
   return merged.tests.flatMap(({ value, file, path }) => {
     const before = file.problems.length
     for (const [at, step] of value.path.entries()) {
@@ -101,6 +105,7 @@ function compileTests(merged: Merged, names: Names): PolicyTest[] {
     }
     const ending = mistakeInEnding(value)
     if (ending) file.report([...path, 'ended'], ending, ENDING_FIX)
-    return file.problems.length > before ? [] : [{ ...value, place: file.place(path) }]
+    const people = value.people && findSets({ value: value.people, file, path: [...path, 'people'] })
+    return file.problems.length > before ? [] : [{ ...value, people, place: file.place(path) }]
   })
 }

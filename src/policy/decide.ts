@@ -15,7 +15,8 @@ import { heldAt, ownCountAt } from './entitlements.js'
 import { callersOf, type Facts, INTENTS } from './facts.js'
 import { hasType, matches } from './inputs.js'
 import { findBan, findRule, holdsFor, isVisible, otherTenants, skillsNeeded } from './lookup.js'
-import type { Party, Policy, Rule, Skill } from './model.js'
+import type { Party, Policy, Requirement, Rule, Skill } from './model.js'
+import { audienceOf, isSurelyAmong, setNames } from './people.js'
 import { matchWebhook } from './webhooks.js'
 
 /** Proof that these facts were allowed. Only `decide` makes one. */
@@ -53,7 +54,7 @@ function lookUp(policy: Policy, facts: Facts): Call | Refusal {
   if (caller?.kind !== 'agent') return new Refusal('unknown_caller', { detail: 'the policy has no such agent' })
   const target = policy.parties.get(facts.target)
   if (!target) return new Refusal('not_found', { detail: 'the policy has no such target' })
-  return { policy, facts, caller, target, callers: callersOf(facts) }
+  return { policy, facts, caller, target, callers: callersOf(facts), audience: audienceOf(facts, caller) }
 }
 
 function judgePublic(policy: Policy, facts: Facts): Allow | Refusal {
@@ -78,6 +79,7 @@ function judge(call: Call, skills: readonly Skill[], earlierRules = recheckLinks
     banned(call, 'never', skills) ??
     badInput(call, skills) ??
     missingScope(call, skills) ??
+    missingPerson(call, skills) ??
     refusedWebhook(call, skills) ??
     new Allow(facts, target, skills, rules, earlierRules)
   )
@@ -94,7 +96,13 @@ function notOwned({ facts, target }: Call): Refusal | undefined {
 }
 
 /** Of several skills' refusals, the one that came closest to an allow says most. */
-const CLOSEST_FIRST: readonly Reason[] = ['missing_scope', 'not_delegable', 'chain_required', 'denied']
+const CLOSEST_FIRST: readonly Reason[] = [
+  'missing_person',
+  'missing_scope',
+  'not_delegable',
+  'chain_required',
+  'denied',
+]
 
 function judgeEach(call: Call): Allow | Refusal {
   const { facts, target } = call
@@ -142,26 +150,35 @@ function grantsOfLink(policy: Policy, facts: Facts): Rule[] | Refusal {
   return undelegated ?? banned(link, 'never', skills) ?? rules
 }
 
-function banned({ policy, facts, target, callers }: Call, kind: 'deny' | 'never', skills: readonly Skill[]) {
+function banned({ policy, facts, target, callers, audience }: Call, kind: 'deny' | 'never', skills: readonly Skill[]) {
   for (const { patterns } of skills.length > 0 ? skills : [target]) {
-    const rule = findBan(policy, kind, callers, patterns, facts.now)
+    const rule = findBan(policy, kind, callers, patterns, facts.now, audience)
     if (rule) return new Refusal('denied', { rule: rule.id, detail: rule.why })
   }
   return undefined
 }
 
-function grants({ policy, facts, caller, target, callers }: Call, skills: readonly Skill[]): Rule[] | Refusal {
+function grants(
+  { policy, facts, caller, target, callers, audience }: Call,
+  skills: readonly Skill[],
+): Rule[] | Refusal {
   if (skills.length === 0) {
     const what = facts.skill === undefined ? 'skills' : quote(facts.skill)
     return new Refusal('not_allowed', { detail: `the policy lists no ${what} for ${target.name}` })
   }
   const others = otherTenants(policy, callers, caller, target)
-  const holds = holdsFor(caller, target, others, facts.now)
+  const connects = holdsFor(caller, target, others, facts.now)
+  const holds = (rule: Rule) => connects(rule) && isSurelyAmong(policy, audience, rule.people)
 
   const rules: Rule[] = []
   for (const skill of skills) {
     const rule = findRule(policy.allow, caller.patterns, skill.patterns, holds)
     if (!rule) {
+      const forOthers = findRule(policy.allow, caller.patterns, skill.patterns, connects)
+      if (forOthers) {
+        const detail = `${forOthers.id} holds only for ${setNames(forOthers.people)}, and ${whoAsked(facts)}`
+        return new Refusal('not_allowed', { detail })
+      }
       const crossing = caller.tenant === target.tenant ? '' : ' across tenants'
       const behalf = others.length > 0 ? ` for ${unique(others).join(' and ')}` : ''
       return new Refusal('not_allowed', {
@@ -210,6 +227,25 @@ function badInput({ facts }: Call, skills: readonly Skill[]): Refusal | undefine
   return undefined
 }
 
+/** A rule with no condition also keeps its skill off cards and lists. Following and stopping work needs neither kind. */
+function applies({ when }: Requirement, { intent, inputs }: Facts): boolean {
+  if (intent !== 'work') return when.length === 0 && (intent === 'card' || intent === 'preview')
+  return when.every(([input, condition]) => matches(inputs?.[input] ?? 0, condition))
+}
+
+const whoAsked = ({ person }: Facts) =>
+  person ? "the chain's person is not known to be one of them" : 'the chain has no person'
+
+function missingPerson({ policy, facts, audience }: Call, skills: readonly Skill[]): Refusal | undefined {
+  for (const { requirements } of skills) {
+    const unmet = requirements.find((one) => applies(one, facts) && !isSurelyAmong(policy, audience, one.people))
+    if (!unmet) continue
+    const detail = `it needs a person in ${setNames(unmet.people)}, and ${whoAsked(facts)}`
+    return new Refusal('missing_person', { rule: unmet.id, detail })
+  }
+  return undefined
+}
+
 function missingScope({ facts, caller, target }: Call, skills: readonly Skill[]): Refusal | undefined {
   const needed: string[] = []
   const lacking: string[] = []
@@ -226,10 +262,8 @@ function missingScope({ facts, caller, target }: Call, skills: readonly Skill[])
       return lacking.length > before
     }
     need(skill.scopes)
-    if (facts.intent !== 'work') continue
-    for (const { id, when, scopes } of skill.requirements) {
-      if (when.every(([input, condition]) => matches(facts.inputs?.[input] ?? 0, condition)) && need(scopes))
-        rule ??= id
+    for (const requirement of skill.requirements) {
+      if (applies(requirement, facts) && need(requirement.scopes)) rule ??= requirement.id
     }
   }
   if (lacking.length === 0) return undefined

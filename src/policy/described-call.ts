@@ -4,12 +4,15 @@ import { type Allow, decide } from './decide.js'
 import type { ChainFacts, Ending, Facts } from './facts.js'
 import { pickInputs } from './inputs.js'
 import { skillsNeeded } from './lookup.js'
-import type { Policy, PolicyTest } from './model.js'
+import type { PeopleSet, Policy, PolicyTest } from './model.js'
+import { someoneIn } from './people.js'
 
 /** A call as a person writes it down: the first caller, then each call. The last one is judged. */
 export interface DescribedCall {
   readonly path: readonly string[]
   readonly scopes: readonly string[]
+  /** The sets that the chain's person is in. Undefined for a chain with no person. */
+  readonly people?: readonly PeopleSet[] | undefined
   readonly inputs?: Readonly<Record<string, unknown>>
   readonly webhook?: string | undefined
   /** Delegated calls made so far. Default: those on the path. */
@@ -28,7 +31,7 @@ export const ENDING_FIX = 'add the call that is made with the ticket to the path
 
 /** The facts that the gateway would gather for the last call of the path. */
 export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts {
-  const { path, scopes, inputs, webhook, calls, ended } = call
+  const { path, scopes, people, inputs, webhook, calls, ended } = call
   const steps = path.map((step) => {
     const { agent, skill } = splitName(step)
     const party = policy.parties.get(agent)
@@ -57,6 +60,7 @@ export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts
     caller: caller.agent,
     scopes,
     chain,
+    person: people && someoneIn(policy, people),
     target: target.agent,
     skill: target.skill,
     inputs: pickInputs(target.needed, inputs),
@@ -66,9 +70,12 @@ export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts
 }
 
 /** The first call before the last that would be refused whatever its token and inputs. */
-export function firstBrokenLink(policy: Policy, path: readonly string[], now: number) {
+export function firstBrokenLink(policy: Policy, path: readonly string[], now: number, people?: readonly PeopleSet[]) {
   for (let length = 2; length < path.length; length++) {
-    const facts = { ...factsOf(policy, { path: path.slice(0, length), scopes: [] }, now), intent: 'manage' } as const
+    const facts = {
+      ...factsOf(policy, { path: path.slice(0, length), scopes: [], people }, now),
+      intent: 'manage',
+    } as const
     const first = decide(policy, facts)
     const decision = first instanceof Refusal ? decide(policy, { ...facts, scopes: first.fields.scopes ?? [] }) : first
     if (decision instanceof Refusal) return { step: path[length - 1], reason: decision.reason }

@@ -54,6 +54,7 @@ export interface Facts {
   /** The scopes of the caller's token. */
   readonly scopes: readonly string[]
   readonly chain: ChainFacts
+  readonly person?: PersonFacts | undefined
   readonly target: string
   /** The skill or tool that was named, or that the task is pinned to. */
   readonly skill?: string | undefined
@@ -69,6 +70,21 @@ export interface Facts {
   readonly revokedTask?: boolean | undefined
   /** Skills on the target's own card that the policy lacked. */
   readonly unlistedSkills?: readonly string[] | undefined
+}
+
+/** The person who started a chain. Sets go by their keys, and the token's claims are not kept. */
+export interface PersonFacts {
+  /** The issuer's name in gateway.yaml. */
+  readonly issuer: string
+  readonly subject: string
+  /** The sets whose claims the token held. */
+  readonly in: readonly string[]
+  /** Those whose claims it may have held, had the issuer not left them out. */
+  readonly unsure?: readonly string[] | undefined
+  /** That of the policy at the time. Under one with the same sets, the person is in no others. */
+  readonly catalog: string
+  /** Under one with other sets: those that a ban named, and whose claims the token did not hold. */
+  readonly out?: readonly string[] | undefined
 }
 
 /** What a call asks for: the facts that come from its protocol. */

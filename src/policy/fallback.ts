@@ -74,7 +74,7 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
     for (let count = 1; ids.has(id); count++)
       id = `deny.${ownName(name, owner)}${owner && count === 1 ? '' : `#${count + 1}`}`
     ids.add(id)
-    rules.push({ kind: 'deny', id, place, from, to, crossTenant: false, for: [], until, untilWritten, why })
+    rules.push({ kind: 'deny', id, place, from, to, crossTenant: false, for: [], people: [], until, untilWritten, why })
     const notes = lacking.length > 0 ? [...deny.notes, lack] : deny.notes
     added.push({ id, file: place.file, line: place.line, note: notes.join('; ') || undefined })
   }

@@ -1,5 +1,5 @@
 import { entry } from '../core/collections.js'
-import { type AccessToken, type Credentials, claimAt, type Proof } from '../core/credentials.js'
+import { type AccessToken, type Credentials, hasClaim, type Proof } from '../core/credentials.js'
 import { Refusal } from '../core/refusal.js'
 import { quote } from '../core/text.js'
 import type { Party, Policy } from './model.js'
@@ -71,8 +71,7 @@ export function isImpliedBy(weaker: Identity, stronger: Identity): boolean {
 
 function wrongClaim({ oauth }: Identity, claims: unknown): string | undefined {
   for (const [path, wanted] of Object.entries(oauth?.claims ?? {})) {
-    const found = claimAt(claims, path)
-    if (!(Array.isArray(found) ? found.includes(wanted) : found === wanted)) return path
+    if (!hasClaim(claims, path, wanted)) return path
   }
   return undefined
 }

@@ -1,6 +1,7 @@
 import { tenantOf } from '../core/names.js'
 import type { Party, Policy, Rule, RuleIndex, Skill } from './model.js'
 import { patternsOf, someSkillOf } from './patterns.js'
+import { type Audience, mayBeAmong } from './people.js'
 
 /** The first rule, in a fixed order, that matches one pattern on each side and that `holds`. */
 export function findRule(
@@ -27,11 +28,13 @@ export function findBan(
   callers: readonly string[],
   to: readonly string[],
   now: number,
+  audience: Audience,
 ): Rule | undefined {
   const index = policy[kind]
   if (index.size === 0) return undefined
+  const holds = ({ until, people }: Rule) => now < until && mayBeAmong(policy, audience, people)
   for (const name of callers) {
-    const rule = findRule(index, policy.parties.get(name)?.patterns ?? patternsOf(name), to, ({ until }) => now < until)
+    const rule = findRule(index, policy.parties.get(name)?.patterns ?? patternsOf(name), to, holds)
     if (rule) return rule
   }
   return undefined

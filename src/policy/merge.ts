@@ -38,6 +38,7 @@ export type Merged = { readonly [Name in SectionName]: Map<string, Written<Entry
 }
 
 export const GROUP = 'group:'
+export const PEOPLE = 'people:'
 
 /** What a tenant file's group or rule is called beside those of other files. */
 export const ownName = (name: string, owner: string | undefined) => (owner === undefined ? name : `${name}@${owner}`)
@@ -58,6 +59,7 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
     tenants: new Set(),
     owners: new Map(),
     groups: new Map(),
+    people: new Map(),
     limits: {},
     tests: [],
     broken: new Set(),
@@ -141,6 +143,7 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
         if (!define(isParty ? 'agents' : sectionName, id, path)) continue
         if (named && value !== undefined) entries.set(id, { value, file, path })
         else if (sectionName === 'groups') merged.broken.add(GROUP + id)
+        else if (sectionName === 'people') merged.broken.add(PEOPLE + id)
         else if (isParty) merged.broken.add(name)
       }
     }

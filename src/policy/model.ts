@@ -20,6 +20,7 @@ export interface Policy {
   readonly entitlements: readonly Entitlement[]
   /** Members by the group's name; see `ownName` for a tenant file's. Rules hold the members themselves. */
   readonly groups: ReadonlyMap<string, readonly string[]>
+  readonly people: People
   readonly tests: readonly PolicyTest[]
   /** Only on a gateway whose policy files do not load. */
   readonly fallback?: Fallback | undefined
@@ -100,6 +101,32 @@ export interface Skill {
   readonly range: UriRange | undefined
 }
 
+export interface PeopleSet {
+  /** See `ownName` for a tenant file's. */
+  readonly name: string
+  readonly place: Place
+  /** The tenant whose file defines it. */
+  readonly tenant: string | undefined
+  /** A digest of its definition, by which tickets know it. A set that is redefined is a new set. */
+  readonly key: string
+  readonly issuer: string
+  /** It has either these or `subjects`. */
+  readonly claims: readonly (readonly [path: string, value: string | number | boolean])[] | undefined
+  readonly subjects: ReadonlySet<string> | undefined
+  readonly why: string | undefined
+}
+
+export interface People {
+  readonly sets: ReadonlyMap<string, PeopleSet>
+  readonly byKey: ReadonlyMap<string, readonly PeopleSet[]>
+  /** By the issuer's name and the subject, with a space between. */
+  readonly bySubject: ReadonlyMap<string, readonly PeopleSet[]>
+  /** The keys of the sets that a `deny` or a `never` names. */
+  readonly banned: ReadonlySet<string>
+  /** A digest of all the sets that have `claims`. */
+  readonly catalog: string
+}
+
 export interface Rule {
   readonly kind: 'allow' | 'deny' | 'never'
   /** `allow.NAME`, `deny.NAME` or `never.NAME` */
@@ -109,6 +136,8 @@ export interface Rule {
   readonly to: readonly string[]
   readonly crossTenant: boolean
   readonly for: readonly string[]
+  /** Empty for a rule that holds whoever asked. */
+  readonly people: readonly PeopleSet[]
   readonly until: number
   /** As it stands in the file. */
   readonly untilWritten?: string | undefined
@@ -124,7 +153,8 @@ export interface Requirement {
   readonly to: readonly string[]
   readonly when: readonly (readonly [input: string, condition: Condition])[]
   readonly scopes: readonly string[]
-  /** The conditions and scopes as they were written. */
+  readonly people: readonly PeopleSet[]
+  /** The conditions and demands as they were written. */
   readonly text: string
   readonly why: string | undefined
 }
@@ -143,12 +173,13 @@ export interface Entitlement {
 export interface RateLimit {
   readonly id: string
   readonly from: readonly string[]
-  readonly per: 'caller' | 'tenant'
+  readonly per: 'caller' | 'tenant' | 'person'
   readonly requests: number | undefined
   readonly every: number
   readonly streams: number | undefined
 }
 
-export interface PolicyTest extends TestEntry {
+export interface PolicyTest extends Omit<TestEntry, 'people'> {
+  readonly people: readonly PeopleSet[] | undefined
   readonly place: Place
 }

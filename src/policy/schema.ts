@@ -41,7 +41,8 @@ const identity = closed({
     .describe('The SPIFFE ID that the caller proves.'),
   oauth: closed({
     issuer: text.describe('A name under `issuers` in gateway.yaml.'),
-    client: text.describe("The token's client id."),
+    client: text.describe(`The token's client id. With forPeople, "*" is any client that no other agent names.`),
+    forPeople: flag.describe("Takes people's tokens, and no others."),
     claims: section(text, scalar).describe('Claims that the token must hold, by dotted path.'),
   }).optional(),
   apiKey: digests.optional().describe('Sent as X-API-Key.'),
@@ -104,6 +105,9 @@ const to = nonEmptyList(text).describe('Targets: tenant/agent/skill, tenant/agen
 const why = z.string().nullish().describe('The reason, for reviewers and auditors.')
 const until = deadline.optional().describe('The last day, or the moment, at which the rule holds.')
 
+const people = nonEmptyList(text).optional()
+const onlyFor = people.describe("Holds only if the chain's person is in one of these sets.")
+
 const condition = closed({
   above: z.number().optional(),
   below: z.number().optional(),
@@ -117,6 +121,19 @@ export const SECTIONS = {
     key: z.string().regex(SIMPLE_NAME, `a group's name is made of ${NAME_RULE}`),
     entry: nonEmptyList(text).describe('Names and patterns, used elsewhere as group:NAME.'),
   },
+  people: {
+    key: z.string().regex(SIMPLE_NAME, `a set's name is made of ${NAME_RULE}`),
+    entry: closed({
+      issuer: text.describe('A name under `issuers` in gateway.yaml.'),
+      claims: z
+        .record(text, scalar)
+        .refine((claims) => Object.keys(claims).length > 0, 'needs a claim')
+        .optional()
+        .describe("Claims that the person's token must all hold, by dotted path."),
+      subjects: list(text).optional().describe('The people, by their identifiers.'),
+      why,
+    }).refine(({ claims, subjects }) => !claims !== !subjects, 'needs either claims or subjects'),
+  },
   agents: { key: agentName, entry: orEmpty(agent) },
   mcpServers: { key: agentName, entry: orEmpty(mcpServer) },
   allow: {
@@ -126,6 +143,7 @@ export const SECTIONS = {
       to,
       crossTenant: flag.describe("Also holds when the caller's and the target's tenants differ."),
       for: list(text).describe('Other tenants on whose behalf the call may be made.'),
+      people: onlyFor,
       until,
       why,
     }),
@@ -134,10 +152,15 @@ export const SECTIONS = {
     key: text,
     entry: closed({
       to,
-      when: z.record(inputName, condition).refine((inputs) => Object.keys(inputs).length > 0, 'needs an input'),
-      scopes: nonEmptyList(scope),
+      when: z
+        .record(inputName, condition)
+        .refine((inputs) => Object.keys(inputs).length > 0, 'needs an input')
+        .optional()
+        .describe('Without it, the rule holds for every call.'),
+      scopes: nonEmptyList(scope).optional(),
+      people: people.describe("The chain's person must be in one of these sets."),
       why,
-    }),
+    }).refine(({ scopes, people }) => scopes || people, 'needs scopes or people'),
   },
   entitlements: {
     key: text,
@@ -149,22 +172,22 @@ export const SECTIONS = {
       why,
     }).refine(({ scopes, webhooks }) => scopes.length + webhooks.length > 0, 'needs scopes or webhooks'),
   },
-  deny: { key: text, entry: closed({ from, to, until, why }) },
+  deny: { key: text, entry: closed({ from, to, people: onlyFor, until, why }) },
   rateLimits: {
     key: text,
     entry: closed({
       from,
       per: z
-        .enum(['caller', 'tenant'])
+        .enum(['caller', 'tenant', 'person'])
         .default('caller')
-        .describe('Whether each caller has its own count, or each tenant.'),
+        .describe('Whether each caller has its own count, or each tenant, or each person.'),
       requests: count.optional(),
       every: positiveDuration.prefault('1s'),
       streams: z.int().min(0).optional().describe('Open at once, on each replica.'),
       why,
     }).refine(({ requests, streams }) => requests !== undefined || streams !== undefined, 'needs requests or streams'),
   },
-  never: { key: text, entry: closed({ from, reaches: to, why }) },
+  never: { key: text, entry: closed({ from, reaches: to, people: onlyFor, why }) },
 }
 
 export const limits = closed({
@@ -178,6 +201,9 @@ export const policyTest = closed({
   name: text.optional(),
   path: z.array(text).min(2, 'needs the first caller and at least one call'),
   scopes: list(scope),
+  people: list(text)
+    .optional()
+    .describe("The sets that the chain's person is in. Without it, the chain has no person."),
   inputs: section(text, z.unknown()),
   webhook: text.optional(),
   calls: z.int().min(0).optional().describe('Delegated calls that the chain has already made.'),

@@ -1,0 +1,69 @@
+// Which sets of people a chain's person is in.
+import { type AccessToken, hasClaim } from '../core/credentials.js'
+import type { Facts, PersonFacts } from './facts.js'
+import type { Party, People, PeopleSet, Policy, Rule } from './model.js'
+
+/** Undefined where that cannot be known: the set is newer than the chain, or the token left the claim out. */
+export function isIn({ catalog }: People, person: PersonFacts | undefined, set: PeopleSet): boolean | undefined {
+  if (!person) return false
+  if (person.in.includes(set.key)) return true
+  if (person.issuer !== set.issuer) return false
+  if (set.subjects) return set.subjects.has(person.subject)
+  if (person.unsure?.includes(set.key)) return undefined
+  return person.catalog === catalog || person.out?.includes(set.key) ? false : undefined
+}
+
+/** Whom a call is judged for. An agent that looks ahead without a ticket is shown what it may do for `anyone`. */
+export type Audience = PersonFacts | undefined | 'anyone'
+
+export const audienceOf = ({ chain, person }: Facts, caller: Party): Audience =>
+  chain.ticket === 'none' && !caller.startsChains && !person ? 'anyone' : person
+
+/** For `allow` and `require`. No sets mean no condition. */
+export const isSurelyAmong = ({ people }: Policy, audience: Audience, sets: readonly PeopleSet[]) =>
+  sets.length === 0 || audience === 'anyone' || sets.some((set) => isIn(people, audience, set) === true)
+
+/** For `deny` and `never`, where doubt forbids. */
+export const mayBeAmong = ({ people }: Policy, audience: Audience, sets: readonly PeopleSet[]) =>
+  sets.length === 0 || (audience !== 'anyone' && sets.some((set) => isIn(people, audience, set) !== false))
+
+/** The sets that the person is known to be in, in order of their names. */
+export function setsOf({ people }: Policy, person: PersonFacts): PeopleSet[] {
+  const listing = people.bySubject.get(`${person.issuer} ${person.subject}`) ?? []
+  const sets = new Set([...person.in.flatMap((key) => people.byKey.get(key) ?? []), ...listing])
+  return [...sets].sort((a, b) => (a.name < b.name ? -1 : 1))
+}
+
+/** What a chain keeps of its first token's claims. `shadow` is a second policy by which its calls are judged. */
+export function personOf(token: AccessToken, subject: string, policy: Policy, shadow?: Policy): PersonFacts {
+  const found = { in: new Set<string>(), out: new Set<string>(), unsure: new Set<string>() }
+  for (const { people } of shadow ? [policy, shadow] : [policy]) {
+    for (const { key, issuer, claims } of people.sets.values()) {
+      if (!claims || issuer !== token.issuer) continue
+      const failed = claims.filter(([path, wanted]) => !hasClaim(token.claims, path, wanted))
+      if (failed.length === 0) found.in.add(key)
+      else if (failed.every(([path]) => token.withheld?.includes(path))) found.unsure.add(key)
+      else if (people.banned.has(key)) found.out.add(key)
+    }
+  }
+  const listed = (keys: Set<string>) => (keys.size > 0 ? [...keys] : undefined)
+  const { catalog } = policy.people
+  return {
+    issuer: token.issuer,
+    subject,
+    in: [...found.in],
+    out: listed(found.out),
+    unsure: listed(found.unsure),
+    catalog,
+  }
+}
+
+/** Someone who is in these sets and in no other. */
+export const someoneIn = ({ people }: Policy, sets: readonly PeopleSet[]): PersonFacts => ({
+  issuer: '',
+  subject: '',
+  in: sets.map(({ key }) => key),
+  catalog: people.catalog,
+})
+
+export const setNames = (sets: Rule['people']) => sets.map(({ name }) => name).join(' or ')
