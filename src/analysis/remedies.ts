@@ -275,7 +275,13 @@ const outlive = (trial: Trial, caller: Party, skill: Skill): Remedy => [
 
 function delegate(trial: Trial, caller: Party, target: Party, skills: readonly Skill[]): Remedy {
   const all = servedSkills(trial.facts, caller)
-  const stillServed = servingNow({ ...trial, caller, target, callers: callersOf(trial.facts) })
+  const stillServed = servingNow({
+    ...trial,
+    caller,
+    target,
+    callers: callersOf(trial.facts),
+    audience: trial.facts.person,
+  })
   const serving = all.filter(({ id }) => stillServed.includes(id))
   const [served] = serving
   if (!served) return [`restore the skill that ${caller.name} was serving`]
