@@ -2,6 +2,8 @@
 import { sha256 } from '@noble/hashes/sha2.js'
 import { bytesToHex, randomBytes, utf8ToBytes } from '@noble/hashes/utils.js'
 
+export { randomBytes }
+
 export const hash = (_algorithm: 'sha256', text: string, _encoding: 'base64url') =>
   btoa(String.fromCharCode(...sha256(utf8ToBytes(text))))
     .replaceAll('+', '-')
