@@ -29,6 +29,12 @@ export interface AuditRecord {
   readonly peer?: string | undefined
   /** The subject of the caller's token. */
   readonly subject?: string | undefined
+  /** The client of the caller's token, where its identity takes any. */
+  readonly client?: string | undefined
+  /** The person who started the chain: their issuer's URL and their identifier. */
+  readonly person?: { readonly iss: string; readonly sub: string } | undefined
+  /** The sets that this person is known to be in. A tenant file's is `NAME@TENANT`. */
+  readonly people?: readonly string[] | undefined
   /** How the listed hash of its API key or password begins, which shows when an old one is out of use. */
   readonly secret?: string | undefined
   /** The allow that this failure followed. */
