@@ -32,6 +32,8 @@ export interface AccessToken extends Proof {
   readonly subject: string
   /** Whose it shows itself to be. Some issuers' tokens show neither. */
   readonly kind?: 'person' | 'machine' | undefined
+  /** What shows its kind, to follow "because". */
+  readonly sign?: string | undefined
   /** The identifier of the person whom it could stand for. */
   readonly person?: string | undefined
   /** Claims that the issuer says it has left out, as Entra does with too many groups. */

@@ -57,6 +57,9 @@ export async function reauthenticate<Request extends Identified>(request: Reques
   if (caller.agent.name !== before.agent.name) {
     return new Refusal('unknown_caller', { detail: `the credentials now identify ${caller.agent.name}` })
   }
+  if (caller.person !== before.person) {
+    return new Refusal('unknown_caller', { detail: "the token's person has changed with forPeople or the profile" })
+  }
   const renewed = { ...request, snapshot, credentials, caller }
   return foreignOrigin(renewed, caller) ?? renewed
 }

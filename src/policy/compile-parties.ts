@@ -7,6 +7,7 @@ import type { Entitlement, Limits, Party, RateLimit, Skill } from './model.js'
 import { type Names, patternsOf, SERVER_SECTIONS } from './patterns.js'
 import { RESOURCE } from './resources.js'
 import type { Entry, SkillEntry } from './schema.js'
+import { ANY_CLIENT } from './token-agents.js'
 import { covers, parsed } from './uri-range.js'
 
 type AnySkill = Partial<SkillEntry & { uri: string; under: string }>
@@ -70,6 +71,7 @@ export function compileParties(merged: Merged, names: Names, { limits, rateLimit
   for (const [name, written] of merged.agents) {
     const { value, file, path } = written
     checkAgent(name, written)
+    checkAnyClient(written, merged.owners.has(file))
     const agent: Party = {
       ...common(name, written),
       kind: 'agent',
@@ -146,6 +148,22 @@ function checkAgent(name: string, { value: agent, file, path }: Written<Entry<'a
       `inputs cannot bind ${name}, because a free-text agent may act on the text instead`,
       'set `dispatch: by-skill` if the agent runs only the skill that it is handed',
     )
+  }
+}
+
+function checkAnyClient({ value: { identity }, file, path }: Written<Entry<'agents'>>, confined: boolean): void {
+  if (identity.oauth?.client !== ANY_CLIENT) return
+  const where = [...path, 'identity', 'oauth', 'client']
+  if (!identity.oauth.forPeople) {
+    file.report(
+      where,
+      'client "*" would admit every machine of the issuer',
+      'add `forPeople: true`, or name the client',
+    )
+  }
+  if (confined) {
+    const fix = 'name the client, or define this agent in a root file'
+    file.report(where, `client "*" in a tenant file would take other tenants' clients too`, fix)
   }
 }
 

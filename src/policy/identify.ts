@@ -1,14 +1,17 @@
 import { entry } from '../core/collections.js'
-import { type AccessToken, type Credentials, hasClaim, type Proof } from '../core/credentials.js'
+import type { AccessToken, Credentials, Proof } from '../core/credentials.js'
 import { Refusal } from '../core/refusal.js'
 import { quote } from '../core/text.js'
 import type { Party, Policy } from './model.js'
 import type { Identity } from './schema.js'
+import { agentsFor, clientLabel, isForPeople, listedAs, whyNoAgent, wrongClaim } from './token-agents.js'
 
 export interface Caller {
   readonly agent: Party
   /** Only a token that is part of the agent's identity: any other lends it no scopes. */
   readonly token: AccessToken | undefined
+  /** The identifier of the token's person, if the agent has `forPeople`. */
+  readonly person?: string | undefined
   readonly proofs: readonly Proof[]
 }
 
@@ -45,8 +48,6 @@ interface Credential {
 
 const named = (label: string): Credential => ({ label, keys: [label] })
 const spiffeCredential = (id: string) => named(`SPIFFE ID ${id}`)
-const oauthCredential = ({ issuer, client }: { issuer: string; client: string }) =>
-  named(`client ${client} of issuer ${issuer}`)
 
 const secretCredential = (user: string | undefined, digests: readonly string[]): Credential => ({
   label: user === undefined ? 'an API key' : 'a Basic password',
@@ -56,7 +57,7 @@ const secretCredential = (user: string | undefined, digests: readonly string[]):
 export function credentialsOf({ spiffe, oauth, apiKey, basic }: Identity): Credential[] {
   const listed: Credential[] = []
   if (spiffe) listed.push(spiffeCredential(spiffe))
-  if (oauth) listed.push(oauthCredential(oauth))
+  if (oauth) listed.push(named(clientLabel(oauth)))
   if (apiKey) listed.push(secretCredential(undefined, apiKey))
   if (basic) listed.push(secretCredential(basic.user, basic.password))
   return listed
@@ -64,16 +65,10 @@ export function credentialsOf({ spiffe, oauth, apiKey, basic }: Identity): Crede
 
 /** Whether someone who proves `stronger` could thereby prove `weaker`. */
 export function isImpliedBy(weaker: Identity, stronger: Identity): boolean {
+  if (weaker.oauth && weaker.oauth.forPeople !== stronger.oauth?.forPeople) return false
   const keys = credentialsOf(stronger).flatMap((credential) => credential.keys)
   const covered = credentialsOf(weaker).every((credential) => credential.keys.some((key) => keys.includes(key)))
   return covered && wrongClaim(weaker, stronger.oauth?.claims ?? {}) === undefined
-}
-
-function wrongClaim({ oauth }: Identity, claims: unknown): string | undefined {
-  for (const [path, wanted] of Object.entries(oauth?.claims ?? {})) {
-    if (!hasClaim(claims, path, wanted)) return path
-  }
-  return undefined
 }
 
 interface Presented {
@@ -115,9 +110,8 @@ function match(policy: Policy, credentials: Credentials): Caller | Refusal {
 
   const presented = workloads.map((workload) => lookUp(spiffeCredential(workload.spiffeId), workload))
   if (token) {
-    const { label, agents } = lookUp(oauthCredential(token))
-    const matching = agents.filter(({ identity }) => wrongClaim(identity, token.claims) === undefined)
-    presented.push({ label, proof: token, agents: matching })
+    const { label, agents } = lookUp(named(listedAs(policy, token)))
+    presented.push({ label, proof: token, agents: agentsFor(token, agents) })
   }
   for (const { user, digest } of secrets) {
     const secret = lookUp(secretCredential(user, [digest]))
@@ -152,7 +146,9 @@ function choose(policy: Policy, presented: readonly Presented[], credentials: Cr
   const labels = new Set(recognised.map(({ label }) => label))
   const [agent, rival] = candidates.filter(({ identity }) => credentialsOf(identity).length === labels.size)
   if (agent && !rival) {
-    return { agent, token: agent.identity.oauth && token, proofs: recognised.flatMap(({ proof }) => proof ?? []) }
+    const person = isForPeople(agent) ? token?.person : undefined
+    const proofs = recognised.flatMap(({ proof }) => proof ?? [])
+    return { agent, token: agent.identity.oauth && token, person, proofs }
   }
 
   const [candidate] = candidates
@@ -163,6 +159,8 @@ function choose(policy: Policy, presented: readonly Presented[], credentials: Cr
     return unauthenticated(causes.filter(Boolean).join('; '))
   }
   const owners = recognised.map(({ label, agents }) => `${label} is ${agents.map(({ name }) => name).join(' or ')}`)
+  if (agent && rival && isForPeople(agent) && isForPeople(rival))
+    owners.push('keep one agent with forPeople, and tell people apart by sets under people')
   return new Refusal('unknown_caller', { detail: `the credentials point to two agents: ${owners.join('; ')}` })
 }
 
@@ -174,8 +172,7 @@ function unrecognised(policy: Policy, presented: readonly Presented[], { token, 
   return new Refusal('unknown_caller', { detail: causes.filter(Boolean).join('; ') })
 }
 
-function whyUnknown(policy: Policy, { label }: Presented, token: AccessToken | undefined): string {
-  const [agent] = policy.byCredential.get(label) ?? []
-  if (!agent) return `no agent in the policy has ${quote(label)}: add it to an agent's identity`
-  return `the token's claim ${wrongClaim(agent.identity, token?.claims)} is not the one that ${agent.name} lists`
+function whyUnknown(policy: Policy, { label, proof }: Presented, token: AccessToken | undefined): string {
+  if (token && proof === token) return whyNoAgent(token, policy.byCredential.get(label) ?? [])
+  return `no agent in the policy has ${quote(label)}: add it to an agent's identity`
 }

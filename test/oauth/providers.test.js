@@ -59,7 +59,6 @@ test.each([
   ['keycloak', 'a realm role', { realm_access: { roles: ['offline_access', write] } }],
   ['keycloak', "a role of the gateway's client", { resource_access: { 'agents.test': { roles: [write] } } }],
   ['entra', 'an app role', { roles: [write] }],
-  ['entra', 'a delegated scope', { roles: undefined, scp: `User.Read ${write}` }],
   ['okta', 'scp', { scp: ['openid', write] }],
   ['auth0', 'a permission', { scope: undefined, permissions: [write] }],
   ['cognito', "the resource server's scope", { scope: `other/thing agents/${write}` }],

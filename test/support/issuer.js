@@ -47,6 +47,9 @@ export async function startIssuer({ audience, alg = 'ES256' }) {
         .sign(key)
     },
     token: (client, scopes, claims) => issuer.sign({ client_id: client, scope: scopes.join(' '), ...claims }),
+    /** The token that `client` gets when the person `sub` signs in. */
+    personToken: (client, sub, scopes = [], claims = {}) =>
+      issuer.token(client, scopes, { sub, auth_time: now(), ...claims }),
   }
   await issuer.rotate()
   return issuer

@@ -190,10 +190,11 @@ export class World {
   /**
    * A raw caller with the credentials that the policy lists for this name, or none without a name.
    * `certificate` and `token` replace them (null leaves one out); `scopes` and `claims` shape the token.
+   * `person` makes it that person's token, for an agent with `forPeople` and the issuer `lab`.
    * Callers of one name share a certificate and a token; pass your own to get ones that the gateway has never seen.
    * In a mesh world the certificate travels in the header, as its proxy would send it.
    */
-  caller(name, { scopes = usualScopes, claims, certificate, token, ticket, headers, localAddress } = {}) {
+  caller(name, { scopes = usualScopes, claims, person, certificate, token, ticket, headers, localAddress } = {}) {
     const { spiffe, oauth } = name ? this.policy.agents[name].identity : {}
     const { authority } = this
     const usual = (key, make) => remembered(this.credentials, JSON.stringify([this.url, ...key]), make)
@@ -202,6 +203,10 @@ export class World {
       certificate === undefined
         ? usual([authority.cert, spiffe], () => newTls(spiffe && issue(authority, { uris: [spiffe] })))
         : newTls(certificate)
+    if (token === undefined && person) {
+      const client = oauth.client === '*' ? 'self-registered' : oauth.client
+      token = this.issuers[oauth.issuer].personToken(client, person, scopes, claims)
+    }
     if (token === undefined && oauth) {
       const grant = () => this.issuers[oauth.issuer].token(oauth.client, scopes, claims)
       const minute = Math.floor(Date.now() / 60_000)

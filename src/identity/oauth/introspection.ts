@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache'
 import type { IssuerConfig } from '../../config/schema.js'
 import type { AccessToken } from '../../core/credentials.js'
-import { objectOr } from '../../core/json.js'
+import { type JsonObject, objectOr } from '../../core/json.js'
 import { FairQueue, QueueFull } from '../../core/net/fair-queue.js'
 import { Refusal } from '../../core/refusal.js'
 import { errorMessage, sha256 } from '../../core/text.js'
@@ -38,6 +38,16 @@ const newEntry = (key: string): Entry => ({
 })
 
 const factsIn = ({ verdict }: Entry) => (verdict instanceof Refusal ? undefined : verdict)
+
+/** An issuer answers for every kind of token that it has, whatever the hint. */
+function notForAccess({ token_type, token_use, typ, aud }: JsonObject): string | undefined {
+  const type = [token_type, token_use, typ].join(' ')
+  if (/refresh|offline/i.test(type)) return 'it is a refresh token: send an access token'
+  if (/id_token/i.test(type)) return 'it is an ID token: send an access token'
+  // Okta and oidc-provider do not say so of a refresh token. They leave out its audience.
+  if (aud !== undefined || token_use === 'access') return undefined
+  return "the audience is missing, as in a refresh token: send an access token for this gateway's audience"
+}
 
 /** Asks an issuer about opaque tokens (RFC 7662), and remembers each answer briefly. */
 export class Introspection {
@@ -113,8 +123,7 @@ export class Introspection {
       if (claims.active !== true) return invalidToken(`issuer ${this.issuer.name} says that the token is not active`)
       if (claims.iss !== undefined && !this.issuer.names.has(String(claims.iss)))
         return invalidToken('the token has another iss')
-      if (/refresh/i.test(`${claims.token_type} ${claims.token_use}`)) return invalidToken('it is a refresh token')
-      const facts = readClaims(this.issuer, claims, this.publicUrl, Date.now())
+      const facts = notForAccess(claims) ?? readClaims(this.issuer, claims, this.publicUrl, Date.now())
       return typeof facts === 'string' ? invalidToken(facts) : facts
     } catch (error) {
       this.error = errorMessage(error)

@@ -55,7 +55,7 @@ export async function verifyAccessJwt(
   }
   if (!maySignFor(signed.key, issuer, iss)) return invalidToken("the signing key belongs to another tenant's issuer")
 
-  const facts = readClaims(issuer, signed.claims, publicUrl, now)
+  const facts = readClaims(issuer, signed.claims, publicUrl, now, !/at\+jwt$/i.test(typ))
   if (typeof facts === 'string') return invalidToken(facts)
   if (facts.onlyFor && forClient.length > 1)
     return invalidToken('several issuers have this iss, and none has this audience: give each its own clients')

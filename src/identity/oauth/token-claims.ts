@@ -4,6 +4,8 @@ import { type AccessToken, claimAt } from '../../core/credentials.js'
 import { isObject, type JsonObject, textOr } from '../../core/json.js'
 import { Refusal } from '../../core/refusal.js'
 import { quote } from '../../core/text.js'
+import { withheldClaims } from './holders.js'
+import { idTokenMark, idTokenShape } from './id-tokens.js'
 import type { Issuer } from './issuer.js'
 
 export type TokenFacts = Omit<AccessToken, 'holds'> & { readonly expiresAt: number }
@@ -17,8 +19,13 @@ const words = (value: unknown) => texts(typeof value === 'string' ? value.split(
 export const namesGateway = ({ config: { audience } }: Issuer, aud: unknown) =>
   audience.length === 0 ? aud === undefined : texts(aud).some((one) => audience.includes(one))
 
-export const clientOf = ({ profile }: Issuer, claims: unknown) =>
-  profile.client.map((path) => textOr(claimAt(claims, path))).find(Boolean)
+const clientPaths = ({ profile: { client, personsClient, holder } }: Issuer, claims: JsonObject) =>
+  personsClient && holder(claims, undefined)?.kind === 'person' ? personsClient : client
+
+export const clientOf = (issuer: Issuer, claims: JsonObject) =>
+  clientPaths(issuer, claims)
+    .map((path) => textOr(claimAt(claims, path)))
+    .find(Boolean)
 
 export const takesClient = ({ config: { clients } }: Issuer, client: string | undefined) =>
   clients.length === 0 || clients.includes(client ?? '')
@@ -30,8 +37,17 @@ export function oneSpelling(uri: string): string {
   return path.replace(/\/$/, '') + (query && `?${query}`)
 }
 
-/** What authentic claims say of their holder, or why they cannot be accepted. */
-export function readClaims(issuer: Issuer, claims: JsonObject, publicUrl: string, now: number): TokenFacts | string {
+/**
+ * What authentic claims say of their holder, or why they cannot be accepted.
+ * `untyped`: they are those of a JWT whose header does not call it an access token.
+ */
+export function readClaims(
+  issuer: Issuer,
+  claims: JsonObject,
+  publicUrl: string,
+  now: number,
+  untyped = false,
+): TokenFacts | string {
   const { name, config, profile } = issuer
   const expiresAt = typeof claims.exp === 'number' ? claims.exp * 1000 : Number.NaN
   if (!Number.isFinite(expiresAt)) return 'the token has no expiry'
@@ -44,6 +60,10 @@ export function readClaims(issuer: Issuer, claims: JsonObject, publicUrl: string
   }
   const wrongKind = profile.check?.(claims)
   if (wrongKind) return `${wrongKind}: send an access token`
+  const client = clientOf(issuer, claims)
+  const holder = profile.holder(claims, client)
+  const idToken = !profile.takesIdTokens && (idTokenMark(claims) ?? (untyped && idTokenShape(claims, client, holder)))
+  if (idToken) return `the token is an ID token, because ${idToken}: send an access token`
 
   // MCP clients ask for a token whose audience is the server's own URI (RFC 8707).
   const resources = texts(claims.aud).filter((uri) => `${uri}/`.startsWith(`${publicUrl}/`))
@@ -55,9 +75,10 @@ export function readClaims(issuer: Issuer, claims: JsonObject, publicUrl: string
   const tenant = issuer.names.get(String(claims.iss))
   if (tenant !== undefined && claims.tid !== tenant) return "the token's tid is not the tenant in its iss"
 
-  const client = clientOf(issuer, claims)
-  if (!client)
-    return `the token names no client in ${profile.client.join(' or ')}: set the issuer's profile or claims.client`
+  if (!client) {
+    const paths = clientPaths(issuer, claims).join(' or ')
+    return `the token names no client in ${paths}: set the issuer's profile or claims.client`
+  }
   if (!takesClient(issuer, client)) return `${quote(client)} is not in clients of issuer ${name}`
 
   const boundTo = readBinding(claims.cnf)
@@ -72,11 +93,16 @@ export function readClaims(issuer: Issuer, claims: JsonObject, publicUrl: string
     .scopes(config)
     .flatMap((path) => words(claimAt(claims, path)))
     .map((scope) => (scope.startsWith(scopePrefix) ? scope.slice(scopePrefix.length) : scope))
+  const person = textOr(claims[profile.person ?? 'sub'])
   return {
     issuer: name,
     issuerUrl: config.issuer.replace(TENANT_PLACEHOLDER, tenant ?? ''),
     client,
     subject: textOr(claims.sub) ?? client,
+    kind: holder?.kind,
+    sign: holder?.sign,
+    person: holder?.kind === 'machine' || person === client ? undefined : person || undefined,
+    withheld: withheldClaims(claims),
     scopes: unique(scopes),
     actors,
     onlyFor,
