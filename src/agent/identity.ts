@@ -6,6 +6,14 @@ const CLOCK_TOLERANCE_SECONDS = 5
 // How soon an unknown key id may cause another read of the keys; short, so that a rotation is picked up at once.
 const KEY_COOLDOWN_MS = 1000
 
+/** Only the two together name one person. */
+export interface Person {
+  /** The URL of their issuer. */
+  iss: string
+  /** Their identifier there. */
+  sub: string
+}
+
 export interface Identity {
   /** The direct caller: `tenant/agent`. */
   caller: string
@@ -15,6 +23,10 @@ export interface Identity {
   chain: string[]
   /** The skills that the gateway allowed. Run no other. */
   skills: string[]
+  /** The person who started the chain, if one did. */
+  person?: Person
+  /** With a `person`, the policy's sets of people that they are known to be in. */
+  people?: string[]
 }
 
 /** The request cannot be shown to come from the gateway. Refuse it. */
@@ -50,11 +62,16 @@ export function identityVerifier(options: VerifierOptions): (token: string | und
     }).catch((cause: Error) => {
       throw new IdentityError(`Hopward-Identity could not be verified: ${explain(cause)}`, { cause })
     })
-    const { sub: caller, tenant, chain, skills } = payload
+    const { sub: caller, tenant, chain, skills, person, people } = payload
     if (typeof caller !== 'string' || typeof tenant !== 'string' || !isNames(chain) || !isNames(skills)) {
       throw new IdentityError('Hopward-Identity must hold sub, tenant, chain and skills')
     }
-    return { caller, tenant, chain, skills }
+    if (person === undefined) return { caller, tenant, chain, skills }
+    const { iss, sub } = (person ?? {}) as Partial<Record<keyof Person, unknown>>
+    if (typeof iss !== 'string' || typeof sub !== 'string' || !isNames(people)) {
+      throw new IdentityError('The person in Hopward-Identity must have iss and sub, and come with people')
+    }
+    return { caller, tenant, chain, skills, person: { iss, sub }, people }
   }
 }
 

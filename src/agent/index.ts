@@ -4,7 +4,7 @@ import { type Identity, identityVerifier } from './identity.js'
 import { type Incoming, readIncoming } from './incoming.js'
 import { fetchWithHeaders, onwardHeaders } from './onward.js'
 
-export { type Identity, IdentityError } from './identity.js'
+export { type Identity, IdentityError, type Person } from './identity.js'
 export type { Incoming } from './incoming.js'
 
 export interface GatewayOptions {

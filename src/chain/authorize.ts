@@ -8,7 +8,7 @@ import { noteTaskUse, type OwnedTask } from './tasks.js'
 import { hasLapsed, type Ticket } from './ticket.js'
 
 /** The facts that come from the connection, and are the same for all that a call asks. */
-export type CallerFacts = Pick<Facts, 'now' | 'caller' | 'scopes' | 'chain' | 'target'>
+export type CallerFacts = Pick<Facts, 'now' | 'caller' | 'scopes' | 'chain' | 'person' | 'target'>
 
 /** A call, as far as its decision and its chain are concerned. */
 export interface Authorizable {
@@ -54,6 +54,8 @@ export interface Authorization<Call> {
   readonly store: Store
   readonly known: CallerFacts
   readonly ticket: Ticket | undefined
+  /** The key of the chain's person. */
+  readonly person: string | undefined
   readonly call: Call
   /** Asked of an allowed call before it is charged, for what else may stop it. */
   objection(): Promise<Refusal | undefined>
@@ -79,6 +81,7 @@ export async function authorize<Call extends Authorizable>(asked: Authorization<
   const makesRecords = call.makesRecords ?? (call.needsStore === true && call.requests[0].intent === 'work')
   const state = await gatherAndCharge(store, {
     ticket,
+    person: asked.person,
     followed: call.followsTask ? call.task : undefined,
     maxCalls: spends ? policy.limits.maxCallsPerChain : undefined,
     needsRoom: makesRecords && isAllowed(hoped) && !objection,
@@ -118,6 +121,7 @@ export function factsOf(known: CallerFacts, request: AuthorizationRequest, state
     caller: known.caller,
     scopes: known.scopes,
     chain: 'calls' in chain && (ended || calls > 0) ? { ...chain, calls, ended } : chain,
+    person: known.person,
     target: known.target,
     skill: request.skill,
     inputs: request.inputs,

@@ -1,8 +1,9 @@
 // What the gateway holds of a chain: its ends, its revocation and its budget, as flags and counters in the store.
 import { ENDINGS, type Ending } from '../policy/facts.js'
+import { cutoffFlag, movedPast } from '../store/cutoffs.js'
 import type { Store, Transaction } from '../store/store.js'
 import { timeOfWork } from './ids.js'
-import { ancestryOf, chainsOf, sendOf, type TaskRef, type Ticket, workOf } from './ticket.js'
+import { ancestryOf, chainsOf, type Revocable, sendOf, type TaskRef, type Ticket, workOf } from './ticket.js'
 
 /** `id` is a chain's for `revoked`, and otherwise that of some work. */
 export const endFlag = (ending: Ending, id: string) => `${ending} ${id}`
@@ -15,6 +16,16 @@ export const joinedFlag = (send: string, taskWork: string) => `joined ${send} ${
 
 /** Some work has sent a follow-up to a task that other work started. */
 export const continuedFlag = (sender: string, task: TaskRef) => `continued ${sender} ${task.work[0]}`
+
+/**
+ * The flags whose raising revokes a ticket or task. `person` is the key of the one who started all of its chains,
+ * since a task takes follow-ups only from its own origin.
+ */
+export function revocationFlags(work: Revocable, person: string | undefined): string[] {
+  const flags = chainsOf(work).map((id) => endFlag('revoked', id))
+  if (person !== undefined) flags.push(movedPast(cutoffFlag(person), work.cutoff ?? 0))
+  return flags
+}
 
 /** What the store knows that bears on a call. */
 export interface ChainState {
@@ -30,6 +41,8 @@ type Writes = NonNullable<Transaction['writes']>
 
 export interface ChainCall {
   readonly ticket: Ticket | undefined
+  /** The key of the chain's person. */
+  readonly person: string | undefined
   /** The task that the call continues or follows. */
   readonly followed: TaskRef | undefined
   /** The size of the budget, if the call spends from it. */
@@ -46,23 +59,23 @@ export interface ChainCall {
 }
 
 /** For each ending, the flags that end this ticket so. Only a cancel reaches down from the work above it. */
-const flagsOf = (ticket: Ticket): Record<Ending, string[]> => ({
+const flagsOf = (ticket: Ticket, person: string | undefined): Record<Ending, string[]> => ({
   finished: [
     ...workOf(ticket).map((id) => endFlag('finished', id)),
     ...(ticket.expiresAt > 0 ? [answeredFlag(sendOf(ticket))] : []),
   ],
   canceled: [...(ancestryOf(ticket)?.work ?? []), ...workOf(ticket)].map((id) => endFlag('canceled', id)),
   lost: [],
-  revoked: chainsOf(ticket).map((id) => endFlag('revoked', id)),
+  revoked: revocationFlags(ticket, person),
 })
 
 export const originOf = ({ store, budget }: Ticket) => ({ storeId: store, beganAt: timeOfWork(budget.id) })
 
 /** Reads a chain's state and, if that lets the call through, charges it. One atomic step, and none if none is needed. */
 export async function gatherAndCharge(store: Store, call: ChainCall): Promise<ChainState> {
-  const { ticket, followed, maxCalls, charge, needsRoom } = call
-  const ends = ticket && flagsOf(ticket)
-  const ofTask = followed ? chainsOf(followed).map((id) => endFlag('revoked', id)) : []
+  const { ticket, person, followed, maxCalls, charge, needsRoom } = call
+  const ends = ticket && flagsOf(ticket, person)
+  const ofTask = followed ? revocationFlags(followed, person) : []
   const watched = (endings: readonly Ending[]) => [...ofTask, ...endings.flatMap((ending) => ends?.[ending] ?? [])]
   const counter =
     ticket && maxCalls !== undefined
@@ -93,7 +106,9 @@ export async function gatherAndCharge(store: Store, call: ChainCall): Promise<Ch
 /** Resolves to false if it had been revoked before. */
 export const revokeChain = (store: Store, chainId: string) => store.raise([endFlag('revoked', chainId)], Date.now())
 
-export async function revokedAmong(store: Store, chainIds: readonly string[]): Promise<string[]> {
-  const { raised } = await store.transact({ flags: chainIds.map((id) => endFlag('revoked', id)) })
-  return chainIds.filter((id) => raised.has(endFlag('revoked', id)))
-}
+/** Revokes the chains that this person, by their key, has started so far. */
+export const revokePerson = (store: Store, person: string) => store.advanceCutoff(cutoffFlag(person), Date.now())
+
+/** For a chain that this person starts now. Without the store it counts as older than every revocation of theirs. */
+export const currentCutoff = async (store: Store, person: string) =>
+  store.error ? 0 : await store.cutoff(cutoffFlag(person))

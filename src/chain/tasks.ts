@@ -95,6 +95,7 @@ export class Tasks {
       inputs: send.inputs && [send.inputs],
       context,
       chainId,
+      cutoff: send.ticket.cutoff,
       startedBy: callerWorkOf(send.ticket),
       above: ancestryOf(send.ticket),
       work: sendId,
@@ -165,6 +166,7 @@ export class Tasks {
       record,
       chainId,
       above: record.above,
+      cutoff: record.cutoff,
       work: [record.work ?? chainId, ...(record.joined ?? []).map(({ work }) => work)],
     }
   }

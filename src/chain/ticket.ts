@@ -1,6 +1,6 @@
 import { unique } from '../core/collections.js'
 import type { Allow } from '../policy/decide.js'
-import type { ChainFacts } from '../policy/facts.js'
+import type { ChainFacts, PersonFacts } from '../policy/facts.js'
 import type { Policy } from '../policy/model.js'
 import type { Ancestry } from '../store/store.js'
 import { newChainId, newWorkId } from './ids.js'
@@ -28,6 +28,10 @@ export interface Ticket {
   /** The store that holds the chain's state. Absent once the chain has passed through gateways with different ones. */
   readonly store?: string | undefined
   readonly origin: Principal
+  /** Whom the origin's token stood for. */
+  readonly person?: PersonFacts | undefined
+  /** Their latest revocation before the oldest of its chains began, if there was one. A later one revokes it. */
+  readonly cutoff?: number | undefined
   /** The calls so far. The last one reached the holder. */
   readonly links: readonly Link[]
   /** Beyond its own links and chain. A follow-up's task stays beneath whatever started it. */
@@ -48,7 +52,10 @@ export interface TaskRef {
   /** The ids under which tickets know it, its own first. */
   readonly work: readonly [string, ...string[]]
   readonly above: Ancestry | undefined
+  readonly cutoff: number | undefined
 }
+
+export type Revocable = Pick<Ticket, 'chainId' | 'above' | 'cutoff'>
 
 /** Far more than follow-ups across chains bring. A ticket that would need more is handed over expired. */
 const MAX_ANCESTORS = 128
@@ -56,7 +63,7 @@ const MAX_ANCESTORS = 128
 /** Of the sends that joined a task, a ticket for winding it up names this many, to reach what they followed up. */
 const MAX_JOINED = 8
 
-const binding = (holder: string) => `ticket/2 ${holder}`
+const binding = (holder: string) => `ticket/3 ${holder}`
 
 export const sealTicket = (keys: KeySet, holder: string, ticket: TracedTicket, now: number) =>
   keys.seal(binding(holder), ticket, now)
@@ -79,7 +86,7 @@ export const hasLapsed = ({ expiresAt }: Ticket, now: number) => expiresAt > 0 &
 export const callerWorkOf = ({ links }: Ticket) => links.at(-2)?.work
 
 /** Every chain whose revocation reaches this ticket or task. */
-export const chainsOf = ({ chainId, above }: Ticket | TaskRef) => [chainId, ...(above?.chains ?? [])]
+export const chainsOf = ({ chainId, above }: Revocable) => [chainId, ...(above?.chains ?? [])]
 
 /** What is above the work that the holder is doing. */
 export function ancestryOf({ links, above }: Ticket): Ancestry | undefined {
@@ -103,13 +110,15 @@ export interface Delegation {
   readonly task: TaskRef | undefined
   /** This gateway's. */
   readonly store: string
+  /** The person's, if the call starts a chain. */
+  readonly cutoff?: number | undefined
 }
 
 /** The ticket for the target of an allowed call. It can end sooner than the one before it, never later. */
 export function nextTicket(
   policy: Policy,
   { facts, skills }: Allow,
-  { caller, held, task, store }: Delegation,
+  { caller, held, task, store, cutoff }: Delegation,
 ): Ticket {
   const { now, intent, chain, target, skill } = facts
   const unstated = held ? Number.POSITIVE_INFINITY : policy.limits.chainLifetime
@@ -126,6 +135,9 @@ export function nextTicket(
     chainId,
     store: !held || held.store === store ? store : undefined,
     origin: held?.origin ?? caller,
+    person: facts.person,
+    cutoff:
+      (held && task ? Math.min(held.cutoff ?? 0, task.cutoff ?? 0) : (held ?? task ?? { cutoff }).cutoff) || undefined,
     links: [...(held?.links ?? []), { agent: target, skill, work }],
     above: fits ? above : undefined,
     serving: skills.map(({ id }) => id),

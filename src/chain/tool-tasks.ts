@@ -1,7 +1,8 @@
 import { throughOutage } from '../store/outage.js'
 import type { OwnerRecord, Store } from '../store/store.js'
 import type { Owner } from './owner.js'
-import { revokedAmong } from './state.js'
+import { personKey } from './person.js'
+import { revocationFlags } from './state.js'
 import { ancestryOf, callerWorkOf, sendOf, type Ticket } from './ticket.js'
 
 /** What is stored for an MCP task that an allowed call makes. `onward` is that call's ticket. */
@@ -10,6 +11,8 @@ export const taskRecord = (owner: Owner, onward: Ticket): OwnerRecord => ({
   createdAt: Date.now(),
   skill: onward.links.at(-1)?.skill,
   chainId: onward.chainId,
+  person: onward.person && personKey(onward.origin.issuer ?? '', onward.person.subject),
+  cutoff: onward.cutoff,
   startedBy: callerWorkOf(onward),
   above: ancestryOf(onward),
   work: sendOf(onward),
@@ -26,8 +29,10 @@ export class ToolTasks {
     return this.store.get({ kind: 'task', agent: this.server, id })
   }
 
-  async isRevoked({ chainId, above }: OwnerRecord): Promise<boolean> {
-    return chainId !== undefined && (await revokedAmong(this.store, [chainId, ...(above?.chains ?? [])])).length > 0
+  async isRevoked({ chainId, above, cutoff, person }: OwnerRecord): Promise<boolean> {
+    if (chainId === undefined) return false
+    const { raised } = await this.store.transact({ flags: revocationFlags({ chainId, above, cutoff }, person) })
+    return raised.size > 0
   }
 
   /** False if the id already stands for a task of another owner or tool. */

@@ -8,6 +8,7 @@ import { ANONYMOUS, identify } from '../policy/identify.js'
 import { checkHead } from '../protocols/http/hygiene.js'
 import { admitCall } from './connection-table.js'
 import { foreignOrigin } from './cors.js'
+import { personBehind } from './person.js'
 import { extend, type Identified, Refused, type Routed } from './request.js'
 import type { Services } from './services.js'
 import type { Snapshot } from './snapshot.js'
@@ -30,7 +31,8 @@ export async function authenticate({ keys, store, onForeignStore }: Services, re
   const ticket = sealed === undefined ? undefined : openTicket(keys.current, caller.agent.name, sealed)
   if (ticket && store.id && ticket.store !== store.id && !store.identity.hasLost(originOf(ticket))) onForeignStore()
   const parentTask = wire.header('hopward-parent-task') || undefined
-  const identified: Identified = extend(request, { credentials, caller, ticket, parentTask })
+  const person = personBehind(snapshot, { wire, ticket }, caller)
+  const identified: Identified = extend(request, { credentials, caller, ticket, person, parentTask })
   if (caller === ANONYMOUS) return identified
   const crowded = admitCall(wire, tenantOf(caller.agent.name), originTenant(identified))
   return crowded ? new Refused(identified, crowded) : identified
@@ -60,6 +62,6 @@ export async function reauthenticate<Request extends Identified>(request: Reques
   if (caller.person !== before.person) {
     return new Refusal('unknown_caller', { detail: "the token's person has changed with forPeople or the profile" })
   }
-  const renewed = { ...request, snapshot, credentials, caller }
+  const renewed = { ...request, snapshot, credentials, caller, person: personBehind(snapshot, request, caller) }
   return foreignOrigin(renewed, caller) ?? renewed
 }

@@ -7,6 +7,7 @@ import { decide } from '../policy/decide.js'
 import type { Headers } from '../protocols/http/channel.js'
 import type { Exchange } from '../protocols/protocol.js'
 import type { AuditTrail } from './audit-trail.js'
+import { personBehind } from './person.js'
 import { onwardQuery } from './query.js'
 import { relayStream } from './relay-stream.js'
 import type { Permitted } from './request.js'
@@ -25,7 +26,11 @@ export async function forward(services: Services, request: Permitted, trail: Aud
     traceId: trace.traceId,
     parentTask: request.parentTask,
     headers: (headers = {}) => responseHeaders(services, wire, trail.id, headers),
-    decide: (asked) => decide(services.snapshot.current.policy, factsOf({ ...known, now: Date.now() }, asked)),
+    decide(asked) {
+      const { current } = services.snapshot
+      const person = current === request.snapshot ? request.person : personBehind(current, request, request.caller)
+      return decide(current.policy, factsOf({ ...known, now: Date.now(), person: person?.facts }, asked))
+    },
     noteTask: (id) => trail.noteTask(id),
     stream: (relay) => relayStream(services, request, trail, relay),
     linger(recover) {
@@ -40,7 +45,7 @@ export async function forward(services: Services, request: Permitted, trail: Aud
 
 /** Built from an allow-list, so no credential and no `Hopward-*` header of the caller's can slip through. */
 async function onwardHeaders(services: Services, request: Permitted, trace: Trace): Promise<Headers> {
-  const { wire, upstream, permit, onward, known } = request
+  const { wire, upstream, permit, onward, known, person } = request
   const headers: Headers = {}
   const hopByHop = wire
     .header('connection')
@@ -58,7 +63,7 @@ async function onwardHeaders(services: Services, request: Permitted, trace: Trac
   const keys = services.keys.current
   const traceparent = formatTraceparent(trace)
   headers.traceparent = traceparent
-  headers['hopward-identity'] = await services.identityTokens.for(keys, upstream.name, onward, Date.now())
+  headers['hopward-identity'] = await services.identityTokens.for(keys, upstream.name, onward, person, Date.now())
   if (permit.allows[0].target.kind === 'agent') {
     headers['hopward-chain'] = sealTicket(keys, upstream.name, { traceparent, ...onward }, known.now)
   }

@@ -1,4 +1,3 @@
-import { revokedAmong } from '../chain/state.js'
 import { unique } from '../core/collections.js'
 import { repeat } from '../core/net/refresher.js'
 import { Refusal } from '../core/refusal.js'
@@ -12,8 +11,8 @@ const REVOCATION_BATCH = 1000
 const BLIND_MS = 2500
 
 export interface OpenStream {
-  /** Those whose revocation ends it. */
-  readonly chainIds: readonly string[]
+  /** The flags that end it. */
+  readonly revokedBy: readonly string[]
   /** Checks that it may go on, and keeps it alive. */
   tick(now: number): void
   end(refusal: Refusal): void
@@ -53,9 +52,9 @@ export class OpenStreams {
     try {
       for (let at = 0; at < streams.length; at += REVOCATION_BATCH) {
         const batch = streams.slice(at, at + REVOCATION_BATCH)
-        const revoked = new Set(await revokedAmong(this.store, unique(batch.flatMap(({ chainIds }) => chainIds))))
+        const { raised } = await this.store.transact({ flags: unique(batch.flatMap(({ revokedBy }) => revokedBy)) })
         for (const stream of batch) {
-          if (!stream.chainIds.some((id) => revoked.has(id))) continue
+          if (!stream.revokedBy.some((flag) => raised.has(flag))) continue
           stream.end(new Refusal('revoked', { detail: "the stream's chain has been revoked" }))
         }
       }

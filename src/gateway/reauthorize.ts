@@ -25,9 +25,10 @@ export async function reauthorize(before: Permitted, snapshot: Snapshot): Promis
     return refused(new Refusal('not_found', { detail: 'the upstream has been removed' }))
   }
 
+  const current = { now, scopes: request.caller.token?.scopes ?? [], person: request.person?.facts }
   const allows: Allow[] = []
   for (const { facts } of before.permit.allows) {
-    const decision = decide(snapshot.policy, { ...facts, now, scopes: request.caller.token?.scopes ?? [] })
+    const decision = decide(snapshot.policy, { ...facts, ...current })
     if (decision instanceof Refusal) return refused(decision)
     allows.push(decision)
   }

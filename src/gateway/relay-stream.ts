@@ -1,4 +1,4 @@
-import { chainsOf } from '../chain/ticket.js'
+import { revocationFlags } from '../chain/state.js'
 import { Refusal, unavailable, upstreamFailed } from '../core/refusal.js'
 import { errorMessage } from '../core/text.js'
 import type { StreamRelay } from '../protocols/protocol.js'
@@ -52,7 +52,7 @@ export function relayStream<Event>(
   }
 
   const stream: OpenStream = {
-    chainIds: chainsOf(onward),
+    revokedBy: revocationFlags(onward, opened.person?.key),
     end: finish,
     tick(now) {
       if (mayStop && streams.stopping) return finish(STOPPING)

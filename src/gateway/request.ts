@@ -1,6 +1,7 @@
 // A request at each stage of the pipeline. Each value holds the one before it, and none is ever changed.
 import type { AuditRecord } from '../audit/audit-record.js'
 import type { CallerFacts, Permit } from '../chain/authorize.js'
+import type { Person } from '../chain/person.js'
 import type { Ticket, TracedTicket } from '../chain/ticket.js'
 import type { Credentials } from '../core/credentials.js'
 import type { Refusal } from '../core/refusal.js'
@@ -23,6 +24,8 @@ export interface Identified extends Routed {
   readonly credentials: Credentials
   readonly caller: Caller
   readonly ticket: TracedTicket | undefined
+  /** Who started the chain. */
+  readonly person: Person | undefined
   readonly parentTask: string | undefined
 }
 
@@ -67,6 +70,7 @@ export function extend<Request extends Routed, More extends Partial<Permitted>>(
     credentials: from.credentials,
     caller: from.caller,
     ticket: from.ticket,
+    person: from.person,
     parentTask: from.parentTask,
     decoded: from.decoded,
     upstream: from.upstream,

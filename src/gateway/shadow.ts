@@ -5,6 +5,7 @@ import { outcomeOf } from '../policy/described-call.js'
 import type { Facts } from '../policy/facts.js'
 import { identify } from '../policy/identify.js'
 import type { Policy } from '../policy/model.js'
+import { personBehind } from './person.js'
 import type { Gathered } from './request.js'
 
 /** What the shadow policy would have done, if that differs. Only the audit record ever sees it. */
@@ -20,6 +21,7 @@ export async function shadowVerdict(shadow: Policy, request: Gathered, facts: Fa
           ...facts,
           caller: caller.agent.name,
           scopes: caller.token?.scopes ?? [],
+          person: personBehind(snapshot, request, caller)?.facts,
           ...(target && (await call.reread?.(target))),
         })
   if (outcomeOf(decision) === outcomeOf(decide(snapshot.policy, facts))) return undefined

@@ -2,8 +2,10 @@
 
 import { authorize } from '../chain/authorize.js'
 import { Owner } from '../chain/owner.js'
+import { currentCutoff } from '../chain/state.js'
 import { chainFacts, nextTicket, type Principal } from '../chain/ticket.js'
 import { entry } from '../core/collections.js'
+import { tenantOf } from '../core/names.js'
 import { malformed, Refusal } from '../core/refusal.js'
 import type { ChainFacts } from '../policy/facts.js'
 import type { Caller } from '../policy/identify.js'
@@ -75,7 +77,8 @@ export async function gather({ store, keys }: Services, request: Received): Prom
   })
   const now = Date.now()
   const scopes = caller.token?.scopes ?? []
-  const known = { now, caller: caller.agent.name, scopes, chain: chainOf(request, now), target: target.name }
+  const person = request.person?.facts
+  const known = { now, caller: caller.agent.name, scopes, chain: chainOf(request, now), person, target: target.name }
   return extend(request, { upstream, known, call, gatheredAt: performance.now() })
 }
 
@@ -85,14 +88,24 @@ export async function judge(services: Services, request: Gathered): Promise<Perm
   const { snapshot, caller, ticket, known, call } = request
   const { policy } = snapshot
   const objection = async () =>
-    refuseQuery(request) ?? (await call.objection?.()) ?? outdated(services, request) ?? reserve(services, request)
-  const { facts, first, outcome } = await authorize({ policy, store, known, ticket, call, objection })
+    refuseQuery(request) ??
+    overflow(request) ??
+    (await call.objection?.()) ??
+    outdated(services, request) ??
+    reserve(services, request)
+  const person = request.person?.key
+  const cutoff = person !== undefined && !ticket && !call.task ? await currentCutoff(store, person) : undefined
+  const { facts, first, outcome } = await authorize({ policy, store, known, ticket, person, call, objection })
 
   const shadow = snapshot.shadow && (await shadowVerdict(snapshot.shadow, request, first))
   if (outcome instanceof Refusal) return new Refused({ ...request, facts, shadow }, outcome)
-  const delegation = { caller: principalOf(caller), held: ticket, task: call.task, store: store.id }
+  const delegation = { caller: principalOf(caller), held: ticket, task: call.task, store: store.id, cutoff }
   return extend(request, { facts, shadow, permit: outcome, onward: nextTicket(policy, outcome.allows[0], delegation) })
 }
+
+/** A public card is the same for everyone, and so is not refused to someone for who they are. */
+const overflow = ({ person, call, known }: Gathered) =>
+  person && call.requests[0].intent !== 'discover' ? person.overflow(tenantOf(known.target)) : undefined
 
 function outdated({ snapshot }: Services, request: Gathered): Refusal | undefined {
   const isStale = snapshot.current !== request.snapshot || performance.now() - request.gatheredAt > STALE_AFTER_MS

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { LRUCache } from 'lru-cache'
+import type { Person } from '../chain/person.js'
 import type { Ticket } from '../chain/ticket.js'
 import { tenantOf } from '../core/names.js'
 import { Refusal } from '../core/refusal.js'
@@ -14,14 +15,17 @@ const STREAM_RETRY_SECONDS = 5
 export interface Payer {
   readonly caller: { readonly agent: Party }
   readonly ticket: Ticket | undefined
+  readonly person: Person | undefined
 }
 
 /** The tenant that a call is for. A shared agent's work counts against that of its chain's first caller. */
 export const originTenant = ({ caller, ticket }: Payer) => tenantOf(ticket?.origin.agent ?? caller.agent.name)
 
-/** A shared agent's work for each tenant is counted apart, so that one tenant cannot use up its allowance. */
-const accountOf = ({ id, per }: RateLimit, payer: Payer) =>
-  `${per === 'caller' ? payer.caller.agent.name : payer.caller.agent.tenant} ${originTenant(payer)} ${id}`
+function accountOf({ id, per }: RateLimit, payer: Payer): string {
+  if (per === 'person' && payer.person) return `person ${payer.person.key} ${id}`
+  // A shared agent's work for each tenant is counted apart, so that one tenant cannot use up its allowance.
+  return `${per === 'tenant' ? payer.caller.agent.tenant : payer.caller.agent.name} ${originTenant(payer)} ${id}`
+}
 
 const limited = ({ id }: RateLimit, retryAfter: number, message: string) =>
   new Refusal('rate_limited', { rule: id, retryAfter, message })

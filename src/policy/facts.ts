@@ -83,7 +83,7 @@ export interface PersonFacts {
   readonly unsure?: readonly string[] | undefined
   /** That of the policy at the time. Under one with the same sets, the person is in no others. */
   readonly catalog: string
-  /** Under one with other sets: those that a ban named, and whose claims the token did not hold. */
+  /** For one with other sets: some whose claims the token did not hold, first those that a ban named. */
   readonly out?: readonly string[] | undefined
 }
 

@@ -1,4 +1,5 @@
 // Which sets of people a chain's person is in.
+import { unique } from '../core/collections.js'
 import { type AccessToken, hasClaim } from '../core/credentials.js'
 import type { Facts, PersonFacts } from './facts.js'
 import type { Party, People, PeopleSet, Policy, Rule } from './model.js'
@@ -34,27 +35,36 @@ export function setsOf({ people }: Policy, person: PersonFacts): PeopleSet[] {
   return [...sets].sort((a, b) => (a.name < b.name ? -1 : 1))
 }
 
+/** The most sets that a ticket lists. */
+export const MAX_SETS = 256
+/** Of the sets that a person is not in: those that bans name, and then a few that a later ban might. */
+const MAX_OUT = { banned: 100, any: 12 }
+const MAX_UNSURE = 32
+
 /** What a chain keeps of its first token's claims. `shadow` is a second policy by which its calls are judged. */
 export function personOf(token: AccessToken, subject: string, policy: Policy, shadow?: Policy): PersonFacts {
-  const found = { in: new Set<string>(), out: new Set<string>(), unsure: new Set<string>() }
+  const [held, unsure, banned, others] = [new Set<string>(), new Set<string>(), new Set<string>(), new Set<string>()]
   for (const { people } of shadow ? [policy, shadow] : [policy]) {
     for (const { key, issuer, claims } of people.sets.values()) {
       if (!claims || issuer !== token.issuer) continue
       const failed = claims.filter(([path, wanted]) => !hasClaim(token.claims, path, wanted))
-      if (failed.length === 0) found.in.add(key)
-      else if (failed.every(([path]) => token.withheld?.includes(path))) found.unsure.add(key)
-      else if (people.banned.has(key)) found.out.add(key)
+      if (failed.length === 0) held.add(key)
+      else if (failed.every(([path]) => token.withheld?.includes(path))) unsure.add(key)
+      else if (people.banned.has(key)) banned.add(key)
+      else others.add(key)
     }
   }
-  const listed = (keys: Set<string>) => (keys.size > 0 ? [...keys] : undefined)
-  const { catalog } = policy.people
+  // Whatever is left off these lists becomes unknown, which never allows more.
+  const listsUnsure = unsure.size <= MAX_UNSURE
+  const wanted = Math.min(Math.max(banned.size, MAX_OUT.any), MAX_OUT.banned)
+  const out = unique([...banned, ...others]).slice(0, Math.max(0, Math.min(wanted, MAX_SETS - held.size)))
   return {
     issuer: token.issuer,
     subject,
-    in: [...found.in],
-    out: listed(found.out),
-    unsure: listed(found.unsure),
-    catalog,
+    in: [...held],
+    out: out.length > 0 ? out : undefined,
+    unsure: listsUnsure && unsure.size > 0 ? [...unsure] : undefined,
+    catalog: listsUnsure ? policy.people.catalog : '',
   }
 }
 

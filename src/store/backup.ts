@@ -6,6 +6,7 @@ import { pipeline } from 'node:stream/promises'
 import { z } from 'zod'
 import { AGENT_NAME } from '../core/names.js'
 import { inputsSchema } from '../policy/inputs-schema.js'
+import { isCutoff } from './cutoffs.js'
 import { ID_KINDS, type OwnedId, STORE_FORMAT, type Store, unreadableFormat } from './store.js'
 
 const BATCH = 500
@@ -29,6 +30,8 @@ const owner = z.strictObject({
   context: z.string().optional(),
   alias: z.string().optional(),
   chainId: word.optional(),
+  person: word.optional(),
+  cutoff: time.optional(),
   work: word.optional(),
   startedBy: z.array(word).optional(),
   above: z.strictObject({ work: z.array(word), chains: z.array(word) }).optional(),
@@ -78,6 +81,11 @@ export async function importStore(
   let present = 0
   const conflicts: OwnedId[] = []
   const add = async (one: Entry) => {
+    if ('flag' in one && isCutoff(one.flag)) {
+      if ((await store.cutoff(one.flag)) >= one.createdAt) present++
+      else await store.advanceCutoff(one.flag, one.createdAt)
+      return
+    }
     if ('flag' in one) {
       // With its old time, a sweep that has not yet seen its task would remove it.
       const at = one.expiresAt === undefined ? Math.max(one.createdAt, Date.now()) : one.createdAt

@@ -3,8 +3,10 @@ import { resolve } from 'node:path'
 import { type Database, open, type RootDatabase } from 'lmdb'
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
+import { isCutoff, parseFlag } from './cutoffs.js'
 import { StoreIdentity } from './identity.js'
 import { lastUseOf } from './last-use.js'
+import { RateWindows } from './rate-windows.js'
 import {
   type Counter,
   embeddedPath,
@@ -53,7 +55,7 @@ export class EmbeddedStore implements Store {
   readonly identity: StoreIdentity
   readonly format: number
   readonly #meta: Database<number | string | string[], string>
-  readonly #rates = new Map<string, { expiresAt: number; count: number }>()
+  readonly #rates = new RateWindows()
   #prober: NodeJS.Timeout | undefined
   readonly #root: RootDatabase
   readonly #records: Database<OwnerRecord, string>
@@ -165,11 +167,21 @@ export class EmbeddedStore implements Store {
     if (lost) this.identity.noteLostChain()
     const owner = writes?.claim && this.#records.get(idKey(writes.claim.id))?.owner
     return {
-      raised: new Set(flags.filter((flag) => this.#flags.doesExist(flag))),
+      raised: new Set(flags.filter((flag) => this.#isRaised(flag))),
       count: (counter && this.#counters.get([counter.expiresAt, counter.name])) ?? 0,
       claimedByOther: owner !== undefined && !writes?.claim?.owners.includes(owner),
       lost,
     }
+  }
+
+  #isRaised(asked: string): boolean {
+    if (!isCutoff(asked)) return this.#flags.doesExist(asked)
+    const [flag, seen = 0] = parseFlag(asked)
+    return this.#cutoff(flag) > seen
+  }
+
+  #cutoff(flag: string): number {
+    return Number(this.#flags.get(flag) ?? 0)
   }
 
   async raise(flags: readonly string[], at: number, expiresAt?: number): Promise<boolean> {
@@ -193,15 +205,21 @@ export class EmbeddedStore implements Store {
     await this.#committed(this.#root.transaction(() => void (this.#flags.doesExist(flag) && this.#flags.put(flag, at))))
   }
 
+  async cutoff(flag: string): Promise<number> {
+    return this.#cutoff(flag)
+  }
+
+  async advanceCutoff(flag: string, at: number): Promise<void> {
+    const advance = () => void this.#flags.put(flag, Math.max(at, this.#cutoff(flag) + 1))
+    await this.#committed(this.#root.transaction(advance))
+  }
+
   async removeFlag(flag: string): Promise<void> {
     await this.#committed(this.#flags.remove(flag))
   }
 
-  async count({ name, expiresAt }: Counter, limit: number): Promise<boolean> {
-    const key = `${expiresAt} ${name}`
-    const count = this.#rates.get(key)?.count ?? 0
-    if (count < limit) this.#rates.set(key, { expiresAt, count: count + 1 })
-    return count < limit
+  async count(counter: Counter, limit: number): Promise<boolean> {
+    return this.#rates.count(counter, limit)
   }
 
   async close(): Promise<void> {
@@ -256,7 +274,7 @@ export class EmbeddedStore implements Store {
   }
 
   async #sweep(): Promise<void> {
-    for (const [key, { expiresAt }] of this.#rates) if (expiresAt < Date.now()) this.#rates.delete(key)
+    this.#rates.dropExpired()
     // A call judged just before its chain ended may still be on its way to spend.
     const range = { end: [Date.now() - SWEEP_MS], limit: SWEEP_BATCH }
     let expired: [number, string][]

@@ -48,6 +48,11 @@ const renew = `
 begin()
 return redis.call('SET', KEYS[1], ARGV[1], 'XX')`
 
+const advance = `
+begin()
+if tonumber(redis.call('GET', KEYS[1]) or '0') >= tonumber(ARGV[1]) then return redis.call('INCR', KEYS[1]) end
+return redis.call('SET', KEYS[1], ARGV[1])`
+
 const raise = `
 begin()
 local new = 0
@@ -66,6 +71,9 @@ local reads, write, found = #plan.blocking, plan.write, { 0, 0 }
 local counter, record = KEYS[reads + plan.raises + 1], KEYS[#KEYS]
 for at = 1, reads do
   found[at + 2] = redis.call('EXISTS', KEYS[at])
+  if found[at + 2] == 1 and plan.seen[at] and tonumber(redis.call('GET', KEYS[at])) <= plan.seen[at] then
+    found[at + 2] = 0
+  end
   if found[at + 2] == 1 and plan.blocking[at] then write = false end
 end
 if plan.limit then
@@ -108,6 +116,7 @@ export const SCRIPTS = {
   remove: { lua: guard + remove },
   raise: { lua: guard + raise },
   renew: { lua: guard + renew },
+  advance: { lua: guard + advance },
   transact: { lua: guard + transact },
   swap: { lua: swap },
   enrol: { lua: enrol },
@@ -123,6 +132,7 @@ export interface Guarded {
   /** How many were new. */
   raise: number
   renew: unknown
+  advance: unknown
   /** The count, whether the record is another's, and whether each flag is raised. */
   transact: number[]
 }

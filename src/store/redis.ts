@@ -1,5 +1,6 @@
 import type { Config } from '../config/schema.js'
 import type { Log } from '../core/log.js'
+import { parseFlag } from './cutoffs.js'
 import { lastUseOf } from './last-use.js'
 import { RedisLink } from './redis-link.js'
 import {
@@ -123,8 +124,9 @@ export class RedisStore implements Store {
 
   async #transact({ flags, counter, writes, chain, needsRoom }: Transaction, durable: boolean): Promise<Found> {
     const claim = writes?.claim
+    const asked = flags.map(parseFlag)
     const keys = [
-      ...[...flags, ...(writes?.raise ?? [])].map(this.#flagKey),
+      ...[...asked.map(([flag]) => flag), ...(writes?.raise ?? [])].map(this.#flagKey),
       ...(counter ? [this.#counterKey(counter)] : []),
       ...(claim ? [this.#recordKey(claim.id)] : []),
     ]
@@ -134,6 +136,7 @@ export class RedisStore implements Store {
       const write = writes !== undefined && (!lost || writes.despiteLoss === true)
       const plan = {
         blocking: flags.map((flag) => writes?.unless.includes(flag) ?? false),
+        seen: asked.map(([, seen]) => seen ?? false),
         raises: writes?.raise.length ?? 0,
         write,
         needsRoom,
@@ -161,6 +164,14 @@ export class RedisStore implements Store {
 
   async renewFlag(flag: string, at: number): Promise<void> {
     await this.#link.step('renew', () => ({ keys: [this.#flagKey(flag)], words: [at], durable: false }))
+  }
+
+  async cutoff(flag: string): Promise<number> {
+    return Number(await this.#link.run(() => this.#redis.get(this.#flagKey(flag))))
+  }
+
+  async advanceCutoff(flag: string, at: number): Promise<void> {
+    await this.#link.step('advance', () => ({ keys: [this.#flagKey(flag)], words: [at], durable: true }))
   }
 
   async removeFlag(flag: string): Promise<void> {

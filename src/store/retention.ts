@@ -2,6 +2,7 @@ import { setImmediate as breathe } from 'node:timers/promises'
 import type { Log } from '../core/log.js'
 import { repeat } from '../core/net/refresher.js'
 import { errorMessage } from '../core/text.js'
+import { isCutoff } from './cutoffs.js'
 import { lastUseOf } from './last-use.js'
 import {
   chainOfOldTask,
@@ -65,7 +66,7 @@ async function sweep(store: Store, { retention, longestLifetime }: Retention, si
   // An end must outlast its task, and then the last ticket that a follow-up to it was given.
   const flagCutoff = cutoff - LONGEST_PAUSE_MS - longestLifetime()
   await changeWhere(store.flags(), signal, ([flag, at, expiresAt]) => {
-    if (at >= cutoff || expiresAt !== undefined) return undefined
+    if (at >= cutoff || expiresAt !== undefined || isCutoff(flag)) return undefined
     if (flag.split(' ').some((id) => inUse.has(id))) return store.renewFlag(flag, now)
     return at < flagCutoff ? store.removeFlag(flag) : undefined
   })

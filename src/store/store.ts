@@ -60,6 +60,10 @@ export interface OwnerRecord {
   readonly alias?: string | undefined
   /** The chain that made a task. Absent in format 1, like the fields below. */
   readonly chainId?: string | undefined
+  /** For an MCP task, the key of its chain's person. A session's stream may tell of it without a ticket. */
+  readonly person?: string | undefined
+  /** The `cutoff` of the ticket that made a task. */
+  readonly cutoff?: number | undefined
   /** The id under which tickets know the task. */
   readonly work?: string | undefined
   /** The work that the task's caller was doing. */
@@ -95,6 +99,7 @@ export type Flag = [name: string, raisedAt: number, expiresAt?: number]
 
 /** Reads, and writes that depend on them, as one step. A flag is a name that, once raised, stays raised. */
 export interface Transaction {
+  /** A cutoff is asked for by `movedPast`. */
   readonly flags: readonly string[]
   readonly counter?: (Counter & { readonly limit: number }) | undefined
   /** The chain that it is for, whose state the store may have lost. */
@@ -161,6 +166,10 @@ export interface Store {
   flags(): AsyncIterable<Flag>
   /** Gives a raised flag a later time. */
   renewFlag(flag: string, at: number): Promise<void>
+  /** A cutoff's time, or 0 if it was never raised. */
+  cutoff(flag: string): Promise<number>
+  /** Durably moves a cutoff to `at`, or just past its own time if that is later. */
+  advanceCutoff(flag: string, at: number): Promise<void>
   removeFlag(flag: string): Promise<void>
   /** Adds one unless the count has reached `limit`, for counts that a restart may forget. */
   count(counter: Counter, limit: number): Promise<boolean>

@@ -1,33 +1,90 @@
 import type { Command } from 'commander'
 import { isChainId } from '../../chain/ids.js'
-import { revokeChain } from '../../chain/state.js'
-import { quote } from '../../core/text.js'
-import { STORE_FORMAT } from '../../store/store.js'
+import { personKey } from '../../chain/person.js'
+import { revokeChain, revokePerson } from '../../chain/state.js'
+import { issuerUrls } from '../../config/issuer-urls.js'
+import { loadConfig } from '../../config/load.js'
+import { quote, suggest } from '../../core/text.js'
+import { STORE_FORMAT, type Store } from '../../store/store.js'
 import { print } from '../output/formats.js'
 import { withStore } from '../with-store.js'
+
+interface Options {
+  config: string
+  chain?: string[]
+  person?: string[]
+  issuer?: string
+}
+
+const repeated = (value: string, all: string[] = []) => [...all, value]
 
 export function registerRevoke(program: Command): void {
   program
     .command('revoke')
-    .description('stop one chain for good, on every gateway that shares the store')
+    .description("stop a chain, or all of a person's, for good, on every gateway that shares the store")
     .option('-c, --config <file>', 'the configuration', 'gateway.yaml')
-    .requiredOption(
-      '--chain <id>',
-      'the chainId of one of its audit records; may be repeated',
-      (id, all: string[] = []) => [...all, id],
-    )
-    .action(async ({ config, chain }: { config: string; chain: string[] }) => {
+    .option('--chain <id>', 'the chainId of one of its audit records; may be repeated', repeated)
+    .option('--person <subject>', 'the person.sub of one of their audit records; may be repeated', repeated)
+    .option('--issuer <name>', "the person's issuer, by its name in the configuration (default: every issuer)")
+    .action(async ({ config, chain = [], person = [], issuer }: Options) => {
+      if (chain.length + person.length === 0) throw new Error('say what to revoke, with --chain or --person')
+      if (issuer !== undefined && person.length === 0) throw new Error('--issuer goes with --person')
       const ids = chain.map(readChainId)
+      const subjects = person.map(readSubject)
+      const issuers = subjects.length > 0 ? await issuersMeant(config, issuer) : new Map()
       await withStore(config, { mustExist: true, keepFormat: true }, async (store, name) => {
         if (store.format < STORE_FORMAT)
           throw new Error(`${name} belongs to a gateway of version 0.1, which cannot revoke: upgrade it first`)
-        for (const id of ids) {
-          const isNews = await revokeChain(store, id)
-          print(isNews ? `Revoked chain ${id} in ${name}.` : `Chain ${id} was already revoked in ${name}.`)
-        }
-        print('Hopward cannot check that such a chain exists, so make sure of the id.')
+        if (ids.length > 0) await stopChains(store, name, ids)
+        if (subjects.length > 0) await stopPeople(store, name, subjects, issuers)
       })
     })
+}
+
+async function stopChains(store: Store, name: string, ids: readonly string[]): Promise<void> {
+  for (const id of ids) {
+    const isNews = await revokeChain(store, id)
+    print(isNews ? `Revoked chain ${id} in ${name}.` : `Chain ${id} was already revoked in ${name}.`)
+  }
+  print('Hopward cannot check that such a chain exists, so make sure of the id.')
+}
+
+async function stopPeople(store: Store, name: string, subjects: readonly string[], issuers: Map<string, string[]>) {
+  const keys = [...issuers.values()].flat().flatMap((url) => subjects.map((subject) => personKey(url, subject)))
+  await Promise.all(keys.map((key) => revokePerson(store, key)))
+
+  const names = [...issuers.keys()]
+  const where = `${names.length > 1 ? 'issuers' : 'issuer'} ${names.join(', ')}`
+  for (const subject of subjects)
+    print(`Revoked every chain that ${quote(subject)} of ${where} has started so far, in ${name}.`)
+  print('Hopward cannot check that such a person exists, so compare it with person.sub in the audit log.')
+  print('Chains that they start from now on will work. To stop those too, add this to the policy:')
+  const sets = names.map((_, at) => (names.length > 1 ? `revoked-${at + 1}` : 'revoked'))
+  print('\npeople:')
+  for (const [at, set] of sets.entries())
+    print(`  ${set}: { issuer: ${JSON.stringify(names[at])}, subjects: ${JSON.stringify(subjects)} }`)
+  print('deny:')
+  print(`  revoked-people: { from: "*", to: "*", people: [${sets.join(', ')}] }`)
+}
+
+/** By their names, the URLs under which the issuers' people are known. */
+async function issuersMeant(configFile: string, named: string | undefined): Promise<Map<string, string[]>> {
+  const all = Object.entries((await loadConfig(configFile)).issuers)
+  if (all.length === 0) throw new Error(`${configFile} has no issuers, so no chain has a person`)
+  const meant = all.filter(([name]) => named === undefined || name === named)
+  if (named !== undefined && meant.length === 0) {
+    const names = all.map(([name]) => name)
+    throw new Error(
+      `${configFile} has no issuer ${quote(named)}: ${suggest(named, names) ?? `it has ${names.join(', ')}`}`,
+    )
+  }
+  return new Map(meant.map(([name, issuer]) => [name, issuerUrls(issuer)]))
+}
+
+/** An empty one is most likely a variable that was not set. */
+function readSubject(subject: string): string {
+  if (subject.trim() === '') throw new Error('--person is empty. Give the person.sub field of an audit record')
+  return subject
 }
 
 /** The store lists no chains, so an id that cannot be one must not look like a success. */

@@ -1,0 +1,38 @@
+// Whom a call is made for.
+import { Person } from '../chain/person.js'
+import type { Ticket } from '../chain/ticket.js'
+import { issuerUrls } from '../config/issuer-urls.js'
+import { entry } from '../core/collections.js'
+import type { AccessToken } from '../core/credentials.js'
+import type { PersonFacts } from '../policy/facts.js'
+import type { Caller } from '../policy/identify.js'
+import { personOf } from '../policy/people.js'
+import type { Identified } from './request.js'
+import type { Snapshot } from './snapshot.js'
+
+/** A verified token is the same object on each call, so its claims are matched once. */
+const signedIn = new WeakMap<Snapshot, WeakMap<AccessToken, Person>>()
+
+/** The ticket's person, whoever holds it. Only a caller that sends no ticket brings its own. */
+export function personBehind(
+  snapshot: Snapshot,
+  { wire, ticket }: Pick<Identified, 'wire' | 'ticket'>,
+  { token, person }: Caller,
+): Person | undefined {
+  if (ticket) return ticket.person && carried(snapshot, ticket.person, ticket)
+  if (person === undefined || !token || wire.header('hopward-chain') !== undefined) return undefined
+  const { policy, shadow } = snapshot
+  const known = entry(signedIn, snapshot, () => new WeakMap())
+  return entry(known, token, () => new Person(personOf(token, person, policy, shadow), token.issuerUrl, policy))
+}
+
+/** The issuer may have another name here than where the chain began, and a ban on its people must still hold. */
+function carried({ config, policy }: Snapshot, facts: PersonFacts, { origin }: Ticket): Person {
+  const iss = origin.issuer ?? ''
+  const isIssuer = (name: string) => {
+    const issuer = config.issuers[name]
+    return issuer !== undefined && issuerUrls(issuer).includes(iss)
+  }
+  const issuer = isIssuer(facts.issuer) ? undefined : Object.keys(config.issuers).find(isIssuer)
+  return new Person(issuer === undefined ? facts : { ...facts, issuer, catalog: '' }, iss, policy)
+}
