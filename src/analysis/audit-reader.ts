@@ -25,6 +25,16 @@ const auditedFacts = z.object({
       ended: z.enum(ENDINGS).optional(),
     }),
   ]),
+  person: z
+    .object({
+      issuer: z.string(),
+      subject: z.string(),
+      in: texts,
+      unsure: texts.optional(),
+      catalog: z.string(),
+      out: texts.optional(),
+    })
+    .optional(),
   inputs: inputsSchema.optional(),
   webhook: z.string().optional(),
   foreignTask: z.boolean().optional(),

@@ -10,9 +10,15 @@ export interface CardView {
   readonly skills: readonly { readonly id: string; readonly scopes: readonly string[] }[]
 }
 
+/** A `require` rule with no condition asks for its scopes on every call. */
+const alwaysNeeded = ({ scopes, requirements }: Skill) => [
+  ...scopes,
+  ...requirements.flatMap((rule) => (rule.when.length === 0 ? rule.scopes : [])),
+]
+
 const view = (target: Party, skills: readonly Skill[]): CardView => ({
   target: target.name,
-  skills: skills.map(({ id }) => ({ id, scopes: unique(skillsNeeded(target, id).flatMap(({ scopes }) => scopes)) })),
+  skills: skills.map(({ id }) => ({ id, scopes: unique(skillsNeeded(target, id).flatMap(alwaysNeeded)) })),
 })
 
 /** The skills on the caller's extended card, or the items in its MCP lists. */
@@ -32,4 +38,4 @@ export const publicCardView = (target: Party): CardView | undefined =>
     : undefined
 
 export const allScopes = ({ parties }: Policy) =>
-  unique([...parties.values()].flatMap(({ skills }) => [...skills.values()].flatMap(({ scopes }) => scopes)))
+  unique([...parties.values()].flatMap(({ skills }) => [...skills.values()].flatMap(alwaysNeeded)))

@@ -3,10 +3,12 @@ import { type Reason, Refusal } from '../core/refusal.js'
 import { earlierLinks, needsLiveWork } from '../policy/chain-checks.js'
 import { decide } from '../policy/decide.js'
 import { type DescribedCall, factsOf, outcomeOf } from '../policy/described-call.js'
-import type { Facts } from '../policy/facts.js'
+import { type Facts, INTENTS } from '../policy/facts.js'
+import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy } from '../policy/model.js'
 import { causeOf, decidingRules } from './deciding-rules.js'
 import { type FailedCheck, failedCheck } from './failed-check.js'
+import { type Membership, membershipsAt } from './memberships.js'
 import { callsAlong, firstRefused } from './path-calls.js'
 import { type Proposal, smallestChange } from './remedies.js'
 
@@ -21,6 +23,8 @@ export interface Explanation extends Proposal {
     readonly source: string
     readonly why: string | undefined
   }[]
+  /** The sets of people that the rules for this call name. */
+  readonly people: readonly Membership[]
   /** An earlier call at which a described path stops. The outcome, checks and rules are then that call's. */
   readonly stoppedAt?: { readonly call: number; readonly step: string }
 }
@@ -31,6 +35,16 @@ type Check = readonly [
   check: string,
   isMade?: (policy: Policy, facts: Facts) => boolean,
 ]
+
+function asksForPerson({ parties }: Policy, facts: Facts): boolean {
+  const target = parties.get(facts.target)
+  const skills = target
+    ? INTENTS[facts.intent].skills === 'named'
+      ? skillsNeeded(target, facts.skill)
+      : [...target.skills.values()]
+    : []
+  return skills.some(({ requirements }) => requirements.some(({ people }) => people.length > 0))
+}
 
 /** In the order in which `decide` makes them. */
 const CHECKS: readonly Check[] = [
@@ -59,22 +73,25 @@ const CHECKS: readonly Check[] = [
   [['never'], 'No never rule matches anyone in the chain'],
   [['bad_input'], 'The declared inputs are there'],
   [['missing_scope'], 'The caller holds the scopes'],
+  [['missing_person'], "The chain's person is one whom the require rules ask for", asksForPerson],
   [['webhook_refused'], 'Any webhook is on the allow-list'],
 ]
 
 /** A call that was made. Its facts say what is known of its chain. */
 export const explain = (policy: Policy, facts: Facts): Explanation => ({
   ...judged(policy, facts),
+  people: membershipsAt(policy, [facts]),
   ...smallestChange(policy, [facts]),
 })
 
 /** A path that nobody has taken, so its earlier calls have to pass too. */
 export function explainPath(policy: Policy, call: DescribedCall, now: number): Explanation {
-  const earlier = callsAlong(policy, call.path.slice(0, -1), now)
   const last = factsOf(policy, call, now)
+  const earlier = callsAlong(policy, call.path.slice(0, -1), now).map((facts) => ({ ...facts, person: last.person }))
   const refused = firstRefused(policy, earlier)
   return {
     ...judged(policy, refused?.facts ?? last),
+    people: membershipsAt(policy, [...earlier, last]),
     ...smallestChange(policy, [...earlier, last]),
     ...(refused && { stoppedAt: { call: refused.call, step: call.path[refused.call] ?? '' } }),
   }
@@ -84,7 +101,7 @@ export const stopNote = ({ stoppedAt, outcome }: Explanation) =>
   stoppedAt &&
   `The chain would not get this far: the call to ${stoppedAt.step} is ${outcome}. The checks are those of call ${stoppedAt.call}.`
 
-function judged(policy: Policy, facts: Facts): Omit<Explanation, keyof Proposal> {
+function judged(policy: Policy, facts: Facts): Omit<Explanation, keyof Proposal | 'people'> {
   const decision = decide(policy, facts)
   const refusal = decision instanceof Refusal ? decision : undefined
   const failure = refusal && failedCheck(policy, facts, refusal)

@@ -5,10 +5,11 @@ import { earlierLinks, servingNow } from '../policy/chain-checks.js'
 import { indexRules } from '../policy/compile-rules.js'
 import { decide } from '../policy/decide.js'
 import { type Held, heldAt, ownCountAt } from '../policy/entitlements.js'
-import { callersOf, type Facts, hopOf } from '../policy/facts.js'
+import { callersOf, type Facts, hopOf, type PersonFacts } from '../policy/facts.js'
 import { hasType } from '../policy/inputs.js'
 import { findRule, holdsFor, otherTenants, skillsNeeded } from '../policy/lookup.js'
 import type { Party, Policy, Rule, Skill } from '../policy/model.js'
+import { audienceOf, isIn, isSurelyAmong, setNames, someoneIn } from '../policy/people.js'
 import { parseWebhook } from '../policy/webhooks.js'
 import { failedCheck } from './failed-check.js'
 
@@ -37,8 +38,9 @@ export interface Proposal {
 export function smallestChange(policy: Policy, calls: readonly Facts[]): Proposal {
   const changes: string[] = []
   let proposed = policy
+  let person = calls[0]?.person
   for (const [at, facts] of calls.entries()) {
-    let trial: Trial = { policy: proposed, facts }
+    let trial: Trial = { policy: proposed, facts: { ...facts, person } }
     for (;;) {
       const decision = decide(trial.policy, trial.facts)
       if (!(decision instanceof Refusal)) break
@@ -48,6 +50,7 @@ export function smallestChange(policy: Policy, calls: readonly Facts[]): Proposa
       proposed = next?.policy ?? proposed
       if (!next || changes.length === MAX_CHANGES) return { changes, proposed }
       trial = next
+      person = next.facts.person
     }
   }
   return { changes, proposed }
@@ -77,7 +80,7 @@ function linkRemedy({ policy, facts }: Trial, { reason, fields: { link, ...field
   if (link === undefined || !earlier) return undefined
   const [text, next] = remedy({ policy, facts: earlier }, new Refusal(reason, fields))
   const worded = forCall(link, text)
-  return next ? [worded, { policy: next.policy, facts }] : [worded]
+  return next ? [worded, { policy: next.policy, facts: { ...facts, person: next.facts.person } }] : [worded]
 }
 
 function remedy(trial: Trial, refusal: Refusal): Remedy {
@@ -106,6 +109,10 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
           ]
     case 'denied': {
       const ban = policy.rules.find(({ id }) => id === fields.rule)
+      const doubted = ban?.people.filter((set) => isIn(policy.people, facts.person, set) !== false) ?? []
+      if (facts.person && doubted.length > 0 && !doubted.some((set) => isIn(policy.people, facts.person, set))) {
+        return settleDoubt(trial, facts.person, doubted)
+      }
       const text = `narrow or remove ${fields.rule} (${ban && formatPlace(ban.place)}), which forbids this on purpose`
       return [
         text,
@@ -169,6 +176,10 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
       if (!caller.identity.oauth) return give(trial, caller, target, skills, 'scopes', missing)
       return [`get a token with ${missing.join(' and ')}`, withFacts({ scopes: [...facts.scopes, ...missing] })]
     }
+    case 'missing_person': {
+      const rule = policy.requirements.find(({ id }) => id === fields.rule)
+      return rule ? askAs(trial, rule) : [`${NONE} ${fields.detail}`]
+    }
     case 'webhook_refused': {
       const url = parseWebhook(facts.webhook ?? '')
       if (!url) return ['give a plain http or https URL as the webhook']
@@ -186,12 +197,40 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
   }
 }
 
+/** A rule that names people is met by another person, not by a wider rule. */
+function askAs({ policy, facts }: Trial, { id, place, people }: Pick<Rule, 'id' | 'place' | 'people'>): Remedy {
+  const person = facts.person ?? someoneIn(policy, [])
+  const set = people.find(({ key }) => !policy.people.banned.has(key)) ?? people[0]
+  const through = facts.person ? '' : ', through a first caller with forPeople'
+  return [
+    `have a person in ${setNames(people)} start the chain${through}, as ${id} (${formatPlace(place)}) asks`,
+    { policy, facts: { ...facts, person: { ...person, in: [...person.in, set?.key ?? ''] } } },
+  ]
+}
+
+/** The ban holds only because nobody can tell that the person is outside its sets. */
+function settleDoubt({ policy, facts }: Trial, person: PersonFacts, sets: Rule['people']): Remedy {
+  const keys = sets.map(({ key }) => key)
+  const how = keys.some((key) => person.unsure?.includes(key))
+    ? 'have the issuer put the claim in the token'
+    : 'start a new chain'
+  const unsure = person.unsure?.filter((key) => !keys.includes(key))
+  return [
+    `${how}, to show that the person is not in ${setNames(sets)}`,
+    { policy, facts: { ...facts, person: { ...person, unsure, out: [...(person.out ?? []), ...keys] } } },
+  ]
+}
+
 function grant(trial: Trial, caller: Party, target: Party, skills: readonly Skill[]): Remedy {
   const { policy, facts } = trial
   const others = unique(otherTenants(policy, callersOf(facts), caller, target))
-  const lacking = skills.filter(
-    ({ patterns }) => !findRule(policy.allow, caller.patterns, patterns, holdsFor(caller, target, others, facts.now)),
-  )
+  const connects = holdsFor(caller, target, others, facts.now)
+  const holds = (rule: Rule) => connects(rule) && isSurelyAmong(policy, audienceOf(facts, caller), rule.people)
+  const lacking = skills.filter(({ patterns }) => !findRule(policy.allow, caller.patterns, patterns, holds))
+  const forOthers = lacking
+    .map(({ patterns }) => findRule(policy.allow, caller.patterns, patterns, connects))
+    .find(Boolean)
+  if (forOthers && facts.person) return askAs(trial, forOthers)
   const to = lacking.map(({ name }) => name)
   const crossTenant = caller.tenant !== target.tenant
   const rule: Rule = {

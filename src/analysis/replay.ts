@@ -5,6 +5,7 @@ import { callersOf, type Facts } from '../policy/facts.js'
 import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy, Rule } from '../policy/model.js'
 import { parseRecord, type ReadRecord, Repeats } from './audit-reader.js'
+import { decisiveUnknowns } from './memberships.js'
 import { recordedFacts } from './recorded-facts.js'
 import { Budgets } from './replay-budgets.js'
 
@@ -29,6 +30,8 @@ export interface ReplayChange {
   /** `cannot_tell` when the candidate needs a fact that the log does not hold. */
   readonly after: string
   readonly rule: string | undefined
+  /** The sets of people that the records are silent on, where that may have decided it. */
+  readonly unknownSets?: readonly string[] | undefined
   /** The first one's decision id. */
   readonly example: string
   count: number
@@ -37,6 +40,8 @@ export interface ReplayChange {
 /** Judges recorded calls again, each at its own time, under a candidate policy. */
 export class Replay {
   readonly totals = { replayed: 0, changed: 0, notListed: 0, withoutFacts: 0, unreadable: 0 }
+  /** By set, the calls whose outcome may rest on a membership that their records do not hold. */
+  readonly unknownSets = new Map<string, number>()
   readonly #changes = new Map<string, ReplayChange>()
   readonly #used = new Set<Rule>()
   readonly #budgets = new Budgets()
@@ -74,12 +79,22 @@ export class Replay {
 
     const before = record.reason === null || stoppedAnyway ? 'allow' : record.reason
     let after: string = outcomeOf(decision)
+    const unknown = isSamePolicy ? [] : decisiveUnknowns(this.policy, facts, after)
+    for (const set of unknown) this.unknownSets.set(set, (this.unknownSets.get(set) ?? 0) + 1)
     if (after === before) return
     if (after === 'bad_input' && this.#lacksInputs(facts)) after = 'cannot_tell'
     this.totals.changed++
     const target = facts.skill === undefined ? facts.target : `${facts.target}/${facts.skill}`
     const rule = decision instanceof Refusal ? decision.fields.rule : decision.rules[0]?.id
-    const kind = { chain: callersOf(facts), target, operation: record.operation, before, after, rule }
+    const kind = {
+      chain: callersOf(facts),
+      target,
+      operation: record.operation,
+      before,
+      after,
+      rule,
+      ...(unknown.length > 0 && { unknownSets: unknown }),
+    }
     const key = JSON.stringify(kind)
     const known = this.#changes.get(key)
     if (known) known.count++

@@ -4,6 +4,7 @@ import { type Command, Option } from 'commander'
 import { splitName } from '../core/names.js'
 import { quote, suggest } from '../core/text.js'
 import { compileOrThrow } from '../policy/compile.js'
+import { mistakeInPeople, unknownSet } from '../policy/described-call.js'
 import type { Party, Policy } from '../policy/model.js'
 import { readPolicyFiles } from '../policy/read.js'
 import { filesInGit } from './git-files.js'
@@ -47,9 +48,22 @@ export function partyNamed(policy: Policy, name: string): Party {
   return party
 }
 
+const addWords = (value: string, earlier: string[] = []) => [...earlier, ...value.split(/[\s,]+/).filter(Boolean)]
+
 /** `--scopes a,b`, `--scopes "a b"` and a repeated option all work. */
-export const scopesOption = (description: string) =>
-  new Option('--scopes <scopes>', description).argParser((value, earlier: string[] = []) => [
-    ...earlier,
-    ...value.split(/[\s,]+/).filter(Boolean),
-  ])
+export const scopesOption = (description: string) => new Option('--scopes <scopes>', description).argParser(addWords)
+
+/** Takes its names as `--scopes` does. */
+export const peopleOption = (description: string) => new Option('--people <sets>', description).argParser(addWords)
+
+/** The sets that a person typed, for a chain that starts at `path[0]`. */
+export function setsNamed(policy: Policy, path: readonly string[], names: readonly string[] | undefined) {
+  const people = names?.map((name) => {
+    const set = policy.people.sets.get(name)
+    if (!set) throw new Error(unknownSet(policy, name))
+    return set
+  })
+  const mistake = mistakeInPeople(policy, { path, people })
+  if (mistake) throw new Error(mistake)
+  return people
+}

@@ -7,7 +7,7 @@ import { compileEntitlements } from './compile-entitlements.js'
 import { compileParties } from './compile-parties.js'
 import { compileSets, type FindSets, indexPeople, setFinder } from './compile-people.js'
 import { compileRequirements, compileRules, indexRules } from './compile-rules.js'
-import { ENDING_FIX, mistakeInEnding } from './described-call.js'
+import { ENDING_FIX, mistakeInEnding, mistakeInPeople } from './described-call.js'
 import { GROUP, type Merged, mergeFiles } from './merge.js'
 import type { Limits, Policy, PolicyTest } from './model.js'
 import { Names } from './patterns.js'
@@ -47,7 +47,7 @@ export function compilePolicy(sources: readonly SourceFile[]): Compiled {
   const requirements = compileRequirements(merged, names, findSets, parties)
   checkTenantFiles(merged, names, limits, rules)
   const problems = [...faults, ...takeProblems(files)]
-  const tests = compileTests(merged, names, findSets)
+  const tests = compileTests(merged, names, findSets, parties)
   const testProblems = takeProblems(files)
   if (problems.length > 0) return { policy: undefined, problems, testProblems }
 
@@ -83,7 +83,7 @@ export function compileOrThrow(sources: readonly SourceFile[]): Policy {
 const takeProblems = (files: readonly YamlFile[]) =>
   files.flatMap((file) => file.problems.splice(0)).sort((a, b) => compareText(a.file, b.file) || a.line - b.line)
 
-function compileTests(merged: Merged, names: Names, findSets: FindSets): PolicyTest[] {
+function compileTests(merged: Merged, names: Names, findSets: FindSets, parties: Policy['parties']): PolicyTest[] {
   return merged.tests.flatMap(({ value, file, path }) => {
     const before = file.problems.length
     for (const [at, step] of value.path.entries()) {
@@ -106,6 +106,8 @@ function compileTests(merged: Merged, names: Names, findSets: FindSets): PolicyT
     const ending = mistakeInEnding(value)
     if (ending) file.report([...path, 'ended'], ending, ENDING_FIX)
     const people = value.people && findSets({ value: value.people, file, path: [...path, 'people'] })
+    const nobody = mistakeInPeople({ parties }, { path: value.path, people })
+    if (nobody) file.report([...path, 'people'], nobody)
     return file.problems.length > before ? [] : [{ ...value, people, place: file.place(path) }]
   })
 }

@@ -1,5 +1,6 @@
 import { splitName } from '../core/names.js'
 import { Refusal } from '../core/refusal.js'
+import { quote, suggest } from '../core/text.js'
 import { type Allow, decide } from './decide.js'
 import type { ChainFacts, Ending, Facts } from './facts.js'
 import { pickInputs } from './inputs.js'
@@ -11,7 +12,7 @@ import { someoneIn } from './people.js'
 export interface DescribedCall {
   readonly path: readonly string[]
   readonly scopes: readonly string[]
-  /** The sets that the chain's person is in. Undefined for a chain with no person. */
+  /** The sets that the chain's person is in. A first caller with `forPeople` has a person even without any. */
   readonly people?: readonly PeopleSet[] | undefined
   readonly inputs?: Readonly<Record<string, unknown>>
   readonly webhook?: string | undefined
@@ -29,6 +30,23 @@ export function mistakeInEnding({ path, ended }: Pick<DescribedCall, 'path' | 'e
 
 export const ENDING_FIX = 'add the call that is made with the ticket to the path, or use revoked'
 
+/** Why no chain from this first caller has such a person. */
+export function mistakeInPeople(
+  { parties }: Pick<Policy, 'parties'>,
+  { path: [name = ''], people = [] }: Pick<DescribedCall, 'path' | 'people'>,
+): string | undefined {
+  const first = parties.get(name)
+  if (people.length === 0 || !first?.startsChains) return undefined
+  const { oauth } = first.identity
+  if (!oauth?.forPeople) return `the identity of ${name} lacks forPeople, so its chains have no person`
+  const foreign = people.find(({ issuer }) => issuer !== oauth.issuer)
+  return foreign && `${foreign.name} is for people of ${foreign.issuer}, and those of ${name} are of ${oauth.issuer}`
+}
+
+/** Why a name that a person typed is no set. */
+export const unknownSet = ({ people: { sets } }: Policy, name: string) =>
+  `the policy has no set of people ${quote(name)}: ${suggest(name, sets.keys()) ?? 'it defines none'}`
+
 /** The facts that the gateway would gather for the last call of the path. */
 export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts {
   const { path, scopes, people, inputs, webhook, calls, ended } = call
@@ -43,6 +61,7 @@ export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts
   const mistake = mistakeInEnding(call)
   if (mistake) throw new Error(`${mistake}: ${ENDING_FIX}`)
 
+  const hasPerson = people !== undefined || policy.parties.get(path[0] ?? '')?.identity.oauth?.forPeople
   const chain: ChainFacts =
     steps.length === 0
       ? { ticket: 'none', hops: 0 }
@@ -60,7 +79,7 @@ export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts
     caller: caller.agent,
     scopes,
     chain,
-    person: people && someoneIn(policy, people),
+    person: hasPerson ? someoneIn(policy, people ?? []) : undefined,
     target: target.agent,
     skill: target.skill,
     inputs: pickInputs(target.needed, inputs),

@@ -3,10 +3,11 @@ import { unique } from '../core/collections.js'
 import { splitName, tenantOf } from '../core/names.js'
 import { quote, sha256 } from '../core/text.js'
 import { indexRules } from './compile-rules.js'
+import { setsForDenies, withSetsOf } from './fallback-people.js'
 import { GROUP, ownName } from './merge.js'
 import type { AddedDeny, Policy, Rule, SkippedDeny } from './model.js'
 import { oneSpelling } from './patterns.js'
-import type { ReadableDenies, ReadableDeny } from './readable-denies.js'
+import type { ReadableDenies, ReadableDeny, ReadableSet } from './readable-denies.js'
 import { areWithin } from './tenant-files.js'
 
 type Groups = ReadonlyMap<string, readonly string[]>
@@ -46,14 +47,15 @@ const skip = ({ name, place: { file, line } }: ReadableDeny, why: string): Skipp
   why,
 })
 
-const meaningOf = ({ from, to, until }: Pick<Rule, 'from' | 'to' | 'until'>) =>
-  JSON.stringify([from.toSorted(), to.toSorted(), until])
+const meaningOf = ({ from, to, people, until }: Pick<Rule, 'from' | 'to' | 'people' | 'until'>) =>
+  JSON.stringify([from.toSorted(), to.toSorted(), until, ...people.map(({ key }) => key).sort()])
 
 /** It only ever refuses more than `good`. With nothing to add, it keeps that policy's hash. */
 export function withDenies(good: Policy, readable: ReadableDenies): Policy {
   const { denies, skipped } = confinedDenies(readable, good.groups)
   const inForce = new Set(good.rules.filter(({ kind }) => kind === 'deny').map(meaningOf))
   const ids = new Set(good.rules.map(({ id }) => id))
+  const setsOf = setsForDenies(good.people, readable.sets)
   const rules: Rule[] = []
   const added: AddedDeny[] = []
 
@@ -63,10 +65,13 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
     const from = deny.from.filter((pattern) => matchesIn(good, pattern, 'caller'))
     const to = deny.to.filter((pattern) => matchesIn(good, pattern, 'target'))
     const lacking = unique([...without(deny.from, from), ...without(deny.to, to)]).map(quote)
-    const lack = `${lacking.join(', ')} ${lacking.length === 1 ? 'matches' : 'match'} nothing in the last good policy`
-    const meaning = meaningOf({ from, to, until })
-    if (from.length === 0 || to.length === 0 || inForce.has(meaning)) {
-      if (lacking.length > 0) skipped.push(skip(deny, lack))
+    const { sets: people, unknown } = setsOf(deny)
+    const lacks = unknown.map((set) => `no set of people ${quote(set)} can be read`)
+    if (lacking.length > 0)
+      lacks.push(`${lacking.join(', ')} ${lacking.length === 1 ? 'matches' : 'match'} nothing in the last good policy`)
+    const meaning = meaningOf({ from, to, people, until })
+    if (from.length === 0 || to.length === 0 || (deny.people && people.length === 0) || inForce.has(meaning)) {
+      if (lacks.length > 0) skipped.push(skip(deny, lacks.join('; ')))
       continue
     }
     inForce.add(meaning)
@@ -74,8 +79,14 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
     for (let count = 1; ids.has(id); count++)
       id = `deny.${ownName(name, owner)}${owner && count === 1 ? '' : `#${count + 1}`}`
     ids.add(id)
-    rules.push({ kind: 'deny', id, place, from, to, crossTenant: false, for: [], people: [], until, untilWritten, why })
-    const notes = lacking.length > 0 ? [...deny.notes, lack] : deny.notes
+    rules.push({ kind: 'deny', id, place, from, to, crossTenant: false, for: [], people, until, untilWritten, why })
+    const notes = [
+      ...deny.notes,
+      ...lacks,
+      ...people.flatMap((set) =>
+        hasPeopleOf(good, set.issuer) ? [] : `no agent takes people of ${quote(set.issuer)}`,
+      ),
+    ]
     added.push({ id, file: place.file, line: place.line, note: notes.join('; ') || undefined })
   }
 
@@ -84,8 +95,11 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
   const all = [...good.rules, ...rules]
   const content = JSON.stringify([good.hash, rules.map((rule) => [rule.id, meaningOf(rule)])])
   const hash = Buffer.from(sha256(content), 'base64url').toString('hex', 0, 8)
-  return { ...good, hash, rules: all, deny: indexRules(all, 'deny'), fallback }
+  return { ...good, hash, rules: all, deny: indexRules(all, 'deny'), people: withSetsOf(good.people, all), fallback }
 }
+
+const hasPeopleOf = ({ parties }: Policy, issuer: string) =>
+  [...parties.values()].some(({ identity: { oauth } }) => oauth?.forPeople && oauth.issuer === issuer)
 
 function without(all: readonly string[], some: readonly string[]): string[] {
   const known = new Set(some)
@@ -103,12 +117,13 @@ function matchesIn({ parties, tenants }: Policy, pattern: string, role: 'caller'
     : skill === undefined || party.skills.has(skill)
 }
 
-const versionOf = (deny: ReadableDeny) => JSON.stringify([deny.place.file, deny.name, deny.owner, meaningOf(deny)])
+const versionOf = (deny: ReadableDeny) =>
+  JSON.stringify([deny.place.file, deny.name, deny.owner, deny.people, meaningOf({ ...deny, people: [] })])
 
 /** Follows a policy through its reloads, and gives what is to be in force after each. */
 export class LastGood {
   /** The rules read from each file since it was last whole, while the policy has not loaded. */
-  #known: Pick<ReadableDenies, 'denies' | 'groups'> = { denies: [], groups: new Map() }
+  #known: Pick<ReadableDenies, 'denies' | 'groups' | 'sets'> = { denies: [], groups: new Map(), sets: [] }
 
   constructor(private readonly policy: Policy) {}
 
@@ -123,8 +138,16 @@ export class LastGood {
     if (readable.damaged.size > 0) {
       for (const [key, members] of this.#known.groups) groups.set(key, unique([...members, ...(groups.get(key) ?? [])]))
     }
-    this.#known = { denies: [...kept, ...readable.denies], groups }
+    const isSound = ({ name, owner }: ReadableSet) =>
+      readable.sets.some((set) => set.name === name && set.owner === owner)
+    // A set that has become unreadable has not let its people go.
+    const keptSets = this.#known.sets.filter((set) => readable.damaged.has(set.place.file) || !isSound(set))
+    const versions = [...keptSets, ...readable.sets].map(
+      (set) => [JSON.stringify([set.name, set.owner, set.definition]), set] as const,
+    )
+    const sets = [...new Map(versions).values()]
+    this.#known = { denies: [...kept, ...readable.denies], groups, sets }
     const noted = kept.map((deny) => ({ ...deny, notes: [...deny.notes, 'kept from when its file could be read'] }))
-    return withDenies(this.policy, { ...readable, groups, denies: [...readable.denies, ...noted] })
+    return withDenies(this.policy, { ...readable, groups, sets, denies: [...readable.denies, ...noted] })
   }
 }

@@ -6,11 +6,15 @@ import { nonEmptyList, text } from '../core/files/fields.js'
 import { salvageText } from '../core/files/salvage-text.js'
 import type { SourceFile, YamlFile } from '../core/files/yaml-file.js'
 import { isObject } from '../core/json.js'
+import { SIMPLE_NAME } from '../core/names.js'
 import type { Place } from '../core/problem.js'
 import { errorMessage, quote } from '../core/text.js'
+import { alteredNumbers } from './compile-people.js'
 import { tenantInName } from './file-names.js'
 import { ownName, TOP_LEVEL } from './merge.js'
 import type { SkippedDeny } from './model.js'
+import { peopleSet } from './people-schema.js'
+import type { Entry } from './schema.js'
 import { type Piece, parseText, sectionEntries, withOnly } from './section-entries.js'
 import { isSlipOf } from './slips.js'
 
@@ -22,6 +26,8 @@ export interface ReadableDeny {
   readonly owner: string | undefined
   readonly from: readonly string[]
   readonly to: readonly string[]
+  /** Undefined for a rule that holds whoever asked. */
+  readonly people: readonly string[] | undefined
   readonly until: number
   readonly untilWritten: string | undefined
   readonly why: string | undefined
@@ -29,10 +35,15 @@ export interface ReadableDeny {
   readonly notes: readonly string[]
 }
 
+export interface ReadableSet extends Pick<ReadableDeny, 'name' | 'place' | 'owner'> {
+  readonly definition: Entry<'people'>
+}
+
 /** Plain data, so that it can come from a worker. */
 export interface ReadableDenies {
   readonly denies: readonly ReadableDeny[]
   readonly groups: ReadonlyMap<string, readonly string[]>
+  readonly sets: readonly ReadableSet[]
   readonly skipped: readonly SkippedDeny[]
   /** The files that could not be read whole, so that a rule's absence from them proves nothing. */
   readonly damaged: ReadonlySet<string>
@@ -42,15 +53,19 @@ const patterns = nonEmptyList(text)
 const sides = z.object({ from: patterns, to: patterns })
 const KEYS = ['from', 'to', 'until', 'why']
 
+/** Were a misspelt `people` ignored like other keys, a rule meant for one person would stop everyone. */
+const meansPeople = (key: string) => ['people', 'person', 'subject'].some((word) => isSlipOf(word, key))
+
 interface Found {
   readonly denies: ReadableDeny[]
   readonly groups: Map<string, readonly string[]>
+  readonly sets: ReadableSet[]
   readonly skipped: SkippedDeny[]
   readonly damaged: Set<string>
 }
 
 export function readableDenies(sources: readonly SourceFile[]): ReadableDenies {
-  const found: Found = { denies: [], groups: new Map(), skipped: [], damaged: new Set() }
+  const found: Found = { denies: [], groups: new Map(), sets: [], skipped: [], damaged: new Set() }
   for (const source of sources) {
     try {
       readFile(source, found)
@@ -77,17 +92,20 @@ function readFile({ name, bytes, fault }: SourceFile, found: Found): void {
   const [flaw] = whole.problems
   const seen = new Set<string>()
   readGroups(whole, owner, found)
+  readSets({ file: whole, linesBefore: 0 }, owner, found)
   readRules({ file: whole, linesBefore: 0 }, owner, found, seen)
   if (!flaw) return
 
   for (const { file } of sectionEntries(whole, 'groups')) readGroups(file, owner, found)
+  for (const piece of sectionEntries(whole, 'people')) readSets(piece, owner, found)
   // A repeated key loses nothing where the text can be cut into entries, and each of them is sound.
   let isAllRead = whole.data !== undefined && /^["'\w$]/.test(/^(?!---| *#| *$).*/m.exec(whole.text)?.[0] ?? '')
   for (const { file, linesBefore } of sectionEntries(whole, 'deny')) {
     if (file.problems.length > 0) isAllRead = false
     let readable = file
-    if (readable.data === undefined) readable = withOnly(['from', 'to', 'until'], file)
-    if (readable.data === undefined) readable = withOnly(['from', 'to'], file)
+    const needed = ['from', 'to', ...(file.text.match(/\w+(?=["']? *:)/g) ?? []).filter(meansPeople)]
+    if (readable.data === undefined) readable = withOnly([...needed, 'until'], file)
+    if (readable.data === undefined) readable = withOnly(needed, file)
     const notes = readable === file ? [] : ['what cannot be parsed in it is ignored']
     readRules({ file: readable, linesBefore }, owner, found, seen, notes)
   }
@@ -121,6 +139,23 @@ function readGroups(file: YamlFile, owner: string | undefined, { groups }: Found
   }
 }
 
+/** Each subject that can be read counts. Claims count only whole, since fewer of them would match more people. */
+function readSets({ file, linesBefore }: Piece, owner: string | undefined, { sets }: Found): void {
+  for (const [name, written] of entriesOf(file, 'people')) {
+    if (!SIMPLE_NAME.test(name) || !isObject(written)) continue
+    const path = ['people', name]
+    const inPiece = file.place(path)
+    const place = { ...inPiece, line: inPiece.line + linesBefore }
+    const subjects = [written.subjects].flat().filter((one) => typeof one === 'string')
+    const parts = [subjects.length > 0 && { subjects }, owner === undefined && { claims: written.claims }]
+    for (const part of parts) {
+      const definition = part && peopleSet.safeParse({ issuer: written.issuer, ...part }).data
+      if (definition && alteredNumbers(definition, file, path).length === 0)
+        sets.push({ name, place, owner, definition })
+    }
+  }
+}
+
 function readRules(
   { file, linesBefore }: Piece,
   owner: string | undefined,
@@ -134,8 +169,8 @@ function readRules(
     if (seen.has(`${place.line} ${name}`)) continue
     seen.add(`${place.line} ${name}`)
     const rule = readRule(written)
-    if (rule) denies.push({ name, place, owner, ...rule, notes: [...notes, ...rule.notes] })
-    else skipped.push({ id: `deny.${name}`, file: place.file, line: place.line, why: 'it needs from and to' })
+    if (typeof rule !== 'string') denies.push({ name, place, owner, ...rule, notes: [...notes, ...rule.notes] })
+    else skipped.push({ id: `deny.${name}`, file: place.file, line: place.line, why: rule })
   }
 }
 
@@ -151,18 +186,24 @@ function entriesOf(file: YamlFile, section: string): [string, unknown][] {
   return isObject(entries) ? Object.entries(entries) : []
 }
 
-function readRule(written: unknown): Omit<ReadableDeny, 'name' | 'place' | 'owner'> | undefined {
+/** The rule, or why it cannot count. */
+function readRule(written: unknown): Omit<ReadableDeny, 'name' | 'place' | 'owner'> | string {
   const rule = sides.safeParse(written).data
-  if (!rule || !isObject(written)) return undefined
+  if (!rule || !isObject(written)) return 'it needs from and to'
+  const peopleKeys = Object.keys(written).filter(meansPeople)
+  const people = patterns.safeParse(peopleKeys.flatMap((key) => written[key])).data
+  if (peopleKeys.length > 0 && !people) return 'its people cannot be read'
   const until = deadline.safeParse(written.until).data
-  const unknown = Object.keys(written).filter((key) => !KEYS.includes(key))
+  const unknown = Object.keys(written).filter((key) => !KEYS.includes(key) && !meansPeople(key))
   return {
     ...rule,
+    people,
     until: until ?? Number.POSITIVE_INFINITY,
     untilWritten: until === undefined ? undefined : String(written.until).trim(),
     why: typeof written.why === 'string' ? written.why.trim() || undefined : undefined,
     notes: [
       ...(until === undefined && 'until' in written ? ['its until cannot be read, so it has no end'] : []),
+      ...peopleKeys.flatMap((key) => (key === 'people' ? [] : `the key ${quote(key)} is taken for "people"`)),
       ...unknown.map((key) => `the unknown key ${quote(key)} is ignored`),
     ],
   }

@@ -15,6 +15,7 @@ import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
 import { REASONS, type Reason } from '../core/refusal.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
 import { ENDINGS } from './facts.js'
+import { peopleSet } from './people-schema.js'
 import { toolId } from './resources.js'
 import { comparable, MAX_URI_BYTES } from './uri-range.js'
 import { parseWebhook } from './webhooks.js'
@@ -123,16 +124,7 @@ export const SECTIONS = {
   },
   people: {
     key: z.string().regex(SIMPLE_NAME, `a set's name is made of ${NAME_RULE}`),
-    entry: closed({
-      issuer: text.describe('A name under `issuers` in gateway.yaml.'),
-      claims: z
-        .record(text, scalar)
-        .refine((claims) => Object.keys(claims).length > 0, 'needs a claim')
-        .optional()
-        .describe("Claims that the person's token must all hold, by dotted path."),
-      subjects: list(text).optional().describe('The people, by their identifiers.'),
-      why,
-    }).refine(({ claims, subjects }) => !claims !== !subjects, 'needs either claims or subjects'),
+    entry: peopleSet,
   },
   agents: { key: agentName, entry: orEmpty(agent) },
   mcpServers: { key: agentName, entry: orEmpty(mcpServer) },
@@ -160,7 +152,7 @@ export const SECTIONS = {
       scopes: nonEmptyList(scope).optional(),
       people: people.describe("The chain's person must be in one of these sets."),
       why,
-    }).refine(({ scopes, people }) => scopes || people, 'needs scopes or people'),
+    }).refine(({ scopes, people }) => scopes || people, 'demands nothing: it needs scopes or people'),
   },
   entitlements: {
     key: text,
@@ -201,9 +193,7 @@ export const policyTest = closed({
   name: text.optional(),
   path: z.array(text).min(2, 'needs the first caller and at least one call'),
   scopes: list(scope),
-  people: list(text)
-    .optional()
-    .describe("The sets that the chain's person is in. Without it, the chain has no person."),
+  people: list(text).optional().describe("The sets that the chain's person is in. Without it, none."),
   inputs: section(text, z.unknown()),
   webhook: text.optional(),
   calls: z.int().min(0).optional().describe('Delegated calls that the chain has already made.'),

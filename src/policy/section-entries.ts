@@ -9,7 +9,7 @@ export interface Piece {
 export const parseText = (name: string, text: string) => new YamlFile({ name, bytes: Buffer.from(text) })
 
 /** Each entry of a section as a file of its own, so that neither a mistake nor a repeated key hides another. */
-export function* sectionEntries({ name, text }: YamlFile, section: 'deny' | 'groups'): Generator<Piece> {
+export function* sectionEntries({ name, text }: YamlFile, section: 'deny' | 'groups' | 'people'): Generator<Piece> {
   const entries: { lines: string[]; linesBefore: number }[] = []
   const heading = new RegExp(`^["']?${section}["']? *:`)
   let inSection = false
@@ -34,7 +34,8 @@ export function* sectionEntries({ name, text }: YamlFile, section: 'deny' | 'gro
 export function withOnly(keys: readonly string[], { name, text }: YamlFile): YamlFile {
   const lines = text.split('\n')
   if (/:\s*\{/.test(lines.slice(0, 2).join('\n'))) {
-    const field = /([{,]\s*)(why|until) *:.*?(?=, *(?:from|to|until|why) *:|\}[ },]*$|,?$)/gm
+    const next = `, *(?:${[...keys, 'until', 'why'].join('|')}) *:`
+    const field = new RegExp(String.raw`([{,]\s*)(why|until) *:.*?(?=${next}|\}[ },]*$|,?$)`, 'gm')
     return parseText(
       name,
       text.replace(field, (all, before, key) => (keys.includes(key) ? all : `${before}${key}: null`)),

@@ -1,5 +1,6 @@
 // A file named NAME.tenant.yaml can be handed to that tenant's team: it opens or guards only what is theirs.
 import { tenantOf } from '../core/names.js'
+import { formatPlace } from '../core/problem.js'
 import { GROUP, type Merged, type Written } from './merge.js'
 import type { Limits, Rule } from './model.js'
 import { type Names, patternsOf } from './patterns.js'
@@ -13,6 +14,26 @@ export function checkTenantFiles(merged: Merged, names: Names, limits: Limits, r
   checkNames(merged, names)
   checkLimits(merged, limits)
   checkRestarts(merged, rules)
+  checkSets(merged)
+}
+
+/** A set with claims would let a tenant test the token of anyone who calls it, and would take room in all their tickets. */
+function checkSets({ people, owners }: Merged): void {
+  for (const { value, file, path } of people.values()) {
+    if (!owners.has(file)) continue
+    if (value.claims) {
+      file.report(
+        [...path, 'claims'],
+        "a tenant file cannot define a set by claims, which would test the tokens of every tenant's people",
+        'define the set in a root file and name it here, or list subjects',
+      )
+    }
+    const root = people.get(String(path.at(-1)))
+    if (root) {
+      const fix = `give this one another name, or use the one at ${formatPlace(root.file.place(root.path))}`
+      file.report(path, 'a root file has a set of this name', fix)
+    }
+  }
 }
 
 function checkNames(merged: Merged, names: Names): void {

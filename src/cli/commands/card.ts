@@ -4,9 +4,9 @@ import { Refusal } from '../../core/refusal.js'
 import { factsOf } from '../../policy/described-call.js'
 import type { Party } from '../../policy/model.js'
 import { csv, type FormatOptions, formatOptions, print, printJson, table } from '../output/formats.js'
-import { loadPolicy, partyNamed, policiesOption, scopesOption } from '../policy-source.js'
+import { loadPolicy, partyNamed, peopleOption, policiesOption, scopesOption, setsNamed } from '../policy-source.js'
 
-type Options = FormatOptions<'table' | 'csv'> & { policies: string; as?: string; scopes?: string[] }
+type Options = FormatOptions<'table' | 'csv'> & { policies: string; as?: string; scopes?: string[]; people?: string[] }
 
 export function registerCard(program: Command): void {
   const [format, json] = formatOptions('table', 'csv')
@@ -16,6 +16,7 @@ export function registerCard(program: Command): void {
     .argument('[target]', 'tenant/agent (default: every one that the caller can see)')
     .option('--as <caller>', 'tenant/agent (default: the public)')
     .addOption(scopesOption("the token's scopes (default: all)"))
+    .addOption(peopleOption("the sets that the caller's person is in (default: none)"))
     .addOption(policiesOption())
     .addOption(format)
     .addOption(json)
@@ -23,9 +24,11 @@ export function registerCard(program: Command): void {
       const policy = await loadPolicy(options.policies)
       const caller = options.as === undefined ? undefined : partyNamed(policy, options.as)
       const scopes = options.scopes ?? allScopes(policy)
+      if (options.people && !caller) throw new Error('--people needs --as: the public card is the same for everyone')
+      const people = caller && setsNamed(policy, [caller.name], options.people)
       const viewOf = (party: Party) =>
         caller
-          ? cardView(policy, factsOf(policy, { path: [caller.name, party.name], scopes }, Date.now()))
+          ? cardView(policy, factsOf(policy, { path: [caller.name, party.name], scopes, people }, Date.now()))
           : publicCardView(party)
       const views = (target === undefined ? [...policy.parties.values()] : [partyNamed(policy, target)]).map(viewOf)
       const cards = views.filter((view): view is CardView => view !== undefined && !(view instanceof Refusal))

@@ -11,11 +11,12 @@ import { callersOf, ENDINGS, type Ending, type Facts } from '../../policy/facts.
 import { skillsNeeded } from '../../policy/lookup.js'
 import type { Policy } from '../../policy/model.js'
 import { print, printJson } from '../output/formats.js'
-import { loadPolicy, partyNamed, policiesOption, scopesOption } from '../policy-source.js'
+import { loadPolicy, partyNamed, peopleOption, policiesOption, scopesOption, setsNamed } from '../policy-source.js'
 
 interface Options {
   policies: string
   scopes?: string[]
+  people?: string[]
   input?: string[]
   webhook?: string
   ended?: Ending
@@ -33,6 +34,7 @@ export function registerExplain(program: Command): void {
     .argument('[path...]', 'the first caller, then each call')
     .addOption(policiesOption())
     .addOption(scopesOption("the scopes of the last caller's token"))
+    .addOption(peopleOption("the sets that the chain's person is in").conflicts('decision'))
     .option('--input <name=value>', 'an input of the last call; may be repeated', (one, all: string[] = []) => [
       ...all,
       one,
@@ -72,6 +74,7 @@ export function registerExplain(program: Command): void {
       const breaches = newBreaches(policy, proposed, facts.now)
       const notes = [
         stopNote(explanation),
+        record?.facts?.person && `The person is ${record.facts.person.subject}, of ${record.facts.person.issuer}.`,
         recorded &&
           recorded.policy !== policy.hash &&
           `It was decided as ${recorded.outcome} under another policy, ${recorded.policy}.`,
@@ -127,7 +130,7 @@ async function findRecord(id: string, audit: string | undefined): Promise<FullRe
 function describe(
   policy: Policy,
   path: readonly string[],
-  { scopes = [], input = [], webhook, ended }: Options,
+  { scopes = [], people, input = [], webhook, ended }: Options,
 ): DescribedCall {
   if (path.length < 2) throw new Error('give the first caller and at least one call, or --decision and --audit')
   const target = path.map((name) => partyNamed(policy, name)).at(-1)
@@ -138,7 +141,7 @@ function describe(
     if (name === undefined) throw new Error(`--input takes name=value, not ${quote(pair)}`)
     return [name, types.get(name) === 'string' ? text : scalarOf(text.trim())]
   })
-  return { path, scopes, webhook, ended, inputs: Object.fromEntries(inputs) }
+  return { path, scopes, people: setsNamed(policy, path, people), webhook, ended, inputs: Object.fromEntries(inputs) }
 }
 
 /** As the gateway would read it in a call. Anything but JSON is text. */
@@ -158,7 +161,7 @@ const pathOf = (facts: Facts) => [
 
 function report(
   path: readonly string[],
-  { outcome, checks, cause, rules, changes }: Explanation,
+  { outcome, checks, cause, rules, people, changes }: Explanation,
   breaches: readonly NewBreach[],
   notes: readonly string[],
 ): string {
@@ -168,6 +171,12 @@ function report(
       `  ${MARKS[result]} ${check}`,
       ...(result === 'failed' ? [`      ${cause}`] : []),
     ]),
+    people.length > 0
+      ? [
+          "Is the chain's person in these sets?",
+          ...people.map(({ set, holds, why, rules }) => `  ${set} (${rules.join(', ')}): ${holds}, as ${why}`),
+        ]
+      : [],
     rules.map(({ id, at, why }) => `Decided by ${id} (${at})${why ? `: ${why}` : ''}`),
     changes.length > 0
       ? ['The smallest change that would allow it:', ...changes.map((change, at) => `  ${at + 1}. ${change}`)]

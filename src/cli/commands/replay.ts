@@ -25,12 +25,13 @@ export function registerReplay(program: Command): void {
       }
       process.exitCode = totals.changed > 0 ? 1 : 0
       const unusedGrants = replay.unusedGrants.map(({ id, place }) => ({ id, at: formatPlace(place) }))
-      if (options.json) return printJson({ ...totals, changes, unusedGrants })
+      const unknownSets = [...replay.unknownSets].map(([set, calls]) => ({ set, calls }))
+      if (options.json) return printJson({ ...totals, changes, unusedGrants, unknownSets })
 
-      const rows = changes.map(({ count, before, after, chain, target, operation, rule, example }) => [
+      const rows = changes.map(({ count, before, after, chain, target, operation, rule, example, unknownSets }) => [
         String(count),
         before,
-        after,
+        unknownSets ? `${after} (${unknownSets.join(', ')} unknown)` : after,
         [...chain, target].join(' → '),
         operation ?? '',
         rule ?? '',
@@ -40,6 +41,12 @@ export function registerReplay(program: Command): void {
         `${plural(totals.replayed, 'call')} replayed, and ${totals.changed} would change.`,
         rows.length > 0 && table(['calls', 'was', 'would be', 'path', 'operation', 'rule', 'example'], rows),
         totals.notListed > 0 && `${totals.notListed} of them are of further kinds, which are not listed.`,
+        ...unknownSets.map(
+          ({ set, calls }) =>
+            `For ${plural(calls, 'call')}, the log does not say whether the person is in ${set}, and a new chain may fare otherwise.`,
+        ),
+        unknownSets.length > 0 &&
+          'As on a gateway, an unknown set holds for deny and never only, and a call with no person is in no set. A shadow policy tests real tokens.',
         unusedGrants.length > 0 &&
           table(
             ['grant never used here', 'at'],

@@ -47,6 +47,12 @@ export class FullYaml {
     return offset
   }
 
+  /** A scalar's text, before YAML has made a number of it. */
+  sourceOf(path: Path): string | undefined {
+    const node = this.#document.getIn(path, true)
+    return isScalar(node) ? node.source : undefined
+  }
+
   #pairsOf(node: unknown): Map<string, Pair> | undefined {
     if (isMap(node) && !this.#pairs.has(node)) {
       const named = node.items.flatMap((pair) => (isScalar(pair.key) ? [[String(pair.key.value), pair] as const] : []))

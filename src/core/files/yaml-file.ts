@@ -56,6 +56,12 @@ export class YamlFile {
     return path.reduce<unknown>((value, part) => Object(value)[part], this.data)
   }
 
+  /** How the scalar at `path` is spelt. Undefined behind an alias. */
+  spellingAt(path: Path): string | undefined {
+    this.#full ??= new FullYaml(this.text)
+    return this.#full.sourceOf(path)
+  }
+
   report(path: Path, message: string, fix?: string): void {
     this.problems.push({ ...this.place(path), message, fix })
   }
