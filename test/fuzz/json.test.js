@@ -112,3 +112,14 @@ test('a repeated key is found among very many, and equal keys of two objects are
     expect((await read(`{"a":{${many},"inner":{${many}},"${key}":0}}`, FLAT)).message).toMatch(/repeated/)
   }
 })
+
+test('any byte, anywhere in a long text or in spaces, is accepted exactly when JSON.parse takes it', async () => {
+  for (const [open, filler, close] of ['"a"', '"#"', '[ ]']) {
+    for (let byte = 0; byte < 128; byte++) {
+      for (let at = 0; at < 24; at++) {
+        const text = open + filler.repeat(at) + String.fromCharCode(byte) + filler.repeat(24) + close
+        expect((await read(text, FLAT)) instanceof Refusal, text).toBe(attempt(() => JSON.parse(text)) === undefined)
+      }
+    }
+  }
+})

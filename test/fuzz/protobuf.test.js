@@ -11,7 +11,7 @@ import { encodeProtobuf } from '../../dist/core/protobuf/write.js'
 import { Refusal } from '../../dist/core/refusal.js'
 import { METHODS } from '../../dist/protocols/a2a/bindings/grpc-messages.js'
 import { STATES } from '../../dist/protocols/a2a/bindings/states.js'
-import { field } from '../support/protobuf.js'
+import { field, join, numberValue, structValue } from '../support/protobuf.js'
 import { byteEdits, editBytes, fuzz } from './fuzz.js'
 
 const some = (fields) => fc.record(fields, { requiredKeys: [] })
@@ -115,3 +115,19 @@ test('a text is accepted just when it is UTF-8', () => {
     return !(read instanceof Refusal)
   })
 })
+
+test('an entry with a number is judged alike whether or not its length takes one byte', () =>
+  fuzz(fc.tuple(fc.constantFrom('', '7', 'größe', 'k'.repeat(114)), byteEdits, fc.boolean()), async (input) => {
+    const [key, changes, isSound] = input
+    const sound = join(field(1, key), field(2, numberValue(1)))
+    const content = isSound ? sound : editBytes(sound, changes)
+    if (content.length > 127) return false
+    const refusals = []
+    for (const length of [[content.length], [content.length | 128, 0]]) {
+      const data = field(4, structValue([10, ...length], content, field(1, sound)))
+      const read = await readProtobuf(field(2, field(5, data)), METHODS.SendMessage.request)
+      refusals.push(read instanceof Refusal && read.message)
+    }
+    expect(refusals[0]).toBe(refusals[1])
+    return !refusals[0]
+  }))

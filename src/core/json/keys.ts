@@ -2,21 +2,21 @@ import { randomInt } from 'node:crypto'
 
 const FEW = 4096
 /** Secret, so that nobody can make many keys share a hash. */
-const SEED = randomInt(2 ** 31)
+export const SEED = randomInt(2 ** 31) | 0
 const BACKSLASH = 0x5c
 const ESCAPED: Record<number, number> = { 98: 8, 102: 12, 110: 10, 114: 13, 116: 9 }
 
 const hexDigit = (byte: number) => (byte & 0xf) + (byte > 0x39 ? 9 : 0)
 
 /** The last unit is only added, so that numbered keys fall in buckets that are near each other in memory. */
-function mix(hash: number, unit: number): number {
+export function mix(hash: number, unit: number): number {
   const product = Math.imul(hash ^ (hash >>> 16), 0x9e3779b1)
   return ((product ^ (product >>> 15)) + unit) | 0
 }
 
-/** Over UTF-16 units, so that every spelling of a key has the same one. `start` and `end` leave the quotes out. */
-export function hashKey(bytes: Buffer, start: number, end: number): number {
-  let hash = SEED
+/** Over UTF-16 units, so that every spelling of a key has the same one. `before` is the hash of what precedes `start`. */
+export function hashKey(bytes: Buffer, start: number, end: number, before: number): number {
+  let hash = before
   for (let at = start; at < end; ) {
     let unit = bytes[at++] as number
     if (unit === BACKSLASH) {

@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer'
 import { malformed, type Refusal } from '../refusal.js'
 import { replyTally, Tally } from '../tally.js'
 import { inTurns, type Sliced } from '../turns.js'
+import { checkingUtf8, isOneSlice } from '../utf8.js'
 import { Builder } from './builder.js'
 import { JsonRefused, Scanner } from './scanner.js'
 import type { View } from './view.js'
@@ -16,7 +17,8 @@ export interface Json {
 
 /** Checks that every parser would read `body` the same way, and reads what `view` asks for. */
 export function* readingJson(body: Buffer, view: View, tally: Tally): Sliced<Json | Refusal> {
-  if (!isUtf8(body)) return malformed('syntax', 'The body is not UTF-8.')
+  if (!(isOneSlice(body) ? isUtf8(body) : yield* checkingUtf8(body)))
+    return malformed('syntax', 'The body is not UTF-8.')
   const bytes = body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf ? body.subarray(3) : body
   const builder = new Builder(bytes, view, tally)
   const scanner = new Scanner(bytes, builder)

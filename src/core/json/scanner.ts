@@ -1,6 +1,6 @@
 import { malformed, Refusal } from '../refusal.js'
 import { quote } from '../text.js'
-import { hashKey, keyAt, OpenKeys } from './keys.js'
+import { hashKey, keyAt, mix, OpenKeys, SEED } from './keys.js'
 import { notJson, skipNumber, skipSpace, skipText, skipWord } from './tokens.js'
 
 export const MAX_DEPTH = 128
@@ -77,7 +77,7 @@ export class Scanner {
         if (at >= stop) break
         at++
       } else if (byte <= 0x20) {
-        at = skipSpace(bytes, at, stop)
+        at = skipSpace(bytes, this.#words, at, stop)
         continue
       } else if (state === AFTER_VALUE && byte === 0x2c && depth > 0) {
         state = floor === LIST ? VALUE : KEY
@@ -106,6 +106,10 @@ export class Scanner {
       } else if (state === KEY || state === FIRST_KEY) {
         at = this.#key(at, floor, depth === this.#opened)
         state = COLON
+        if (at < stop && bytes[at] === 0x3a) {
+          state = VALUE
+          at++
+        }
         continue
       } else {
         if (depth === this.#opened) this.#start = at
@@ -128,6 +132,10 @@ export class Scanner {
       }
       state = AFTER_VALUE
       if (depth === this.#opened) listener.value(this.#start, at)
+      if (at < stop && bytes[at] === 0x2c && depth > 0) {
+        state = floor === LIST ? VALUE : KEY
+        at++
+      }
     }
 
     this.#at = at
@@ -142,9 +150,17 @@ export class Scanner {
     const { bytes } = this
     if (bytes[start] !== 0x22) notJson()
     const stop = Math.min(start + MAX_TOKEN_BYTES, bytes.length)
-    const end = skipText(bytes, this.#words, start + 1, stop)
+    // Most keys are plain ASCII, and are hashed in the same pass.
+    let hash = SEED
+    let plain = start + 1
+    for (; plain < stop; plain++) {
+      const byte = bytes[plain] as number
+      if (byte <= 0x22 || byte === 0x5c || byte > 0x7f) break
+      hash = mix(hash, byte)
+    }
+    const end = bytes[plain] === 0x22 ? plain : skipText(bytes, this.#words, plain, stop)
     if (end >= stop) return stop === bytes.length ? notJson() : tooLarge(`has a key of over ${MAX_TOKEN_BYTES} bytes`)
-    const hash = hashKey(bytes, start + 1, end)
+    if (end > plain) hash = hashKey(bytes, plain, end, hash)
     if (!this.#keys.add(bytes, start, hash, floor)) {
       throw new JsonRefused(malformed('envelope', `The key ${quote(keyAt(bytes, start))} is repeated.`))
     }

@@ -1,5 +1,6 @@
 // Each function takes the place of a token's first byte, gives the place after it, and throws if it is not JSON.
-const [QUOTE, BACKSLASH] = [0x22, 0x5c]
+const QUOTE = 0x22
+const BACKSLASH = 0x5c
 
 const setOf = (characters: string) => {
   const set = new Uint8Array(256)
@@ -10,43 +11,59 @@ const HEX = setOf('0123456789abcdefABCDEF')
 const SPACE = setOf(' \t\n\r')
 const SHORT_ESCAPE = setOf('"\\/bfnrt')
 
+/** For two bytes at a time. */
+function pairsOf(set: Uint8Array): Uint8Array {
+  const pairs = new Uint8Array(256 * 256)
+  for (let byte = 0; byte < 256; byte++) if (set[byte]) pairs.set(set, byte * 256)
+  return pairs
+}
+const HEX_PAIR = pairsOf(HEX)
+const SPACE_PAIR = pairsOf(SPACE)
+
 export function notJson(): never {
   throw new SyntaxError('not JSON')
 }
 
-/** Whether none of four bytes is a quote, a backslash or a control character. */
-function isOrdinary(word: number): boolean {
-  const quotes = word ^ 0x22222222
-  const backslashes = word ^ 0x5c5c5c5c
-  const borrows = (quotes - 0x01010101) | 0 | ((backslashes - 0x01010101) | 0) | ((word - 0x20202020) | 0)
-  return (borrows & ~word & 0x80808080) === 0
+/** Has the top bit of some byte set if one of the four is a quote, a backslash or a control character. */
+function specialsIn(word: number): number {
+  // The flipped bit makes the quote the next byte after the control characters.
+  return (((word ^ 0x02020202) - 0x21212121) | 0 | (((word ^ 0x5c5c5c5c) - 0x01010101) | 0)) & ~word
+}
+
+/** Goes eight bytes at a time, to some place before the next that is special. */
+function skipOrdinary(words: DataView, from: number, stop: number): number {
+  let at = from
+  for (const last = stop - 8; at <= last; at += 8) {
+    if ((specialsIn(words.getInt32(at, true)) | specialsIn(words.getInt32(at + 4, true))) & 0x80808080) break
+  }
+  return at
 }
 
 /** Goes through a string's content, to its closing quote or to the first place from `stop` on that is in no escape. */
 export function skipText(bytes: Buffer, words: DataView, from: number, stop: number): number {
   let at = from
+  let ordinary = 0
   while (at < stop) {
-    while (at + 4 <= stop && isOrdinary(words.getInt32(at, true))) at += 4
-    let byte = bytes[at] as number
-    while (at < stop && byte !== QUOTE && byte !== BACKSLASH && byte >= 0x20) byte = bytes[++at] as number
-    if (at >= stop || byte === QUOTE) break
-    if (byte !== BACKSLASH) notJson()
-    do at = skipEscape(bytes, at)
-    while (at < stop && bytes[at] === BACKSLASH)
+    const byte = bytes[at] as number
+    if (byte === BACKSLASH) {
+      const kind = bytes[at + 1] as number
+      if (SHORT_ESCAPE[kind] === 1) at += 2
+      else if (kind === 0x75 && at + 6 <= bytes.length && isAll(HEX_PAIR, words.getInt32(at + 2, true))) at += 6
+      else notJson()
+      ordinary = 0
+    } else if (byte === QUOTE) break
+    else if (byte < 0x20) notJson()
+    else if (++ordinary === 8) at = skipOrdinary(words, at + 1, stop)
+    else at++
   }
   return at
 }
 
-function skipEscape(bytes: Buffer, at: number): number {
-  const kind = bytes[at + 1] as number
-  if (SHORT_ESCAPE[kind]) return at + 2
-  if (kind !== 0x75) notJson()
-  for (let digit = at + 2; digit < at + 6; digit++) if (!HEX[bytes[digit] as number]) notJson()
-  return at + 6
-}
+const isAll = (pairs: Uint8Array, word: number) => pairs[word & 0xffff] === 1 && pairs[word >>> 16] === 1
 
-export function skipSpace(bytes: Buffer, from: number, stop: number): number {
+export function skipSpace(bytes: Buffer, words: DataView, from: number, stop: number): number {
   let at = from
+  while (at + 4 <= stop && isAll(SPACE_PAIR, words.getInt32(at, true))) at += 4
   while (at < stop && SPACE[bytes[at] as number] === 1) at++
   return at > from ? at : notJson()
 }

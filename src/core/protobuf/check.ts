@@ -1,6 +1,17 @@
 import { isUtf8 } from 'node:buffer'
 import { MAX_DEPTH } from '../json/scanner.js'
-import { DELIMITED, FIXED_32, FIXED_64, invalid, type MessageType, tooLarge, unclear, VARINT } from './schema.js'
+import {
+  DELIMITED,
+  FIXED_32,
+  FIXED_64,
+  invalid,
+  type MessageType,
+  STRUCT,
+  TAGS,
+  tooLarge,
+  unclear,
+  VARINT,
+} from './schema.js'
 
 /** Below this, a loop is quicker than a call into Node. */
 const SHORT_TEXT = 128
@@ -46,6 +57,11 @@ export class Checker {
         type = types[--top] as MessageType
         end = ends[top] as number
         seen = seens[top] as number
+      }
+      if (type === STRUCT) {
+        const from = at
+        at = skipNumberEntries(bytes, at, end, stop)
+        if (at > from) continue
       }
       let tag = bytes[at++] as number
       if (tag > 0x7f) {
@@ -110,6 +126,21 @@ export class Checker {
     }
     return cutShort()
   }
+}
+
+/** Passes over a Struct's entries of a short key and a number, of which tables are made. All others get the full check. */
+function skipNumberEntries(bytes: Buffer, from: number, end: number, stop: number): number {
+  let at = from
+  while (at < stop && at + 4 < end && bytes[at] === TAGS.entry && bytes[at + 2] === TAGS.key) {
+    const size = bytes[at + 1] as number
+    const value = at + 4 + (bytes[at + 3] as number)
+    const next = value + 11
+    if (size > 0x7f || next !== at + 2 + size || next > end) break
+    if (bytes[value] !== TAGS.value || bytes[value + 1] !== 9 || bytes[value + 2] !== TAGS.number) break
+    if (!isText(bytes, at + 4, value)) break
+    at = next
+  }
+  return at
 }
 
 function cutShort(): never {
