@@ -79,3 +79,13 @@ test('a gRPC body is accepted only as exactly one plain frame', () =>
     expect(readOnlyFrame(body)).toEqual(sound ? body.subarray(5) : expect.any(Refusal))
     return sound
   }))
+
+test('an event of many lines is read whole, whatever their lengths and endings', () => {
+  const line = fc.tuple(fc.constantFrom('data:', 'data: '), fc.nat(60), fc.constantFrom('\n', '\n', '\r\n', '\r'))
+  return fuzz(fc.array(line, { minLength: 1, maxLength: 20, size: 'max' }), async (lines) => {
+    const text = lines.map(([name, length, end]) => name + 'a'.repeat(length) + end).join('')
+    const data = Buffer.from(lines.map(([, length]) => 'a'.repeat(length)).join('\n'))
+    expect(await eventsOf(Buffer.from(`${text}\r\n`))).toEqual([{ data }])
+    return true
+  })
+})

@@ -20,6 +20,20 @@ const answer = ({ id }, result) => JSON.stringify({ jsonrpc: '2.0', id, result }
 const head = (encoding, type = 'application/json') => ({ 'content-type': type, 'content-encoding': encoding })
 const readStock = { name: 'read-stock', arguments: { item: 'kettle' } }
 
+test.each(['length', 'chunks', 'closing'])('a large reply is whole if its agent hangs up, ended by %s', async (end) => {
+  // The gateway pauses after each 256 KiB, which here is around the last read.
+  for (const size of [262_000, 263_000, 600_000]) {
+    const made = task({ metadata: { filler: randomBytes(size / 2).toString('hex') } })
+    raw().answerNext(({ body, response }) => {
+      const text = answer(body, { task: made })
+      if (end === 'closing') response.removeHeader('transfer-encoding')
+      if (end === 'length') response.setHeader('content-length', text.length)
+      response.writeHead(200, { 'content-type': 'application/json', connection: 'close' }).end(text)
+    })
+    expect((await send()).json.result.task.metadata).toEqual(made.metadata)
+  }
+})
+
 describe('a compressed reply', () => {
   test.each([
     ['gzip', gzipSync, {}],

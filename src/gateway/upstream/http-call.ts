@@ -85,7 +85,7 @@ export function httpCall(
         }
         if (body.size + chunk.length > maxReplyBytes) return abandon(replyTooLarge(maxReplyBytes))
         body.add(chunk)
-        waiting = room.grow(body.size)
+        waiting = room.grow(body.size) ?? body.pace()
         if (!waiting) return
         source.pause()
         void clock.except(waiting).then(() => source.resume())
@@ -134,6 +134,8 @@ export function httpCall(
         tap?.head(status, isStream)
         if (!isStream || abandoned) return
         stream = new Readable({
+          // What is read ahead is not counted.
+          highWaterMark: 1,
           read: () => flow?.resume(),
           destroy(error, done) {
             abandoned ??= error ?? new Error('the stream was closed')

@@ -1,9 +1,10 @@
 import { LRUCache } from 'lru-cache'
 import type { Dispatcher } from 'undici'
 import { type Body, sizeOf } from '../../core/body.js'
+import { countSpent } from '../../core/garbage.js'
 import { nextTurn } from '../../core/turns.js'
 import type { HttpRequest, Waiter } from '../../protocols/http/channel.js'
-import { slicesOf } from '../../protocols/http/slices.js'
+import { slicesOf, WRITE_BYTES } from '../../protocols/http/slices.js'
 
 /** A redirect takes the server no work, so it comes soon or not at all. */
 const REDIRECT_WAIT_MS = 1000
@@ -65,6 +66,7 @@ export class Outgoing {
     for (const slice of slicesOf(body)) {
       if (send === this.#sends) this.unsent -= slice.length
       yield Buffer.from(slice)
+      if (slice.length === WRITE_BYTES) countSpent(slice.length)
       await nextTurn()
     }
     if (send !== this.#sends) return

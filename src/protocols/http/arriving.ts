@@ -1,8 +1,12 @@
+import { countSpent } from '../../core/garbage.js'
 import { nextTurn } from '../../core/turns.js'
 
 const NOTHING = Buffer.alloc(0)
-const SLICE_BYTES = 1024 * 1024
+const SLICE_BYTES = 512 * 1024
+const READ_PER_TURN = 256 * 1024
 const STAGED_FROM = 256 * 1024
+/** V8 counts a buffer's untouched pages too, so a body must have this part of its limit to be given all of it. */
+const WHOLE_FROM = 1 / 4
 
 /** Resizable buffers, which Node 20 has although its version of the language does not. */
 type Stage = ArrayBuffer & { resize(size: number): void }
@@ -21,12 +25,16 @@ export const isCollected = (body: Buffer) => collected.has(body.buffer)
 
 /**
  * Collects a body. Chunks are copied, since a tiny one may keep a whole read of its socket alive. A large body grows in
- * pages of its own, which go back to the system at once, not when the collector next runs.
+ * pages of its own, which go back to the system at once, not when the collector next runs. Once it is large for its
+ * limit, the rest goes straight to its final place, since fresh pages cost more than all else here.
  */
 export class Arriving {
   size = 0
   #bytes: Buffer = NOTHING
   #stage: Stage | undefined
+  /** How much of the body is on the stage, if the rest is not. */
+  #staged: number | undefined
+  #pacedAt = 0
 
   /** Whoever adds must keep to `limit`. */
   constructor(private readonly limit: number) {}
@@ -38,29 +46,43 @@ export class Arriving {
     else {
       if (this.size > this.#bytes.length) this.#enlarge(at)
       this.#bytes.set(chunk, at)
+      if (at > STAGED_FROM) countSpent(chunk.length)
     }
+  }
+
+  /** Gives a promise if the source should pause for a turn. Node would read 2 MiB from a socket before serving others. */
+  pace(): Promise<void> | undefined {
+    if (this.size - this.#pacedAt < READ_PER_TURN) return undefined
+    this.#pacedAt = this.size
+    return nextTurn()
   }
 
   /** Gives the body, and starts anew. */
   take(): Promise<Buffer> | Buffer {
-    const [bytes, stage, size] = [this.#bytes, this.#stage, this.size]
+    const [bytes, stage, staged, size] = [this.#bytes, this.#stage, this.#staged, this.size]
     this.#stage = undefined
     this.drop()
-    return stage ? unstage(stage, size) : size === bytes.length ? bytes : bytes.subarray(0, size)
+    if (!stage) return size === bytes.length ? bytes : bytes.subarray(0, size)
+    return unstage(stage, staged ?? size, staged === undefined ? allocate(size) : bytes.subarray(0, size))
   }
 
   drop(): void {
     this.#stage?.resize(0)
     this.#stage = undefined
+    this.#staged = undefined
     this.#bytes = NOTHING
     this.size = 0
+    this.#pacedAt = 0
   }
 
   #enlarge(used: number): void {
     const before = this.#stage ? NOTHING : this.#bytes.subarray(0, used)
     const roomy = Math.min(this.limit, Math.ceil(this.size * 1.25))
     if (this.size < STAGED_FROM) this.#bytes = allocate(roomy)
-    else {
+    else if (this.size >= this.limit * WHOLE_FROM) {
+      this.#staged = used
+      this.#bytes = allocate(this.limit)
+    } else {
       this.#stage ??= new Stage(0, { maxByteLength: this.limit })
       this.#stage.resize(Math.min(roomy, this.size + SLICE_BYTES))
       this.#bytes = Buffer.from(this.#stage, 0, this.#stage.byteLength)
@@ -70,8 +92,7 @@ export class Arriving {
 }
 
 /** An ordinary buffer is quicker to read. It is filled from the end, so that the body is never held twice. */
-async function unstage(stage: Stage, size: number): Promise<Buffer> {
-  const whole = allocate(size)
+async function unstage(stage: Stage, size: number, whole: Buffer): Promise<Buffer> {
   for (let end = size; end > 0; end -= SLICE_BYTES) {
     if (end < size) await nextTurn()
     const start = Math.max(0, end - SLICE_BYTES)

@@ -1,7 +1,9 @@
 import { isUtf8 } from 'node:buffer'
 import type { Readable } from 'node:stream'
 import { Countdown } from '../../core/countdown.js'
-import { isSliceOver, nextTurn } from '../../core/turns.js'
+import { countSpent } from '../../core/garbage.js'
+import { inTurns, isSliceOver, nextTurn } from '../../core/turns.js'
+import { checkingUtf8, isOneSlice } from '../../core/utf8.js'
 import { Arriving } from './arriving.js'
 import type { Room } from './buffer-budget.js'
 import { type Fields, MAX_FIELD_BYTES, SseScanner } from './sse-scanner.js'
@@ -85,7 +87,9 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
       this.#unread = length < this.#unread.length ? this.#unread.subarray(length) : NOTHING
       const { data, found, overflowed } = this.#scanner
       if (overflowed) throw new Error(`an event's name or id is over ${MAX_FIELD_BYTES} bytes`)
-      const waiting = this.#add(Buffer.from(data))
+      // `Arriving` keeps a first piece without copying it, and the scanner will overwrite this one.
+      const waiting = this.#add(this.#data.size === 0 ? Buffer.from(data) : data)
+      if (this.#data.size > TIMED_FROM) countSpent(length - data.length)
       if (waiting) await waiting
       if (found?.retry !== undefined) return { ...found, data: NOTHING }
       if (found) return { ...found, data: await this.#take() }
@@ -117,7 +121,7 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
 
   async #take(): Promise<Buffer> {
     const data = await this.#data.take()
-    if (!isUtf8(data)) await this.#mend(data)
+    if (!(isOneSlice(data) ? isUtf8(data) : await inTurns(checkingUtf8(data)))) await this.#mend(data)
     this.#clock?.stop()
     this.#clock = undefined
     const whole = this.#data.size > 0 ? await this.#data.take() : data

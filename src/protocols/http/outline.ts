@@ -10,8 +10,44 @@ const MAX_DEPTH = 4
 const MAX_WAITING_BYTES = 64 * 1024
 /** Up to here a loop is quicker than a call into Node. */
 const SHORT_TEXT = 64
-const [SPACE, QUOTE, BACKSLASH] = [0x20, 0x22, 0x5c]
-const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d]
+const SPACE = 0x20
+const QUOTE = 0x22
+const BACKSLASH = 0x5c
+const OPEN_ARRAY = 0x5b
+const CLOSE_ARRAY = 0x5d
+const OPEN_OBJECT = 0x7b
+const CLOSE_OBJECT = 0x7d
+
+/** Gives the place of a text's closing quote, or the end, or one more if the text ends within an escape. */
+function textEnd(bytes: Buffer, from: number): number {
+  const { length } = bytes
+  let at = from
+  for (let plain = 0; at < length; ) {
+    const byte = bytes[at]
+    if (byte === QUOTE) break
+    if (byte === BACKSLASH) {
+      plain = 0
+      at += 2
+    } else if (++plain < SHORT_TEXT) at++
+    else {
+      const quote = bytes.indexOf(QUOTE, at)
+      // Only the backslashes just before it can escape it.
+      for (at = quote === -1 ? length : quote; bytes[at - 1] === BACKSLASH; ) at--
+      plain = 0
+    }
+  }
+  return at
+}
+
+/** Passes over words that have no quote and no byte from `@` on, as spaces and numbers do. */
+function skipFiller(words: DataView, from: number): number {
+  let at = from
+  for (const last = words.byteLength - 4; at <= last; at += 4) {
+    const word = words.getInt32(at, true)
+    if ((((word ^ 0x22222222) - 0x01010101) & 0x80808080) | (word & 0xc0c0c0c0)) break
+  }
+  return at
+}
 
 /**
  * Reduces a JSON object of any size, as it arrives, to its ids and state: lists, long texts, metadata and deep objects
@@ -32,46 +68,45 @@ class JsonOutline {
   #escaped = false
 
   add(bytes: Buffer): void {
+    const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
     for (let at = 0; at < bytes.length && this.text === undefined; at++) {
       if (this.#inText && (this.#textTooLong || this.#emptying !== undefined)) at = this.#skipText(bytes, at)
-      else if (this.#emptying !== undefined) at = this.#skipValue(bytes, at, this.#emptying)
+      else if (this.#emptying !== undefined) at = this.#skipValue(bytes, words, at, this.#emptying)
       if (at < bytes.length) this.#addByte(bytes[at] as number)
     }
   }
 
   /** Gives the place of the closing quote, or the end. */
   #skipText(bytes: Buffer, from: number): number {
-    let at = this.#escaped ? from + 1 : from
-    for (let plain = 0; at < bytes.length && bytes[at] !== QUOTE; ) {
-      if (bytes[at] === BACKSLASH) {
-        plain = 0
-        at += 2
-      } else if (++plain < SHORT_TEXT) at++
-      else {
-        const quote = bytes.indexOf(QUOTE, at)
-        // Only the backslashes just before it can escape it.
-        for (at = quote === -1 ? bytes.length : quote; bytes[at - 1] === BACKSLASH; ) at--
-        plain = 0
-      }
-    }
+    const at = textEnd(bytes, this.#escaped ? from + 1 : from)
     this.#escaped = at > bytes.length
     return at
   }
 
   /** Gives the place of the bracket that closes to `depth`, or the end. */
-  #skipValue(bytes: Buffer, from: number, depth: number): number {
+  #skipValue(bytes: Buffer, words: DataView, from: number, depth: number): number {
+    const { length } = bytes
+    let open = this.#depth
     let at = from
-    for (; at < bytes.length; at++) {
-      const byte = bytes[at]
+    for (let filler = 0; at < length; at++) {
+      const byte = bytes[at] as number
       if (byte === QUOTE) {
-        at = this.#skipText(bytes, at + 1)
-        this.#inText = at >= bytes.length
-      } else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) this.#depth++
+        at = textEnd(bytes, at + 1)
+        filler = 0
+        if (at < length) continue
+        this.#inText = true
+        this.#escaped = at > length
+      } else if (byte < OPEN_ARRAY) {
+        if (++filler < 16) continue
+        at = skipFiller(words, at + 1) - 1
+        filler = 0
+      } else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) open++
       else if (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) {
-        if (this.#depth === depth + 1) break
-        this.#depth--
+        if (open === depth + 1) break
+        open--
       }
     }
+    this.#depth = open
     return at
   }
 

@@ -43,11 +43,12 @@ export function readBody(wire: Wire): Promise<Buffer | Refusal> | Buffer | Refus
       if (body.size + chunk.length > limit) return refuse(tooLarge(limit))
       body.add(chunk)
       waiting = room.grow(body.size)
-      if (!waiting) return
-      if (wire.isCrowded) return refuse(NO_ROOM)
-      hasWaited = true
+      if (waiting && wire.isCrowded) return refuse(NO_ROOM)
+      if (waiting) hasWaited = true
+      const pause = waiting ?? body.pace()
+      if (!pause) return
       request.pause()
-      void waiting.then(() => request.resume())
+      void pause.then(() => request.resume())
     }
     const onEnd = () => {
       // The end is announced even to a reader that has paused at the last chunk.

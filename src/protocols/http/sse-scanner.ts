@@ -1,6 +1,9 @@
 // Server-sent events as the HTML standard reads them, but in bytes.
 
-const [LF, CR, SPACE, COLON] = [0x0a, 0x0d, 0x20, 0x3a]
+const LF = 0x0a
+const CR = 0x0d
+const SPACE = 0x20
+const COLON = 0x3a
 const SLICE_BYTES = 64 * 1024
 export const MAX_FIELD_BYTES = 64 * 1024
 /** Up to here a loop is quicker than a call into Node. */
@@ -13,6 +16,7 @@ const DATA = nameOf('data')
 const EVENT = nameOf('event')
 const ID = nameOf('id')
 const RETRY = nameOf('retry')
+const DATA_WORD = Buffer.from('data').readInt32LE()
 const BYTE_ORDER_MARK = nameOf('\ufeff')
 
 type Place = 'name' | 'after colon' | 'value'
@@ -49,12 +53,19 @@ export class SseScanner {
   #value = ''
   #afterCr = false
   #mayHaveMark = true
+  /** How much of `scratch` is filled, after `#shortLines`. */
+  #size = 0
 
   /** Reads one slice at most, and gives how many bytes that was. */
   scan(chunk: Buffer): number {
     const bytes = chunk.length > SLICE_BYTES ? chunk.subarray(0, SLICE_BYTES) : chunk
     let [at, size, name] = [0, 0, this.#name]
+    let words: DataView | undefined
     this.found = undefined
+    if (this.#place === 'value' && name === DATA && lineEnd(bytes, 0) === bytes.length) {
+      this.data = bytes
+      return bytes.length
+    }
     while (at < bytes.length && !this.found) {
       const byte = bytes[at] as number
       const isSecondHalf = this.#afterCr && byte === LF
@@ -67,6 +78,11 @@ export class SseScanner {
         this.#mayHaveMark = false
         name = NO_NAME
         at++
+        if (byte === LF && this.#hasData && !this.found && at + SHORT_LINE < bytes.length && bytes[at] !== LF) {
+          words ??= new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
+          at = this.#shortLines(bytes, words, at, size)
+          size = this.#size
+        }
       } else if (this.#place === 'name') {
         if (byte === COLON) {
           this.#place = 'after colon'
@@ -93,6 +109,28 @@ export class SseScanner {
     this.#name = name
     this.data = scratch.subarray(0, size)
     return at
+  }
+
+  /** Takes the further short data lines of an event, of which indented JSON has many. Gives the place after the last. */
+  #shortLines(bytes: Buffer, words: DataView, from: number, filled: number): number {
+    const out = scratch
+    const last = bytes.length - SHORT_LINE - 1
+    let line = from
+    let size = filled
+    while (line < last && words.getInt32(line, true) === DATA_WORD && bytes[line + 4] === COLON) {
+      let at = bytes[line + 5] === SPACE ? line + 6 : line + 5
+      let to = size
+      let byte = LF
+      do {
+        out[to++] = byte
+        byte = bytes[at++] as number
+      } while (byte !== LF && byte !== CR && at < line + SHORT_LINE)
+      if (byte !== LF) break
+      line = at
+      size = to
+    }
+    this.#size = size
+    return line
   }
 
   #beginData(size: number): number {

@@ -1,5 +1,6 @@
 import type { OutgoingHttpHeaders } from 'node:http'
 import { type Body, sizeOf } from '../../core/body.js'
+import { countSpent } from '../../core/garbage.js'
 import type { Refusal } from '../../core/refusal.js'
 import type { EventSink } from './binding.js'
 import { slicesOf, WRITE_BYTES } from './slices.js'
@@ -15,6 +16,11 @@ export interface SseEvent {
 
 const LF = 0x0a
 const NEXT_LINE = Buffer.from('\ndata: ')
+/** Its seven bytes, as two words that overlap. */
+const [FIRST_WORD, LAST_WORD] = [NEXT_LINE.readInt32LE(0), NEXT_LINE.readInt32LE(3)]
+const PART_BYTES = WRITE_BYTES / 4
+const scratch = Buffer.allocUnsafeSlow(PART_BYTES * NEXT_LINE.length)
+const scratchWords = new DataView(scratch.buffer)
 
 /** Slices are made as they are written, since data of many lines grows several times. */
 export function* formatEvent({ event, id, data, retry }: SseEvent): Generator<Buffer> {
@@ -23,20 +29,24 @@ export function* formatEvent({ event, id, data, retry }: SseEvent): Generator<Bu
   yield Buffer.from(`${head}data: `)
   for (const slice of slicesOf(data)) {
     if (!slice.includes(LF)) yield slice
-    else for (const part of slicesOf(slice, WRITE_BYTES / 8)) yield asLines(part)
+    else for (const part of slicesOf(slice, PART_BYTES)) yield asLines(part)
   }
   yield Buffer.from('\n\n')
 }
 
 function asLines(data: Buffer): Buffer {
-  let size = data.length
-  for (let at = 0; at < data.length; at++) if (data[at] === LF) size += NEXT_LINE.length - 1
-  const lines = Buffer.allocUnsafe(size)
-  for (let at = 0, to = 0; at < data.length; at++) {
-    if (data[at] !== LF) lines[to++] = data[at] as number
-    else for (let next = 0; next < NEXT_LINE.length; next++) lines[to++] = NEXT_LINE[next] as number
+  let size = 0
+  for (let at = 0; at < data.length; at++) {
+    const byte = data[at] as number
+    if (byte !== LF) scratch[size++] = byte
+    else {
+      scratchWords.setInt32(size, FIRST_WORD, true)
+      scratchWords.setInt32(size + 3, LAST_WORD, true)
+      size += 7
+    }
   }
-  return lines
+  if (data.length === PART_BYTES) countSpent(size)
+  return Buffer.from(scratch.subarray(0, size))
 }
 
 const joined = (event: SseEvent) => Buffer.concat([...formatEvent(event)])

@@ -1,4 +1,5 @@
 import { type Body, piecesOf } from '../../core/body.js'
+import { free } from '../../core/garbage.js'
 import { Arriving, isCollected } from './arriving.js'
 import type { Room } from './buffer-budget.js'
 
@@ -35,8 +36,7 @@ export class Upload {
       else kept += piece.length
     }
     const size = Math.min(kept, this.#body.length)
-    const transfer = [...freed] as ArrayBuffer[]
-    structuredClone(transfer, { transfer })
+    free([...freed] as ArrayBuffer[])
     void this.room.hold(size)
   }
 }
