@@ -1,10 +1,17 @@
-import { foldKey, isObject, isRaw, LiteralNumber } from '../core/json.js'
+import { foldKey, isObject, LiteralNumber } from '../core/json.js'
 import { sha256 } from '../core/text.js'
 import type { Inputs, InputValue } from './facts.js'
 import type { Skill } from './model.js'
 import type { Condition, InputType } from './schema.js'
 
-export const digestText = (text: string) => `sha256:${sha256(text).slice(0, 22)}`
+const digestOf = (hash: string) => `sha256:${hash.slice(0, 22)}`
+
+export const digestText = (text: string) => digestOf(sha256(text))
+
+/** Stands for a long text, by its SHA-256 in base64url. */
+export class HashedText {
+  constructor(readonly hash: string) {}
+}
 
 /** The declared inputs in `data`. One that is not a plain value, or is spelt in two ways, is left out. */
 export function pickInputs(skills: Iterable<Skill>, data: unknown): Inputs | undefined {
@@ -24,7 +31,7 @@ export function pickInputs(skills: Iterable<Skill>, data: unknown): Inputs | und
 
 function inputValue(value: unknown): InputValue | undefined {
   if (typeof value === 'string') return digestText(value)
-  if (isRaw(value, 'text')) return digestText(JSON.parse(value.text))
+  if (value instanceof HashedText) return digestOf(value.hash)
   if (typeof value === 'number' || typeof value === 'boolean') return value
   if (!(value instanceof LiteralNumber)) return undefined
   const number = Number(value.literal)

@@ -1,19 +1,42 @@
+import { createHash } from 'node:crypto'
 import { readJson } from '../core/json/read.js'
+import { piecesOfText } from '../core/json/text.js'
 import { View } from '../core/json/view.js'
-import { isRaw } from '../core/json.js'
-import { openStruct } from '../core/protobuf/read.js'
+import { isObject, isRaw, type JsonObject } from '../core/json.js'
+import { findingText, openStruct } from '../core/protobuf/read.js'
 import { RawMessage } from '../core/protobuf/schema.js'
 import { Refusal } from '../core/refusal.js'
+import { inTurns, type Sliced } from '../core/turns.js'
 import type { Inputs } from '../policy/facts.js'
-import { pickInputs } from '../policy/inputs.js'
+import { HashedText, pickInputs } from '../policy/inputs.js'
 import type { Skill } from '../policy/model.js'
+import { slicesOf } from './http/slices.js'
 
 /** Opens a caller's data for the inputs that these skills declare, and only if they declare any. */
 export async function readInputs(skills: readonly Skill[], data: unknown): Promise<Inputs | undefined> {
   const names = skills.flatMap(({ inputs }) => inputs.map(([name]) => name))
   if (names.length === 0) return undefined
-  if (data instanceof RawMessage) return pickInputs(skills, await openStruct(data, new View({}, names)))
-  if (!isRaw(data, 'object')) return pickInputs(skills, data)
+  const opened = await open(data, names)
+  return pickInputs(skills, isObject(opened) ? await inTurns(hashingLongTexts(opened, names)) : undefined)
+}
+
+async function open(data: unknown, names: readonly string[]): Promise<unknown> {
+  if (data instanceof RawMessage) return openStruct(data, new View({}, names))
+  if (!isRaw(data, 'object')) return data
   const json = await readJson(data.bytes, new View({}, names))
-  return pickInputs(skills, json instanceof Refusal ? undefined : json.value)
+  return json instanceof Refusal ? undefined : json.value
+}
+
+function* hashingLongTexts(data: JsonObject, names: readonly string[]): Sliced<JsonObject> {
+  let result = data
+  for (const name of names) {
+    const value = result[name]
+    const bytes = value instanceof RawMessage && (yield* findingText(value))
+    const pieces = bytes ? slicesOf(bytes) : isRaw(value, 'text') && piecesOfText(value)
+    if (!pieces) continue
+    const hash = createHash('sha256')
+    for (const piece of pieces) yield void hash.update(piece)
+    result = { ...result, [name]: new HashedText(hash.digest('base64url')) }
+  }
+  return result
 }

@@ -33,12 +33,8 @@ const [FIRST_SECOND, LAST_SECOND] = [-62_135_596_800, 253_402_300_799]
 class Reader {
   #steps = 0
 
-  constructor(
-    /** Unread fields that follow one another count as one value. */
-    private readonly tally: Tally,
-    /** A Value with a longer text stays raw. */
-    private readonly maxText = MAX_TOKEN_BYTES,
-  ) {}
+  /** Unread fields that follow one another count as one value. */
+  constructor(private readonly tally: Tally) {}
 
   *message(fields: Cursor, type: MessageType): Sliced<JsonObject> {
     const object: PartlyRead = {}
@@ -65,7 +61,7 @@ class Reader {
     return object
   }
 
-  /** A Value. It stays raw if it is a list, or a Struct without a view. */
+  /** A Value. It stays raw if it is a long text, a list, or a Struct without a view. */
   *value(raw: RawMessage, view: View | undefined): Sliced<unknown> {
     const kind = new Cursor(raw.source, raw.start, raw.end)
     while (kind.next()) {
@@ -76,7 +72,7 @@ class Reader {
         case TAGS.bool:
           return boolOf(kind)
         case TAGS.text:
-          return kind.size > this.maxText ? raw : this.#text(kind)
+          return kind.size > MAX_TOKEN_BYTES ? raw : this.#text(kind)
         case TAGS.struct:
           return view ? yield* this.#struct(kind.enter(), view) : raw
         case TAGS.list:
@@ -204,6 +200,18 @@ export const readProtobuf = async (bytes: Buffer, type: MessageType) =>
 /** Reads the keys that `view` names of a Value that was left raw. Undefined if it is no Struct, or is unclear. */
 export async function openStruct(raw: RawMessage, view: View): Promise<unknown> {
   if (raw.end > raw.source.length) throw new Error('the message has been freed')
-  const value = await inTurns(orRefusal(new Reader(new Tally(), Number.POSITIVE_INFINITY).value(raw, view)))
+  const value = await inTurns(orRefusal(new Reader(new Tally()).value(raw, view)))
   return value && Object.getPrototypeOf(value) === null ? value : undefined
+}
+
+/** The bytes of a Value's text that was left raw for its length. Undefined if it is of another kind, or is unclear. */
+export function* findingText({ source, start, end }: RawMessage): Sliced<Buffer | undefined> {
+  const kind = new Cursor(source, start, end)
+  for (let steps = 1; kind.next(); steps++) {
+    if (steps % SLICE_STEPS === 0) yield
+    if (kind.tag !== TAGS.text) continue
+    const text = source.subarray(kind.start, kind.end)
+    return text.toString('utf8', 0, 3) === '\ufeff' ? undefined : text
+  }
+  return undefined
 }
