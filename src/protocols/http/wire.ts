@@ -89,6 +89,7 @@ export class Wire {
   /** From here on, large bodies count against this lease. */
   chargeTo(lease: Lease): void {
     this.#lease = lease
+    lease.onOverdue = () => this.response.destroy()
     if (this.#gone) lease.end()
   }
 
