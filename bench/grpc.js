@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { entry, field, join, numberValue, structValue, textValue } from '../test/support/protobuf.js'
 import { frame } from '../test/support/raw-grpc.js'
 import { startRawGrpcAgent, taskBytes } from '../test/support/raw-grpc-agent.js'
+import { cpuTime, startPipe } from './large.js'
 import { median } from './support/programs.js'
 import { AGENT, smallPolicy, startHopward, token } from './support/site.js'
 
@@ -39,9 +40,9 @@ async function withGateway(name, measure, policy = smallPolicy()) {
   }
   const sessions = []
   /** Gives a function that makes one call on a connection of its own. */
-  function client() {
-    const session = connect(`http://127.0.0.1:${server.port}`, { maxSessionMemory: 4096 })
-    sessions.push(session)
+  function client(port = server.port) {
+    const session = connect(`http://127.0.0.1:${port}`, { maxSessionMemory: 4096 })
+    sessions.push(session.on('error', () => {}))
     return async (body, method = 'SendMessage') => {
       const stream = session.request({ ...headers, ':path': `/lf.a2a.v1.A2AService/${method}` }).end(body)
       const [trailers] = await once(stream.resume(), 'trailers')
@@ -115,10 +116,15 @@ export async function grpcDataFrame() {
       const message = frame(field(1, taskBytes(), artifact))
       const usual = agent.answer
       agent.answer = (each) => (each.method === 'SendMessage' ? usual(each) : each.begin().write(message).end())
-      const send = () => (side === 'request' ? call(large) : call(SMALL, 'SendStreamingMessage'))
-      const [before, cpu] = [peakMiB(), server.cpuMicroseconds()]
+      const send = (by = call) => (side === 'request' ? by(large) : by(SMALL, 'SendStreamingMessage'))
+      const before = peakMiB()
       await send()
-      const [grown, time] = [peakMiB() - before, (server.cpuMicroseconds() - cpu) / 1000]
+      const grown = peakMiB() - before
+      const time = await cpuTime(server, send)
+      const pipe = await startPipe(new URL(agent.url).port, 'h2')
+      const throughPipe = client(pipe.port)
+      await send(throughPipe)
+      const piped = await cpuTime(pipe, () => send(throughPipe))
       let [delay, busy] = [0, true]
       const second = send().finally(() => {
         busy = false
@@ -130,9 +136,11 @@ export async function grpcDataFrame() {
         await sleep(2)
       }
       await second
+      await pipe.stop()
+      const times = (ms) => `${(ms / parse).toFixed(1)} ×`
       const memory = ((grown * 2 ** 20) / part.length).toFixed(1)
       console.log(
-        `  ${side.padEnd(8)} ${time.toFixed(0)} ms of CPU for the whole call (${(time / parse).toFixed(1)} ×), memory ${memory} × the body, slowest other call ${delay.toFixed(0)} ms`,
+        `  ${side.padEnd(8)} ${time.toFixed(0)} ms of CPU for the whole call (${times(time)}, pipe ${times(piped)}, added ${times(time - piped)}), memory ${memory} × the body, slowest other call ${delay.toFixed(0)} ms`,
       )
     }
     await withGateway(`grpc-${side}`, measure, policy)

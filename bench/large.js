@@ -1,18 +1,22 @@
+import { fork } from 'node:child_process'
 import { once } from 'node:events'
 import { Agent, request } from 'node:http'
+import { setPriority } from 'node:os'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
-import { freePort, LOAD_CORE, median, startPinned } from './support/programs.js'
-import { SHAPES } from './support/shapes.js'
+import { freePort, LOAD_CORE, median, PROXY_CORE, startPinned } from './support/programs.js'
+import { historyOf, SHAPES } from './support/shapes.js'
 import { AGENT, startHopward, token } from './support/site.js'
 
-const AGENT_MAIN = fileURLToPath(new URL('./support/large-agent.js', import.meta.url))
+const supportFile = (name) => fileURLToPath(new URL(`./support/${name}`, import.meta.url))
+const QUIET_AGENT = 'retail/quiet'
 export const SERVER = 'retail/files'
 export const MIB = 1024 * 1024
 /** The last one makes only the small calls. */
 export const TENANTS = ['north', 'south', 'east', 'west', 'quiet']
 export const LARGEST_REQUEST = 16 * MIB - 4096
 const LARGEST_REPLY = 64 * MIB - 4096
+const HISTORY = 16_000_000
 
 const policy = {
   version: 1,
@@ -41,11 +45,7 @@ export const sendOf = (data = '{}', method = 'SendMessage') =>
 const STREAM = sendOf('{}', 'SendStreamingMessage')
 const TOOL_CALL = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"read"}}'
 
-/**
- * Gives `served`, or `refused` for a call that was turned away before the agent, and throws for all else. `asked`
- * describes the agent's answer. The reply is left unread for `readAfter` ms.
- */
-export async function call({ port, pools = agents }, tenant, { asked = {}, body, readAfter = 0 } = {}) {
+function requestTo({ port }, tenant, asked) {
   const headers = {
     authorization: `Bearer ${tokens[tenant]}`,
     'content-type': 'application/json',
@@ -54,11 +54,16 @@ export async function call({ port, pools = agents }, tenant, { asked = {}, body,
     'x-bench-task': JSON.stringify(asked),
   }
   const path = asked.mcp ? `/mcp/${SERVER}` : `/agents/${AGENT}/`
-  const agent = pools[tenant]
-  const sent = request({ protocol: agent.protocol, host: '127.0.0.1', port, path, method: 'POST', headers, agent }).on(
-    'error',
-    ignore,
-  )
+  return { host: '127.0.0.1', port, path, method: 'POST', headers }
+}
+
+/**
+ * Gives `served`, or `refused` for a call that was turned away before the agent, and throws for all else. `asked`
+ * describes the agent's answer. The reply is left unread for `readAfter` ms.
+ */
+export async function call(proxy, tenant, { asked = {}, body, readAfter = 0 } = {}) {
+  const agent = (proxy.pools ?? agents)[tenant]
+  const sent = request({ ...requestTo(proxy, tenant, asked), protocol: agent.protocol, agent }).on('error', ignore)
   // A refused upload may be cut off after its reply, when the request no longer listens.
   sent.once('socket', (socket) => socket.off('error', ignore).on('error', ignore))
   const [reply] = await once(sent.end(body ?? (asked.mcp ? TOOL_CALL : asked.event ? STREAM : sendOf())), 'response')
@@ -80,7 +85,7 @@ export async function call({ port, pools = agents }, tenant, { asked = {}, body,
 
 export async function startLargeAgent(...tls) {
   const port = await freePort()
-  return startPinned(LOAD_CORE, port, process.execPath, [AGENT_MAIN, String(port), ...tls])
+  return startPinned(LOAD_CORE, port, process.execPath, [supportFile('large-agent.js'), String(port), ...tls])
 }
 
 /** A gateway under default limits, warmed by small calls. */
@@ -95,27 +100,38 @@ export async function startGateway(agent, { pools, ...options } = {}) {
   return gateway
 }
 
-/** Runs `work`, and gives its result with the gateway's peak memory and the longest that a small call took meanwhile. */
-export async function watch(gateway, work, smallCall = () => call(gateway, 'quiet')) {
-  const seen = { before: gateway.memoryKiB() / 1024, peak: 0, delay: 0 }
+function watchMemory(gateway) {
+  const seen = { before: gateway.memoryKiB() / 1024, peak: 0 }
   const sampler = setInterval(() => {
     seen.peak = Math.max(seen.peak, gateway.memoryKiB() / 1024)
   }, 5)
+  return {
+    stop() {
+      clearInterval(sampler)
+      return seen
+    },
+  }
+}
+
+/** Runs `work`, and gives its result with the gateway's peak memory and the longest that a small call took meanwhile. */
+export async function watch(gateway, work, smallCall = () => call(gateway, 'quiet')) {
+  const memory = watchMemory(gateway)
+  let delay = 0
   let over = false
   async function probe() {
     while (!over) {
       const start = performance.now()
       if ((await smallCall()) !== 'served') throw new Error('a small call was refused')
-      seen.delay = Math.max(seen.delay, performance.now() - start)
+      delay = Math.max(delay, performance.now() - start)
       await sleep(10)
     }
   }
   const stop = () => {
     over = true
-    clearInterval(sampler)
+    memory.stop()
   }
   const [result] = await Promise.all([work().finally(stop), probe()])
-  return { ...seen, result }
+  return { ...memory.stop(), delay, result }
 }
 
 function parseTime(bytes) {
@@ -124,34 +140,98 @@ function parseTime(bytes) {
   return performance.now() - start
 }
 
-export async function shapes(names = Object.keys(SHAPES)) {
-  const agent = await startLargeAgent()
-  console.log('\nThe largest bodies: CPU time against JSON.parse, memory against the body, and the slowest small call')
+export async function startPipe(agentPort, version = 'h1') {
+  const port = await freePort()
+  return startPinned(PROXY_CORE, port, process.execPath, [supportFile('pipe.js'), port, agentPort, version])
+}
+
+/** The median of a proxy's CPU time for `work`, in ms. */
+export async function cpuTime(proxy, work) {
+  const times = []
+  while (times.length < 3) {
+    const start = proxy.cpuMilliseconds()
+    await work()
+    times.push(proxy.cpuMilliseconds() - start)
+  }
+  return median(times)
+}
+
+/** Small calls come from a process of their own and are answered there, so that only the gateway can hold them up. */
+async function startProber() {
+  const port = await freePort()
+  const child = fork(supportFile('prober.js'), [port])
+  await once(child, 'message')
+  return {
+    port,
+    /** The slowest tool call, and the slowest send, which waits for the disk too. */
+    async during(gateway, work) {
+      child.send([
+        { ...requestTo(gateway, 'quiet', { mcp: true }), body: TOOL_CALL },
+        { ...requestTo(gateway, 'quiet', {}), path: `/agents/${QUIET_AGENT}/`, body: String(sendOf()) },
+      ])
+      await work()
+      child.send([])
+      return (await once(child, 'message'))[0].map(Math.round).join('/')
+    },
+    stop: () => child.disconnect(),
+  }
+}
+
+/** BENCH_SHAPES picks some, such as `base64,spaces`. */
+export async function shapes(names = process.env.BENCH_SHAPES?.split(',') ?? [...Object.keys(SHAPES), 'history']) {
+  const [agent, prober] = [await startLargeAgent(), await startProber()]
+  const pipe = await startPipe(agent.port)
+  // The agent shares the prober's core.
+  setPriority(agent.pid, 19)
+  const upstreamAt = ({ port }) => ({ url: `http://127.0.0.1:${port}/a2a`, forwardHeaders: ['x-bench-task'] })
+  const upstreams = { [AGENT]: upstreamAt(agent), [QUIET_AGENT]: upstreamAt(prober), [SERVER]: upstreamAt(prober) }
+  const withQuietAgent = structuredClone(policy)
+  withQuietAgent.agents[QUIET_AGENT] = policy.agents[AGENT]
+  withQuietAgent.allow.apps.to.push(QUIET_AGENT)
+
+  console.log('\nThe largest bodies: CPU time of the whole call and of what it adds to a pipe, against JSON.parse,')
+  console.log('memory against the body, and the slowest small tool call and send')
   for (const shape of names) {
-    const data = SHAPES[shape](LARGEST_REQUEST)
+    const data = shape === 'history' ? historyOf(HISTORY) : SHAPES[shape](LARGEST_REQUEST)
     // A reply is four times as large. Parsing one whole would take gigabytes for some shapes.
-    const perByte = median([0, 1, 2].map(() => parseTime(Buffer.from(data)))) / LARGEST_REQUEST
+    const bytes = Buffer.from(data)
+    const perByte = median([0, 1, 2].map(() => parseTime(bytes))) / bytes.length
+    const replySize = shape === 'history' ? HISTORY : LARGEST_REPLY
     const kinds = {
-      request: { size: LARGEST_REQUEST, body: sendOf(data) },
-      reply: { size: LARGEST_REPLY, asked: { shape, size: LARGEST_REPLY } },
-      event: { size: LARGEST_REPLY, asked: { shape, size: LARGEST_REPLY, event: true } },
+      ...(shape !== 'history' && { request: { size: LARGEST_REQUEST, body: sendOf(data) } }),
+      reply: { size: replySize, asked: { shape, size: replySize } },
+      event: { size: replySize, asked: { shape, size: replySize, event: true } },
     }
-    const cells = []
     for (const [kind, { size, ...options }] of Object.entries(kinds)) {
       // The agent makes its answer now, and not while small calls are timed.
-      await call(agent, 'north', options)
-      const gateway = await startGateway(agent)
-      const { before, peak, delay } = await watch(gateway, () => call(gateway, 'north', options))
-      const start = gateway.cpuMicroseconds()
-      await call(gateway, 'north', options)
-      const time = (gateway.cpuMicroseconds() - start) / 1000 / (perByte * size)
-      const memory = ((peak - before) * MIB) / size
-      cells.push(`${kind} ${time.toFixed(1)} ×, ${memory.toFixed(1)} ×, ${Math.round(delay)} ms`.padEnd(32))
+      await call(pipe, 'north', options)
+      const piped = await cpuTime(pipe, () => call(pipe, 'north', options))
+      const gateway = await startGateway(agent, {
+        policy: { 'policy.yaml': withQuietAgent },
+        extra: { upstreams },
+      })
+      const large = () => call(gateway, 'north', options)
+      await prober.during(gateway, () => sleep(100))
+      const quiet = await prober.during(gateway, () => sleep(200))
+      const memory = watchMemory(gateway)
+      const delays = await prober.during(gateway, large)
+      const { before, peak } = memory.stop()
+      const [whole, parse] = [await cpuTime(gateway, large), perByte * size]
+      const times = (ms) => `${(ms / parse).toFixed(1)} ×`
+      const cells = [
+        `${shape}, ${kind}`.padEnd(26),
+        `${Math.round(whole)} ms, ${times(whole)}`.padEnd(17),
+        `pipe ${times(piped)}`.padEnd(12),
+        `added ${times(whole - piped)}`.padEnd(13),
+        `memory ${(((peak - before) * MIB) / size).toFixed(1)} ×`,
+        ` slowest ${delays} ms (${quiet} with no large body)`,
+      ]
+      console.log(`  ${cells.join(' ')}`)
       await gateway.stop()
     }
-    console.log(`  ${shape.padEnd(16)} ${cells.join('')}`.trimEnd())
   }
-  await agent.stop()
+  prober.stop()
+  await Promise.all([agent.stop(), pipe.stop()])
 }
 
 /** Prints the peak memory under `count` calls at once, spread over the tenants. */
@@ -175,7 +255,7 @@ const PRESSURES = {
   '16 MiB uploads to an agent that takes 5 s': () => [60, upload(LARGEST_REQUEST, { pause: 5000 })],
   '64 MiB replies': () => [16, { asked: LARGEST }],
   '64 MiB events': () => [16, { asked: { ...LARGEST, event: true } }],
-  '16 MB histories': () => [24, { asked: { shape: 'history', size: 16_000_000 } }],
+  '16 MB histories': () => [24, { asked: { shape: 'history', size: HISTORY } }],
   'sends of 13,000 parts with numbered keys': () => [
     200,
     { body: sendOf(`0}${',{"999":1}'.repeat(13_000)},{"text":""`), asked: { pause: 2000 } },

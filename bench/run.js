@@ -2,6 +2,7 @@
 import { execFileSync, spawnSync } from 'node:child_process'
 import { cpus, loadavg } from 'node:os'
 import { instructions, kinds, startup } from './calls.js'
+import { combined } from './combined.js'
 import { floods, idleCloses, streamCosts } from './connections.js'
 import { grpcDataFrame, grpcOpenStreams, grpcReplies, grpcThroughput } from './grpc.js'
 import { pressure, shapes } from './large.js'
@@ -36,6 +37,7 @@ const BENCHMARKS = {
   sizes,
   shapes: () => shapes(),
   pressure: () => pressure(),
+  combined: () => combined(),
   listCalls,
   listMemory,
   grpcThroughput,

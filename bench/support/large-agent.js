@@ -4,18 +4,16 @@ import { readFileSync } from 'node:fs'
 import { createServer } from 'node:http'
 import { createServer as createTlsServer } from 'node:https'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { SHAPES } from './shapes.js'
+import { historyOf, SHAPES } from './shapes.js'
 
 const made = new Map()
 /** Answers that go on when a call says `release`. */
 const held = []
 
-/** `history` is made of values that the gateway has to read. */
 function contentOf({ shape, size, event }) {
   const key = `${shape} ${size} ${event}`
   if (made.has(key)) return made.get(key)
-  const turn = `{"taskId":"","parts":[{"text":"${'x'.repeat(30)}"}]},`
-  const json = shape === 'history' ? `[${turn.repeat(size / turn.length)}{}]` : SHAPES[shape](size)
+  const json = shape === 'history' ? historyOf(size) : SHAPES[shape](size)
   if (made.size > 3) made.clear()
   made.set(key, Buffer.from(event ? json.replaceAll('\n', '\ndata:') : json))
   return made.get(key)

@@ -1,6 +1,6 @@
 import { execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { readFileSync } from 'node:fs'
+import { readdirSync, readFileSync } from 'node:fs'
 import { connect, createServer } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 
@@ -60,6 +60,12 @@ export async function startPinned(core, port, command, args) {
       const [user, system] = proc('stat').split(') ')[1].split(' ').slice(11, 13)
       return (Number(user) + Number(system)) * TICK_MICROSECONDS
     },
+    /** The same by the scheduler's finer count, which leaves out threads that have ended. */
+    cpuMilliseconds: () =>
+      readdirSync(`/proc/${child.pid}/task`).reduce(
+        (sum, thread) => sum + Number.parseInt(proc(`task/${thread}/schedstat`), 10) / 1e6,
+        0,
+      ),
     /** Resident memory without mapped files, such as the store's. */
     memoryKiB: () => Number(/RssAnon:\s*(\d+)/.exec(proc('status'))[1]),
     pause: () => child.kill('SIGSTOP'),

@@ -22,3 +22,8 @@ export const SHAPES = {
   escapes: text('a\\n\\u00e9\\"'),
   spaces: (size) => `{"a":${' \n'.repeat(size / 2)}0}`,
 }
+
+const TURN = `{"taskId":"","parts":[{"text":"${'x'.repeat(30)}"}]},`
+
+/** A task's history, which is made of values that the gateway has to read. */
+export const historyOf = (size) => `[${TURN.repeat(size / TURN.length)}{}]`
