@@ -6,7 +6,7 @@ import type { Policy, Rule } from '../policy/model.js'
 import { withoutBans } from './graph.js'
 import { findLints, type Lint } from './lints.js'
 import { breachOf } from './never.js'
-import { formatPath, type Path } from './path.js'
+import { describePath, type Path } from './path.js'
 import { Reach } from './reach.js'
 
 export interface Findings {
@@ -16,6 +16,8 @@ export interface Findings {
   readonly problems: readonly Problem[]
   readonly lints: readonly Lint[]
 }
+
+const MANY_SETS = '. One person can be in many sets: to take some out of a grant, use a deny'
 
 export const byPlace = (a: Problem, b: Problem) => compareText(a.file, b.file) || a.line - b.line
 
@@ -30,8 +32,8 @@ export function checkPolicy(policy: Policy, now: number): Findings {
       breach
         ? {
             ...rule.place,
-            message: `the grants break ${rule.id}: ${formatPath(breach)}`,
-            fix: 'narrow an allow rule or a mayCall on this path',
+            message: `the grants break ${rule.id}: ${describePath(breach)}`,
+            fix: `narrow an allow rule or a mayCall on this path${rule.people.length > 0 ? MANY_SETS : ''}`,
           }
         : [],
     ),

@@ -4,7 +4,9 @@ import { Refusal } from '../core/refusal.js'
 import { decide } from '../policy/decide.js'
 import type { ChainFacts, Facts } from '../policy/facts.js'
 import type { Party, Policy, Rule, Skill } from '../policy/model.js'
+import { keyOf, type Need, Needs, NO_TERMS, type Terms } from './needs.js'
 import type { CallNode } from './path.js'
+import { termsOf, withoutPeople } from './people-terms.js'
 import { SmallSet } from './small-set.js'
 
 /** All that a decision can depend on in a chain, apart from its visits. */
@@ -17,6 +19,8 @@ export interface Position {
   readonly hops: number
   /** A number for each tenant in the chain and each ban on someone in it. More of them never allow more. */
   readonly constraints: SmallSet
+  /** What the calls since then have asked of the chain's person. */
+  readonly need: Need
 }
 
 interface Target extends CallNode {
@@ -28,11 +32,21 @@ interface Target extends CallNode {
 export interface Calls {
   readonly id: number
   readonly nodes: readonly CallNode[]
+  /** For those that ask something of the person. */
+  readonly terms: ReadonlyMap<CallNode, Terms>
 }
+
+const NONE_ASK: Calls['terms'] = new Map()
 
 /** The calls that `decide` allows from each position, with loops left to the search. */
 export class CallGraph {
+  readonly needs = new Needs()
   readonly #loopless: Policy
+  /** Where some rule with `people` applies. */
+  readonly #personal: ReadonlySet<CallNode>
+  readonly #terms = new Map<string, Terms>()
+  readonly #termIds = new Map<Terms, number>()
+  readonly #byNeed = new Map<Calls, Map<Need, Calls>>()
   readonly #nodesByPattern = new Map<string, Target[]>()
   readonly #constraintsByParty = new Map<Party, SmallSet>()
   readonly #none = SmallSet.empty()
@@ -42,6 +56,7 @@ export class CallGraph {
   readonly #byQuestion = new Map<string, Calls>()
   readonly #byAnswer = new Map<string, Calls>()
   readonly #constraintsByPattern = new Map<string, number[]>()
+  #lists = 0
 
   constructor(
     readonly policy: Policy,
@@ -50,7 +65,7 @@ export class CallGraph {
   ) {
     const parties = [...policy.parties.values()]
     this.#loopless = {
-      ...policy,
+      ...withoutPeople(policy),
       parties: new Map(parties.map((party) => [party.name, { ...party, maxVisits: Number.POSITIVE_INFINITY }])),
     }
     let order = 0
@@ -65,6 +80,8 @@ export class CallGraph {
         }
       }
     }
+    const personal = [...policy.rules, ...policy.requirements].filter(({ people }) => people.length > 0)
+    this.#personal = new Set(unique(personal.flatMap(({ to }) => to)).flatMap((one) => this.nodesMatching(one)))
     const bans = policy.rules.filter((rule) => rule.kind !== 'allow' && now < rule.until)
     const constraints = [...policy.tenants.map((tenant) => [`${tenant}/*`]), ...bans.map(({ from }) => from)]
     for (const [number, patterns] of constraints.entries()) {
@@ -93,15 +110,32 @@ export class CallGraph {
   }
 
   callsFrom(position: Position): Calls {
+    const calls = this.#callsForAnyone(position)
+    if (calls.terms.size === 0) return calls
+    const { need } = position
+    const known = entry(this.#byNeed, calls, () => new Map())
+    return entry(known, need, () => {
+      const isOpen = (node: CallNode) => this.needs.and(need, calls.terms.get(node) ?? NO_TERMS)
+      return calls.nodes.every(isOpen) ? calls : { ...calls, id: this.#lists++, nodes: calls.nodes.filter(isOpen) }
+    })
+  }
+
+  /** For one of the calls from this position. */
+  needAfter(position: Position, node: CallNode): Need {
+    if (!this.#personal.has(node)) return position.need
+    return this.needs.and(position.need, this.#callsForAnyone(position).terms.get(node) ?? NO_TERMS) ?? position.need
+  }
+
+  #callsForAnyone(position: Position): Calls {
     const { node, hops, constraints } = position
     const { maxHops, maxCallsPerChain } = this.policy.limits
     // Hops matter only in these ways: no ticket, room for another, tools only, and no budget left.
     const stage = hops === 0 ? 0 : hops > maxCallsPerChain ? 3 : hops < maxHops ? 1 : 2
     const known = entry(this.#byPosition, node, () => new Map())
     return entry(known, constraints.id * 4 + stage, () => {
-      if (stage === 3) return this.#intern([])
+      if (stage === 3) return this.#intern(position, [])
       const mayCall = hops === 0 ? ['*'] : entry(this.#mayCall, node, () => mayCallOf(node.skills))
-      const ask = () => this.#intern(this.#ask(position, mayCall))
+      const ask = () => this.#intern(position, this.#ask(position, mayCall))
       // An agent's skills often share a wildcard, and that is the costly kind to answer.
       if (!mayCall.some((pattern) => pattern.endsWith('*'))) return ask()
       return entry(this.#byQuestion, [node.party.name, stage, constraints.id, ...mayCall].join('\n'), ask)
@@ -129,15 +163,23 @@ export class CallGraph {
     return [...nodes]
   }
 
-  #intern(nodes: Target[]): Calls {
+  #intern({ node: { party }, callers }: Position, nodes: Target[]): Calls {
     nodes.sort((a, b) => a.order - b.order)
-    return entry(this.#byAnswer, nodes.map(({ order }) => order).join(), () => ({ id: this.#byAnswer.size, nodes }))
+    let terms: Map<CallNode, Terms> | undefined
+    const parts = nodes.map((node) => {
+      const asked = this.#personal.has(node) ? termsOf(this.policy, callers, party, node, this.now) : NO_TERMS
+      if (asked === NO_TERMS) return node.order
+      const same = entry(this.#terms, keyOf(asked), () => asked)
+      terms = (terms ?? new Map()).set(node, same)
+      return `${node.order}:${entry(this.#termIds, same, () => this.#termIds.size)}`
+    })
+    return entry(this.#byAnswer, parts.join(), () => ({ id: this.#lists++, nodes, terms: terms ?? NONE_ASK }))
   }
 }
 
 /** The facts of a call by a caller that has chosen its token and inputs well. */
 export function bestCaseFacts(
-  { node, callers, hops }: Omit<Position, 'constraints'>,
+  { node, callers, hops }: Omit<Position, 'constraints' | 'need'>,
   target: CallNode,
   now: number,
 ): Facts {

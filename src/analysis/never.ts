@@ -19,7 +19,10 @@ export function breachOf(
   const within = grants.atMostThrough([...barred])
   if (!unique([...forbidden].flatMap(({ skills }) => skills)).some(({ name }) => within.has(name))) return undefined
 
-  const { paths } = grants.fromAnyone({ watch: (party: Party) => barred.has(party) })
+  // Like an agent, a person is held to what they cause after a restart, where the gateway no longer knows them.
+  const person = rule.people.length > 0 ? { among: [rule.people], outside: [] } : undefined
+  const { paths } = grants.fromAnyone({ watch: (party: Party) => barred.has(party) }, person)
   // Paths are found shortest first.
-  return [...paths.values()].find(({ node }) => forbidden.has(node))
+  const path = [...paths.values()].find(({ node }) => forbidden.has(node))
+  return path && person ? { ...path, people: graph.needs.and(path.people, person) ?? path.people } : path
 }

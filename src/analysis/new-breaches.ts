@@ -2,7 +2,7 @@ import { formatPlace } from '../core/problem.js'
 import type { Policy, Rule } from '../policy/model.js'
 import { withoutBans } from './graph.js'
 import { breachOf } from './never.js'
-import { formatPath, type Path, stepsOf } from './path.js'
+import { describePath, type Path, stepsOf } from './path.js'
 import { Reach } from './reach.js'
 
 /** For each rule that is broken already, since every search covers the whole policy. */
@@ -39,7 +39,7 @@ export function newBreaches(policy: Policy, proposed: Policy, now: number): NewB
       if (!breach) return []
       const [at, path] = [formatPlace(rule.place), breach === 'unknown' ? undefined : breach]
       const message = path
-        ? `This would break ${rule.id} (${at}): ${formatPath(path)}`
+        ? `This would break ${rule.id} (${at}): ${describePath(path)}`
         : `${rule.id} (${at}) is broken already, and this may break it further`
       return { rule: rule.id, at, why: rule.why, path: path && stepsOf(path).map(({ name }) => name), message }
     })

@@ -1,4 +1,5 @@
 import type { Party, Skill } from '../policy/model.js'
+import { formatNeed, type Need } from './needs.js'
 
 /** Where a call lands: one skill or tool, or all the skills of an agent. */
 export interface CallNode {
@@ -15,6 +16,8 @@ export interface Path {
   readonly length: number
   /** The last call was made without the ticket, by an `unsafeRestart` agent. */
   readonly restart: boolean
+  /** What it asks of its first person. A restart drops that person, so the calls after it ask nothing more. */
+  readonly people: Need
 }
 
 export function partsOf(path: Path): Path[] {
@@ -33,3 +36,7 @@ export const formatPath = (path: Path) =>
   stepsOf(path)
     .map(({ name, restart }, at) => (at === 0 ? name : `${restart ? '⇢ (restart)' : '→'} ${name}`))
     .join(' ')
+
+/** With the people whom it takes, if it has a person. */
+export const describePath = (path: Path) =>
+  path.people.issuer === undefined ? formatPath(path) : `${formatPath(path)}, asked by ${formatNeed(path.people)}`

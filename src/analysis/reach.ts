@@ -1,14 +1,53 @@
-import { entry } from '../core/collections.js'
+import { entry, unique } from '../core/collections.js'
 import type { Party, Policy } from '../policy/model.js'
 import { CallGraph } from './graph.js'
+import { type Need, NO_PERSON, type Terms, tellsAll } from './needs.js'
 import { Outline } from './outline.js'
 import { type CallNode, type Path, partsOf } from './path.js'
-import { type Found, type Origin, type SearchOptions, type State, search } from './search.js'
+import { issuerOfPeople } from './people-sets.js'
+import { type Found, type Origin, type SearchOptions, type Start, type State, search } from './search.js'
+import { Ways } from './ways.js'
 
 /** The agent as a whole. */
 const wholeAgent = (party: Party): CallNode => ({ name: party.name, party, skills: [...party.skills.values()] })
 
-/** What can be reached through chains under one policy at one time. Results map a skill's name to a shortest path. */
+/** A shortest path to each skill, by the skill's name. */
+export class Reached extends Map<string, Path> {
+  #ways: Ways<string> | undefined
+
+  constructor(
+    private readonly graph: CallGraph,
+    private readonly found: Pick<Found, 'paths' | 'ways'>,
+  ) {
+    super()
+    for (const [{ skills }, path] of found.paths)
+      for (const { name } of skills) if (!this.has(name)) this.set(name, path)
+  }
+
+  /** The shortest path, and the longer ones that serve other people. */
+  waysTo(skill: string): readonly Path[] {
+    const shortest = this.get(skill)
+    if (!shortest || shortest.people === NO_PERSON) return shortest ? [shortest] : []
+    if (!this.#ways) {
+      this.#ways = new Ways(this.graph.needs)
+      for (const path of [...this.found.ways.byKey.values()].flat().sort((a, b) => a.length - b.length))
+        for (const { name } of path.node.skills) this.#ways.add(name, path)
+    }
+    return this.#ways.byKey.get(skill) ?? []
+  }
+
+  /** Those of `others` that serve someone whom these do not. */
+  newsIn(others: Reached): Reached['ways'] {
+    return others.ways.filter(([skill, path]) => !this.waysTo(skill).some((own) => tellsAll(own.people, path.people)))
+  }
+
+  /** Those to every skill. */
+  get ways(): [skill: string, path: Path][] {
+    return [...this.keys()].flatMap((skill) => this.waysTo(skill).map((path): [string, Path] => [skill, path]))
+  }
+}
+
+/** What can be reached through chains under one policy at one time. */
 export class Reach {
   readonly graph: CallGraph
   readonly firstCallers: readonly Party[]
@@ -16,25 +55,39 @@ export class Reach {
   #outline: Outline | undefined
   #statesByAgent: Map<Party, State[]> | undefined
 
-  /** `wholeAgents` names by-skill agents to which a send that names no skill is a call of its own. */
+  /**
+   * `wholeAgents` names by-skill agents to which a send that names no skill is a call of its own. With `person`,
+   * only the chains that such a person starts count.
+   */
   constructor(
     readonly policy: Policy,
     now: number,
     wholeAgents?: ReadonlySet<string>,
+    private readonly person?: Terms,
   ) {
     this.graph = new CallGraph(policy, now, wholeAgents)
     this.firstCallers = [...policy.parties.values()].filter(({ startsChains }) => startsChains)
   }
 
   /** By the chains that this agent starts. */
-  from(firstCaller: string): Map<string, Path> {
+  from(firstCaller: string): Reached {
     const party = this.policy.parties.get(firstCaller)
-    return this.search(party?.startsChains ? [{ node: wholeAgent(party), hops: 0 }] : [])
+    return this.search(party?.startsChains ? this.starting(party) : [])
   }
 
-  fromAnyone(options?: SearchOptions): Found {
-    const starts = this.firstCallers.map((party) => ({ node: wholeAgent(party), hops: 0 }) as const)
+  fromAnyone(options?: SearchOptions, person = this.person): Found {
+    const starts = this.firstCallers.flatMap((party) => this.starting(party, person))
     return search(this.graph, starts, options)
+  }
+
+  /** Where `from` starts. */
+  starting(party: Party, person = this.person): Start[] {
+    return this.#needsOf(issuerOfPeople(party), person).map((need) => ({ node: wholeAgent(party), hops: 0, need }))
+  }
+
+  #needsOf(issuer: string | undefined, person: Terms | undefined): Need[] {
+    const need = person && issuer === undefined ? undefined : this.graph.needs.anyone(issuer, person)
+    return need ? [need] : []
   }
 
   /** Enough chains to stand for all. */
@@ -43,16 +96,26 @@ export class Reach {
     return this.#states
   }
 
-  /** By an agent that has been called, at best: as hop 1, from its own tenant. Without a `node`, for all its skills at once. */
-  whileServing(party: Party, node = wholeAgent(party)): Map<string, Path> {
-    return this.search([{ node, hops: 1 }])
+  /**
+   * By an agent that has been called, at best: as hop 1, from its own tenant, for nobody or for any person who can
+   * start a chain. Without a `node`, for all its skills at once.
+   */
+  whileServing(party: Party, node = wholeAgent(party)): Reached {
+    return this.search(this.serving(node))
+  }
+
+  /** Where `whileServing` starts. */
+  serving(node: CallNode): Start[] {
+    const issuers = unique([undefined, ...this.firstCallers.map(issuerOfPeople)])
+    const needs = issuers.flatMap((issuer) => this.#needsOf(issuer, this.person))
+    return needs.map((need) => ({ node, hops: 1, need }))
   }
 
   /**
    * All that chains through these agents can reach, and perhaps more, because a path may come back to an agent that
    * came before them. It looks only at what lies beyond them.
    */
-  atMostThrough(agents: readonly Party[], holdingTicket = false): Map<string, Path> {
+  atMostThrough(agents: readonly Party[], holdingTicket = false): Reached {
     const origins = this.#statesAt(agents).filter(({ hops }) => hops > 0 || !holdingTicket)
     return this.search(origins.map((state) => ({ ...state, visits: [state.node.party.name] })))
   }
@@ -63,39 +126,34 @@ export class Reach {
     return this.#outline.mayLeadTo(this.#statesAt(agents), targets)
   }
 
+  /** By the chains that have this agent as a caller. */
+  through(agent: Party, holdingTicket = false): Reached {
+    const watch = (party: Party, hops: number) => party === agent && (hops > 0 || !holdingTicket)
+    return new Reached(this.graph, this.fromAnyone({ watch }))
+  }
+
   #statesAt(agents: readonly Party[]): State[] {
     this.#statesByAgent ??= groupByAgent(this.states)
     return agents.flatMap((agent) => this.#statesByAgent?.get(agent) ?? [])
   }
 
-  /** The agents in mid-chain through which a chain reaches these skills, each with such a path to each skill. */
-  relaysTo(skillNames: ReadonlySet<string>): Map<string, Map<string, Path>> {
-    const wanted = (reached: Map<string, Path>) => [...reached].filter(([name]) => skillNames.has(name))
-    const relays = new Map<string, Map<string, Path>>()
+  /** The agents in mid-chain through which a chain reaches these skills, each with such paths to each skill. */
+  relaysTo(skillNames: ReadonlySet<string>): Map<string, Reached['ways']> {
+    const wanted = ({ ways }: Reached) => ways.filter(([name]) => skillNames.has(name))
+    const relays = new Map<string, Reached['ways']>()
     const targets = new Set([...skillNames].flatMap((name) => this.graph.nodesMatching(name)))
     for (const agent of this.policy.parties.values()) {
       if (agent.kind !== 'agent' || agent.skills.size === 0 || !this.mayLeadTo([agent], targets)) continue
       let paths = wanted(this.atMostThrough([agent], true))
-      if (paths.some(([, path]) => hasLoop(path))) {
-        const watch = (party: Party, hops: number) => party === agent && hops > 0
-        paths = wanted(bySkill(this.fromAnyone({ watch })))
-      }
-      if (paths.length > 0) relays.set(agent.name, new Map(paths))
+      if (paths.some(([, path]) => hasLoop(path))) paths = wanted(this.through(agent, true))
+      if (paths.length > 0) relays.set(agent.name, paths)
     }
     return relays
   }
 
-  search(origins: readonly Origin[]): Map<string, Path> {
-    return bySkill(search(this.graph, origins))
+  search(origins: readonly Origin[]): Reached {
+    return new Reached(this.graph, search(this.graph, origins))
   }
-}
-
-function bySkill({ paths }: Found): Map<string, Path> {
-  const found = new Map<string, Path>()
-  for (const [{ skills }, path] of paths) {
-    for (const { name } of skills) if (!found.has(name)) found.set(name, path)
-  }
-  return found
 }
 
 function groupByAgent(states: readonly State[]): Map<Party, State[]> {

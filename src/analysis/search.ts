@@ -1,8 +1,11 @@
 import { entry } from '../core/collections.js'
 import type { Party } from '../policy/model.js'
 import type { CallGraph, Calls, Position } from './graph.js'
+import { isAsFree, type Need, NO_PERSON } from './needs.js'
 import type { CallNode, Path } from './path.js'
+import { issuerOfPeople } from './people-sets.js'
 import { SmallSet } from './small-set.js'
+import { Blur, Ways } from './ways.js'
 
 const MAX_SEARCH_STATES = 4_000_000
 const MAX_COMPARISONS = 100_000_000
@@ -10,6 +13,8 @@ const MAX_COMPARISONS = 100_000_000
 /** A position, and one real chain that leads to it. */
 export interface State extends Position {
   readonly path: Path
+  /** The need of the path's first person, once a restart has dropped them. */
+  readonly dropped: Need | undefined
   /** The callers that count towards `maxVisits`. */
   readonly visits: readonly string[]
   /** Whether some caller so far is one that the search is watching. */
@@ -22,10 +27,11 @@ export interface State extends Position {
 
 export type Origin = State | Start
 
-interface Start {
+export interface Start {
   readonly node: CallNode
   /** 0 for a first caller; 1 for an agent that is taken to have been called. */
   readonly hops: 0 | 1
+  readonly need: Need
 }
 
 export interface SearchOptions {
@@ -42,6 +48,8 @@ export interface SearchOptions {
 export interface Found {
   /** A shortest path to each node. */
   readonly paths: Map<CallNode, Path>
+  /** And the longer ones that serve other people. */
+  readonly ways: Ways<CallNode>
   /** For every chain there is one here that can do all that it can. Shortest first. */
   readonly states: readonly State[]
 }
@@ -73,11 +81,20 @@ export const wouldLoop = ({ visits }: State, { party }: CallNode) => count(visit
 
 /** The state after a call. */
 export function stateAfter(graph: CallGraph, state: State, node: CallNode): State {
-  const { path, hops } = state
+  const { path, hops, dropped } = state
+  const need = graph.needAfter(state, node)
   const callers = [...state.callers, node.party.name]
   return {
     node,
-    path: { before: path, node, length: path.length + 1, restart: hops === 0 && path.length > 0 },
+    path: {
+      before: path,
+      node,
+      length: path.length + 1,
+      restart: hops === 0 && path.length > 0,
+      people: dropped ?? need,
+    },
+    need,
+    dropped,
     hops: hops + 1,
     constraints: state.constraints.union(graph.constraintsOf(node.party)),
     callers,
@@ -88,6 +105,14 @@ export function stateAfter(graph: CallGraph, state: State, node: CallNode): Stat
   }
 }
 
+/** The same state for other people. */
+export const withNeed = (state: State, need: Need, dropped = state.dropped): State => ({
+  ...state,
+  need,
+  dropped,
+  path: { ...state.path, people: dropped ?? need },
+})
+
 /** To make so few again costs less than to remember them. */
 const FEW_CALLS = 3
 const NO_MARKS = SmallSet.empty()
@@ -96,7 +121,9 @@ const OWN = -1
 
 class Round implements Found {
   readonly paths = new Map<CallNode, Path>()
+  readonly ways: Ways<CallNode>
   readonly states: State[] = []
+  readonly #blur: Blur<CallNode | Party>
   /** By one of their constraints, so that an agent which serves many tenants compares each chain with only a few. */
   readonly #kept = new Map<number | undefined, Map<CallNode | Party, Map<number, State[]>>>()
   /** For each list of calls in each circumstance, those not yet made. */
@@ -111,6 +138,8 @@ class Round implements Found {
     private readonly tracked: ReadonlySet<string>,
     private readonly options: SearchOptions,
   ) {
+    this.ways = new Ways(graph.needs)
+    this.#blur = new Blur(graph.needs)
     this.#noMarks = options.marksOf ? SmallSet.empty() : NO_MARKS
   }
 
@@ -118,20 +147,23 @@ class Round implements Found {
   run(origins: readonly Origin[]): string[] {
     for (const origin of origins) {
       if ('path' in origin) this.#arrive({ ...origin, marks: this.#noMarks, tag: undefined })
-      else this.#offer(this.#origin({ before: undefined, node: origin.node, length: 0, restart: false }, origin.hops))
+      else {
+        const { node, hops, need } = origin
+        this.#offer(this.#origin({ before: undefined, node, length: 0, restart: false, people: need }, hops, need))
+      }
     }
     for (const state of this.states) this.#expand(state)
     return this.#loops
       .filter(([state, node]) => {
         const next = this.#after(state, node)
         const sooner = state.watched && next.path.length < (this.paths.get(node)?.length ?? Number.POSITIVE_INFINITY)
-        return sooner || !this.#isCovered(next)
+        return sooner || (state.watched && !this.ways.tells(node, next.path.people)) || !this.#isCovered(next)
       })
       .map(([, { party }]) => party.name)
       .concat(this.#wantedLoops())
   }
 
-  #origin(path: Path, hops: number, watched = false): State {
+  #origin(path: Path, hops: number, need: Need, watched = false): State {
     const { node } = path
     const callers = [node.party.name]
     const constraints = this.graph.constraintsOf(node.party)
@@ -139,6 +171,8 @@ class Round implements Found {
       node,
       path,
       hops,
+      need,
+      dropped: path.length > 0 && path.people !== NO_PERSON ? path.people : undefined,
       constraints,
       callers,
       visits: callers,
@@ -174,20 +208,30 @@ class Round implements Found {
         continue
       }
       const next = this.#after(state, node)
-      if (state.watched && !this.paths.has(node)) this.paths.set(node, next.path)
+      if (state.watched) this.#reach(next.path)
       this.#arrive(next)
     }
     if (key) this.#unmade.set(key, unmade)
   }
 
+  #reach(path: Path): void {
+    const first = this.paths.get(path.node)
+    if (!first) this.paths.set(path.node, path)
+    if (first?.people !== NO_PERSON) this.ways.add(path.node, path)
+  }
+
   #circumstanceOf(state: State, calls: Calls): string {
     const visits = state.visits.filter((name) => this.tracked.has(name)).sort()
-    return `${calls.id} ${state.hops} ${state.constraints.id} ${state.marks.id} ${state.tag} ${state.watched} ${visits}`
+    const people = `${state.need.id} ${state.dropped?.id}`
+    return `${calls.id} ${people} ${state.hops} ${state.constraints.id} ${state.marks.id} ${state.tag} ${state.watched} ${visits}`
   }
 
   #arrive(state: State): void {
-    const { kind, startsChains } = state.node.party
-    if (kind === 'agent' && this.#offer(state) && startsChains) this.#offer(this.#origin(state.path, 0, state.watched))
+    const { party } = state.node
+    const kept = party.kind === 'agent' ? this.#offer(state) : undefined
+    if (!kept || !party.startsChains) return
+    const need = this.graph.needs.anyone(issuerOfPeople(party)) ?? NO_PERSON
+    this.#offer(this.#origin(kept.path, 0, need, kept.watched))
   }
 
   /** Whether a way that was dropped might make this looping call. */
@@ -205,8 +249,11 @@ class Round implements Found {
     )
   }
 
-  #offer(state: State): boolean {
-    if (this.#isCovered(state)) return false
+  /** Gives the state as it was kept, if it was. */
+  #offer(offered: State): State | undefined {
+    if (this.#isCovered(offered)) return undefined
+    const state = this.#blurred(offered)
+    if (state !== offered && this.#isCovered(state)) return undefined
     if (this.states.push(state) > MAX_SEARCH_STATES || this.#comparisons > MAX_COMPARISONS) {
       throw new Error('the policy allows too many different chains to search them all: lower maxHops or narrow mayCall')
     }
@@ -219,7 +266,13 @@ class Round implements Found {
     ).push(state)
     if (state.tag === undefined)
       for (const tag of this.options.tagsOf?.(state.node.party) ?? []) this.#offer({ ...state, tag })
-    return true
+    return state
+  }
+
+  #blurred(state: State): State {
+    const need = this.#blur.at(placeOf(state), state.need)
+    const dropped = state.dropped && this.#blur.at(placeOf(state), state.dropped)
+    return need === state.need && dropped === state.dropped ? state : withNeed(state, need, dropped)
   }
 
   #keptWith(tag: number | undefined) {
@@ -251,7 +304,9 @@ class Round implements Found {
       kept.path.length <= state.path.length &&
       (kept.watched || !state.watched) &&
       kept.constraints.isSubsetOf(state.constraints) &&
-      state.marks.isSubsetOf(kept.marks)
+      state.marks.isSubsetOf(kept.marks) &&
+      isAsFree(kept.need, state.need) &&
+      (kept.dropped && state.dropped ? isAsFree(kept.dropped, state.dropped) : kept.dropped === state.dropped)
     )
   }
 }

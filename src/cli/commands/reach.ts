@@ -1,22 +1,51 @@
 import type { Command } from 'commander'
 import { type Access, accessOf, byImportance } from '../../analysis/access.js'
-import type { Path } from '../../analysis/path.js'
-import { Reach } from '../../analysis/reach.js'
+import { onlyIn } from '../../analysis/people-terms.js'
+import { Reach, type Reached } from '../../analysis/reach.js'
 import { unique } from '../../core/collections.js'
 import { splitName } from '../../core/names.js'
 import { quote, suggest } from '../../core/text.js'
+import type { Policy } from '../../policy/model.js'
 import { type AccessFormat, printAccess } from '../output/access.js'
 import { type FormatOptions, formatOptions } from '../output/formats.js'
 import { loadPolicy, partyNamed, policiesOption } from '../policy-source.js'
 
-type Options = FormatOptions<AccessFormat> & { policies: string; compromised?: boolean; midChain?: boolean }
+type Options = FormatOptions<AccessFormat> & {
+  policies: string
+  compromised?: boolean
+  midChain?: boolean
+  people?: string[]
+}
 
-const accessIn = (reached: Map<string, Path>): Access[] => [...reached].map(([target, path]) => accessOf(target, path))
+const accessIn = (ways: Reached['ways']): Access[] => ways.map(([target, path]) => accessOf(target, path))
 
 function accessCommand(program: Command, name: string): Command {
   const [format, json] = formatOptions('table', 'csv', 'mermaid')
-  return program.command(name).addOption(policiesOption()).addOption(format).addOption(json)
+  return program
+    .command(name)
+    .addOption(policiesOption())
+    .option(
+      '--people <sets>',
+      'only for a person who is in these sets, and in no others',
+      (names, before: string[] = []) => [...before, ...names.split(',').map((one) => one.trim())],
+    )
+    .addOption(format)
+    .addOption(json)
 }
+
+function reachFor(policy: Policy, names: readonly string[] | undefined): Reach {
+  const sets = names?.map((name) => {
+    const set = policy.people.sets.get(name)
+    if (set) return set
+    const hint = suggest(name, [...policy.people.sets.keys()]) ?? 'define it under `people`'
+    throw new Error(`unknown set of people ${quote(name)}: ${hint}`)
+  })
+  const issuers = unique(sets?.map(({ issuer }) => issuer) ?? [])
+  if (issuers.length > 1) throw new Error(`a person has one issuer, and these sets are of ${issuers.join(' and ')}`)
+  return new Reach(policy, Date.now(), undefined, sets && onlyIn(policy, sets))
+}
+
+const forPerson = ({ people }: Options) => (people ? ` for a person in ${people.join(' and ')}` : '')
 
 export function registerWhoCan(program: Command): void {
   accessCommand(program, 'who-can')
@@ -31,7 +60,7 @@ export function registerWhoCan(program: Command): void {
       else if (!wildcards.includes(pattern))
         throw new Error(`${quote(target)} matches nothing: ${suggest(pattern, wildcards)}`)
 
-      const reach = new Reach(policy, Date.now())
+      const reach = reachFor(policy, options.people)
       const skills = unique(
         reach.graph
           .nodesMatching(pattern)
@@ -39,10 +68,7 @@ export function registerWhoCan(program: Command): void {
       )
       const all = reach.firstCallers.flatMap(({ name }) => {
         const reached = reach.from(name)
-        return skills.flatMap((skill) => {
-          const path = reached.get(skill.name)
-          return path ? accessOf(skill.name, path) : []
-        })
+        return skills.flatMap((skill) => reached.waysTo(skill.name).map((path) => accessOf(skill.name, path)))
       })
       // Scripts read each row of JSON and CSV as a first caller's.
       const withRelays = options.midChain || (options.format !== 'json' && options.format !== 'csv')
@@ -51,7 +77,7 @@ export function registerWhoCan(program: Command): void {
             accessIn(reached).map((access) => ({ ...access, caller })),
           )
         : undefined
-      const nobody = `Nobody can reach ${target}.`
+      const nobody = `Nobody can reach ${target}${forPerson(options)}.`
       printAccess(policy, all.sort(byImportance), options.format, nobody, relayed?.sort(byImportance))
     })
 }
@@ -64,14 +90,15 @@ export function registerReach(program: Command): void {
     .action(async (caller: string, options: Options) => {
       const policy = await loadPolicy(options.policies)
       const agent = partyNamed(policy, caller)
-      const reach = new Reach(policy, Date.now())
+      const reach = reachFor(policy, options.people)
       const oneSkill = splitName(caller).skill !== undefined && !options.compromised
-      const started = oneSkill ? new Map<string, Path>() : reach.from(agent.name)
+      const started = oneSkill ? reach.search([]) : reach.from(agent.name)
       const all = options.compromised
-        ? accessIn(new Map([...reach.whileServing(agent), ...started]))
-        : [started, ...reach.graph.nodesMatching(caller).map((node) => reach.whileServing(agent, node))].flatMap(
-            accessIn,
-          )
-      printAccess(policy, all.sort(byImportance), options.format, `${caller} can reach nothing.`)
+        ? accessIn([...started.ways, ...started.newsIn(reach.whileServing(agent))])
+        : [
+            started.ways,
+            ...reach.graph.nodesMatching(caller).map((node) => reach.whileServing(agent, node).ways),
+          ].flatMap(accessIn)
+      printAccess(policy, all.sort(byImportance), options.format, `${caller} can reach nothing${forPerson(options)}.`)
     })
 }

@@ -1,5 +1,7 @@
 import { type Access, firstScopes, rulesBehind } from '../../analysis/access.js'
+import { formatNeed, type Need } from '../../analysis/needs.js'
 import { formatPath, partsOf, stepsOf } from '../../analysis/path.js'
+import { issuerOfPeople } from '../../analysis/people-sets.js'
 import { entry } from '../../core/collections.js'
 import { formatPlace } from '../../core/problem.js'
 import type { Policy } from '../../policy/model.js'
@@ -8,6 +10,15 @@ import { csv, mermaidText, print, printJson, table } from './formats.js'
 export type AccessFormat = 'table' | 'csv' | 'mermaid'
 
 export const momentText = (moment: number) => new Date(moment).toISOString().replace('.000', '')
+
+function peopleJson({ issuer, among, outside, rough }: Need) {
+  const names = (sets: Need['outside']) => sets.map(({ name }) => name)
+  return issuer === undefined
+    ? undefined
+    : { issuer, in: among.map(names), notIn: names(outside), atMost: rough || undefined }
+}
+
+export const peopleText = (need: Need) => formatNeed(need) || 'no person'
 
 export function accessJson({ caller, target, crossing, from, path }: Access) {
   const steps = stepsOf(path)
@@ -19,6 +30,7 @@ export function accessJson({ caller, target, crossing, from, path }: Access) {
     from: from && momentText(from),
     path: steps.map(({ name }) => name),
     ...(restarts.length > 0 && { restarts }),
+    people: peopleJson(path.people),
   }
 }
 
@@ -33,7 +45,8 @@ export function printAccess(
   const now = Date.now()
   const rulesOf = ({ path }: Access) =>
     rulesBehind(policy, path, now).map(({ id, place }) => ({ id, at: formatPlace(place) }))
-  const header = ['target', 'crossing', 'scopes', 'rule', 'path']
+  const hasPeople = [...policy.parties.values()].some((party) => issuerOfPeople(party) !== undefined)
+  const header = ['target', 'crossing', 'scopes', 'rule', 'path', ...(hasPeople ? ['people'] : [])]
   const row = (access: Access) => [
     access.caller,
     access.target,
@@ -43,6 +56,7 @@ export function printAccess(
       .map(({ id, at }) => `${id} (${at})`)
       .join(', '),
     formatPath(access.path),
+    ...(hasPeople ? [peopleText(access.path.people)] : []),
   ]
 
   if (format === 'json') {

@@ -1,7 +1,7 @@
 import type { Access } from '../../analysis/access.js'
 import { type ChangedAccess, gainsAccess, type PolicyDiff } from '../../analysis/diff.js'
 import { formatPath } from '../../analysis/path.js'
-import { accessJson, momentText } from './access.js'
+import { accessJson, momentText, peopleText } from './access.js'
 import { markdownCode, type Rows, table } from './formats.js'
 
 /** Keeps the comment within what a pull request takes. */
@@ -16,13 +16,22 @@ interface Section {
 
 function sections({ gained, lost, changed, settings }: PolicyDiff): Section[] {
   const dated = [gained, lost, changed].some((rows) => rows.some(({ from }) => from))
-  const header = ['first caller', 'target', 'crossing', ...(dated ? ['starting'] : []), 'shortest path']
+  const hasPeople = [gained, lost, changed].some((rows) => rows.some(({ path }) => path.people.issuer !== undefined))
+  const header = [
+    'first caller',
+    'target',
+    'crossing',
+    ...(dated ? ['starting'] : []),
+    'shortest path',
+    ...(hasPeople ? ['people'] : []),
+  ]
   const row = ({ caller, target, crossing, from, path }: Access) => [
     caller,
     target,
     crossing ? 'yes' : 'no',
     ...(dated ? [from ? momentText(from) : 'now'] : []),
     formatPath(path),
+    ...(hasPeople ? [peopleText(path.people)] : []),
   ]
   const change = (access: ChangedAccess) => [access.what.join(', ') + (access.widens ? ' (wider)' : ''), ...row(access)]
   return [

@@ -1,6 +1,7 @@
 import { type Access, accessOf, byImportance } from '../../../analysis/access.js'
-import type { CallNode, Path } from '../../../analysis/path.js'
-import { Reach } from '../../../analysis/reach.js'
+import type { Path } from '../../../analysis/path.js'
+import { type Reached as Paths, Reach } from '../../../analysis/reach.js'
+import type { Start } from '../../../analysis/search.js'
 import { entry, unique } from '../../../core/collections.js'
 import type { Party, Policy } from '../../../policy/model.js'
 import { type Block, blockOf } from './blocks.js'
@@ -24,7 +25,7 @@ export class AccessGraph {
   readonly calls: readonly Call[]
   readonly blocks: ReadonlyMap<Party, Block | undefined>
   readonly #reach: Reach
-  readonly #started = new Map<Party, Map<string, Path>>()
+  readonly #started = new Map<Party, Paths>()
 
   constructor(
     readonly policy: Policy,
@@ -46,11 +47,9 @@ export class AccessGraph {
 
   /** Every skill and tool that it can reach in some chain, and those that it could reach only at best, as hop 1. */
   outbound(party: Party): { real: Access[]; atBest: Access[] } {
-    const real = new Map(this.#startedBy(party))
-    for (const [{ skills }, path] of this.#reach.fromAnyone({ watch: (caller) => caller === party }).paths) {
-      for (const { name } of skills) if (!real.has(name)) real.set(name, path)
-    }
-    const atBest = [...this.#reach.search(this.#serving(party))].filter(([target]) => !real.has(target))
+    const [started, through] = [this.#startedBy(party), this.#reach.through(party)]
+    const real = [...started.ways, ...started.newsIn(through)]
+    const atBest = this.#reach.search(this.#serving(party)).ways.filter(([target]) => !through.has(target))
     return { real: accessIn(real).sort(byImportance), atBest: accessIn(atBest).sort(byImportance) }
   }
 
@@ -59,7 +58,7 @@ export class AccessGraph {
     const names = new Set([...skills.values()].map(({ name }) => name))
     if (names.size === 0) return []
     const first = this.#reach.firstCallers.flatMap((caller) =>
-      accessIn([...this.#startedBy(caller)].filter(([name]) => names.has(name))),
+      accessIn(this.#startedBy(caller).ways.filter(([name]) => names.has(name))),
     )
     const relays = [...this.#reach.relaysTo(names)].flatMap(([caller, paths]) =>
       accessIn(paths).map((access) => ({ ...access, caller, midChain: true })),
@@ -67,17 +66,19 @@ export class AccessGraph {
     return [...first.sort(byImportance), ...relays.sort(byImportance)]
   }
 
-  #serving(party: Party): { node: CallNode; hops: 1 }[] {
-    return party.kind === 'agent' ? this.#reach.graph.nodesMatching(party.name).map((node) => ({ node, hops: 1 })) : []
+  #serving(party: Party): Start[] {
+    return party.kind === 'agent'
+      ? this.#reach.graph.nodesMatching(party.name).flatMap((node) => this.#reach.serving(node))
+      : []
   }
 
-  #startedBy(party: Party): Map<string, Path> {
+  #startedBy(party: Party): Paths {
     return entry(this.#started, party, () => this.#reach.from(party.name))
   }
 
   #calledBy(party: Party): Party[] {
     const { graph } = this.#reach
-    const starting = party.startsChains ? [{ node: { name: party.name, party, skills: [] }, hops: 0 }] : []
+    const starting = party.startsChains ? this.#reach.starting(party) : []
     const nodes = [...starting, ...this.#serving(party)].flatMap(
       (origin) => graph.callsFrom({ ...origin, callers: [party.name], constraints: graph.constraintsOf(party) }).nodes,
     )
