@@ -34,12 +34,8 @@ function setsAt(policy: Policy, call: Facts): Map<PeopleSet, Set<string>> {
   return found
 }
 
-const claimsOf = ({ claims = [] }: PeopleSet) =>
+export const claimsOf = ({ claims = [] }: PeopleSet) =>
   claims.map(([path, value]) => `${path}: ${JSON.stringify(value)}`).join(' and ')
-
-/** Who is in a set, in words. */
-export const definitionOf = (set: PeopleSet) =>
-  set.subjects ? [...set.subjects].join(', ') || 'nobody' : claimsOf(set)
 
 function causeOf(person: PersonFacts | undefined, set: PeopleSet, holds: boolean | undefined): string {
   const doubt = 'so it holds for deny and never only'

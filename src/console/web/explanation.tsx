@@ -2,7 +2,7 @@ import { useMemo } from 'preact/hooks'
 import type { Explanation } from '../../analysis/explain.js'
 import { newBreaches } from '../../analysis/new-breaches.js'
 import type { Policy } from '../../policy/model.js'
-import { At, Notice } from './parts.js'
+import { At, Badge, Notice } from './parts.js'
 
 const MARKS = { passed: '✓', failed: '✗', 'not reached': '·' }
 
@@ -23,7 +23,12 @@ function Breaches({ policy, now, explanation: { changes, proposed } }: Props) {
   ))
 }
 
-export const Explained = ({ policy, now, explanation, explanation: { checks, cause, rules, changes } }: Props) => (
+export const Explained = ({
+  policy,
+  now,
+  explanation,
+  explanation: { checks, cause, rules, people, changes },
+}: Props) => (
   <>
     {rules.length > 0 && <h3>Decided by</h3>}
     {rules.map(({ id, at, why }) => (
@@ -32,6 +37,19 @@ export const Explained = ({ policy, now, explanation, explanation: { checks, cau
         {why && <q>{why}</q>}
       </p>
     ))}
+    {people.length > 0 && (
+      <section aria-label="Sets of people">
+        <h3>Is the chain's person in these sets?</h3>
+        <ul class="memberships">
+          {people.map(({ set, holds, why, rules }) => (
+            <li key={set}>
+              <code>{set}</code> <Badge tone={holds === 'unknown' ? 'warn' : 'plain'}>{holds}</Badge> as {why}{' '}
+              <small>{rules.join(', ')}</small>
+            </li>
+          ))}
+        </ul>
+      </section>
+    )}
     <h3>Checks, in order</h3>
     <ol class="checks">
       {checks.map(({ check, result }) => (

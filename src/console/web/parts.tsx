@@ -3,6 +3,7 @@ import { useState } from 'preact/hooks'
 import { type Path, stepsOf } from '../../analysis/path.js'
 import { formatPlace } from '../../core/problem.js'
 import type { Rule } from '../../policy/model.js'
+import { setNames } from '../../policy/people.js'
 
 export type Tone = 'good' | 'bad' | 'warn' | 'cross' | 'plain'
 type Parent<Props = unknown> = Props & { children?: ComponentChildren }
@@ -121,6 +122,10 @@ export const Steps = ({ names }: { names: readonly string[] }) => (
 export const PathSteps = ({ path }: { path: Path }) => (
   <Steps names={stepsOf(path).map(({ name, restart }) => (restart ? `(restart) ${name}` : name))} />
 )
+
+/** Nothing for a rule that holds whoever asked. */
+export const ForPeople = ({ sets }: { sets: Rule['people'] }) =>
+  sets.length > 0 ? <span class="people">for people in {setNames(sets)}</span> : null
 
 /** A file and line, without the folders above its own. */
 export const At = ({ place }: { place: string }) => <small title={place}>{place.split('/').slice(-2).join('/')}</small>

@@ -14,6 +14,8 @@ const textOf = (record: AuditRecord) =>
     callerIn(record),
     targetIn(record),
     outcomeIn(record),
+    record.person?.sub,
+    ...(record.people ?? []),
     record.rule,
     record.operation,
     record.id,
@@ -23,6 +25,15 @@ const textOf = (record: AuditRecord) =>
   ]
     .join(' ')
     .toLowerCase()
+
+function Person({ sub, sets = [] }: { sub: string; sets?: readonly string[] | undefined }) {
+  const text = `for ${sub}${sets.length > 0 ? ` (${sets.join(', ')})` : ''}`
+  return (
+    <p class="people one-line" title={text}>
+      {text}
+    </p>
+  )
+}
 
 function moveFocus(event: KeyboardEvent) {
   const row = (event.currentTarget as HTMLElement).closest('tr')
@@ -75,7 +86,7 @@ export function DecisionFeed({
           <input
             type="search"
             aria-label="Filter decisions"
-            placeholder="Filter by agent, reason, rule or id"
+            placeholder="Filter by agent, person, set, reason, rule or id"
             value={query}
             onInput={({ currentTarget }) => setQuery(currentTarget.value)}
           />
@@ -140,6 +151,7 @@ export function DecisionFeed({
                     </td>
                     <td>
                       <code>{callerIn(record)}</code>
+                      {record.person && <Person {...record.person} sets={record.people} />}
                     </td>
                     <td>
                       <code>{targetIn(record)}</code> {chosen && !record.skill && <small>{record.operation}</small>}

@@ -20,6 +20,7 @@ export function recordedQuestion(record: AuditRecord): Question | undefined {
   return {
     path: [...stepsTo(record), step(target, skill)],
     scopes: facts.scopes.join(' '),
+    people: record.people?.join(' ') ?? '',
     inputs: new Map(Object.entries(facts.inputs ?? {}).map(([name, value]) => [name, typed(value)])),
     webhook: facts.webhook ?? '',
     ended: facts.revokedTask ? 'revoked' : 'ended' in facts.chain ? facts.chain.ended : undefined,

@@ -11,8 +11,9 @@ export function blockOf(party: Party, denials: readonly Rule[]): Block | undefin
     patterns.some((pattern) => pattern !== '*' && side.includes(pattern))
   const calls = ({ from }: Rule) => party.kind === 'agent' && names(from, party.patterns)
   const isTotal = (rule: Rule) =>
-    (rule.to.includes('*') && (calls(rule) || rule.from.includes('*'))) ||
-    (rule.from.includes('*') && names(rule.to, party.patterns))
+    rule.people.length === 0 &&
+    ((rule.to.includes('*') && (calls(rule) || rule.from.includes('*'))) ||
+      (rule.from.includes('*') && names(rule.to, party.patterns)))
   const targets = [party, ...party.skills.values()].flatMap(({ patterns }) => patterns)
   const rules = denials.filter((rule) => isTotal(rule) || calls(rule) || names(rule.to, targets))
   return rules.length > 0 ? { label: rules.some(isTotal) ? 'Blocked' : 'Partly blocked', rules } : undefined

@@ -40,11 +40,13 @@ export interface Focus {
   readonly around: Party | undefined
 }
 
-export const roleOf = ({ kind, skills, startsChains }: Party) =>
+export const roleOf = ({ kind, skills, startsChains, identity }: Party) =>
   kind === 'server'
     ? `MCP · ${plural(skills.size, 'tool')}`
     : startsChains
-      ? 'Starts chains'
+      ? identity.oauth?.forPeople
+        ? 'Starts for people'
+        : 'Starts chains'
       : plural(skills.size, 'skill')
 
 function linksOf(calls: readonly Call[], idOf: (party: Party) => string): Link[] {

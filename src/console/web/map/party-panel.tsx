@@ -3,6 +3,7 @@ import { formatPath } from '../../../analysis/path.js'
 import { entry } from '../../../core/collections.js'
 import { formatPlace } from '../../../core/problem.js'
 import type { Party } from '../../../policy/model.js'
+import { setNames } from '../../../policy/people.js'
 import { At, Badge, Notice, PathSteps, RuleName, usePage } from '../parts.js'
 import type { AccessGraph, Reached } from './access-graph.js'
 import type { Block } from './blocks.js'
@@ -54,8 +55,8 @@ const Denials = ({ block }: { block: Block | undefined }) => (
   <>
     {block?.rules.map((rule) => (
       <Notice key={rule.id} tone="warn">
-        <RuleName rule={rule} /> refuses calls from {rule.from.join(', ')} to {rule.to.join(', ')}.{' '}
-        {rule.why && <q>{rule.why}</q>}
+        <RuleName rule={rule} /> refuses calls from {rule.from.join(', ')} to {rule.to.join(', ')}
+        {rule.people.length > 0 && ` for people in ${setNames(rule.people)}`}. {rule.why && <q>{rule.why}</q>}
       </Notice>
     ))}
   </>

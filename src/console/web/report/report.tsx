@@ -9,6 +9,7 @@ import { Guarded, Shell } from '../shell.js'
 import { firstQuestion } from '../what-if/question.js'
 import { WhatIf } from '../what-if/what-if.js'
 import { Changes, ChangeTiles } from './changes.js'
+import { Sets } from './people.js'
 import { Problems } from './problems.js'
 import { Crossings, crossesTenants, Nevers, OtherRules } from './rules.js'
 import { Tests } from './tests.js'
@@ -33,12 +34,14 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
       {unrun ? good : `${good} of ${all}`}
     </Tile>
   )
+  const hasSets = policy.people.sets.size > 0
   const links = {
     map: 'Access map',
     ...(comparison && { changes: 'Changes' }),
     crossings: 'Crossings',
     never: 'Never',
     rules: 'Rules',
+    ...(hasSets && { people: 'People' }),
     tests: 'Tests',
     'what-if': 'What if',
   }
@@ -80,6 +83,7 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
         <Crossings rules={crossings} now={generatedAt} />
         <Nevers nevers={nevers} />
         <OtherRules policy={policy} now={generatedAt} />
+        {hasSets && <Sets policy={policy} />}
         <Tests tests={tests} testProblems={testProblems} />
         <Card title="Lints">
           <Table

@@ -1,11 +1,11 @@
 import type { Policy, Rule } from '../../../policy/model.js'
 import type { ReportData } from '../../api.js'
-import { Badge, Card, formatTime, PathSteps, RuleName, Table } from '../parts.js'
+import { Badge, Card, ForPeople, formatTime, PathSteps, RuleName, Table } from '../parts.js'
 
 export const crossesTenants = ({ kind, crossTenant, for: others }: Rule) =>
   kind === 'allow' && (crossTenant || others.length > 0)
 
-const names = (patterns: readonly string[]) => (
+export const names = (patterns: readonly string[]) => (
   <ul class="names">
     {patterns.map((name) => (
       <li key={name}>{name}</li>
@@ -13,7 +13,14 @@ const names = (patterns: readonly string[]) => (
   </ul>
 )
 
-export const ruleCells = (rule: Rule) => [<RuleName key="rule" rule={rule} />, names(rule.from), names(rule.to)]
+export const ruleCells = (rule: Rule) => [
+  <RuleName key="rule" rule={rule} />,
+  <div key="from">
+    {names(rule.from)}
+    <ForPeople sets={rule.people} />
+  </div>,
+  names(rule.to),
+]
 
 export const expiry = ({ until, untilWritten }: Rule, now: number) =>
   Number.isFinite(until) ? (
@@ -80,9 +87,9 @@ export function OtherRules({ policy: { rules, requirements, entitlements }, now 
       <Card id="rules" title="Deny rules">
         {table(({ kind }) => kind === 'deny', 'The policy has no deny rules.')}
       </Card>
-      <Card title="Require rules" note="Further scopes that a call needs when its inputs match">
+      <Card title="Require rules" note="Further scopes, or a person, that a call needs when its inputs match">
         <Table
-          head={['Rule', 'To', 'Condition and scopes', 'Reason']}
+          head={['Rule', 'To', 'Condition and demand', 'Reason']}
           empty="The policy has no require rules."
           rows={requirements.map((rule) => [
             <RuleName key="rule" rule={rule} />,

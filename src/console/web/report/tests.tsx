@@ -38,6 +38,7 @@ export const Tests = ({ tests, testProblems }: Pick<ReportData['findings'], 'tes
             <Terms
               terms={{
                 Scopes: test.scopes.join(' '),
+                People: test.people?.map(({ name }) => name).join(', '),
                 Inputs: pairs(test.inputs),
                 Webhook: test.webhook,
                 Ended: test.ended,

@@ -3,7 +3,7 @@ import { unique } from '../../../core/collections.js'
 import { mistakeInEnding } from '../../../policy/described-call.js'
 import { ENDINGS } from '../../../policy/facts.js'
 import type { Policy } from '../../../policy/model.js'
-import { callOf, type Question, skillsAt } from './question.js'
+import { type Question, skillsAt, wordsIn } from './question.js'
 
 const MAX_SUGGESTIONS = 50
 
@@ -40,6 +40,31 @@ function Field({ label, value, onChange, choices = [], placeholder, type = 'text
   )
 }
 
+/** Each puts its word in a field's text, or takes it out. */
+function Chips({
+  words,
+  text,
+  onChange,
+}: {
+  words: readonly string[]
+  text: string
+  onChange: (text: string) => void
+}) {
+  const held = wordsIn(text)
+  const toggle = (word: string) =>
+    onChange((held.includes(word) ? held.filter((one) => one !== word) : [...held, word]).join(' '))
+  if (words.length === 0) return null
+  return (
+    <div class="row">
+      {words.map((word) => (
+        <button key={word} type="button" class="chip" aria-pressed={held.includes(word)} onClick={() => toggle(word)}>
+          {word}
+        </button>
+      ))}
+    </div>
+  )
+}
+
 interface Props {
   readonly policy: Policy
   readonly question: Question
@@ -47,7 +72,7 @@ interface Props {
 }
 
 export function QuestionForm({ policy, question, onChange }: Props) {
-  const { path, scopes, inputs, webhook, ended } = question
+  const { path, scopes, people, inputs, webhook, ended } = question
   const [callers, targets] = useMemo(() => {
     const parties = [...policy.parties.values()]
     return [parties.filter(({ kind }) => kind === 'agent'), parties.flatMap(({ skills }) => [...skills.values()])].map(
@@ -61,12 +86,10 @@ export function QuestionForm({ policy, question, onChange }: Props) {
     length.current = path.length
   }, [path.length])
   const skills = skillsAt(policy, path.at(-1))
-  const held = callOf(policy, question).scopes
   const asked = unique(
     skills.flatMap((skill) => [...skill.scopes, ...skill.requirements.flatMap((rule) => rule.scopes)]),
   )
-  const toggle = (scope: string) =>
-    onChange({ scopes: (held.includes(scope) ? held.filter((one) => one !== scope) : [...held, scope]).join(' ') })
+  const setPeople = (value: string) => onChange({ people: value })
   return (
     <form ref={form} class="body fields" onSubmit={(event) => event.preventDefault()}>
       {path.map((step, at) => (
@@ -93,20 +116,12 @@ export function QuestionForm({ policy, question, onChange }: Props) {
         placeholder="None"
         onChange={(value) => onChange({ scopes: value })}
       />
-      {asked.length > 0 && (
-        <div class="row">
-          {asked.map((scope) => (
-            <button
-              key={scope}
-              type="button"
-              class="chip"
-              aria-pressed={held.includes(scope)}
-              onClick={() => toggle(scope)}
-            >
-              {scope}
-            </button>
-          ))}
-        </div>
+      <Chips words={asked} text={scopes} onChange={(value) => onChange({ scopes: value })} />
+      {(policy.people.sets.size > 0 || people !== '') && (
+        <>
+          <Field label="Sets that the chain's person is in" value={people} placeholder="None" onChange={setPeople} />
+          <Chips words={[...policy.people.sets.keys()].slice(0, MAX_SUGGESTIONS)} text={people} onChange={setPeople} />
+        </>
       )}
       {[...new Map(skills.flatMap((skill) => skill.inputs))].map(([name, type]) => {
         const value = inputs.get(name) ?? ''

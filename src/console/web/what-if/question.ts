@@ -1,5 +1,6 @@
 import { splitName } from '../../../core/names.js'
 import { quote, suggest } from '../../../core/text.js'
+import { mistakeInPeople, unknownSet } from '../../../policy/described-call.js'
 import type { Ending } from '../../../policy/facts.js'
 import { skillsNeeded } from '../../../policy/lookup.js'
 import type { Policy } from '../../../policy/model.js'
@@ -8,6 +9,7 @@ import type { Policy } from '../../../policy/model.js'
 export interface Question {
   readonly path: readonly string[]
   readonly scopes: string
+  readonly people: string
   readonly inputs: ReadonlyMap<string, string>
   readonly webhook: string
   readonly ended: Ending | undefined
@@ -18,6 +20,7 @@ export function firstQuestion({ tests: [test] }: Policy): Question {
   return {
     path: test?.path ?? ['', ''],
     scopes: test?.scopes.join(' ') ?? '',
+    people: test?.people?.map(({ name }) => name).join(' ') ?? '',
     inputs: new Map(Object.entries(test?.inputs ?? {}).map(([name, value]) => [name, String(value)])),
     webhook: test?.webhook ?? '',
     ended: test?.ended,
@@ -39,15 +42,25 @@ export function skillsAt({ parties }: Policy, step = '') {
   return party ? skillsNeeded(party, skill) : []
 }
 
-export function callOf(policy: Policy, { path, scopes, inputs, webhook, ended }: Question) {
+export const wordsIn = (text: string) => text.split(/[\s,]+/).filter(Boolean)
+
+/** Why no chain has the person that is typed. */
+export function mistakeInPerson(policy: Policy, question: Question): string | undefined {
+  const unknown = wordsIn(question.people).find((name) => !policy.people.sets.has(name))
+  return unknown === undefined ? mistakeInPeople(policy, callOf(policy, question)) : unknownSet(policy, unknown)
+}
+
+export function callOf(policy: Policy, { path, scopes, people, inputs, webhook, ended }: Question) {
   const declared = skillsAt(policy, path.at(-1)).flatMap((skill) => skill.inputs)
   const values = declared.flatMap(([name, type]) => {
     const text = inputs.get(name)
     return text ? [[name, type === 'string' ? text : type === 'boolean' ? text === 'true' : Number(text)] as const] : []
   })
+  const sets = wordsIn(people).flatMap((name) => policy.people.sets.get(name) ?? [])
   return {
     path,
-    scopes: scopes.split(/[\s,]+/).filter(Boolean),
+    scopes: wordsIn(scopes),
+    people: sets.length > 0 ? sets : undefined,
     inputs: Object.fromEntries(values),
     webhook: webhook || undefined,
     ended,

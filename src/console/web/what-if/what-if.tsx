@@ -6,7 +6,7 @@ import { ENDING_FIX, factsOf, mistakeInEnding } from '../../../policy/described-
 import type { Policy } from '../../../policy/model.js'
 import { Explained } from '../explanation.js'
 import { Card, Empty, Notice, Outcome, Steps, Table } from '../parts.js'
-import { callOf, mistakeIn, type Question } from './question.js'
+import { callOf, mistakeIn, mistakeInPerson, type Question } from './question.js'
 import { QuestionForm } from './question-form.js'
 
 function Answer({ policy, question, now }: { policy: Policy; question: Question; now: number }) {
@@ -56,6 +56,7 @@ interface Props {
 
 export function WhatIf({ policy, now, question, onChange }: Props) {
   const mistake = useMemo(() => question.path.map((step) => mistakeIn(policy, step)).find(Boolean), [policy, question])
+  const nobody = mistakeInPerson(policy, question)
   const ending = mistakeInEnding(question)
   return (
     <div class="what-if">
@@ -67,6 +68,10 @@ export function WhatIf({ policy, now, question, onChange }: Props) {
           <Empty title="Name a caller and each call">
             {question.path.includes('') ? 'The decision appears as you type. Nothing is sent to any agent.' : mistake}
           </Empty>
+        </div>
+      ) : nobody ? (
+        <div class="card">
+          <Empty title="No chain has this person">Here {nobody}</Empty>
         </div>
       ) : ending ? (
         <div class="card">
