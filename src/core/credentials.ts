@@ -28,12 +28,16 @@ export interface AccessToken extends Proof {
   readonly issuer: string
   /** The issuer's URL, which outlives a renamed entry. */
   readonly issuerUrl: string
+  /** Anyone can make a client at its issuer, as at Google. */
+  readonly sharedIssuer?: boolean | undefined
   readonly client: string
   readonly subject: string
   /** Whose it shows itself to be. Some issuers' tokens show neither. */
   readonly kind?: 'person' | 'machine' | undefined
   /** What shows its kind, to follow "because". */
   readonly sign?: string | undefined
+  /** Its kind is only the likelier one. */
+  readonly presumed?: boolean | undefined
   /** The identifier of the person whom it could stand for. */
   readonly person?: string | undefined
   /** Claims that the issuer says it has left out, as Entra does with too many groups. */

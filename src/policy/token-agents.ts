@@ -12,7 +12,8 @@ export const clientLabel = ({ issuer, client }: { issuer: string; client: string
 export const isForPeople = ({ identity }: Party) => identity.oauth?.forPeople === true
 
 /** The clients that "*" never stands for, whether or not a token of theirs fits any agent. */
-const isSpokenFor = (policy: Policy, token: AccessToken) => policy.byCredential.has(clientLabel(token))
+const isSpokenFor = (policy: Policy, token: AccessToken) =>
+  token.sharedIssuer || policy.byCredential.has(clientLabel(token))
 
 /** The key of the token's client in `byCredential`. */
 export function listedAs(policy: Policy, token: AccessToken): string {
@@ -31,13 +32,17 @@ export function wrongClaim({ oauth }: Identity, claims: unknown): string | undef
 export const agentsFor = (token: AccessToken, listing: readonly Party[]) =>
   listing.filter((agent) => takesHolder(agent, token, listing) && !wrongClaim(agent.identity, token.claims))
 
-function takesHolder(agent: Party, { kind, person }: AccessToken, listing: readonly Party[]): boolean {
-  if (isForPeople(agent)) return person !== undefined
-  if (kind !== undefined || person === undefined) return kind !== 'person'
-  // This client is known to send people's tokens, so one that could be a person's is taken for that.
-  // Another tenant's file has no say in it.
-  return !listing.some((other) => isForPeople(other) && (!other.confined || other.tenant === agent.tenant))
+function takesHolder(agent: Party, token: AccessToken, listing: readonly Party[]): boolean {
+  if (!isInDoubt(token)) return isForPeople(agent) ? token.person !== undefined : token.kind !== 'person'
+  // The policy settles it, but another tenant's file has no say.
+  const peers = listing.filter((other) => !other.confined || other.tenant === agent.tenant)
+  const namesSubject = (one: Party) => !isForPeople(one) && one.identity.oauth?.claims.sub === token.subject
+  if (isForPeople(agent)) return !peers.some(namesSubject)
+  return namesSubject(agent) || (token.kind === undefined && !peers.some(isForPeople))
 }
+
+/** Its `sub` is not its client's id, and nothing else shows whether that is a person or the machine's own account. */
+const isInDoubt = ({ kind, presumed, person }: AccessToken) => person !== undefined && (kind === undefined || presumed)
 
 /** Why `agentsFor` gave none, and what to do about it. */
 export function whyNoAgent(token: AccessToken, listing: readonly Party[]): string {
@@ -58,5 +63,6 @@ export function whyNoAgent(token: AccessToken, listing: readonly Party[]): strin
   const what = `the token is a person's, because ${sign}`
   if (person === undefined && listing.some(isForPeople))
     return `${what}, but forPeople needs their identifier: have the issuer send sub, or with Entra ID oid`
-  return `${what}, and ${first.name} takes only its own: give ${client} an agent with forPeople: true`
+  const orElse = token.presumed ? `, or list the machine's sub under the claims of ${first.name}` : ''
+  return `${what}, and ${first.name} takes only its own: give ${client} an agent with forPeople: true${orElse}`
 }

@@ -2,7 +2,24 @@ import type { Config } from '../../config/schema.js'
 import type { Log } from '../../core/log.js'
 import { isLoopback } from '../../core/net/address.js'
 import { suggest } from '../../core/text.js'
+import { profileOf } from '../../identity/oauth/profiles.js'
 import type { Policy } from '../../policy/model.js'
+import { ANY_CLIENT } from '../../policy/token-agents.js'
+
+/** Throws if the policy would let every customer of a provider in. */
+export function checkAnyClients(config: Config, policy: Policy): void {
+  const [problem] = sharedAnyClients(config, policy)
+  if (problem) throw new Error(problem)
+}
+
+function sharedAnyClients({ issuers }: Config, { parties }: Policy): string[] {
+  return [...parties.values()].flatMap(({ name, place, identity: { oauth } }) => {
+    const issuer = oauth?.client === ANY_CLIENT && Object.hasOwn(issuers, oauth.issuer) && issuers[oauth.issuer]
+    if (!issuer || !profileOf(issuer).shared) return []
+    const cause = `${name} has client "*", and anyone can make a client at an issuer with the ${issuer.profile} profile`
+    return `${place.file}:${place.line}: ${cause}: name the client`
+  })
+}
 
 /** Warnings only: one policy may serve many gateways, and what is unmatched is simply never allowed. */
 export function reportMismatches(config: Config, policy: Policy, log: Log): void {
@@ -21,4 +38,15 @@ export function reportMismatches(config: Config, policy: Policy, log: Log): void
     const hint = suggest(issuer, Object.keys(config.issuers))
     log('warn', 'the policy names an issuer that is not configured, so its agents cannot call', { issuer, hint })
   }
+  for (const { name, issuer } of policy.people.sets.values()) {
+    if (Object.hasOwn(config.issuers, issuer)) continue
+    const hint = suggest(issuer, Object.keys(config.issuers))
+    log('warn', 'a set of people names an issuer that is not configured, so nobody is in it', {
+      set: name,
+      issuer,
+      hint,
+    })
+  }
+  // A reload is not held up by this, since it may bring an urgent deny too.
+  for (const error of sharedAnyClients(config, policy)) log('error', 'an agent matches no token', { error })
 }

@@ -6,6 +6,8 @@ export interface Holder {
   readonly kind: NonNullable<AccessToken['kind']>
   /** What shows it, to follow "because". */
   readonly sign: string
+  /** A few issuers give machines the same sign. */
+  readonly presumed?: true
 }
 
 /** Undefined if the token shows neither. */
@@ -57,7 +59,7 @@ export const keycloak: FindHolder = (claims, client) => {
   if (claims.clientId !== undefined) return machine('it has clientId')
   // Last, since a service account that uses refresh tokens has a session too.
   const session = firstOf(claims, 'sid', 'session_state')
-  return session ? person(`it has ${session}`) : undefined
+  return session ? person(`it has ${session}`) : machine('it has no session and no user name')
 }
 
 export const okta: FindHolder = (claims, client) =>
@@ -110,6 +112,10 @@ export const anyIssuer: FindHolder = (claims, client) =>
   providersPerson(claims) ??
   (claims.sub === undefined ? machine('it has no sub') : undefined) ??
   (claims.tid && claims.oid === claims.sub ? machine('its oid is its sub') : undefined)
+
+/** Section 2.2 asks that a machine's `sub` stand for its client, and requires no other sign of a person. */
+export const rfc9068: FindHolder = (claims, client) =>
+  anyIssuer(claims, client) ?? { ...person('its sub is not its client'), presumed: true }
 
 /** OpenID Connect's distributed claims, and Entra's flag for groups that do not fit in a URL. */
 export function withheldClaims({ _claim_names, hasgroups }: JsonObject): string[] | undefined {

@@ -13,6 +13,8 @@ export interface Profile {
   readonly person?: string
   /** The provider has nothing else for a caller to send. */
   readonly takesIdTokens?: true
+  /** All the provider's customers share one issuer. */
+  readonly shared?: true
   /** Claim paths, all of which count. */
   scopes(config: IssuerConfig): readonly string[]
   /** What to change when the audience is wrong. */
@@ -82,6 +84,7 @@ const PROFILES: Record<NonNullable<IssuerConfig['profile']>, Profile> = {
     personsClient: ['azp'],
     holder: holders.google,
     takesIdTokens: true,
+    shared: true,
     scopes: () => [],
     audienceFix: "fetch an ID token with this gateway's audience as its target_audience",
     aliases: (issuer) => (issuer === 'https://accounts.google.com' ? ['accounts.google.com'] : []),
@@ -97,7 +100,7 @@ const PROFILES: Record<NonNullable<IssuerConfig['profile']>, Profile> = {
   },
   rfc9068: {
     client: ['client_id'],
-    holder: holders.anyIssuer,
+    holder: holders.rfc9068,
     scopes: () => ['scope', 'roles', 'entitlements'],
     audienceFix: "send this gateway's audience as the resource parameter of the token request",
     type: /^(?:application\/)?at\+jwt$/i,

@@ -97,10 +97,12 @@ export function readClaims(
   return {
     issuer: name,
     issuerUrl: config.issuer.replace(TENANT_PLACEHOLDER, tenant ?? ''),
+    sharedIssuer: profile.shared,
     client,
     subject: textOr(claims.sub) ?? client,
     kind: holder?.kind,
     sign: holder?.sign,
+    presumed: holder?.presumed,
     person: holder?.kind === 'machine' || person === client ? undefined : person || undefined,
     withheld: withheldClaims(claims),
     scopes: unique(scopes),
