@@ -8,7 +8,15 @@ import { useWorld } from '../support/world.js'
 import { checkStock, starter } from './calls.js'
 
 const world = useWorld({
-  policy({ agents }) {
+  policy(policy) {
+    const { agents } = policy
+    agents['retail/portal'] = starter({ oauth: { issuer: 'lab', client: 'portal', forPeople: true } })
+    policy.people = {
+      treasury: { issuer: 'lab', claims: { groups: 'treasury' } },
+      interns: { issuer: 'lab', claims: { groups: 'interns' } },
+      listed: { issuer: 'lab', subjects: ['u-1042'] },
+      elsewhere: { issuer: 'keycloak', subjects: ['u-1042'] },
+    }
     for (const issuer of ['keycloak', 'opaque'])
       agents[`retail/${issuer}`] = starter({ oauth: { issuer, client: 'app' } })
   },
@@ -75,6 +83,36 @@ test.each([
   )
   expect(record.detail).toBe(answer.cause)
   expect(text, 'what the caller is told').not.toContain(answer.cause)
+})
+
+test('says whose a token is and why, and which sets its person is in', async () => {
+  const { lab } = world.issuers
+  const token = await lab.personToken('portal', 'u-1042', [], { groups: ['staff', 'treasury'] })
+  expect(await ask({ token })).toMatchObject({
+    code: 0,
+    agent: 'retail/portal',
+    kind: 'person',
+    person: { iss: lab.url, sub: 'u-1042' },
+    people: ['listed', 'treasury'],
+    unknownPeople: [],
+  })
+  expect((await whoami('--token', token)).stdout).toContain(
+    `  token: a person's, because it has auth_time\n  person: "u-1042" of ${lab.url}\n  people: listed treasury\n`,
+  )
+  const machine = await whoami('--token', await lab.token('batch', []))
+  expect(machine.stdout).toContain("token: a machine's, because its sub is its client")
+  expect(machine.stdout).not.toContain('people:')
+})
+
+test('names the sets that cannot be known, also for a token that no agent takes', async () => {
+  const token = world.issuers.lab.personToken('batch', 'u-7', [], { _claim_names: { groups: 'src1' } })
+  expect(await ask({ token })).toMatchObject({
+    code: 1,
+    cause: expect.stringContaining('forPeople: true'),
+    kind: 'person',
+    people: [],
+    unknownPeople: ['interns', 'treasury'],
+  })
 })
 
 test('reads a token file that ends in a newline, and answers in words without repeating the token', async () => {

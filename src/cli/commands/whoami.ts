@@ -2,6 +2,7 @@ import { readFile } from 'node:fs/promises'
 import { text as readText } from 'node:stream/consumers'
 import type { Command } from 'commander'
 import { printable } from '../../core/text.js'
+import type { Whoami } from '../../gateway/server/whoami.js'
 
 interface Options {
   config: string
@@ -14,7 +15,7 @@ interface Options {
 export function registerWhoami(program: Command): void {
   program
     .command('whoami')
-    .description('say which agent a token or a certificate maps to, or which check it fails')
+    .description('say which agent and person a token or a certificate maps to, or which check it fails')
     .option('-c, --config <file>', 'the configuration', 'gateway.yaml')
     .option('--token <text>', 'an access token or a JWT-SVID')
     .option('--token-file <file>', 'the same from a file, or - for standard input')
@@ -32,6 +33,18 @@ export function registerWhoami(program: Command): void {
         'agent' in answer
           ? [answer.agent, `  scopes: ${answer.scopes.join(' ') || 'none'}`, ...answer.notes.map((note) => `  ${note}`)]
           : [`${answer.reason}: ${answer.cause}`]
-      console.log(printable(lines.join('\n')))
+      console.log(printable([...lines, ...holderLines(answer).map((line) => `  ${line}`)].join('\n')))
     })
+}
+
+const KINDS = { person: "a person's", machine: "a machine's", unknown: 'of unknown kind' }
+
+function holderLines({ kind, because, person, people = [], unknownPeople = [] }: Whoami): string[] {
+  if (!kind) return []
+  const lines = [`token: ${KINDS[kind]}, because ${because}`]
+  if (person)
+    lines.push(`person: ${JSON.stringify(person.sub)} of ${person.iss}`, `people: ${people.join(' ') || 'none'}`)
+  if (unknownPeople.length > 0)
+    lines.push(`the issuer left out a claim, so only deny and never count them in: ${unknownPeople.join(' ')}`)
+  return lines
 }

@@ -1,6 +1,6 @@
 import { loadConfig } from '../../config/load.js'
 import { type Config, hasBundle } from '../../config/schema.js'
-import type { Credentials, Workload } from '../../core/credentials.js'
+import type { AccessToken, Credentials, Workload } from '../../core/credentials.js'
 import { Refusal } from '../../core/refusal.js'
 import { sha256 } from '../../core/text.js'
 import { wrongCertificate } from '../../identity/authenticator.js'
@@ -10,14 +10,25 @@ import { openIdentity } from '../../identity/open.js'
 import { parsePemCertificates } from '../../identity/spiffe/certificate.js'
 import { verifySvid } from '../../identity/spiffe/svid.js'
 import type { Trust } from '../../identity/spiffe/trust.js'
-import { identify } from '../../policy/identify.js'
-import type { Party } from '../../policy/model.js'
+import { type Caller, identify } from '../../policy/identify.js'
+import type { Party, Policy } from '../../policy/model.js'
+import { isIn, personOf, setsOf } from '../../policy/people.js'
 import { livePolicy } from './live-files.js'
 
 const CLIENT_AUTH = '1.3.6.1.5.5.7.3.2'
 
-export type Whoami =
-  { agent: string; scopes: readonly string[]; notes: string[] } | { reason: string; cause: string | undefined }
+/** Whose the token is. It is told of any token that is valid, even if no agent takes it. */
+interface Holder {
+  kind?: 'person' | 'machine' | 'unknown'
+  because?: string
+  person?: { iss: string; sub: string }
+  people?: string[]
+  /** Sets that turn on a claim that the issuer left out. */
+  unknownPeople?: string[]
+}
+
+export type Whoami = Holder &
+  ({ agent: string; scopes: readonly string[]; notes: string[] } | { reason: string; cause: string | undefined })
 
 /** Runs the gateway's own checks on credentials that are not on a connection. */
 export async function whoami(configFile: string, token: string | undefined, pem: string | undefined): Promise<Whoami> {
@@ -28,8 +39,9 @@ export async function whoami(configFile: string, token: string | undefined, pem:
     const policy = await livePolicy(config.policies, watcher, () => {})
     const { trust, tokens } = await openIdentity(config, watcher, () => {})
     const credentials = await check(tokens, token, pem === undefined ? undefined : certificate(config, trust, pem))
-    const caller = credentials instanceof Refusal ? credentials : identify(policy.current, credentials)
-    if (caller instanceof Refusal) return { reason: caller.reason, cause: caller.fields.detail }
+    if (credentials instanceof Refusal) return refused(credentials)
+    const caller = identify(policy.current, credentials)
+    if (caller instanceof Refusal) return { ...refused(caller), ...holderOf(policy.current, credentials.token) }
 
     const notes = [
       token && !caller.token && caller.agent.identity.spiffe && pem && 'the token lends this agent no scopes',
@@ -38,9 +50,34 @@ export async function whoami(configFile: string, token: string | undefined, pem:
       !caller.agent.startsChains && 'it may call only while it serves a call, with the ticket',
       ...holdings(caller.agent),
     ].filter((note): note is string => typeof note === 'string' && note !== '')
-    return { agent: caller.agent.name, scopes: caller.token?.scopes ?? caller.agent.scopes, notes }
+    const holder = holderOf(policy.current, credentials.token, caller)
+    return { agent: caller.agent.name, scopes: caller.token?.scopes ?? caller.agent.scopes, notes, ...holder }
   } finally {
     lifetime.abort()
+  }
+}
+
+const refused = ({ reason, fields }: Refusal) => ({ reason, cause: fields.detail })
+
+function kindOf({ kind, sign, presumed }: AccessToken, caller: Caller | undefined): Holder {
+  if (presumed && caller?.token && !caller.person) return { kind: 'machine', because: 'its agent lists its sub' }
+  if (kind) return { kind, because: sign }
+  if (caller?.person) return { kind: 'person', because: 'its sub is not its client, and its agent has forPeople' }
+  return { kind: 'unknown', because: 'it has no sign of a person or of a machine' }
+}
+
+function holderOf(policy: Policy, token: AccessToken | undefined, caller?: Caller): Holder {
+  if (!token) return {}
+  const kind = kindOf(token, caller)
+  const sub = token.person
+  if (kind.kind !== 'person' || sub === undefined) return kind
+  const person = personOf(token, sub, policy)
+  const unknown = [...policy.people.sets.values()].filter((set) => isIn(policy.people, person, set) === undefined)
+  return {
+    ...kind,
+    person: { iss: token.issuerUrl, sub },
+    people: setsOf(policy, person).map(({ name }) => name),
+    unknownPeople: unknown.map(({ name }) => name).sort(),
   }
 }
 
