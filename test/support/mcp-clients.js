@@ -12,12 +12,14 @@ const v1 = {
   elicit: ElicitRequestSchema,
   updated: ResourceUpdatedNotificationSchema,
   callTool: (client, params, options) => client.callTool(params, undefined, options),
+  finishAuth: (transport, callback) => transport.finishAuth(callback.get('code')),
 }
 const current = {
   ...v2,
   elicit: 'elicitation/create',
   updated: 'notifications/resources/updated',
   callTool: (client, params, options) => client.callTool(params, options),
+  finishAuth: (transport, callback) => transport.finishAuth(callback),
 }
 const KINDS = {
   '1.x': v1,
@@ -28,9 +30,9 @@ const KINDS = {
 /**
  * Connects an official client, until the test ends. A call that fails rejects with the gateway's
  * `reason`, `decision` and `status`, and with the client's own error as `cause`.
- * With `credentials`, the client gets its own token.
+ * With `credentials`, the client gets its own token. With `signIn`, from `desktopApp`, it gets its person's.
  */
-export async function connectMcp(kind, caller, url, { credentials } = {}) {
+export async function connectMcp(kind, caller, url, { credentials, signIn } = {}) {
   const sdk = KINDS[kind]
   const seen = []
   async function fetch(address, init = {}) {
@@ -57,8 +59,16 @@ export async function connectMcp(kind, caller, url, { credentials } = {}) {
   const updates = []
   client.setRequestHandler(sdk.elicit, () => ({ action: 'accept', content: { why: 'broken' } }))
   client.setNotificationHandler(sdk.updated, ({ params }) => void updates.push(params.uri))
-  const authProvider = credentials && new sdk.ClientCredentialsProvider(credentials)
-  const transport = new sdk.StreamableHTTPClientTransport(new URL(url), { fetch, authProvider })
+  const authProvider = signIn ?? (credentials && new sdk.ClientCredentialsProvider(credentials))
+  const newTransport = () => new sdk.StreamableHTTPClientTransport(new URL(url), { fetch, authProvider })
+  if (signIn) {
+    // The first attempt ends when the client sends its person to the browser.
+    const first = newTransport()
+    const refused = await new sdk.Client({ name: 'test', version: '1.0.0' }, sdk.options).connect(first).catch((e) => e)
+    if (!signIn.callback) throw refused
+    await sdk.finishAuth(first, signIn.callback)
+  }
+  const transport = newTransport()
   onTestFinished(() => client.close())
   await explained(client.connect(transport))
   const stateless = client.getProtocolEra?.() === 'modern'

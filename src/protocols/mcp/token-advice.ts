@@ -3,7 +3,9 @@ import { unique } from '../../core/collections.js'
 import { Refusal } from '../../core/refusal.js'
 import { profileOf } from '../../identity/oauth/profiles.js'
 import { decide } from '../../policy/decide.js'
+import type { PersonFacts } from '../../policy/facts.js'
 import type { Party, Policy } from '../../policy/model.js'
+import { someoneIn } from '../../policy/people.js'
 
 /** Where a server's OAuth clients get a token, and what they ask for. The official ones try only the first issuer. */
 export interface TokenAdvice {
@@ -20,9 +22,10 @@ const REQUESTED_CLAIMS = ['scope', 'scp', 'permissions']
 export function oauthCallers({ parties, allow, deny, never }: Policy): Party[] {
   const kinds = new Map<string, Party>()
   for (const agent of parties.values()) {
-    if (!agent.identity.oauth) continue
+    const { oauth } = agent.identity
+    if (!oauth) continue
     const inRules = agent.patterns.filter((pattern) => allow.has(pattern) || deny.has(pattern) || never.has(pattern))
-    kinds.set([agent.identity.oauth.issuer, agent.startsChains ? agent.tenant : agent.name, inRules].join(' '), agent)
+    kinds.set([oauth.issuer, oauth.forPeople, agent.startsChains ? agent.tenant : agent.name, inRules].join(' '), agent)
   }
   return [...kinds.values()]
 }
@@ -37,9 +40,14 @@ export function tokenAdvice(
   const everyScope = unique([...server.skills.values()].flatMap(({ scopes }) => scopes))
   const facts = { now, intent: 'preview', scopes: everyScope, target: server.name } as const
   const uses = callers.flatMap(({ name, tenant, identity }) => {
-    const decision = decide(policy, { ...facts, caller: name, chain: { ticket: 'none', hops: 0 } })
-    if (decision instanceof Refusal) return []
-    return { issuer: identity.oauth?.issuer, tenant, scopes: decision.skills.flatMap(({ scopes }) => scopes) }
+    const people = identity.oauth?.forPeople ? likeliestPeople(policy, identity.oauth.issuer) : [undefined]
+    const allowed = people.flatMap((person) => {
+      const decision = decide(policy, { ...facts, caller: name, person, chain: { ticket: 'none', hops: 0 } })
+      return decision instanceof Refusal ? [] : decision
+    })
+    if (allowed.length === 0) return []
+    const scopes = allowed.flatMap(({ skills }) => skills.flatMap(({ scopes }) => scopes))
+    return { issuer: identity.oauth?.issuer, tenant, scopes }
   })
 
   // A cluster hands its tokens to pods, and has no endpoint where a client could ask for one.
@@ -59,6 +67,14 @@ export function tokenAdvice(
     issuers: unique(names.flatMap((name) => urlsOf(config.issuers[name]))),
     scopes: upstream?.scopes ?? (grantsOnRequest(issuer) ? asIssued(issuer, shared) : []),
   }
+}
+
+/** Nobody has signed in yet, so these stand for all: whoever is in every set but the banned, or in one of those too. */
+function likeliestPeople(policy: Policy, issuer: string): PersonFacts[] {
+  const sets = [...policy.people.sets.values()].filter((set) => set.issuer === issuer)
+  const harmless = sets.filter(({ key }) => !policy.people.banned.has(key))
+  const banned = sets.filter(({ key }) => policy.people.banned.has(key))
+  return [harmless, ...banned.map((set) => [...harmless, set])].map((held) => someoneIn(policy, held))
 }
 
 /** The policy's scopes as this issuer spells them. */
