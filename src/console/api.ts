@@ -51,6 +51,8 @@ export interface ChangeRow {
   readonly target: string
   readonly crossing: boolean
   readonly steps: readonly string[]
+  /** Who can take the path. Empty if it has no person. */
+  readonly people: string
   /** Under the policy that allows the path: the rules of its last call, and the edited rules of earlier ones. */
   readonly rules: readonly Rule[]
   /** Where the other policy stops the path. */

@@ -2,8 +2,10 @@
 import { type Access, rulesBehind } from '../analysis/access.js'
 import { decidingRules } from '../analysis/deciding-rules.js'
 import type { ChangedAccess, PolicyDiff } from '../analysis/diff.js'
+import { formatNeed } from '../analysis/needs.js'
 import { partsOf, stepsOf } from '../analysis/path.js'
 import { callsAlong, firstRefused } from '../analysis/path-calls.js'
+import { withoutPeople } from '../analysis/people-terms.js'
 import { entry, unique } from '../core/collections.js'
 import type { Policy } from '../policy/model.js'
 import type { ChangeGroup, ChangeRow, ReportChanges } from './api.js'
@@ -22,15 +24,19 @@ export function reportChanges(old: Policy, current: Policy, diff: PolicyDiff, no
     const rules = partsOf(path)
       .slice(1)
       .flatMap((part) => rulesBehind(allowing, part, from).filter((rule) => part === path || edited.has(rule)))
+    const people = formatNeed(path.people)
+    // Where only the people differ, no one call is the cause.
+    const judge = people === '' ? other : withoutPeople(other)
     // A path with a restart is several chains, which cannot be judged as one.
     const refused = steps.some(({ restart }) => restart)
       ? undefined
-      : firstRefused(other, callsAlong(other, names, from))
+      : firstRefused(judge, callsAlong(judge, names, from))
     return {
       caller,
       target,
       crossing,
       steps: steps.map(({ name, restart }) => (restart ? `(restart) ${name}` : name)),
+      people,
       rules: unique(rules),
       refused: refused && {
         under: closed ? 'new' : 'old',

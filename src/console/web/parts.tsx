@@ -1,5 +1,6 @@
 import type { ComponentChildren } from 'preact'
 import { useState } from 'preact/hooks'
+import { formatNeed } from '../../analysis/needs.js'
 import { type Path, stepsOf } from '../../analysis/path.js'
 import { formatPlace } from '../../core/problem.js'
 import type { Rule } from '../../policy/model.js'
@@ -119,8 +120,14 @@ export const Steps = ({ names }: { names: readonly string[] }) => (
   </span>
 )
 
+export const AskedBy = ({ people }: { people: string }) =>
+  people === '' ? null : <p class="people">asked by {people}</p>
+
 export const PathSteps = ({ path }: { path: Path }) => (
-  <Steps names={stepsOf(path).map(({ name, restart }) => (restart ? `(restart) ${name}` : name))} />
+  <>
+    <Steps names={stepsOf(path).map(({ name, restart }) => (restart ? `(restart) ${name}` : name))} />
+    <AskedBy people={formatNeed(path.people)} />
+  </>
 )
 
 /** Nothing for a rule that holds whoever asked. */

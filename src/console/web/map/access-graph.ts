@@ -1,9 +1,11 @@
 import { type Access, accessOf, byImportance } from '../../../analysis/access.js'
-import type { Path } from '../../../analysis/path.js'
+import type { CallNode, Path } from '../../../analysis/path.js'
+import { termsOf } from '../../../analysis/people-terms.js'
 import { type Reached as Paths, Reach } from '../../../analysis/reach.js'
 import type { Start } from '../../../analysis/search.js'
 import { entry, unique } from '../../../core/collections.js'
 import type { Party, Policy } from '../../../policy/model.js'
+import { setNames } from '../../../policy/people.js'
 import { type Block, blockOf } from './blocks.js'
 
 export interface Call {
@@ -11,6 +13,8 @@ export interface Call {
   readonly to: Party
   /** The rules permit it, but no chain from a first caller gets to make it. */
   readonly idle: boolean
+  /** In words, each skill that it may call only for some people. */
+  readonly forPeople: readonly string[]
 }
 
 /** One agent's reach. Its path starts at a first caller, which is another agent if this one is in mid-chain. */
@@ -41,7 +45,12 @@ export class AccessGraph {
       for (const { party } of this.#reach.graph.callsFrom(state).nodes) targets.add(party)
     }
     this.calls = this.parties.flatMap((from) =>
-      this.#calledBy(from).map((to) => ({ from, to, idle: !called.get(from)?.has(to) })),
+      [...this.#calledBy(from)].map(([to, nodes]) => ({
+        from,
+        to,
+        idle: !called.get(from)?.has(to),
+        forPeople: nodes.flatMap((node) => this.#forPeople(from, node)),
+      })),
     )
   }
 
@@ -76,12 +85,21 @@ export class AccessGraph {
     return entry(this.#started, party, () => this.#reach.from(party.name))
   }
 
-  #calledBy(party: Party): Party[] {
+  #forPeople(caller: Party, node: CallNode): string[] {
+    const { among } = termsOf(this.policy, [caller.name], caller, node, this.now)
+    return among.length > 0
+      ? [`${node.name} is only for people in ${unique(among.map(setNames)).join(', and in ')}`]
+      : []
+  }
+
+  #calledBy(party: Party): Map<Party, CallNode[]> {
     const { graph } = this.#reach
     const starting = party.startsChains ? this.#reach.starting(party) : []
     const nodes = [...starting, ...this.#serving(party)].flatMap(
       (origin) => graph.callsFrom({ ...origin, callers: [party.name], constraints: graph.constraintsOf(party) }).nodes,
     )
-    return unique(nodes.map((node) => node.party)).filter((target) => target !== party)
+    const byTarget = new Map<Party, CallNode[]>()
+    for (const node of unique(nodes)) if (node.party !== party) entry(byTarget, node.party, () => []).push(node)
+    return byTarget
   }
 }

@@ -138,6 +138,8 @@ export function Canvas({ layout, zoom, chosen, related, used, onChoose, onToggle
         const kind = crossing ? 'crossing' : 'inside'
         const made = used && calls.reduce((sum, call) => sum + (used.get(keyOf(call)) ?? 0), 0)
         const idle = calls.every((call) => call.idle)
+        const title = `${from} → ${to}${idle ? ' (in no chain)' : ''}${made === undefined ? '' : `: ${plural(made, 'call')}`}`
+        const forPeople = calls.length === 1 ? (calls[0]?.forPeople ?? []) : []
         return (
           <path
             key={callKey(from, to)}
@@ -148,7 +150,7 @@ export function Canvas({ layout, zoom, chosen, related, used, onChoose, onToggle
             data-unused={made === 0}
             data-faded={related && !calls.some((call) => related.has(keyOf(call)))}
           >
-            <title>{`${from} → ${to}${idle ? ' (in no chain)' : ''}${made === undefined ? '' : `: ${plural(made, 'call')}`}`}</title>
+            <title>{[title, ...forPeople].join('\n')}</title>
           </path>
         )
       })}

@@ -1,5 +1,5 @@
 import { type Access, rulesBehind } from '../../../analysis/access.js'
-import { formatPath } from '../../../analysis/path.js'
+import { describePath } from '../../../analysis/path.js'
 import { entry } from '../../../core/collections.js'
 import { formatPlace } from '../../../core/problem.js'
 import type { Party } from '../../../policy/model.js'
@@ -19,7 +19,7 @@ interface ListProps {
 
 function AccessList({ accessGraph, title, list, by, empty }: ListProps) {
   const groups = new Map<string, Map<string, Reached>>()
-  for (const access of list) entry(groups, access[by], () => new Map()).set(formatPath(access.path), access)
+  for (const access of list) entry(groups, access[by], () => new Map()).set(describePath(access.path), access)
   const [page, more] = usePage([...groups], 20)
   return (
     <section aria-label={title}>

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks'
 import type { Rule } from '../../../policy/model.js'
 import type { ChangeGroup, ChangeRow } from '../../api.js'
-import { Badge, Card, formatCount, Notice, PartialView, RuleAndWhy, Steps, Table, usePage } from '../parts.js'
+import { AskedBy, Badge, Card, formatCount, Notice, PartialView, RuleAndWhy, Steps, Table, usePage } from '../parts.js'
 
 /** A longer list is shown in groups, which start closed. */
 const SHORT_LIST = 50
@@ -51,7 +51,10 @@ function Rows({ groups, empty = '', ...context }: Context & { groups: readonly C
           <div key="target">
             <code>{row.target}</code> {row.crossing && <Badge tone="cross">crossing</Badge>} {later(group, context)}
           </div>,
-          <Steps key="path" names={row.steps} />,
+          <div key="path">
+            <Steps names={row.steps} />
+            <AskedBy people={row.people} />
+          </div>,
           <Behind key="rule" row={row} edits={context.edits} />,
           ...(hasTerms ? [marked(group.what, group.widens)] : []),
         ]),
