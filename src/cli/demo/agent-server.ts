@@ -12,6 +12,7 @@ import {
 import { agentCardHandler, jsonRpcHandler, UserBuilder } from '@a2a-js/sdk/server/express'
 import express from 'express'
 import { type TrustedGateway, trustGateway } from '../../agent/index.js'
+import { splitName } from '../../core/names.js'
 import type { Skill } from './agents.js'
 import { createCaller, dataOf, Refused } from './caller.js'
 import type { Holds } from './holds.js'
@@ -47,6 +48,7 @@ export async function startAgent(setup: AgentSetup): Promise<Listener & { rpcUrl
 function executor({ name, skills, gatewayUrl, fetch, holds }: AgentSetup, gateway: TrustedGateway): AgentExecutor {
   const self = createCaller(gatewayUrl, fetch)
   const callTool = createToolCaller(gatewayUrl, fetch)
+  const lastTasks = new Map<string, string>()
 
   async function serve(context: RequestContext): Promise<string> {
     const call = await gateway.verify(context)
@@ -55,7 +57,12 @@ function executor({ name, skills, gatewayUrl, fetch, holds }: AgentSetup, gatewa
     if (!allowed || others.length > 0) throw new Error(`Name one skill of ${name} in message.metadata.skillId`)
     return allowed[1].run({
       input: dataOf(context.userMessage.parts),
-      delegate: async (target, input) => (await self.send(target, input, call.onwardHeaders)).text,
+      async delegate(target, input) {
+        const { taskId, text } = await self.send(target, input, call.onwardHeaders)
+        lastTasks.set(splitName(target).agent, taskId)
+        return text
+      },
+      lastTaskAt: async (agent) => (await self.getTask(agent, lastTasks.get(agent) ?? '', call.onwardHeaders)).text,
       useTool: (target, input) => callTool(target, input, call.onwardHeaders),
     })
   }

@@ -1,4 +1,4 @@
-// Who takes part in the demo. policies/demo.yaml says what each may do.
+// Who takes part in the demo. The files in policies/ say what each may do.
 
 export const TRUST_DOMAIN = 'corp.example'
 
@@ -15,6 +15,14 @@ export const OAUTH_CLIENTS: Record<string, OAuthClient> = {
   'acme/buyer': { id: 'acme-buyer', scopes: ['inventory:read', 'inventory:write'] },
 }
 
+/** The web app, which calls with the token of whoever is signed in. */
+export const PORTAL = 'finance/portal'
+export const TREASURER = 'u-treasurer'
+export const INTERN = 'u-intern'
+
+/** The groups of each person, by their subject. */
+export const GROUPS: Record<string, string[]> = { [TREASURER]: ['finance', 'treasury'], [INTERN]: ['finance'] }
+
 export interface Work {
   /** The message's data part. */
   input: Record<string, unknown>
@@ -22,6 +30,8 @@ export interface Work {
   delegate(target: string, input: Record<string, unknown>): Promise<string>
   /** Likewise for `tenant/server/tool`, over MCP. */
   useTool(target: string, input: Record<string, unknown>): Promise<string>
+  /** Reads the last task that this agent saw completed at another, whoever that was for. */
+  lastTaskAt(agent: string): Promise<string>
 }
 
 export interface Skill {
@@ -29,13 +39,17 @@ export interface Skill {
   run(work: Work): Promise<string>
 }
 
-/** The MCP server behind the gateway. */
+// The MCP servers behind the gateway.
+export const LEDGER = 'finance/ledger'
 export const STOCK_SERVER = 'retail/stock-db'
 const READ_STOCK = `${STOCK_SERVER}/read-stock`
 const WRITE_STOCK = `${STOCK_SERVER}/write-stock`
 
 /** Needs no stock, so its payment is the order's only call. */
 export const GIFT_CARD = 'gift card'
+
+const passingTo = (agent: string, skill: string): Skill['run'] => ({ input: { amount, lastTaskAt: at }, delegate, lastTaskAt }) =>
+  at === agent ? lastTaskAt(agent) : delegate(`${agent}/${skill}`, { amount, lastTaskAt: at })
 
 /** The agents behind the gateway, and their skills. */
 export const AGENTS: Record<string, Record<string, Skill>> = {
@@ -80,7 +94,19 @@ export const AGENTS: Record<string, Record<string, Skill>> = {
     charge: { description: 'Charges a customer.', run: async ({ input }) => `$${input.amount} charged` },
     'pay-supplier': { description: 'Pays a supplier.', run: async ({ input }) => `$${input.amount} paid` },
   },
+  'finance/assistant': {
+    settle: { description: 'Has an invoice paid.', run: passingTo('finance/payables', 'pay-invoice') },
+  },
+  'finance/payables': {
+    'pay-invoice': { description: 'Checks an invoice and orders its transfer.', run: passingTo('finance/bank', 'transfer') },
+  },
+  'finance/bank': {
+    transfer: {
+      description: 'Transfers money and books it.',
+      run: ({ input: { amount }, useTool }) => useTool(`${LEDGER}/book`, { amount }),
+    },
+  },
 }
 
 /** Everyone who holds a certificate. */
-export const WORKLOADS = [...Object.keys(OAUTH_CLIENTS), ...Object.keys(AGENTS), STOCK_SERVER]
+export const WORKLOADS = [...Object.keys(OAUTH_CLIENTS), PORTAL, ...Object.keys(AGENTS), STOCK_SERVER, LEDGER]

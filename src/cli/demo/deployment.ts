@@ -1,4 +1,4 @@
-// A whole deployment on loopback: certificates, a token endpoint, agents, an MCP server, and the gateway.
+// A whole deployment on loopback: certificates, a token endpoint, agents, MCP servers, and the gateway.
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -9,11 +9,12 @@ import type { Log } from '../../core/log.js'
 import { startGateway } from '../../gateway/server/start.js'
 import { ensurePki } from '../pki/folder.js'
 import { startAgent } from './agent-server.js'
-import { AGENTS, OAUTH_CLIENTS, STOCK_SERVER, TRUST_DOMAIN, WORKLOADS } from './agents.js'
+import { AGENTS, OAUTH_CLIENTS, TRUST_DOMAIN, WORKLOADS } from './agents.js'
 import { type Caller, createCaller } from './caller.js'
 import { Holds } from './holds.js'
 import { LOOPBACK, reservePort } from './listen.js'
-import { startStockServer } from './stock-server.js'
+import type { Who } from './steps.js'
+import { startToolServer, TOOL_SERVERS } from './tool-servers.js'
 import { requestToken, startTokenServer, type TokenServer } from './token-server.js'
 
 export interface Deployment {
@@ -25,7 +26,7 @@ export interface Deployment {
   holds: Holds
   files: { policies: string; config: string; certs: string; audit: string }
   /** Calls with that workload's certificate and, if it is an OAuth client, a new token. */
-  callerFor(name: string, scopes?: string[], traceparent?: string): Promise<Caller>
+  callerFor(who: Who, traceparent?: string): Promise<Caller>
   /** Stops everything and removes the generated files. */
   close(): Promise<void>
 }
@@ -79,9 +80,11 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
     onClose(agent.close)
     upstreams[name] = { url: agent.rpcUrl }
   }
-  const stock = await startStockServer(gatewayUrl, fetchAs(STOCK_SERVER))
-  onClose(stock.close)
-  upstreams[STOCK_SERVER] = { url: stock.mcpUrl }
+  for (const [name, tools] of Object.entries(TOOL_SERVERS)) {
+    const server = await startToolServer(name, tools, gatewayUrl, fetchAs(name))
+    onClose(server.close)
+    upstreams[name] = { url: server.mcpUrl }
+  }
 
   const consoleToken = newSecret()
   const config = {
@@ -102,9 +105,10 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
   const gateway = await startGateway(files.config, { log })
   onClose(() => gateway.close())
 
-  async function callerFor(name: string, scopes?: string[], traceparent?: string): Promise<Caller> {
-    const client = OAUTH_CLIENTS[name]
-    return createCaller(gatewayUrl, fetchAs(name), client && (await requestToken(tokens, client, scopes)), traceparent)
+  async function callerFor({ as, scopes, person }: Who, traceparent?: string): Promise<Caller> {
+    const client = OAUTH_CLIENTS[as]
+    const token = await (person ? tokens.signIn('portal', person) : client && requestToken(tokens, client, scopes))
+    return createCaller(gatewayUrl, fetchAs(as), token, traceparent)
   }
   const consoleLink = `http://${LOOPBACK}:${gateway.consolePort}/#token=${consoleToken}`
   return {

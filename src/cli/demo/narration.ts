@@ -3,10 +3,11 @@
 import type { AuditRecord } from '../../audit/audit-record.js'
 import type { Log } from '../../core/log.js'
 import { printable } from '../../core/text.js'
-import { AGENTS, OAUTH_CLIENTS, STOCK_SERVER } from './agents.js'
+import { AGENTS, OAUTH_CLIENTS, PORTAL } from './agents.js'
 import type { Deployment } from './deployment.js'
 import type { Step } from './steps.js'
 import { paint, wrap } from './terminal.js'
+import { TOOL_SERVERS } from './tool-servers.js'
 import type { CallResult } from './tour.js'
 
 const INDENT = '   '
@@ -17,9 +18,9 @@ export function introduction({ gatewayUrl, adminUrl, tokens, files }: Deployment
     Gateway: `${gatewayUrl} ${paint('dim', '(mutual TLS)')}`,
     Tokens: `${tokens.tokenUrl} ${paint('dim', '(OAuth2 client credentials)')}`,
     Metrics: `${adminUrl}/metrics`,
-    Callers: Object.keys(OAUTH_CLIENTS).join(', '),
-    Agents: Object.keys(AGENTS).join(', '),
-    Tools: `${STOCK_SERVER} ${paint('dim', '(MCP)')}`,
+    Callers: [...Object.keys(OAUTH_CLIENTS), PORTAL].join(', '),
+    Agents: wrap(Object.keys(AGENTS).join(', '), INDENT + ' '.repeat(9)).trimStart(),
+    Tools: `${Object.keys(TOOL_SERVERS).join(', ')} ${paint('dim', '(MCP)')}`,
     Policy: files.policies,
     Config: files.config,
     Audit: files.audit,
@@ -44,11 +45,12 @@ export function verdict(total: number, unexpected: number[]): string {
 
 /** Who called what, then the rule that allowed it, or the reason for refusing and what lay behind that. */
 export function decisionReport(record: AuditRecord): string {
-  const { caller, target, skill, operation, chain, reason, rule, detail } = record
+  const { caller, target, skill, operation, chain, person, reason, rule, detail } = record
   const branch = chain.length > 1 ? `${'  '.repeat(chain.length - 2)}└ ` : ''
   const isWork = operation?.startsWith('Send') || operation === 'tools/call'
   const what = isWork ? skill && `/${skill}` : operation && ` (${operation})`
-  const route = oneLine(`${branch}${caller ?? 'someone'} → ${target ?? 'nothing'}${what ?? ''}`).padEnd(ROUTE_WIDTH)
+  const who = `${caller ?? 'someone'}${person && chain.length <= 1 ? ` for ${person.sub}` : ''}`
+  const route = oneLine(`${branch}${who} → ${target ?? 'nothing'}${what ?? ''}`).padEnd(ROUTE_WIDTH)
   if (!reason) return `${INDENT}${paint('green', '✓')} ${route}  ${paint('green', oneLine(rule ?? 'allow'))}`
 
   const refusal = `${INDENT}${paint('red', '✗')} ${route}  ${paint('red', reason)}`

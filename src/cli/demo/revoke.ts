@@ -11,8 +11,8 @@ export interface Command {
   output: string
 }
 
-export async function revoke(config: string, chainId: string): Promise<Command> {
-  const words = ['revoke', '--config', config, '--chain', chainId]
+export async function revoke(config: string, what: string[]): Promise<Command> {
+  const words = ['revoke', '--config', config, ...what]
   const { stdout } = await promisify(execFile)(process.execPath, [MAIN, ...words])
   return { line: ['hopward', ...words].map(shellWord).join(' '), output: stdout.trim() }
 }

@@ -9,17 +9,22 @@ export type Action =
   /** Starts a task whose agent waits. The step's later calls know it by `order`. */
   | { kind: 'hold'; order: string; target: string; input: Record<string, unknown> }
   | { kind: 'cancel'; order: string; agent: string }
-  /** Revokes the order's chain, with the command. */
+  /** Revokes the order's chain, or all of the call's `person`, with the command. */
   | { kind: 'revoke'; order: string }
   /** Lets the agent go on. What is seen is then what the agent sees. */
   | { kind: 'release'; order: string }
 
-export interface Call {
+export interface Who {
   as: string
-  /** Printed before its decisions. */
-  caption?: string
+  /** Who is signed in. */
+  person?: string
   /** What its token is asked for. Default: all that the client may have. */
   scopes?: string[]
+}
+
+export interface Call extends Who {
+  /** Printed before its decisions. */
+  caption?: string
   does: Action
   /** The gateway's decisions, in order: `allow` or a reason. The caller must see the last one. */
   expect: string[]
@@ -52,7 +57,7 @@ const heldOrder = (order: string, amount: number): Action => ({
   input: { item: GIFT_CARD, amount },
 })
 
-export const STEPS: Step[] = [
+export const SHOP_STEPS: Step[] = [
   {
     title: 'An order that delegates',
     story:

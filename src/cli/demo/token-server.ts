@@ -1,8 +1,8 @@
 // A small OAuth2 server: discovery, keys, and the client-credentials grant (RFC 6749 section 4.4).
 import { createHash, randomBytes, randomUUID, timingSafeEqual } from 'node:crypto'
 import express from 'express'
-import { exportJWK, generateKeyPair, SignJWT } from 'jose'
-import type { OAuthClient } from './agents.js'
+import { exportJWK, generateKeyPair, type JWTPayload, SignJWT } from 'jose'
+import { GROUPS, type OAuthClient } from './agents.js'
 import { type Listener, listen } from './listen.js'
 
 const TOKEN_SECONDS = 3600
@@ -10,6 +10,8 @@ const TOKEN_SECONDS = 3600
 export interface TokenServer extends Listener {
   tokenUrl: string
   secretOf(client: OAuthClient): string
+  /** The token that a web app would hold once this person had signed in. */
+  signIn(client: string, person: string): Promise<string>
 }
 
 export async function startTokenServer(clients: OAuthClient[], audience: string): Promise<TokenServer> {
@@ -22,6 +24,16 @@ export async function startTokenServer(clients: OAuthClient[], audience: string)
   const listener = await listen(app)
   const issuer = listener.url
   const tokenUrl = `${issuer}/token`
+
+  const sign = (claims: JWTPayload) =>
+    new SignJWT({ iss: issuer, aud: audience, ...claims })
+      .setProtectedHeader({ alg: jwk.alg, kid: jwk.kid, typ: 'at+jwt' })
+      .setJti(randomUUID())
+      .setIssuedAt()
+      .setExpirationTime(`${TOKEN_SECONDS}s`)
+      .sign(privateKey)
+  const signIn = (client: string, person: string) =>
+    sign({ sub: person, client_id: client, auth_time: Math.floor(Date.now() / 1000), groups: GROUPS[person] })
 
   app.get('/.well-known/openid-configuration', (_request, response) => {
     response.json({
@@ -47,17 +59,12 @@ export async function startTokenServer(clients: OAuthClient[], audience: string)
     const scope = String(request.body.scope || client.scopes.join(' '))
     if (!scope.split(' ').every((each) => client.scopes.includes(each))) return refuse(400, 'invalid_scope')
 
-    const token = await new SignJWT({ iss: issuer, aud: audience, sub: client.id, client_id: client.id, scope })
-      .setProtectedHeader({ alg: jwk.alg, kid: jwk.kid, typ: 'at+jwt' })
-      .setJti(randomUUID())
-      .setIssuedAt()
-      .setExpirationTime(`${TOKEN_SECONDS}s`)
-      .sign(privateKey)
+    const token = await sign({ sub: client.id, client_id: client.id, scope })
     // The token comes first, where the printed curl command cuts it out.
     response.json({ access_token: token, token_type: 'Bearer', expires_in: TOKEN_SECONDS, scope })
   })
 
-  return { ...listener, tokenUrl, secretOf }
+  return { ...listener, tokenUrl, secretOf, signIn }
 }
 
 /** Does the grant as `client`. Without `scopes`, the token has all that the client may have. */

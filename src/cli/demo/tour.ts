@@ -8,7 +8,10 @@ import { Refused } from './caller.js'
 import type { Deployment } from './deployment.js'
 import type { Hold } from './holds.js'
 import { type Command, revoke } from './revoke.js'
-import type { Call, Step } from './steps.js'
+import { PEOPLE_STEPS } from './people-steps.js'
+import { type Call, SHOP_STEPS, type Step } from './steps.js'
+
+export const STEPS = [...SHOP_STEPS, ...PEOPLE_STEPS]
 
 const AUDIT_WAIT_MS = 2000
 
@@ -70,10 +73,10 @@ async function perform(deployment: Deployment, call: Call, traceId: string, earl
     if (!earlier?.hold || !chainId) throw new Error(`Order ${does.order} did not start`)
     return does.kind === 'release'
       ? { outcome: 'allow', answer: await earlier.hold.release() }
-      : { outcome: 'allow', command: await revoke(deployment.files.config, chainId) }
+      : { outcome: 'allow', command: await revoke(deployment.files.config, call.person ? ['--person', call.person] : ['--chain', chainId]) }
   }
 
-  const caller = await deployment.callerFor(call.as, call.scopes)
+  const caller = await deployment.callerFor(call)
   const headers = { traceparent: traceparentOf(traceId) }
   const taskId = earlier?.taskId ?? ''
   switch (does.kind) {

@@ -2,8 +2,7 @@
 import { randomBytes } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Deployment } from './deployment.js'
-import { STEPS } from './steps.js'
-import { traceparentOf } from './tour.js'
+import { STEPS, traceparentOf } from './tour.js'
 
 const PAUSE_MS = 2500
 /** Starts the trace id of each such call, so that the terminal can leave them out. */
@@ -16,13 +15,13 @@ export async function keepTrafficFlowing(deployment: Deployment, stop: AbortSign
     does.kind === 'send' ? { ...call, ...does } : [],
   )
   while (!stop.aborted) {
-    for (const { as, scopes, target, input } of sends) {
+    for (const { target, input, ...who } of sends) {
       await sleep(PAUSE_MS, undefined, { signal: stop }).catch(() => {})
       if (stop.aborted) return
       const traceparent = traceparentOf(MARK + randomBytes(12).toString('hex'))
       // Refusals are half the point, and an edited policy may bring more.
       await deployment
-        .callerFor(as, scopes, traceparent)
+        .callerFor(who, traceparent)
         .then((caller) => caller.send(target, input, { traceparent }))
         .catch(() => {})
     }
