@@ -8,7 +8,7 @@ const inProject = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.u
 const examples = readdirSync(inProject('policies/examples'))
 const example = (name) => readFileSync(inProject(`policies/examples/${name}`), 'utf8')
 
-test.each(['demo.yaml', ...examples.map((name) => `examples/${name}`)])('%s passes check --strict', async (name) => {
+test.each(['.', ...examples.map((name) => `examples/${name}`)])('%s passes check --strict', async (name) => {
   const { code, output } = await hopward(['check', '--strict', inProject(`policies/${name}`)])
   expect(code, output).toBe(0)
 })

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
@@ -11,8 +11,8 @@ const PATIENT = { timeout: 40_000 }
 test("the demo keeps the console's traffic out of its terminal, and words a failed reload plainly", async () => {
   const dir = mkdtempSync(join(tmpdir(), 'hopward-test-'))
   const [file, policy] = [join(dir, 'demo.yaml'), readFileSync('policies/demo.yaml', 'utf8')]
-  writeFileSync(file, policy)
-  const child = spawn(process.execPath, [main, 'demo', '--policies', file], { stdio: ['ignore', 'pipe', 'inherit'] })
+  cpSync('policies', dir, { recursive: true })
+  const child = spawn(process.execPath, [main, 'demo', '--policies', dir], { stdio: ['ignore', 'pipe', 'inherit'] })
   const closed = once(child, 'close')
   onTestFinished(async () => {
     child.kill('SIGINT')

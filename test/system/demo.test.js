@@ -1,6 +1,6 @@
 import { execFile, spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
@@ -33,11 +33,12 @@ function hopward(...args) {
   return run
 }
 
-function policyFile(name, text) {
-  mkdirSync(join(scratch, name), { recursive: true })
-  const file = join(scratch, name, 'demo.yaml')
-  writeFileSync(file, text)
-  return file
+/** A copy of the demo's folder, with this text as its demo.yaml. */
+function policyFolder(name, text) {
+  const folder = join(scratch, name)
+  cpSync(POLICIES, folder, { recursive: true })
+  writeFileSync(join(folder, 'demo.yaml'), text)
+  return folder
 }
 
 test('the demo policy passes its own tests', async () => {
@@ -63,6 +64,12 @@ test('two tours at once show every boundary and leave nothing behind', async () 
       /✓ .*\(CancelTask\).*\n.*“cancelled”\n.*✗ .*retail\/orders → finance\/payments\/charge +chain_ended/,
       /\$ hopward revoke --config .*gateway\.yaml' --chain (\S+)\n +Revoked chain \1 /,
       /✗ .*finance\/payments\/charge +revoked[\s\S]*✓ .*finance\/payments\/charge.*\n.*\$25 charged”/,
+      /✓ .*finance\/bank → finance\/ledger\/book.*\n.*“\$20000 booked for u-treasurer \(staff, treasury\)”/,
+      /✓ finance\/portal for u-intern →.*\n.*\n.*✗ .*finance\/bank\/transfer +missing_person/,
+      /✗ finance\/portal for u-intern → finance\/assistant.* task_not_found/,
+      /✗ .*finance\/assistant → finance\/payables.* task_not_found/,
+      /✗ .*finance\/payables → finance\/bank.* task_not_found/,
+      /--person u-intern\n[\s\S]*✗ .*finance\/payables\/pay-invoice +revoked[\s\S]*“\$80 booked for u-treasurer/,
       /All \d+ steps went as expected/,
     ]) {
       expect(run.output).toMatch(line)
@@ -72,7 +79,7 @@ test('two tours at once show every boundary and leave nothing behind', async () 
 })
 
 test('the tour fails when the gateway allows what it should refuse', async () => {
-  const run = hopward('demo', '--once', '--policies', policyFile('deep', POLICY.replace('maxHops: 3', 'maxHops: 4')))
+  const run = hopward('demo', '--once', '--policies', policyFolder('deep', POLICY.replace('maxHops: 3', 'maxHops: 4')))
   expect(await run.status, run.output).toBe(1)
   expect(run.output).toContain('Expected allow, allow, allow, allow, chain_too_deep; the caller got allow')
   expect(run.output).toMatch(/1 of \d+ steps did not go as expected: 5\./)
@@ -80,7 +87,7 @@ test('the tour fails when the gateway allows what it should refuse', async () =>
 
 test('the tour ends, and fails, when the orders that it would cancel and revoke are refused', async () => {
   const policy = POLICY.replace('# deny:\n# ', 'deny:\n').replace('to: ["*"]', 'to: [retail/orders]')
-  const run = hopward('demo', '--once', '--policies', policyFile('locked', policy))
+  const run = hopward('demo', '--once', '--policies', policyFolder('locked', policy))
   expect(await run.status, run.output).toBe(1)
   expect(run.output).toContain('Order A did not start')
   expect(run.output).toMatch(/steps did not go as expected: .*9, 10\./)
@@ -88,7 +95,7 @@ test('the tour ends, and fails, when the orders that it would cancel and revoke 
 })
 
 test('a broken policy stops the demo with its place, and leaves nothing behind', async () => {
-  const run = hopward('demo', '--once', '--policies', policyFile('broken', POLICY.replace('maxHops', 'maxHop')))
+  const run = hopward('demo', '--once', '--policies', policyFolder('broken', POLICY.replace('maxHops', 'maxHop')))
   expect(await run.status, run.output).toBe(2)
   expect(run.output).toMatch(/demo\.yaml:\d+/)
   expect(readdirSync(run.home)).toEqual([])
@@ -100,8 +107,9 @@ describe('while it serves', () => {
   let commands
 
   beforeAll(async () => {
-    policy = policyFile('live', POLICY)
-    run = hopward('demo', '--policies', policy)
+    const folder = policyFolder('live', POLICY)
+    policy = join(folder, 'demo.yaml')
+    run = hopward('demo', '--policies', folder)
     while (!run.output.includes('Still serving')) {
       if (run.child.exitCode !== null) throw new Error(run.output)
       await Promise.race([once(run.child.stdout, 'data'), run.status])

@@ -40,7 +40,7 @@ test('the image runs Node 24, as a user whose number Kubernetes can check', asyn
 test('it holds the program and its production dependencies, and nothing else of the checkout', () => {
   const list = (path) => readdirSync(join(files, path)).sort()
   expect(list('app')).toEqual(['LICENSE', 'dist', 'node_modules', 'package.json', 'policies'])
-  expect(list('app/policies')).toEqual(['demo.yaml'])
+  expect(list('app/policies')).toEqual(['demo-people.yaml', 'demo.yaml'])
   const installed = (names) => names.filter((name) => existsSync(join(files, 'app/node_modules', name)))
   expect(installed(Object.keys(manifest.dependencies))).toEqual(Object.keys(manifest.dependencies))
   expect(installed(['typescript', 'vitest', 'tsx', '@biomejs/biome', 'oidc-provider'])).toEqual([])

@@ -48,8 +48,10 @@ const WRITE_STOCK = `${STOCK_SERVER}/write-stock`
 /** Needs no stock, so its payment is the order's only call. */
 export const GIFT_CARD = 'gift card'
 
-const passingTo = (agent: string, skill: string): Skill['run'] => ({ input: { amount, lastTaskAt: at }, delegate, lastTaskAt }) =>
-  at === agent ? lastTaskAt(agent) : delegate(`${agent}/${skill}`, { amount, lastTaskAt: at })
+const passingTo =
+  (agent: string, skill: string): Skill['run'] =>
+  ({ input: { amount, lastTaskAt: at }, delegate, lastTaskAt }) =>
+    at === agent ? lastTaskAt(agent) : delegate(`${agent}/${skill}`, { amount, lastTaskAt: at })
 
 /** The agents behind the gateway, and their skills. */
 export const AGENTS: Record<string, Record<string, Skill>> = {
@@ -98,7 +100,10 @@ export const AGENTS: Record<string, Record<string, Skill>> = {
     settle: { description: 'Has an invoice paid.', run: passingTo('finance/payables', 'pay-invoice') },
   },
   'finance/payables': {
-    'pay-invoice': { description: 'Checks an invoice and orders its transfer.', run: passingTo('finance/bank', 'transfer') },
+    'pay-invoice': {
+      description: 'Checks an invoice and orders its transfer.',
+      run: passingTo('finance/bank', 'transfer'),
+    },
   },
   'finance/bank': {
     transfer: {

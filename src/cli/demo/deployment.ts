@@ -14,8 +14,8 @@ import { type Caller, createCaller } from './caller.js'
 import { Holds } from './holds.js'
 import { LOOPBACK, reservePort } from './listen.js'
 import type { Who } from './steps.js'
-import { startToolServer, TOOL_SERVERS } from './tool-servers.js'
 import { requestToken, startTokenServer, type TokenServer } from './token-server.js'
+import { startToolServer, TOOL_SERVERS } from './tool-servers.js'
 
 export interface Deployment {
   gatewayUrl: string

@@ -42,7 +42,8 @@ export const PEOPLE_STEPS: Step[] = [
   },
   {
     title: 'One person revoked',
-    story: 'Both have a small payment under way when the intern’s laptop is stolen. One command stops that person’s chains.',
+    story:
+      'Both have a small payment under way when the intern’s laptop is stolen. One command stops that person’s chains.',
     calls: [
       by(INTERN, held('A'), ['allow']),
       by(TREASURER, held('B'), ['allow']),

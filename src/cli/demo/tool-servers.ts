@@ -24,7 +24,10 @@ const stockTools: Tools = () => {
     )
     server.registerTool(
       'write-stock',
-      { description: 'Sets how many of an item there are.', inputSchema: z.object({ item: z.string(), count: z.int() }) },
+      {
+        description: 'Sets how many of an item there are.',
+        inputSchema: z.object({ item: z.string(), count: z.int() }),
+      },
       ({ item, count }) => {
         stock.set(item, count)
         return countOf(item)
@@ -37,8 +40,8 @@ const ledgerTools: Tools = (gateway) => (server) => {
   server.registerTool(
     'book',
     { description: 'Books a payment under the name of whoever asked.', inputSchema: z.object({ amount: z.number() }) },
-    async ({ amount }, context) => {
-      const { person, people } = await gateway.verify(context)
+    async ({ amount }, { http }) => {
+      const { person, people } = await gateway.verify(http?.req?.headers ?? {})
       return saying(`$${amount} booked for ${person?.sub} (${people.join(', ')})`)
     },
   )

@@ -7,8 +7,8 @@ import { followAudit, outcomeOf } from './audit-trail.js'
 import { Refused } from './caller.js'
 import type { Deployment } from './deployment.js'
 import type { Hold } from './holds.js'
-import { type Command, revoke } from './revoke.js'
 import { PEOPLE_STEPS } from './people-steps.js'
+import { type Command, revoke } from './revoke.js'
 import { type Call, SHOP_STEPS, type Step } from './steps.js'
 
 export const STEPS = [...SHOP_STEPS, ...PEOPLE_STEPS]
@@ -73,7 +73,13 @@ async function perform(deployment: Deployment, call: Call, traceId: string, earl
     if (!earlier?.hold || !chainId) throw new Error(`Order ${does.order} did not start`)
     return does.kind === 'release'
       ? { outcome: 'allow', answer: await earlier.hold.release() }
-      : { outcome: 'allow', command: await revoke(deployment.files.config, call.person ? ['--person', call.person] : ['--chain', chainId]) }
+      : {
+          outcome: 'allow',
+          command: await revoke(
+            deployment.files.config,
+            call.person ? ['--person', call.person] : ['--chain', chainId],
+          ),
+        }
   }
 
   const caller = await deployment.callerFor(call)
