@@ -21,6 +21,7 @@ agents:
 
   finance/bank:
     identity: { spiffe: spiffe://corp.example/ns/finance/sa/bank }
+    dispatch: by-skill
     skills:
       transfer:
         inputs: { amount: number }
@@ -59,3 +60,12 @@ tests:
     expect: missing_person
   - path: [finance/portal, finance/assistant]
     expect: not_allowed
+  - path: [finance/portal, finance/assistant]
+    people: [staff]
+    expect: allow
+  - path: [finance/portal, finance/assistant, finance/payables]
+    people: [staff]
+    expect: allow
+  - path: [finance/portal, finance/assistant, finance/payables, finance/bank, finance/ledger/book]
+    people: [staff]
+    expect: allow

@@ -14,5 +14,7 @@ export interface Command {
 export async function revoke(config: string, what: string[]): Promise<Command> {
   const words = ['revoke', '--config', config, ...what]
   const { stdout } = await promisify(execFile)(process.execPath, [MAIN, ...words])
-  return { line: ['hopward', ...words].map(shellWord).join(' '), output: stdout.trim() }
+  // The rest is advice for a real incident.
+  const [firstSentence = ''] = stdout.split(/(?<=\.)\s/)
+  return { line: ['hopward', ...words].map(shellWord).join(' '), output: firstSentence }
 }

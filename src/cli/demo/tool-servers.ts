@@ -41,7 +41,7 @@ const ledgerTools: Tools = (gateway) => (server) => {
     'book',
     { description: 'Books a payment under the name of whoever asked.', inputSchema: z.object({ amount: z.number() }) },
     async ({ amount }, { http }) => {
-      const { person, people } = await gateway.verify(http?.req?.headers ?? {})
+      const { person, people = [] } = await gateway.verify(http?.req?.headers ?? {})
       return saying(`$${amount} booked for ${person?.sub} (${people.join(', ')})`)
     },
   )
