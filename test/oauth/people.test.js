@@ -50,7 +50,13 @@ const shapes = {
       email: 'a@b.iam.gserviceaccount.com',
       email_verified: true,
     }),
-    person: (client) => ({ sub: person, azp: googleApp(client), at_hash: 'x', nonce: 'n' }),
+    person: (client) => ({
+      sub: person,
+      azp: googleApp(client),
+      at_hash: 'x',
+      email: 'a@b.test',
+      email_verified: 'true',
+    }),
   },
   rfc9068: {
     machine: (client_id) => ({ client_id, sub: client_id, scope }),
@@ -202,6 +208,31 @@ describe('a token whose only sign is a sub other than its client', () => {
     refused('unknown_caller', /forPeople: true, or list the machine's sub/, withSub('rfc9068', 'batch', 'svc-7')))
 })
 
+test("a tenant file cannot turn another tenant's person into its machine", async () => {
+  const file = (name, more) =>
+    toYaml({ version: 1, agents: { [name]: starter({ oauth: { issuer: 'corp', client: 'portal', ...more } }) } })
+  const files = {
+    'policies/p.yaml': file('retail/portal', { forPeople: true }),
+    'policies/guest.tenant.yaml': file('guest/taker', { claims: { sub: person } }),
+  }
+  const { code, output } = await hopwardWith(files, ['check'])
+  expect(output).toContain('could identify both guest/taker and retail/portal')
+  expect(code).not.toBe(0)
+})
+
+test('entra: a token with the most groups that it lists is taken', () => {
+  const groups = Array.from({ length: 200 }, () => randomUUID())
+  return goesAs('entra', 'portal', signed('entra', { ...shapes.entra.person('portal'), groups }))
+})
+
+test("a card offers a person's client no client credentials flow", async () => {
+  const { json } = await signed('plain', shapes.plain.person('portal')).request(
+    '/agents/retail/raw/.well-known/agent-card.json',
+  )
+  expect(json.securitySchemes['person-plain'].httpAuthSecurityScheme.scheme).toBe('Bearer')
+  expect(JSON.stringify(json)).not.toContain('clientCredentials')
+})
+
 test('entra: a person without oid is nobody, since sub differs by client', () =>
   refused('unknown_caller', /oid/, signed('entra', { ...shapes.entra.person('portal'), oid: undefined })))
 
@@ -242,11 +273,7 @@ describe('client "*"', () => {
   test.each([
     ['without forPeople', { 'p.yaml': { agents: { 'a/b': any('corp', {}) } } }, /add `forPeople: true`/],
     ['twice', { 'p.yaml': { agents: { 'a/b': any('corp'), 'a/c': any('corp') } } }, /both a\/c and a\/b/],
-    [
-      'in a tenant file',
-      { 'p.yaml': { tenants: { a: {} } }, 'a.tenant.yaml': { tenant: 'a', agents: { 'a/b': any('corp') } } },
-      /client "\*" in a tenant file/,
-    ],
+    ['in a tenant file', { 'a.tenant.yaml': { agents: { 'a/b': any('corp') } } }, /client "\*" in a tenant file/],
   ])('is an error %s', async (_, files, cause) => {
     const written = Object.entries(files).map(([name, policy]) => [
       `policies/${name}`,

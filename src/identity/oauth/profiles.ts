@@ -89,7 +89,8 @@ const PROFILES: Record<NonNullable<IssuerConfig['profile']>, Profile> = {
     audienceFix: "fetch an ID token with this gateway's audience as its target_audience",
     aliases: (issuer) => (issuer === 'https://accounts.google.com' ? ['accounts.google.com'] : []),
     check: ({ email, email_verified }) =>
-      email && email_verified !== true ? "the token's email is not verified" : undefined,
+      // Google's documentation shows it as text.
+      email && String(email_verified) !== 'true' ? "the token's email is not verified" : undefined,
   },
   kubernetes: {
     client: ['sub'],

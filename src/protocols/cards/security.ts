@@ -41,6 +41,9 @@ const httpScheme = (name: string, content: JsonObject): Scheme => ({
   scoped: false,
   describe: () => ({ field: 'httpAuthSecurityScheme', type: 'http', content }),
 })
+/** The client credentials flow would give a machine's token, which such a caller may not send. */
+const personScheme = (issuer: string) =>
+  httpScheme(`person-${issuer}`, { scheme: 'Bearer', description: 'The access token of a person who signed in.' })
 const JWT_SVID = httpScheme('jwt-svid', { scheme: 'Bearer', bearerFormat: 'JWT-SVID' })
 const BASIC = httpScheme('basic', { scheme: 'Basic' })
 
@@ -66,7 +69,9 @@ export interface Enforced {
 /** Each set of schemes with which this gateway can check the whole identity. */
 function waysOf({ spiffe, oauth, apiKey, basic }: Identity, enforced: Enforced): Scheme[][] {
   if (oauth && !enforced.issuers.has(oauth.issuer)) return []
-  const token = oauth && tokenScheme(oauth.issuer, enforced.issuers.get(oauth.issuer))
+  const token =
+    oauth &&
+    (oauth.forPeople ? personScheme(oauth.issuer) : tokenScheme(oauth.issuer, enforced.issuers.get(oauth.issuer)))
   const others = [token, apiKey && API_KEY, basic && BASIC].filter((scheme) => scheme !== undefined)
   if (!spiffe) return others.length > 0 ? [others] : []
   // A JWT-SVID needs the Authorization header to itself.
