@@ -47,9 +47,11 @@ function testFailure({ test, decision }: TestResult): Problem {
     decision instanceof Refusal
       ? (decision.fields.rule ?? decision.fields.detail ?? decision.message)
       : decision.rules[0]?.id
+  const people = test.people?.length ? ` --people ${test.people.map(({ name }) => name).join()}` : ''
+  const ended = test.ended ? ` --ended ${test.ended}` : ''
   return {
     ...test.place,
     message: `test ${test.name ?? test.path.join(' → ')}: expected ${test.expect}, got ${outcomeOf(decision)} (${cause})`,
-    fix: `change the rules or the test; \`hopward explain${test.ended ? ` --ended ${test.ended}` : ''}\` with this path shows each check`,
+    fix: `change the rules or the test; \`hopward explain${people}${ended}\` with this path shows each check`,
   }
 }

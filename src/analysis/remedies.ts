@@ -200,11 +200,17 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
 /** A rule that names people is met by another person, not by a wider rule. */
 function askAs({ policy, facts }: Trial, { id, place, people }: Pick<Rule, 'id' | 'place' | 'people'>): Remedy {
   const person = facts.person ?? someoneIn(policy, [])
-  const set = people.find(({ key }) => !policy.people.banned.has(key)) ?? people[0]
+  const asOneOf = (sets: Rule['people']): Facts => ({
+    ...facts,
+    person: { ...person, in: [...person.in, ...sets.slice(0, 1).map(({ key }) => key)] },
+  })
+  const enough = people.filter((set) => !(decide(policy, asOneOf([set])) instanceof Refusal))
+  const sets = enough.length > 0 ? enough : people
+  const unbanned = sets.filter(({ key }) => !policy.people.banned.has(key))
   const through = facts.person ? '' : ', through a first caller with forPeople'
   return [
-    `have a person in ${setNames(people)} start the chain${through}, as ${id} (${formatPlace(place)}) asks`,
-    { policy, facts: { ...facts, person: { ...person, in: [...person.in, set?.key ?? ''] } } },
+    `have a person in ${setNames(sets)} start the chain${through}, as ${id} (${formatPlace(place)}) asks`,
+    { policy, facts: asOneOf([...unbanned, ...sets]) },
   ]
 }
 

@@ -31,6 +31,7 @@ test.each([
   ['contract-net', '[shop/specs]', '[shop/specs, shop/payments]', 'bidders-move-no-money'],
   ['debate', 'maxVisits: 2', 'maxVisits: 3', 'expected chain_loop'],
   ['planner-executor', 'above: 500', 'above: 501', 'expected missing_scope'],
+  ['on-behalf', 'above: 10000', 'above: 10001', 'expected missing_person'],
 ])('%s fails once %s is loosened', async (name, tight, loose, finding) => {
   const files = { 'policy.yaml': example(`${name}.yaml`).replaceAll(tight, loose) }
   expect(await hopwardWith(files, ['check', 'policy.yaml'])).toMatchObject({

@@ -38,9 +38,9 @@ export const Explained = ({
       </p>
     ))}
     {people.length > 0 && (
-      <section aria-label="Sets of people">
+      <>
         <h3>Is the chain's person in these sets?</h3>
-        <ul class="memberships">
+        <ul class="memberships" aria-label="Sets of people">
           {people.map(({ set, holds, why, rules }) => (
             <li key={set}>
               <code>{set}</code> <Badge tone={holds === 'unknown' ? 'warn' : 'plain'}>{holds}</Badge> as {why}{' '}
@@ -48,7 +48,7 @@ export const Explained = ({
             </li>
           ))}
         </ul>
-      </section>
+      </>
     )}
     <h3>Checks, in order</h3>
     <ol class="checks">

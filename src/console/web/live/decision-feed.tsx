@@ -86,7 +86,7 @@ export function DecisionFeed({
           <input
             type="search"
             aria-label="Filter decisions"
-            placeholder="Filter by agent, person, set, reason, rule or id"
+            placeholder="Agent, person, set, reason, rule or id"
             value={query}
             onInput={({ currentTarget }) => setQuery(currentTarget.value)}
           />

@@ -45,7 +45,7 @@ export const roleOf = ({ kind, skills, startsChains, identity }: Party) =>
     ? `MCP · ${plural(skills.size, 'tool')}`
     : startsChains
       ? identity.oauth?.forPeople
-        ? 'Starts for people'
+        ? 'For people'
         : 'Starts chains'
       : plural(skills.size, 'skill')
 
