@@ -3,10 +3,13 @@ import { splitName } from '../core/names.js'
 import type { Policy } from '../policy/model.js'
 import { type Access, accessOf, byImportance } from './access.js'
 import { diffEntitlements } from './entitlements-diff.js'
+import { type Need, tellsAll } from './needs.js'
 import { findOpenings, type Openings } from './openings.js'
 import { formatPath, type Path } from './path.js'
+import { diffPeople } from './people-diff.js'
+import { toldApart } from './people-terms.js'
 import { newPreviews } from './previews.js'
-import { Reach } from './reach.js'
+import { Reach, type Reached } from './reach.js'
 import { changedRules, type RuleChanges } from './rule-changes.js'
 import { diffSettings, type Setting, seenOnCards } from './settings-diff.js'
 import { suspectsOf } from './suspects.js'
@@ -32,7 +35,11 @@ export const gainsAccess = ({ gained, changed, settings }: PolicyDiff) =>
 
 /** Compares what any member of any chain can cause, now and at every later moment at which that may come to differ. */
 export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number): PolicyDiff {
-  const settings = [...diffSettings(oldPolicy, newPolicy), ...diffEntitlements(oldPolicy, newPolicy)]
+  const settings = [
+    ...diffSettings(oldPolicy, newPolicy),
+    ...diffEntitlements(oldPolicy, newPolicy),
+    ...diffPeople(oldPolicy, newPolicy),
+  ]
   const rules = changedRules(oldPolicy, newPolicy)
   const bySubject = new Map<string, Setting[]>()
   for (const setting of settings) entry(bySubject, setting.subject, () => []).push(setting)
@@ -44,20 +51,22 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
   for (const moment of unique([now, ...opening.moments, ...closing.moments]).sort((a, b) => a - b)) {
     const from = moment === now ? undefined : moment
     const [before, after] = [new Reach(oldPolicy, moment, closing.shrunk), new Reach(newPolicy, moment, opening.shrunk)]
-    const [opens, closes] = [findOpenings(oldPolicy, after, opening), findOpenings(newPolicy, before, closing)]
+    const [opens, closes] = [
+      findOpenings(oldPolicy, after, opening, 'old'),
+      findOpenings(newPolicy, before, closing, 'new'),
+    ]
     const subjects = from ? [] : [...bySubject.keys()].map((subject) => splitName(subject).agent)
 
     for (const caller of unique([...agentsBefore(opens, subjects), ...agentsBefore(closes, [])])) {
       const [was, is] = [before.from(caller), after.from(caller)]
       const ofCaller = bySubject.get(caller)?.filter(({ what }) => what === 'identity') ?? []
-      for (const [target, path] of was) if (!is.has(target)) lost.add(caller, target, path, from)
-      for (const [target, path] of is) {
-        if (!was.has(target)) gained.add(caller, target, path, from)
-        else if (!from && (ofCaller.length > 0 || bySubject.has(target))) {
-          const terms = [...ofCaller, ...(bySubject.get(target) ?? [])]
-          const widens = terms.some((term) => term.widens)
-          changed.push({ ...accessOf(target, path), what: terms.map(({ what }) => what), widens })
-        }
+      for (const [target, path] of onlyIn(before, was, is, 'new')) lost.add(caller, target, path, from)
+      for (const [target, path] of onlyIn(after, is, was, 'old')) gained.add(caller, target, path, from)
+      for (const target of from ? [] : is.keys()) {
+        if (!was.has(target) || (ofCaller.length === 0 && !bySubject.has(target))) continue
+        const terms = [...ofCaller, ...(bySubject.get(target) ?? [])]
+        const change = { what: terms.map(({ what }) => what), widens: terms.some((term) => term.widens) }
+        for (const path of is.waysTo(target)) changed.push({ ...accessOf(target, path), ...change })
       }
     }
     listRoutes(opens, gained, opened, from, after)
@@ -79,19 +88,49 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
   }
 }
 
-/** Access, with one row for each key and target: that of the earliest moment. */
+/** Past this, people are not told apart from those who had access, and the openings list their routes instead. */
+const MAX_PARTS = 16
+
+/** The paths of `ours`, each for the people who have none to its target in `theirs`, which is of the policy `side`. */
+function* onlyIn(
+  { graph, policy }: Reach,
+  ours: Reached,
+  theirs: Reached,
+  side: 'old' | 'new',
+): Generator<[string, Path]> {
+  for (const target of ours.keys()) {
+    const others = theirs.waysTo(target).map(({ people }) => people)
+    if (others.some(({ issuer }) => issuer === undefined)) continue
+    for (const path of ours.waysTo(target)) {
+      if (others.some((other) => path.people.rough || tellsAll(other, path.people))) continue
+      let parts = [path.people]
+      for (const other of others) {
+        const terms = toldApart(other, policy, side)
+        parts = parts.length > MAX_PARTS ? [] : parts.flatMap((part) => graph.needs.without(part, terms))
+      }
+      for (const people of parts) yield [target, people === path.people ? path : { ...path, people }]
+    }
+  }
+}
+
+/** Access, with one row for each key, target and kind of person: that of the earliest moment. */
 class Rows {
   readonly all: Access[] = []
-  readonly #paths = new Map<string, Map<string, Path>>()
+  readonly #paths = new Map<string, Map<string, Path[]>>()
 
-  pathOf(key: string, target: string): Path | undefined {
-    return this.#paths.get(key)?.get(target)
+  /** That of a row which takes in these people. */
+  pathOf(key: string, target: string, need: Need): Path | undefined {
+    return this.#paths
+      .get(key)
+      ?.get(target)
+      ?.find(({ people }) => tellsAll(people, need))
   }
 
   add(key: string, target: string, path: Path, from: number | undefined): void {
+    if (this.pathOf(key, target, path.people)) return
     const paths = entry(this.#paths, key, () => new Map())
-    if (!paths.has(target)) this.all.push({ ...accessOf(target, path), from })
-    paths.set(target, paths.get(target) ?? path)
+    entry(paths, target, () => []).push(path)
+    this.all.push({ ...accessOf(target, path), from })
   }
 }
 
@@ -109,12 +148,12 @@ function listRoutes({ bySource }: Openings, listed: Rows, routes: Rows, from: nu
     for (const { node, path } of states) {
       const route = formatPath(path)
       for (const { name } of node.skills) {
-        const known = listed.pathOf(accessOf(name, path).caller, name)
+        const known = listed.pathOf(accessOf(name, path).caller, name, path.people)
         if (!known || (reach && formatPath(known) !== route)) routes.add(route, name, path, from)
       }
     }
-    for (const [target, path] of reach?.search(states) ?? []) {
-      if (!listed.pathOf(accessOf(target, path).caller, target)) routes.add(source, target, path, from)
+    for (const [target, path] of reach?.search(states).ways ?? []) {
+      if (!listed.pathOf(accessOf(target, path).caller, target, path.people)) routes.add(source, target, path, from)
     }
   }
 }

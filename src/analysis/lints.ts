@@ -4,13 +4,27 @@ import type { Place, Problem } from '../core/problem.js'
 import { Refusal } from '../core/refusal.js'
 import { firstBrokenLink, type TestResult } from '../policy/described-call.js'
 import { connects, findRule, holdsFor, otherTenants } from '../policy/lookup.js'
-import type { Party, Policy, PolicyTest, Rule } from '../policy/model.js'
+import type { Party, Policy, PolicyTest, Requirement, Rule } from '../policy/model.js'
+import { setNames } from '../policy/people.js'
 import { rulesOf } from './graph.js'
+import { inOneOf } from './needs.js'
+import { PeopleInChains } from './people-in-chains.js'
+import { holdsForAllOf } from './people-sets.js'
 import type { Reach } from './reach.js'
 import { covers, widerPatterns } from './rule-changes.js'
 
 export interface Lint extends Problem {
-  readonly lint: 'expired' | 'dead' | 'redundant' | 'untested' | 'unbacked' | 'partial' | 'no-why' | 'unreachable'
+  readonly lint:
+    | 'expired'
+    | 'dead'
+    | 'redundant'
+    | 'untested'
+    | 'unbacked'
+    | 'partial'
+    | 'no-why'
+    | 'unreachable'
+    | 'unused'
+    | 'no-person'
 }
 
 const lint = (name: Lint['lint'], place: Place, message: string, fix: string): Lint => ({
@@ -19,6 +33,9 @@ const lint = (name: Lint['lint'], place: Place, message: string, fix: string): L
   message,
   fix,
 })
+
+const NO_PERSON_FIX =
+  "give the chain's first caller `forPeople: true` with the set's issuer, or check the `people` of the rules on its way"
 
 /** `grants` has the bans set aside, so that an emergency deny makes no rule look dead. */
 export function findLints(policy: Policy, grants: Reach, tests: readonly TestResult[], now: number): Lint[] {
@@ -31,9 +48,24 @@ export function findLints(policy: Policy, grants: Reach, tests: readonly TestRes
   const untested = ({ id, place }: { id: string; place: Place }) =>
     tested.has(id) ? [] : [lint('untested', place, `no test is decided by ${id}`, 'add one under `tests`')]
 
+  const chains = new PeopleInChains(grants)
+  const noPerson = (rule: Rule | Requirement) =>
+    rule.people.length === 0 || chains.mayMatch(rule)
+      ? undefined
+      : [
+          lint(
+            'no-person',
+            rule.place,
+            `no chain that ${rule.id} matches can have a person in ${setNames(rule.people)}`,
+            NO_PERSON_FIX,
+          ),
+        ]
+
   const ruleLints = policy.rules.flatMap((rule): Lint[] => {
     const { id, kind, place, until } = rule
     if (until <= now) return [lint('expired', place, `${id} ended at ${rule.untilWritten}`, 'remove it, or renew it')]
+    const vain = noPerson(rule)
+    if (vain) return vain
     if (kind === 'allow' && !used.has(rule)) return [lint('dead', place, `no chain can use ${id}`, deadFix(rule))]
     const wider = kind === 'never' ? undefined : coveringRule(policy, rule)
     if (wider) return [lint('redundant', place, `${wider.id} already covers ${id}`, 'remove one of them')]
@@ -46,20 +78,31 @@ export function findLints(policy: Policy, grants: Reach, tests: readonly TestRes
   const agents = [...policy.parties.values()].filter(({ kind }) => kind === 'agent')
   return [
     ...ruleLints,
-    ...policy.requirements.flatMap(untested),
+    ...policy.requirements.flatMap((rule) => noPerson(rule) ?? untested(rule)),
+    ...unusedSets(policy),
     ...policy.tests.flatMap((test) => unreachable(policy, test, now)),
     ...agents.flatMap((agent) => [...unbacked(policy, grants, agent, now), ...partial(policy, agent, now)]),
   ]
 }
 
-function unreachable(policy: Policy, { path, expect, place }: PolicyTest, now: number): Lint[] {
-  const broken = expect === 'allow' ? firstBrokenLink(policy, path, now) : undefined
+function unusedSets({ people, rules, requirements }: Policy): Lint[] {
+  const named = new Set([...rules, ...requirements].flatMap((rule) => rule.people))
+  return [...people.sets.values()]
+    .filter((set) => !named.has(set) && !set.why)
+    .map(({ name, place }) =>
+      lint('unused', place, `no rule names the set ${name}`, 'remove it, or add `why` if only agents read it'),
+    )
+}
+
+function unreachable(policy: Policy, { path, expect, place, people }: PolicyTest, now: number): Lint[] {
+  const broken = expect === 'allow' ? firstBrokenLink(policy, path, now, people) : undefined
   if (!broken) return []
   const message = `this test expects allow, but its earlier call to ${broken.step} is ${broken.reason}`
   return [lint('unreachable', place, message, 'give it a path that a chain can take')]
 }
 
 function usedRules(policy: Policy, grants: Reach, now: number): Set<Rule> {
+  const { graph } = grants
   const used = new Set<Rule>()
   const rulesByCaller = new Map<Party, Rule[]>()
   const seen = new Set<string>()
@@ -68,17 +111,20 @@ function usedRules(policy: Policy, grants: Reach, now: number): Set<Rule> {
     const caller = state.node.party
     const unused = entry(rulesByCaller, caller, () => rulesOf(policy, caller)).filter((rule) => !used.has(rule))
     if (unused.length === 0) continue
-    const calls = grants.graph.callsFrom(state)
-    const key = `${caller.name} ${calls.id} ${constraints.id}`
+    const calls = graph.callsFrom(state)
+    const key = `${caller.name} ${calls.id} ${constraints.id} ${state.need.id}`
     if (seen.has(key)) continue
     seen.add(key)
     for (const rule of unused) {
-      const serves = calls.nodes.some(
-        ({ party, skills }) =>
+      const serves = calls.nodes.some((node) => {
+        const { party, skills } = node
+        return (
           skills.some(({ patterns }) => patterns.some((pattern) => rule.to.includes(pattern))) &&
           (party !== caller || party.maxVisits > 1) &&
-          holdsFor(caller, party, otherTenants(policy, callers, caller, party), now)(rule),
-      )
+          holdsFor(caller, party, otherTenants(policy, callers, caller, party), now)(rule) &&
+          (rule.people.length === 0 || graph.needs.and(graph.needAfter(state, node), inOneOf(rule.people)))
+        )
+      })
       if (serves) used.add(rule)
     }
   }
@@ -96,7 +142,9 @@ function deadFix({ from, to, crossTenant }: Rule): string {
 function coversRule(wide: Rule, narrow: Rule): boolean {
   const within = (side: 'from' | 'to') => narrow[side].every((one) => covers(wide[side], one))
   const asLax = (wide.crossTenant || !narrow.crossTenant) && narrow.for.every((tenant) => wide.for.includes(tenant))
-  return asLax && wide.until >= narrow.until && within('from') && within('to')
+  return (
+    asLax && holdsForAllOf(wide.people, narrow.people) && wide.until >= narrow.until && within('from') && within('to')
+  )
 }
 
 function coveringRule(policy: Policy, rule: Rule): Rule | undefined {

@@ -24,6 +24,10 @@ export interface Need extends Terms {
 export const NO_TERMS: Terms = { among: [], outside: [] }
 export const NO_PERSON: Need = { ...NO_TERMS, id: 0, issuer: undefined, given: undefined, rough: false }
 
+const anyOf = new WeakMap<readonly PeopleSet[], Terms>()
+/** The terms of a rule's `people`. */
+export const inOneOf = (sets: readonly PeopleSet[]) => entry(anyOf, sets, () => ({ among: [sets], outside: [] }))
+
 const MAX_ROUGH_LISTS = 3
 
 /** Whether all who meet `narrow` surely meet `wide`. */

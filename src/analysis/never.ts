@@ -1,6 +1,7 @@
 import { unique } from '../core/collections.js'
 import type { Party, Policy, Rule } from '../policy/model.js'
 import { withoutBans } from './graph.js'
+import { inOneOf } from './needs.js'
 import type { CallNode, Path } from './path.js'
 import { Reach } from './reach.js'
 
@@ -20,7 +21,7 @@ export function breachOf(
   if (!unique([...forbidden].flatMap(({ skills }) => skills)).some(({ name }) => within.has(name))) return undefined
 
   // Like an agent, a person is held to what they cause after a restart, where the gateway no longer knows them.
-  const person = rule.people.length > 0 ? { among: [rule.people], outside: [] } : undefined
+  const person = rule.people.length > 0 ? inOneOf(rule.people) : undefined
   const { paths } = grants.fromAnyone({ watch: (party: Party) => barred.has(party) }, person)
   // Paths are found shortest first.
   const path = [...paths.values()].find(({ node }) => forbidden.has(node))

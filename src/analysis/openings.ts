@@ -7,9 +7,11 @@ import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy } from '../policy/model.js'
 import { bestCaseFacts } from './graph.js'
 import { longerChains } from './longer-chains.js'
+import { isAsFree, type Need, NO_TERMS } from './needs.js'
 import type { CallNode } from './path.js'
+import { termsOf, toldApart, withoutPeople } from './people-terms.js'
 import type { Reach } from './reach.js'
-import { type State, stateAfter, wouldLoop } from './search.js'
+import { type State, stateAfter, withNeed, wouldLoop } from './search.js'
 import type { Suspects } from './suspects.js'
 
 export interface Openings {
@@ -19,13 +21,29 @@ export interface Openings {
   readonly callersOf: ReadonlyMap<string, ReadonlySet<string>>
 }
 
-/** `after` must have been made with `suspects.shrunk`. */
-export function findOpenings(before: Policy, after: Reach, { marksOf, liftedAt, oldDepth }: Suspects): Openings {
+/** `after` must have been made with `suspects.shrunk`. `side` says which of a diff's policies `before` is. */
+export function findOpenings(
+  before: Policy,
+  after: Reach,
+  { marksOf, liftedAt, oldDepth }: Suspects,
+  side: 'old' | 'new',
+): Openings {
   const { graph } = after
-  const wants = (state: State, node: CallNode) => wasRefused(before, graph.now, state, node)
+  const blind = withoutPeople(before)
+  /** The people for whom this call is new. */
+  const refused = (state: State, node: CallNode): Need[] => {
+    if (wasRefused(blind, graph.now, state, node)) return [graph.needAfter(state, node)]
+    const [caller, party] = [state.node.party, node.party].map(({ name }) => before.parties.get(name))
+    if (blind === before || !caller || !party) return []
+    const skills = skillsNeeded(party, splitName(node.name).skill)
+    const terms = termsOf(before, state.callers, caller, { name: node.name, party, skills }, graph.now)
+    if (terms === NO_TERMS) return []
+    return graph.needs.without(graph.needAfter(state, node), toldApart(terms, graph.policy, side))
+  }
+  const wants = (state: State, node: CallNode) => refused(state, node).length > 0
   const bySource = new Map<string, State[]>()
   const callersOf = new Map<string, Set<string>>()
-  const listed = new Set<string>()
+  const listed = new Map<string, Need[]>()
   const { states } = after.fromAnyone({ marksOf, tagsOf: liftedAt(graph.now), wants })
   const longer = oldDepth === undefined ? [] : longerChains(graph, states).filter(({ hops }) => hops >= oldDepth)
   for (const state of [...states, ...longer]) {
@@ -33,10 +51,14 @@ export function findOpenings(before: Policy, after: Reach, { marksOf, liftedAt, 
     const source = state.hops === 0 ? `${caller} unasked` : state.node.name
     for (const node of graph.callsFrom(state).nodes) {
       entry(callersOf, node.party.name, () => new Set()).add(caller)
-      if (wouldLoop(state, node) || !wants(state, node)) continue
-      const key = `${source}\n${node.name}\n${state.marks.id} ${state.tag}`
-      if (!listed.has(key)) entry(bySource, source, () => []).push(stateAfter(graph, state, node))
-      listed.add(key)
+      if (wouldLoop(state, node)) continue
+      for (const need of refused(state, node)) {
+        const key = `${source}\n${node.name}\n${state.marks.id} ${state.tag}`
+        const known = entry(listed, key, () => [])
+        if (known.some((one) => isAsFree(one, need))) continue
+        known.push(need)
+        entry(bySource, source, () => []).push(withNeed(stateAfter(graph, state, node), need))
+      }
     }
   }
   return { bySource, callersOf }

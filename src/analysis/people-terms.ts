@@ -1,5 +1,5 @@
 // A call is judged in two parts: by `decide`, for the person whom it would suit best, and by what it asks of a person.
-import { unique } from '../core/collections.js'
+import { entry, unique } from '../core/collections.js'
 import { indexRules } from '../policy/compile-rules.js'
 import { findRule, holdsFor, otherTenants } from '../policy/lookup.js'
 import type { Party, PeopleSet, Policy, Rule, RuleIndex, Skill } from '../policy/model.js'
@@ -65,6 +65,19 @@ export function termsOf(policy: Policy, callers: readonly string[], caller: Part
   const outside = setsOf(bans)
   return among.length + outside.length === 0 ? NO_TERMS : { among, outside }
 }
+
+/** Terms of another policy, in which a set that `policy` defines otherwise is named as the `side` that it is of. */
+export function toldApart(terms: Terms, { people }: Policy, side: 'old' | 'new'): Terms {
+  const named = (set: PeopleSet): PeopleSet => {
+    const namesake = people.sets.get(set.name) ?? set
+    return namesake.key === set.key ? namesake : renamed(set, side)
+  }
+  return { among: terms.among.map((sets) => sets.map(named)), outside: terms.outside.map(named) }
+}
+
+const copies = { old: new WeakMap<PeopleSet, PeopleSet>(), new: new WeakMap<PeopleSet, PeopleSet>() }
+const renamed = (set: PeopleSet, side: 'old' | 'new') =>
+  entry(copies[side], set, () => ({ ...set, name: `${side} ${set.name}` }))
 
 /** Someone in these sets, and in no others that they could stay out of. A listed subject may be on other lists too. */
 export function onlyIn({ people }: Policy, sets: readonly PeopleSet[]): Terms {

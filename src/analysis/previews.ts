@@ -2,10 +2,13 @@
 import { entry, unique } from '../core/collections.js'
 import { Refusal } from '../core/refusal.js'
 import { decide } from '../policy/decide.js'
+import type { PersonFacts } from '../policy/facts.js'
 import { credentialsOf } from '../policy/identify.js'
-import type { Party, Policy } from '../policy/model.js'
+import type { Party, PeopleSet, Policy } from '../policy/model.js'
+import { someoneIn } from '../policy/people.js'
 import type { CallGraph } from './graph.js'
 import type { Openings } from './openings.js'
+import { issuerOfPeople, isWithin } from './people-sets.js'
 import type { RuleChanges } from './rule-changes.js'
 
 /** By agent, the skills and cards that it newly sees and that no chain has it newly call. */
@@ -32,8 +35,11 @@ export function newPreviews(
     })
     if (seen.length > 0) found.set(agent.name, seen)
   }
-  for (const [agent, target] of newlyPaired(before, graph, rules)) {
-    if (cardOf(before, agent, target, now) || !cardOf(policy, agent, target, now)) continue
+  for (const [agent, target, people] of newlyPaired(before, graph, rules)) {
+    const isNewTo = (set?: PeopleSet) =>
+      !cardOf(before, agent, target, now, memberOf(before, set)) &&
+      cardOf(policy, agent, target, now, memberOf(policy, set))
+    if (!isNewTo() && !people.some((set) => set.issuer === issuerOfPeople(agent) && isNewTo(set))) continue
     const seen = found.get(agent.name)
     const isListed = ({ name }: { name: string }) => opened.has(`${agent.name} ${name}`) || seen?.includes(name)
     if (![...target.skills.values()].some(isListed)) entry(found, agent.name, () => []).push(target.name)
@@ -41,8 +47,12 @@ export function newPreviews(
   return found
 }
 
-/** The agents that may newly get a target's card, even one without skills. */
-function* newlyPaired(before: Policy, graph: CallGraph, { added, removed }: RuleChanges): Generator<[Party, Party]> {
+/** The agents that may newly get a target's card, even one without skills, and the people for whom they may. */
+function* newlyPaired(
+  before: Policy,
+  graph: CallGraph,
+  { added, removed }: RuleChanges,
+): Generator<[Party, Party, readonly PeopleSet[]]> {
   const { policy, now } = graph
   const changed = new Set([
     ...added.filter(({ kind }) => kind === 'allow'),
@@ -59,19 +69,30 @@ function* newlyPaired(before: Policy, graph: CallGraph, { added, removed }: Rule
     const newTargets = targets.filter(isNew)
     for (const caller of callers) {
       if (credentialsOf(caller.identity).length === 0) continue
-      for (const target of changed.has(rule) || isNew(caller) ? targets : newTargets) yield [caller, target]
+      for (const target of changed.has(rule) || isNew(caller) ? targets : newTargets)
+        yield [caller, target, rule.people]
     }
   }
 }
 
+const memberOf = (policy: Policy, set: PeopleSet | undefined) =>
+  set &&
+  someoneIn(
+    policy,
+    [...policy.people.sets.values()].filter((other) => isWithin(set, other)),
+  )
+
 const shownTo = (...asked: Parameters<typeof cardOf>) => cardOf(...asked)?.map(({ name }) => name) ?? []
 
-function cardOf(policy: Policy, agent: Party, target: Party, now: number) {
+function cardOf(policy: Policy, agent: Party, target: Party, now: number, person?: PersonFacts) {
   const card = decide(policy, {
     now,
     intent: 'card',
     caller: agent.name,
-    scopes: [...target.skills.values()].flatMap(({ scopes }) => scopes),
+    scopes: [...target.skills.values()].flatMap((skill) =>
+      [skill, ...skill.requirements].flatMap(({ scopes }) => scopes),
+    ),
+    person,
     chain: { ticket: 'none', hops: 0 },
     target: target.name,
   })

@@ -11,8 +11,12 @@ export function unmatched<T>(before: readonly T[], after: readonly T[], contentO
   return { added: without(after, before), removed: without(before, after) }
 }
 
-const contentOf = ({ kind, from, to, crossTenant, for: tenants, until }: Rule) =>
-  JSON.stringify([kind, from.toSorted(), to.toSorted(), crossTenant, tenants.toSorted(), until])
+/** Whom and what a rule matches. Sets go by their definitions. */
+export const sidesOf = ({ from, to, people }: Rule) =>
+  JSON.stringify([from.toSorted(), to.toSorted(), people.map(({ key }) => key).sort()])
+
+const contentOf = (rule: Rule) =>
+  JSON.stringify([rule.kind, rule.crossTenant, rule.for.toSorted(), rule.until]) + sidesOf(rule)
 
 export interface RuleChanges {
   readonly added: readonly Rule[]

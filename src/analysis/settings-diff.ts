@@ -1,7 +1,9 @@
 import { unique } from '../core/collections.js'
 import { credentialsOf, isImpliedBy } from '../policy/identify.js'
 import type { Entitlement, Party, Policy, RateLimit, Requirement, Rule, Skill } from '../policy/model.js'
+import { setNames } from '../policy/people.js'
 import type { Condition, Identity } from '../policy/schema.js'
+import { holdsForAllOf } from './people-sets.js'
 import { changedRules, covers, unmatched } from './rule-changes.js'
 
 /** A changed term of access, which a list of who reaches what would not show. */
@@ -148,7 +150,7 @@ function showIdentity(identity: Identity): string {
   const claims = Object.entries(identity.oauth?.claims ?? {}).map(
     ([path, value]) => `${path} = ${JSON.stringify(value)}`,
   )
-  return [...shown, ...claims.sort()].join(' and ') || NONE
+  return [...shown, ...(identity.oauth?.forPeople ? ['forPeople'] : []), ...claims.sort()].join(' and ') || NONE
 }
 
 function admitsMore(was: Identity, is: Identity): boolean {
@@ -198,7 +200,9 @@ function diffSkill(before: Skill, after: Skill, into: Setting[]): void {
 function asksAsMuch(is: Requirement, was: Requirement): boolean {
   const old = new Map(was.when)
   return (
-    isSubset(was.scopes, is.scopes) && is.when.every(([input, condition]) => implies(old.get(input) ?? {}, condition))
+    isSubset(was.scopes, is.scopes) &&
+    holdsForAllOf(was.people, is.people) &&
+    is.when.every(([input, condition]) => implies(old.get(input) ?? {}, condition))
   )
 }
 
@@ -216,12 +220,14 @@ function diffRules(before: Policy, after: Policy, into: Setting[]): void {
   const { added, removed } = changedRules(before, after)
   const [old, current] = [removed, added].map((rules) => new Map(rules.map((rule) => [rule.id, rule])))
   const guards = after.rules.filter(({ kind }) => kind === 'never')
+  const forSets = ({ people }: Rule) => (people.length > 0 ? ` for ${setNames(people)}` : '')
   const showGuard = (rule: Rule | undefined) =>
-    rule ? `${showList(rule.from)} never reaches ${showList(rule.to)}` : NONE
+    rule ? `${showList(rule.from)} never reaches ${showList(rule.to)}${forSets(rule)}` : NONE
   for (const id of unique([...removed, ...added].map((rule) => rule.id))) {
     const [was, is] = [old?.get(id), current?.get(id)]
     if (id.startsWith('never.')) {
-      const isKept = (from: string, to: string) => guards.some((one) => covers(one.from, from) && covers(one.to, to))
+      const asWide = guards.filter(({ people }) => holdsForAllOf(people, was?.people ?? []))
+      const isKept = (from: string, to: string) => asWide.some((one) => covers(one.from, from) && covers(one.to, to))
       const loosened = () => was !== undefined && !was.from.every((from) => was.to.every((to) => isKept(from, to)))
       comparer(id, was, is, into)('rule', (side) => side, showGuard, loosened)
     } else if (was && is && was.until !== is.until) {
@@ -251,7 +257,8 @@ function diffRateLimits(before: Policy, after: Policy, into: Setting[]): void {
       // A window that is no multiple of the old one can end inside it, and let two bursts through.
       is.every % was.every !== 0 ||
       shrunk(was.from, is.from) ||
-      (is.per === 'caller' && was.per === 'tenant')
+      // A caller's count lies within its tenant's. A person's lies within neither, as they may use many callers.
+      (is.per !== was.per && !(was.per === 'caller' && is.per === 'tenant'))
     )
   }
   const { added, removed } = unmatched(before.rateLimits, after.rateLimits, show)

@@ -1,7 +1,7 @@
 import { entry } from '../core/collections.js'
 import { splitName, tenantOf } from '../core/names.js'
 import type { Party, Policy, Rule } from '../policy/model.js'
-import { changedRules } from './rule-changes.js'
+import { changedRules, sidesOf } from './rule-changes.js'
 
 /** What a search of the new policy must tell apart, to miss no chain that the old one would have refused. */
 export interface Suspects {
@@ -52,11 +52,10 @@ export function suspectsOf(before: Policy, after: Policy, now: number): Suspects
     oldDepth: isDeeper && depthOf(before) <= after.limits.maxHops ? depthOf(before) : undefined,
     marksOf: ({ tenant }) => (tenants.has(tenant) ? [guests.indexOf(tenant)] : []),
     liftedAt(moment) {
-      const sides = ({ from, to }: Rule) => JSON.stringify([from.toSorted(), to.toSorted()])
-      const standing = new Set(added.filter((rule) => !isAllow(rule) && moment < rule.until).map(sides))
+      const standing = new Set(added.filter((rule) => !isAllow(rule) && moment < rule.until).map(sidesOf))
       const lifted = new Map<string, number[]>()
       for (const [tag, ban] of bans.entries()) {
-        if (moment >= ban.until || (standing.has(sides(ban)) && !reachesShrunk(ban))) continue
+        if (moment >= ban.until || (standing.has(sidesOf(ban)) && !reachesShrunk(ban))) continue
         for (const pattern of ban.from) entry(lifted, pattern, () => []).push(tag)
       }
       return ({ patterns }) => patterns.flatMap((pattern) => lifted.get(pattern) ?? [])

@@ -5,9 +5,10 @@ import { stepsOf } from '../../dist/analysis/path.js'
 import { decide } from '../../dist/policy/decide.js'
 import { runsOf } from '../support/thoroughness.js'
 import { seeded } from './chain-moves.js'
+import { meets, tokensAt, withPeople } from './people.js'
 import { compile, NOW, pairs, SCOPES, tryToCompile } from './policies.js'
-import { editsOf, LATER, withTenantFiles } from './policy-edits.js'
-import { callsIn, factsOf, firstCallers, follow, startAt, take, tally } from './walk.js'
+import { editsOf, LATER, peopleEditsOf, withTenantFiles } from './policy-edits.js'
+import { callsIn, factsOf, firstCallers, follow, shortestPaths, startAt, take, tally } from './walk.js'
 
 // These compute without a pause, so a busy machine slows them in proportion.
 vi.setConfig({ testTimeout: 300_000 })
@@ -20,9 +21,9 @@ const INPUTS = [{}, { amount: 1 }, { amount: 51 }, { amount: 101 }, { amount: 20
 const TOKENS = [SCOPES, ...SCOPES.map((lacking) => SCOPES.filter((scope) => scope !== lacking))]
 
 /** Walks every chain of `after` in step with `before`, and gives the first that only `after` allows. */
-function witness(before, after, now) {
+function witness(before, after, now, token, firsts = firstCallers(after)) {
   const calls = callsIn(after)
-  const walks = firstCallers(after).map((first) => [startAt(first), startAt(first)])
+  const walks = firsts.map((first) => [startAt(first, token), startAt(first, token)])
   const tried = new Set()
   for (const [was, is] of walks) {
     if (after.parties.get(is.caller).kind === 'server') continue
@@ -107,6 +108,56 @@ test('whatever the new policy allows and the old one refused is a gain, and each
       deep: found?.length > 3 && !bySettings,
     })
   })
+  expect(rarerThan(3)).toEqual([])
+})
+
+test('whatever some person may newly do is a gain, which names them and nobody who had it', () => {
+  const { count, rarerThan } = tally()
+  const compare = ([old, before], [current, after], edits) => {
+    const diff = diffPolicies(before, after, NOW)
+    const bySettings = diff.settings.some(({ widens }) => widens)
+    const isSameCaller = !diff.settings.some(({ what }) => what === 'identity')
+    let found
+    for (const first of firstCallers(after)) {
+      for (const token of tokensAt(current.agents[first], old, current)) {
+        for (const now of [NOW, ...LATER]) found ??= witness(before, after, now, token, [first])
+        const theirs = ({ caller, from, path }) => caller === first && !from && meets(token, path.people)
+        const gained = diff.gained.filter(theirs)
+        for (const { path } of gained) expect(follow(after, stepsOf(path), NOW, token), `${edits}`).toBeDefined()
+        if (!isSameCaller) continue
+        const [had, has] = [before, after].map((policy) => shortestPaths(policy, first, token))
+        const news = [...has.keys()].filter((skill) => !had.has(skill))
+        const listed = new Set(gained.map(({ target }) => target))
+        // A row tells people apart by what they are in, and so may leave out someone whose groups are unknown.
+        if (token?.withheld.length) expect(news).toEqual(expect.arrayContaining([...listed]))
+        else expect(listed, `${edits}: ${JSON.stringify(token)}`).toEqual(new Set(news))
+      }
+    }
+    if (found) expect(gainsAccess(diff), `${edits}: ${JSON.stringify(found)}`).toBe(true)
+    if (!bySettings && gainsAccess(diff)) expect(found, `${edits}`).toBeDefined()
+    count({
+      nothing: !gainsAccess(diff),
+      onlyARoute: found && !bySettings && diff.gained.length === 0,
+      morePeople: diff.gained.some(({ path }) => path.people.outside.length > 0),
+      redefined: diff.gained.some(({ path }) => path.people.outside.some(({ name }) => name.startsWith('old '))),
+    })
+  }
+  const check = ({ document: plain, donor, seed }) => {
+    const random = seeded(seed)
+    const document = withPeople(random, plain)
+    const original = [document, compile(document)]
+    for (let round = 0; round < 8; round++) {
+      const edited = structuredClone(document)
+      const [personal, others] = [peopleEditsOf(random, edited), editsOf(random, edited, structuredClone(donor))]
+      const names = [random.pick(Object.keys(personal)), random.pick([...SUBTLE, ...Object.keys(personal)])]
+      for (const name of names) (personal[name] ?? others[name])()
+      const { policy } = tryToCompile(edited)
+      if (!policy) continue
+      compare(original, [edited, policy], names)
+      compare([edited, policy], original, names)
+    }
+  }
+  fc.assert(fc.property(pairs, check), { seed: Number(process.env.DIFF_SEED ?? 3), numRuns: RUNS, endOnFailure: true })
   expect(rarerThan(3)).toEqual([])
 })
 

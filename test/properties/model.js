@@ -24,8 +24,18 @@ export function matches(document, patterns, party, skill) {
 export const inForce = ({ until }, now) =>
   !until || now <= Date.parse(until.includes('T') ? until : `${until}T23:59:59.999Z`)
 
+/** Whether the person of a chain's first token is in a set. Undefined where the token left out what would tell. */
+export function isIn(token, { issuer, claims, subjects }) {
+  if (token?.issuer !== issuer) return false
+  if (subjects) return subjects.includes(token.subject)
+  const answers = Object.entries(claims).map(([name, value]) =>
+    token.withheld.includes(name) ? undefined : [token.claims[name]].flat().includes(value),
+  )
+  return answers.includes(false) ? false : answers.includes(undefined) ? undefined : true
+}
+
 /** What the rules say of one call, made by the last of `callers`. */
-function rulesOn(document, now, callers, target, skill) {
+function rulesOn(document, now, token, callers, target, skill) {
   const { agents, mcpServers } = document
   const party = agents[target] ?? mcpServers[target]
   const caller = callers.at(-1)
@@ -35,6 +45,9 @@ function rulesOn(document, now, callers, target, skill) {
   const rules = (section) => Object.values(document[section]).filter((rule) => inForce(rule, now))
   const covers = (patterns, id) => matches(document, patterns, target, id)
 
+  const surely = ({ people }) => !people || people.some((name) => isIn(token, document.people[name]))
+  const perhaps = ({ people }) => !people || people.some((name) => isIn(token, document.people[name]) !== false)
+
   const ends = [tenantOf(caller), tenantOf(target)]
   const allowing = (id) =>
     rules('allow').filter(
@@ -42,7 +55,8 @@ function rulesOn(document, now, callers, target, skill) {
         matches(document, rule.from, caller) && covers(rule.to, id) && (ends[0] === ends[1] || rule.crossTenant),
     )
   const others = callers.map(tenantOf).filter((tenant) => !ends.includes(tenant))
-  const grants = (id) => allowing(id).some((rule) => others.every((tenant) => rule.for?.includes(tenant)))
+  const grants = (id) =>
+    allowing(id).some((rule) => surely(rule) && others.every((tenant) => rule.for?.includes(tenant)))
   return {
     offered,
     needed,
@@ -54,18 +68,21 @@ function rulesOn(document, now, callers, target, skill) {
     forbids: (section) =>
       rules(section).some(
         (rule) =>
+          perhaps(rule) &&
           callers.some((name) => matches(document, rule.from, name)) &&
           (needed.length > 0 ? needed : [undefined]).some((id) => covers(rule.to ?? rule.reaches, id)),
       ),
-    requires: (id, amount) => rules('require').filter(({ to, when }) => covers(to, id) && amount > when.amount.above),
+    requires: (id, amount) =>
+      rules('require').filter(({ to, when }) => covers(to, id) && (!when || amount > when.amount.above)),
+    surely,
   }
 }
 
 /** The refusal of the first earlier link that no longer passes `deny`, `allow`, `mayCall` or `never`. */
-function linkRefusal(document, now, callers, links) {
+function linkRefusal(document, now, token, callers, links) {
   let serving
   for (const [at, skill] of links.entries()) {
-    const link = rulesOn(document, now, callers.slice(0, at + 1), callers[at + 1], skill ?? undefined)
+    const link = rulesOn(document, now, token, callers.slice(0, at + 1), callers[at + 1], skill ?? undefined)
     if (link.forbids('deny')) return 'denied'
     if (!link.isGranted()) return 'not_allowed'
     if (serving && !link.isDelegable(serving)) return 'not_delegable'
@@ -75,8 +92,8 @@ function linkRefusal(document, now, callers, links) {
   return undefined
 }
 
-/** `allow`, or the reason for refusing a send or a tool call. */
-export function outcome(document, facts) {
+/** `allow`, or the reason for refusing a send or a tool call. `token` is that of the chain's person. */
+export function outcome(document, facts, token) {
   const { now, caller, scopes, chain, target, skill, inputs, revokedTask, unlistedSkills = [] } = facts
   const { agents, mcpServers, limits } = document
   const party = agents[target] ?? mcpServers[target]
@@ -84,7 +101,7 @@ export function outcome(document, facts) {
 
   const isTool = target in mcpServers
   const callers = [...(chain.upstream ?? []), caller]
-  const call = rulesOn(document, now, callers, target, skill)
+  const call = rulesOn(document, now, token, callers, target, skill)
   const { offered, needed } = call
   if (!call.isVisible()) return 'not_found'
   if (call.forbids('deny')) return 'denied'
@@ -101,7 +118,7 @@ export function outcome(document, facts) {
   if (callers.filter((name) => name === target).length + 1 > (party.maxVisits ?? limits.maxVisits)) return 'chain_loop'
   if (delegated && chain.calls >= limits.maxCallsPerChain) return 'chain_budget'
 
-  const withdrawn = linkRefusal(document, now, callers, chain.links ?? [])
+  const withdrawn = linkRefusal(document, now, token, callers, chain.links ?? [])
   if (withdrawn) return withdrawn
   if (!call.isGranted()) return 'not_allowed'
   const agentChooses = !isTool && (party.dispatch !== 'by-skill' || skill === undefined)
@@ -118,5 +135,6 @@ export function outcome(document, facts) {
   const held = (id) =>
     agents[caller].identity.oauth ? scopes : [...(isOwnCounted ? agents[caller].scopes : []), ...entitled(id)]
   const wanted = (id) => [offered[id], ...call.requires(id, inputs?.amount)].flatMap((entry) => entry.scopes ?? [])
-  return needed.every((id) => wanted(id).every((scope) => held(id).includes(scope))) ? 'allow' : 'missing_scope'
+  if (!needed.every((id) => wanted(id).every((scope) => held(id).includes(scope)))) return 'missing_scope'
+  return needed.every((id) => call.requires(id, inputs?.amount).every(call.surely)) ? 'allow' : 'missing_person'
 }

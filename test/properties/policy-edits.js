@@ -1,4 +1,5 @@
 // The edits that people make to a policy. Each changes `document`, and may take a value from `donor`.
+import { SETS, someSets } from './people.js'
 import { SCOPES, tryToCompile } from './policies.js'
 
 const DATES = [undefined, '2030-06-14', '2030-06-15', '2031-01-01']
@@ -80,6 +81,26 @@ export function editsOf({ pick, chance }, document, donor) {
       document.entitlements = { ...document.entitlements, [`e${all.length}`]: { from, to, scopes: [pick(SCOPES)] } }
     },
     rename: () => ['allow', 'deny', 'never', 'require'].map((kind) => rename(document[kind])),
+  }
+}
+
+/** For a document that `withPeople` made. */
+export function peopleEditsOf(random, document) {
+  const { pick, chance } = random
+  const anyOf = (object) => pick(Object.values(object)) ?? {}
+  const narrow = (kind) => () =>
+    Object.assign(anyOf(document[kind]), { people: chance(0.6) ? someSets(random) : undefined })
+  const oauth = () => pick(Object.values(document.agents).filter(({ skills }) => !skills.x)).identity.oauth ?? {}
+  return {
+    'people of an allow': narrow('allow'),
+    'people of a deny': narrow('deny'),
+    'people of a never': narrow('never'),
+    'people of a require': narrow('require'),
+    'redefine a set': () => Object.assign(document.people, { [pick(Object.keys(document.people))]: pick(SETS) }),
+    'grant to more people': () => {
+      document.allow.more = { ...anyOf(document.allow), people: someSets(random), for: [pick(document.tenants)] }
+    },
+    'whose tokens': () => Object.assign(oauth(), chance(0.5) ? { forPeople: chance(0.5) } : { issuer: 'partner' }),
   }
 }
 

@@ -1,12 +1,23 @@
 import { Refusal } from '../../dist/core/refusal.js'
 import { decide } from '../../dist/policy/decide.js'
+import { personOf } from '../../dist/policy/people.js'
 import { coverageOf } from '../support/thoroughness.js'
 import { partsOf } from './model.js'
 import { NOW, SCOPES } from './policies.js'
 
-/** Where a walk stands: who holds the ticket, what it says, and every step so far. */
-export const startAt = (caller) => ({ caller, chain: { ticket: 'none', hops: 0 }, steps: [{ name: caller }] })
-export const withoutTicket = (state) => ({ ...state, chain: { ticket: 'none', hops: 0 }, restart: true })
+/** Where a walk stands: who holds the ticket, what it says, the token of the chain's person, and every step so far. */
+export const startAt = (caller, token) => ({
+  caller,
+  token,
+  chain: { ticket: 'none', hops: 0 },
+  steps: [{ name: caller }],
+})
+export const withoutTicket = (state) => ({
+  ...state,
+  token: undefined,
+  chain: { ticket: 'none', hops: 0 },
+  restart: true,
+})
 export const agentOf = (name) => partsOf(name).agent
 export const firstCallers = (policy) =>
   [...policy.parties.values()].filter((party) => party.startsChains).map((party) => party.name)
@@ -18,12 +29,20 @@ export const callsIn = (policy) =>
     ...[...skills.values()].map((skill) => skill.name),
   ])
 
-export const factsOf = (policy, { caller, chain }, call) => ({
+const persons = new WeakMap()
+export function personIn(policy, token) {
+  if (!token) return undefined
+  const known = persons.get(policy) ?? persons.set(policy, new Map()).get(policy)
+  return known.get(token) ?? known.set(token, personOf(token, token.subject, policy)).get(token)
+}
+
+export const factsOf = (policy, { caller, chain, token }, call) => ({
   now: NOW,
   intent: 'work',
   caller,
   scopes: policy.parties.get(caller)?.identity.oauth ? SCOPES : [],
   chain,
+  person: personIn(policy, token),
   target: agentOf(call),
   skill: partsOf(call).skill,
   inputs: { amount: 1 },
@@ -38,6 +57,7 @@ export function take(policy, state, call, changes) {
   const serving = party.bySkill && skill ? [skill] : [...party.skills.keys()]
   return {
     caller: target,
+    token: state.token,
     chain: {
       ticket: 'live',
       hops: chain.hops + 1,
@@ -51,10 +71,10 @@ export function take(policy, state, call, changes) {
 }
 
 /** Every allowed path from this caller, shortest first. Nothing is pruned but a restart that was made before. */
-export function allPaths(policy, first, kindOf = () => '', now = NOW) {
+export function allPaths(policy, first, kindOf = () => '', now = NOW, token) {
   const calls = callsIn(policy)
   const restarts = new Set()
-  const paths = [startAt(first)]
+  const paths = [startAt(first, token)]
   for (const state of paths) {
     const { kind, startsChains } = policy.parties.get(state.caller)
     if (kind === 'server') continue
@@ -67,19 +87,19 @@ export function allPaths(policy, first, kindOf = () => '', now = NOW) {
 }
 
 /** One shortest path to each skill that is reached. */
-export function shortestPaths(policy, first) {
+export function shortestPaths(policy, first, token) {
   const shortest = new Map()
-  for (const path of allPaths(policy, first)) {
+  for (const path of allPaths(policy, first, undefined, NOW, token)) {
     for (const skill of path.reached) if (!shortest.has(skill)) shortest.set(skill, path)
   }
   return shortest
 }
 
 /** Makes each call of a reported path. Gives the last state, or nothing if any call is refused. */
-export const follow = (policy, [first, ...calls], now = NOW) =>
+export const follow = (policy, [first, ...calls], now = NOW, token) =>
   calls.reduce(
     (state, { name, restart }) => state && take(policy, restart ? withoutTicket(state) : state, name, { now }),
-    startAt(first.name),
+    startAt(first.name, token),
   )
 
 const SPOILT_PER_CALL = 5
@@ -114,12 +134,12 @@ const withLinks = ({ chain, steps }) =>
     : chain
 
 /** Calls to judge: every call from states along real paths, and the same with a fact spoilt. The spoilers take turns. */
-export function probes(policy) {
+export function probes(policy, someToken) {
   const agents = [...policy.parties.values()].filter(({ kind }) => kind === 'agent').map(({ name }) => name)
-  const reached = firstCallers(policy).flatMap((first) => allPaths(policy, first))
+  const reached = firstCallers(policy).flatMap((first) => allPaths(policy, first, undefined, NOW, someToken?.()))
   const stride = Math.ceil(reached.length / 12)
   const states = [
-    ...agents.map(startAt),
+    ...agents.map((name) => startAt(name)),
     ...reached.filter((state, at) => at % stride === 0 && agents.includes(state.caller)),
   ]
   const calls = [...callsIn(policy), 'red/nobody']

@@ -5,6 +5,7 @@ import { Reach, type Reached } from '../../analysis/reach.js'
 import { unique } from '../../core/collections.js'
 import { splitName } from '../../core/names.js'
 import { quote, suggest } from '../../core/text.js'
+import { unknownSet } from '../../policy/described-call.js'
 import type { Policy } from '../../policy/model.js'
 import { type AccessFormat, printAccess } from '../output/access.js'
 import { type FormatOptions, formatOptions } from '../output/formats.js'
@@ -37,8 +38,7 @@ function reachFor(policy: Policy, names: readonly string[] | undefined): Reach {
   const sets = names?.map((name) => {
     const set = policy.people.sets.get(name)
     if (set) return set
-    const hint = suggest(name, [...policy.people.sets.keys()]) ?? 'define it under `people`'
-    throw new Error(`unknown set of people ${quote(name)}: ${hint}`)
+    throw new Error(unknownSet(policy, name))
   })
   const issuers = unique(sets?.map(({ issuer }) => issuer) ?? [])
   if (issuers.length > 1) throw new Error(`a person has one issuer, and these sets are of ${issuers.join(' and ')}`)
