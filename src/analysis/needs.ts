@@ -28,8 +28,6 @@ const anyOf = new WeakMap<readonly PeopleSet[], Terms>()
 /** The terms of a rule's `people`. */
 export const inOneOf = (sets: readonly PeopleSet[]) => entry(anyOf, sets, () => ({ among: [sets], outside: [] }))
 
-const MAX_ROUGH_LISTS = 3
-
 /** Whether all who meet `narrow` surely meet `wide`. */
 export const takesIn = (wide: Terms, narrow: Terms) =>
   wide === narrow ||
@@ -72,12 +70,12 @@ export class Needs {
     return unique(failures.flatMap((failure) => this.#make({ ...need, ...both(need, failure) }) ?? []))
   }
 
-  /** Takes in all who meet either, and perhaps more. Both are of one issuer. */
+  /** What both ask, of one issuer. It takes in all who meet either, and can grow wider only a few times. */
   either(one: Need, other: Need): Need {
     if (one.rough && takesIn(one, other)) return one
-    const among = tidy(one.among.flatMap((sets) => other.among.map((more) => [...sets, ...more])))
+    const among = one.among.filter((sets) => other.among.some((own) => areWithin(own, sets)))
     const outside = one.outside.filter((set) => areWithin([set], other.outside))
-    return this.#intern({ ...one, among: among.slice(0, MAX_ROUGH_LISTS), outside, rough: true })
+    return this.#intern({ ...one, among, outside, rough: true })
   }
 
   #make(need: Need): Need | undefined {

@@ -6,15 +6,12 @@ import { Outline } from './outline.js'
 import { type CallNode, type Path, partsOf } from './path.js'
 import { issuerOfPeople } from './people-sets.js'
 import { type Found, type Origin, type SearchOptions, type Start, type State, search } from './search.js'
-import { Ways } from './ways.js'
 
 /** The agent as a whole. */
 const wholeAgent = (party: Party): CallNode => ({ name: party.name, party, skills: [...party.skills.values()] })
 
 /** A shortest path to each skill, by the skill's name. */
 export class Reached extends Map<string, Path> {
-  #ways: Ways<string> | undefined
-
   constructor(
     private readonly graph: CallGraph,
     private readonly found: Pick<Found, 'paths' | 'ways'>,
@@ -28,12 +25,11 @@ export class Reached extends Map<string, Path> {
   waysTo(skill: string): readonly Path[] {
     const shortest = this.get(skill)
     if (!shortest || shortest.people === NO_PERSON) return shortest ? [shortest] : []
-    if (!this.#ways) {
-      this.#ways = new Ways(this.graph.needs)
-      for (const path of [...this.found.ways.byKey.values()].flat().sort((a, b) => a.length - b.length))
-        for (const { name } of path.node.skills) this.#ways.add(name, path)
-    }
-    return this.#ways.byKey.get(skill) ?? []
+    // A send that names no skill is a second way to a skill.
+    const lists = this.graph.nodesMatching(skill).map((node) => this.found.ways.byKey.get(node) ?? [])
+    if (lists.length === 1) return lists[0] ?? []
+    const paths = lists.flat().sort((a, b) => a.length - b.length)
+    return paths.filter((path, at) => paths.findIndex(({ people }) => tellsAll(people, path.people)) === at)
   }
 
   /** Those of `others` that serve someone whom these do not. */

@@ -141,8 +141,10 @@ function recheckLinks({ policy, facts }: Call): Rule[] | Refusal {
 }
 
 function grantsOfLink(policy: Policy, facts: Facts): Rule[] | Refusal {
-  const link = lookUp(policy, facts)
-  if (link instanceof Refusal) return new Refusal('not_allowed', link.fields)
+  const found = lookUp(policy, facts)
+  if (found instanceof Refusal) return new Refusal('not_allowed', found.fields)
+  // The first link has no ticket, but it was a call and no look ahead.
+  const link = { ...found, audience: facts.person }
   const skills = skillsNeeded(link.target, facts.skill)
   const rules = banned(link, 'deny', skills) ?? grants(link, skills)
   if (rules instanceof Refusal) return rules

@@ -6,7 +6,7 @@ import { decide } from '../../dist/policy/decide.js'
 import { outcomeOf } from '../../dist/policy/described-call.js'
 import { seeded } from './chain-moves.js'
 import { isIn, matches, outcome } from './model.js'
-import { meets, tokensAt, withPeople } from './people.js'
+import { meets, SET_NAMES, SETS, tokensAt, withPeople } from './people.js'
 import { compile, forPolicies, NOW } from './policies.js'
 import { agentOf, allPaths, firstCallers, follow, personIn, probes, shortestPaths, tally } from './walk.js'
 
@@ -70,7 +70,12 @@ test('each person reaches just what the analysis gives them a path to, and can t
 
 test('a `never` with people is reported exactly when one of them can break it', () => {
   const { count, rarerThan } = tally()
-  forPeople(13, 100, (document, policy) => {
+  forPeople(13, 60, (document, _, { pick, chance }) => {
+    // With claims alone, someone could be in every set.
+    if (chance(0.6))
+      for (const name of SET_NAMES)
+        document.people[name] = pick(SETS.filter(({ claims, issuer }) => !claims || issuer !== 'corp'))
+    const policy = compile(document)
     const grants = compile({ ...document, deny: {}, never: {} })
     for (const [name, { from, reaches, people }] of Object.entries(document.never)) {
       const hasBarred = (steps) => steps.some((step) => matches(document, from, agentOf(step.name)))
@@ -91,5 +96,5 @@ test('a `never` with people is reported exactly when one of them can break it', 
       count({ broken: people && breach, byPeople: people && !breach && breachOf(policy, { ...rule, people: [] }, NOW) })
     }
   })
-  expect(rarerThan(5)).toEqual([])
+  expect(rarerThan(3)).toEqual([])
 })

@@ -97,6 +97,10 @@ export function peopleEditsOf(random, document) {
     'people of a never': narrow('never'),
     'people of a require': narrow('require'),
     'redefine a set': () => Object.assign(document.people, { [pick(Object.keys(document.people))]: pick(SETS) }),
+    'widen a set': () => {
+      for (const [name, set] of Object.entries(document.people))
+        if (chance(0.7)) document.people[name] = set.subjects ? SETS[5] : SETS[0]
+    },
     'grant to more people': () => {
       document.allow.more = { ...anyOf(document.allow), people: someSets(random), for: [pick(document.tenants)] }
     },
