@@ -34,14 +34,13 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
       {unrun ? good : `${good} of ${all}`}
     </Tile>
   )
-  const hasSets = policy.people.sets.size > 0
   const links = {
     map: 'Access map',
     ...(comparison && { changes: 'Changes' }),
     crossings: 'Crossings',
     never: 'Never',
     rules: 'Rules',
-    ...(hasSets && { people: 'People' }),
+    people: 'People',
     tests: 'Tests',
     'what-if': 'What if',
   }
@@ -83,7 +82,7 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
         <Crossings rules={crossings} now={generatedAt} />
         <Nevers nevers={nevers} />
         <OtherRules policy={policy} now={generatedAt} />
-        {hasSets && <Sets policy={policy} />}
+        <Sets policy={policy} />
         <Tests tests={tests} testProblems={testProblems} />
         <Card title="Lints">
           <Table
