@@ -99,3 +99,27 @@ export function unrelatedRules(count) {
   const rules = (share) => Object.fromEntries(range(Math.round(count * share)).map((at) => [`extra-${at}`, rule()]))
   return { version: 1, allow: rules(0.9), deny: rules(0.1) }
 }
+
+/**
+ * The same company with people behind every app, and `count` sets. Each app's grant, each crossing and every seventh
+ * worker names some of them.
+ */
+export function withPeople(plain, count = 48) {
+  const pick = seeded(3)
+  const files = structuredClone(plain)
+  const names = range(count).map((at) => `set-${at}`)
+  const some = () => [...new Set(range(1 + pick(3)).map(() => names[pick(count)]))]
+  const members = (at) =>
+    at % 4 ? { claims: { groups: `g${at}` } } : { subjects: range(50).map(() => `u-${pick(200)}`) }
+  files['company.yaml'].people = Object.fromEntries(names.map((name, at) => [name, { issuer: 'corp', ...members(at) }]))
+  for (const [at, own] of files['company.yaml'].tenants.entries()) {
+    const file = files[`${own}.yaml`]
+    for (const { identity } of Object.values(file.agents)) if (identity.oauth) identity.oauth.forPeople = true
+    for (const [name, rule] of Object.entries(file.allow)) if (!name.endsWith('inside')) rule.people = some()
+    file.require = Object.fromEntries(
+      range(WORKERS / 7).map((index) => [`${own}-${index}`, { to: [worker(at, index * 7)], people: some() }]),
+    )
+    file.deny[`${own}-barred`] = { from: ['*'], to: [worker(at, 2), `${own}/db`], people: some() }
+  }
+  return files
+}

@@ -8,7 +8,7 @@ import { stringify } from 'yaml'
 import { compilePolicy } from '../dist/policy/compile.js'
 import { decide } from '../dist/policy/decide.js'
 import { factsOf, outcomeOf } from '../dist/policy/described-call.js'
-import { largePolicy, starter, unrelatedRules, worker } from './large-policy.js'
+import { largePolicy, starter, unrelatedRules, withPeople, worker } from './large-policy.js'
 
 const main = fileURLToPath(new URL('../dist/main.js', import.meta.url))
 const reload = fileURLToPath(new URL('reload.js', import.meta.url))
@@ -102,6 +102,9 @@ for (const [at, command] of COMMANDS.entries()) {
   report(`  ten times the agents, ${secondsAtTen.toFixed(1)} s`, secondsAtTen / seconds, '×', 15)
   report(`  ten times the agents, ${memoryAtTen.toFixed(0)} MiB`, memoryAtTen / memory, '×', 15)
 }
+
+for (const [at, [seconds]] of measureCommands(withPeople(files)).entries())
+  report(`${COMMANDS[at]}, 48 sets of people`, seconds, 's', COMMANDS[at].startsWith('check') ? 10 : 30)
 
 for (const count of [1000, 10_000]) {
   const grown = compile({ ...files, 'unrelated.yaml': unrelatedRules(count) })

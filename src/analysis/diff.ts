@@ -89,7 +89,7 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
 }
 
 /** Past this, people are not told apart from those who had access, and the openings list their routes instead. */
-const MAX_PARTS = 16
+const MAX_PARTS = 4
 
 /** The paths of `ours`, each for the people who have none to its target in `theirs`, which is of the policy `side`. */
 function* onlyIn(
@@ -105,8 +105,8 @@ function* onlyIn(
       if (others.some((other) => path.people.rough || tellsAll(other, path.people))) continue
       let parts = [path.people]
       for (const other of others) {
-        const terms = toldApart(other, policy, side)
-        parts = parts.length > MAX_PARTS ? [] : parts.flatMap((part) => graph.needs.without(part, terms))
+        parts = parts.flatMap((part) => graph.needs.without(part, toldApart(other, policy, side)))
+        if (parts.length > MAX_PARTS) parts = []
       }
       for (const people of parts) yield [target, people === path.people ? path : { ...path, people }]
     }

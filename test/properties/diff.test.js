@@ -139,7 +139,7 @@ test('whatever some person may newly do is a gain, which names them and nobody w
       nothing: !gainsAccess(diff),
       onlyARoute: found && !bySettings && diff.gained.length === 0,
       morePeople: diff.gained.some(({ path }) => path.people.outside.length > 0),
-      redefined: diff.gained.some(({ path }) => path.people.outside.some(({ name }) => name.startsWith('old '))),
+      redefined: diff.gained.length > 0 && diff.settings.some(({ what }) => what === 'members'),
     })
   }
   const check = ({ document: plain, donor, seed }) => {
