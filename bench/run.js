@@ -11,7 +11,7 @@ import { listCalls, listMemory } from './lists.js'
 import { sizes, soak, streams } from './memory.js'
 import { LOAD_CORE } from './support/programs.js'
 import { startAgent } from './support/rivals.js'
-import { mtls, rivals, scale, store } from './throughput.js'
+import { mtls, people, rivals, scale, store } from './throughput.js'
 
 function fail(message) {
   console.error(message)
@@ -30,6 +30,7 @@ const BENCHMARKS = {
   startup,
   mtls,
   scale,
+  people,
   store,
   latency,
   reload,

@@ -5,7 +5,7 @@ import { openConnection, socketLoad, wrkLoad } from './support/load.js'
 import { fillStore, get, send } from './support/requests.js'
 import { startHaproxy, startPassthrough, startPlainNginx } from './support/rivals.js'
 import { compare } from './support/rounds.js'
-import { clientTls, startHopward, token } from './support/site.js'
+import { clientTls, smallPolicy, startHopward, token } from './support/site.js'
 
 const MILLION = 1_000_000
 const range = (length) => Array.from({ length }, (_, at) => at)
@@ -97,6 +97,26 @@ export async function scale(agent) {
     await contender('console on', plainSend, withConsole),
   ]
   await compare('SendMessage at scale', contenders)
+  await stopAll(...contenders.map(({ server }) => server))
+}
+
+/** Each person has a token of their own, and is judged by a set, counted by a rate limit and named to the agent. */
+export async function people(agent) {
+  const policy = smallPolicy()
+  policy.agents['retail/storefront'].identity.oauth.forPeople = true
+  policy.people = { staff: { issuer: 'corp', claims: { groups: 'staff' } } }
+  policy.allow.storefront.people = 'staff'
+  policy.rateLimits = { each: { from: 'retail/storefront', per: 'person', requests: MILLION, every: '1s' } }
+  const tokenOf = (at) => token('storefront', 'read write', { sub: `u-${at}`, groups: ['staff'] })
+  const contender = async (name, count, against) => ({
+    name,
+    against,
+    load: wrkLoad(range(count).map((at) => send(tokenOf(at)))),
+    warmUp: 15,
+    server: await startHopward(`people-${count}`, agent.port, { policy: { 'policy.yaml': policy } }),
+  })
+  const contenders = [await contender('one person', 1), await contender('10,000 people', 10_000, ['one person'])]
+  await compare('SendMessage for people', contenders)
   await stopAll(...contenders.map(({ server }) => server))
 }
 

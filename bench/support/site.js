@@ -36,8 +36,8 @@ const jwksFile = write(
   JSON.stringify({ keys: [{ ...publicKey.export({ format: 'jwk' }), kid: 'bench' }] }),
 )
 
-/** An RS256 token of about 900 bytes. */
-export function token(client = 'storefront', scope = 'read write') {
+/** An RS256 token of about 900 bytes. `more` adds or replaces claims. */
+export function token(client = 'storefront', scope = 'read write', more = {}) {
   const iat = Math.floor(Date.now() / 1000)
   const claims = {
     iss: ISSUER,
@@ -51,7 +51,7 @@ export function token(client = 'storefront', scope = 'read write') {
   }
   const signed = [
     { alg: 'RS256', typ: 'at+jwt', kid: 'bench' },
-    { ...claims, note: 'x'.repeat(160) },
+    { ...claims, ...more, note: 'x'.repeat(160) },
   ]
     .map((part) => Buffer.from(JSON.stringify(part)).toString('base64url'))
     .join('.')

@@ -1,8 +1,8 @@
-import { FIRST_CALLERS, SERVERS, SKILLS } from './chain-network.js'
+import { FIRST_CALLERS, SERVERS, SKILLS, WEB_APP } from './chain-network.js'
 
 // What the documents promise about chains, as a graph of plain objects. It shares no code with the gateway.
 //
-//   caller   { agent, subject, ticket? }
+//   caller   { agent, subject, groups?, ticket? }
 //   ticket   { agent, caller, chain, work, skill, answered?, expired? }: what `agent` got with a call from `caller`
 //   work     { owner, chain, skill, startedWith, reached, id?, finished?, cancelled? }: a task, once it has an `id`
 //   session  { opener, owner? }
@@ -14,6 +14,9 @@ const principalOf = ({ agent, subject }) => `${agent} as ${subject}`
 
 /** Every caller on the path, first to last. */
 export const pathOf = (caller) => [...(caller.ticket ? pathOf(caller.ticket.caller) : []), caller]
+
+/** The first caller, if that is a person. Their groups are those of the token that began this path. */
+export const personOf = (caller) => [pathOf(caller)[0]].find(({ agent }) => agent === WEB_APP)
 
 export function ownerOf(caller) {
   const path = pathOf(caller)
@@ -50,13 +53,17 @@ export class ChainModel {
   tickets = []
   tasks = []
   sessions = []
+  #revokedPeople = new Set()
 
   /** The refusal of one call by the rules alone. */
   #linkRefusal(caller, target) {
     const names = pathOf(caller).map(({ agent }) => agent)
+    const person = personOf(caller)
     const hits = (by, callers) =>
-      this.withdrawn.some((link) => link.by === by && link.to === target && callers.includes(link.from))
+      this.withdrawn.find((link) => link.by === by && link.to === target && callers.includes(link.from))
     if (hits('deny', names)) return verdict('denied', 'deny')
+    if (person && hits('subject', names)?.person === person.subject) return verdict('denied', 'subject')
+    if (hits('payers', [caller.agent]) && !person?.groups.includes('payers')) return verdict('not_allowed', 'payers')
     if (hits('allow', [caller.agent])) return verdict('not_allowed', 'allow')
     if (hits('mayCall', [caller.agent])) return verdict('not_delegable', 'mayCall')
     if (hits('never', names)) return verdict('denied', 'never')
@@ -84,7 +91,7 @@ export class ChainModel {
     const { ticket } = caller
     const stolen = ticket !== undefined && ticket.agent !== caller.agent
     const direct = this.#linkRefusal(stolen ? { ...caller, ticket: undefined } : caller, target)
-    if (direct?.why === 'deny') return verdict('denied', 'this link: deny')
+    if (['deny', 'subject'].includes(direct?.why)) return verdict('denied', `this link: ${direct.why}`)
     if (stolen) return verdict('chain_invalid', "another agent's ticket")
 
     const windsDown = ['get', 'subscribe', 'cancel'].includes(operation)
@@ -92,7 +99,8 @@ export class ChainModel {
     const isOwn = task !== undefined && owns(caller, task)
     const excused = windsDown && (!isOwn || ticket?.work.reached.has(task))
 
-    if (isRevoked(ticket) && !(excused && operation === 'cancel')) return verdict('revoked', 'the ticket')
+    if (isRevoked(ticket) && !(excused && operation === 'cancel'))
+      return verdict('revoked', ticket.chain.revoked === 'person' ? 'the person' : 'the ticket')
     if (
       isOwn &&
       (task.chain.revoked || isRevoked(task.startedWith)) &&
@@ -126,12 +134,13 @@ export class ChainModel {
     if (isRevoked(ticket)) return verdict('allowed', 'revoked ticket')
     if (end || earlier) return verdict('allowed', end ? 'ended ticket' : 'withdrawn link')
     if (ticket.work.finished || ticket.answered) return verdict('allowed', 'outlives its task')
+    if (ticket.chain.afterRevocation) return verdict('allowed', "a revoked person's later chain")
     return verdict('allowed', ticket.wasWithdrawn ? 'restored link' : 'live ticket')
   }
 
   /** An allowed send has reached its agent. Gives the ticket that came with it. */
   send({ caller, target, task, skill }) {
-    const chain = caller.ticket?.chain ?? task?.chain ?? {}
+    const chain = caller.ticket?.chain ?? task?.chain ?? this.#newChain(personOf(caller)?.subject)
     const work = task ?? {
       target,
       owner: ownerOf(caller),
@@ -149,6 +158,23 @@ export class ChainModel {
     task.cancelled = true
     const chain = caller.ticket?.chain ?? task.chain
     return this.#issue({ agent: target, caller, chain, work: task, skill: task.skill, expired: true })
+  }
+
+  #newChain(person) {
+    return { person, afterRevocation: this.#revokedPeople.has(person) }
+  }
+
+  revokePerson(person) {
+    this.#revokedPeople.add(person)
+    for (const { chain } of this.tickets) if (chain.person === person) chain.revoked ??= 'person'
+  }
+
+  /** What an agent or server is told of the person behind a call. */
+  told(caller) {
+    const person = personOf(caller)
+    const isListed = this.withdrawn.some((link) => link.by === 'subject' && link.person === person?.subject)
+    const people = [isListed && 'listed', person?.groups.includes('payers') && 'payers'].filter(Boolean)
+    return person ? { sub: person.subject, people } : {}
   }
 
   #issue(ticket) {

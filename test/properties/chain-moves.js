@@ -1,5 +1,5 @@
-import { difference, ownerOf, owns, pathOf } from './chain-model.js'
-import { CALLS, FIRST_CALLERS, SERVERS } from './chain-network.js'
+import { difference, ownerOf, owns, pathOf, personOf } from './chain-model.js'
+import { CALLS, FIRST_CALLERS, SERVERS, SUBJECTS } from './chain-network.js'
 
 /** Mulberry32, with the ways to choose that the moves need. */
 export function seeded(seed) {
@@ -58,7 +58,9 @@ export function movesOf(random, model) {
     // Live ones are mostly picked evenly, so that new work goes on to delegate.
     const ticket = standing === 'live' && chance(0.7) ? pick(candidates) : grouped(candidates, kindOf, {})
     if (ticket && chance(0.8)) return holderOf(ticket)
-    return { agent: chance(0.8) ? FIRST_CALLERS[0] : FIRST_CALLERS[1], subject: pick(['ann', 'ann', 'bob']) }
+    const agent = chance(0.8) ? FIRST_CALLERS[0] : FIRST_CALLERS[1]
+    // One person's tokens differ, as they do when an administrator changes a group.
+    return { agent, subject: pick([SUBJECTS[0], ...SUBJECTS]), groups: chance(0.5) ? ['staff', 'payers'] : ['staff'] }
   }
 
   function taskFor(caller, targets) {
@@ -71,7 +73,8 @@ export function movesOf(random, model) {
       return task.reached.size > 0 ? 'own with tasks' : 'own'
     }
     const tasks = model.tasks.filter(({ target }) => targets.includes(target))
-    return grouped(tasks, kindOf, { reached: 10, own: 3, 'own with tasks': 5, revoked: 3, tenants: 3, origin: 2 })
+    const own = caller.ticket && model.standing(caller.ticket) !== 'live' ? 10 : 3
+    return grouped(tasks, kindOf, { reached: 10, own, 'own with tasks': 5, revoked: 3, tenants: 3, origin: 2 })
   }
 
   function mcpCall(caller) {
@@ -126,12 +129,22 @@ export function movesOf(random, model) {
     chains: (count) => [...new Set(Array.from({ length: count }, () => pick(busyTickets()).chain))],
     /** For each way to withdraw a link, one that live work came through. They lead to different agents. */
     links(ways) {
-      const links = []
+      const [links, chosen] = [[], []]
+      const needs = {
+        mayCall: (caller) => caller.ticket !== undefined,
+        subject: (caller) => personOf(caller) !== undefined,
+        payers: (caller) => !personOf(caller)?.groups.includes('payers'),
+      }
       for (const by of ways) {
         const fits = ({ agent, caller }) =>
-          CALLS[agent].length > 0 && (by !== 'mayCall' || caller.ticket) && !links.some(({ to }) => to === agent)
-        const ticket = pick(model.tickets.filter((one) => model.standing(one) === 'live' && fits(one)))
-        links.push({ by, from: ticket.caller.agent, to: ticket.agent })
+          CALLS[agent].length > 0 && (needs[by]?.(caller) ?? true) && !links.some(({ to }) => to === agent)
+        // One link above another would hide it.
+        const isAbove = (one, other) => pathOf(other.caller).some(({ agent }) => agent === one.agent)
+        const isApart = (one) => !chosen.some((other) => isAbove(one, other) || isAbove(other, one))
+        const candidates = model.tickets.filter((one) => model.standing(one) === 'live' && fits(one))
+        const ticket = pick(candidates.some(isApart) ? candidates.filter(isApart) : candidates)
+        chosen.push(ticket)
+        links.push({ by, from: ticket.caller.agent, to: ticket.agent, person: personOf(ticket.caller)?.subject })
       }
       return links
     },

@@ -1,6 +1,9 @@
 import { identityOf } from '../support/puppet-world.js'
 
 export const FIRST_CALLERS = ['retail/portal', 'acme/app']
+/** The first caller that calls for people. The other has machines' tokens with the same subjects. */
+export const WEB_APP = FIRST_CALLERS[0]
+export const SUBJECTS = ['u-1', 'u-2']
 export const SERVERS = { 'core/notes': {}, 'core/clock': { sharedSessions: true } }
 export const SKILLS = { work: {}, linger: { outlivesTask: true } }
 export const TOOL = 'use'
@@ -21,7 +24,10 @@ export const CALLS = {
 
 const TENANTS = ['retail', 'acme', 'globex', 'core']
 
-/** The policy, less the links in `withdrawn`: each `{ by, from, to }`, by `allow`, `mayCall`, `deny` or `never`. */
+/**
+ * The policy, less the links in `withdrawn`: each `{ by, from, to }`, by `allow`, `mayCall`, `deny` or `never`. By
+ * `payers` a link is left to that set of people, and by `subject` it is denied to the link's `person`.
+ */
 export function policyWithout(withdrawn) {
   const policy = {
     version: 1,
@@ -29,6 +35,7 @@ export function policyWithout(withdrawn) {
     limits: { maxHops: 8, maxCallsPerChain: 10_000, chainLifetime: '1h' },
     agents: {},
     mcpServers: {},
+    people: { payers: { issuer: 'corp', claims: { groups: 'payers' } } },
     allow: {},
     deny: {},
     never: {},
@@ -36,22 +43,27 @@ export function policyWithout(withdrawn) {
   for (const [name, settings] of Object.entries(SERVERS))
     policy.mcpServers[name] = { tools: { [TOOL]: {} }, ...settings }
   for (const [from, agents] of Object.entries(CALLS)) {
-    const targets = (by) =>
+    const targets = (...ways) =>
       [...agents, ...Object.keys(SERVERS)].filter(
-        (to) => !withdrawn.some((link) => link.by === by && link.from === from && link.to === to),
+        (to) => !withdrawn.some((link) => ways.includes(link.by) && link.from === from && link.to === to),
       )
     const skills = Object.entries(SKILLS).map(([id, skill]) => [id, { ...skill, mayCall: targets('mayCall') }])
     // Public, so that a caller who has lost its rule hears why, and not that there is no such agent.
     const serving = { public: true, dispatch: 'by-skill', skills: Object.fromEntries(skills) }
     policy.agents[from] = {
-      identity: identityOf(from),
+      identity: from === WEB_APP ? { oauth: { ...identityOf(from).oauth, forPeople: true } } : identityOf(from),
       ...(FIRST_CALLERS.includes(from) ? { startsChains: true } : serving),
     }
-    policy.allow[from.replace('/', '-')] = { from, to: targets('allow'), crossTenant: true, for: TENANTS }
+    policy.allow[from.replace('/', '-')] = { from, to: targets('allow', 'payers'), crossTenant: true, for: TENANTS }
   }
-  for (const [at, { by, from, to }] of withdrawn.entries()) {
+  for (const [at, { by, from, to, person }] of withdrawn.entries()) {
     if (by === 'deny') policy.deny[`link-${at}`] = { from, to }
     if (by === 'never') policy.never[`link-${at}`] = { from, reaches: to }
+    if (by === 'payers') policy.allow[`link-${at}`] = { from, to, people: 'payers', crossTenant: true, for: TENANTS }
+    if (by === 'subject') {
+      policy.people.listed = { issuer: 'corp', subjects: [person] }
+      policy.deny[`link-${at}`] = { from, to, people: 'listed' }
+    }
   }
   return policy
 }

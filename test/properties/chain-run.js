@@ -1,3 +1,4 @@
+import { decodeJwt } from 'jose'
 import { expect } from 'vitest'
 import { message, stateOf } from '../support/messages.js'
 import { TERMINAL } from '../support/puppets.js'
@@ -41,6 +42,13 @@ export class ChainRun {
     this.#history.push(`* revoke the chains of ${tickets.map(({ name }) => name).join(' ')}`)
   }
 
+  async revokePerson(person) {
+    const { code, output } = await this.#world.run('revoke', '--person', person)
+    expect(code, output).toBe(0)
+    this.#model.revokePerson(person)
+    this.#history.push(`* revoke ${person}`)
+  }
+
   /** Withdraws one link in each of these ways, and restores all others. */
   async reload(...ways) {
     const links = this.#moves.links(ways)
@@ -51,6 +59,12 @@ export class ChainRun {
     await expect.poll(async () => (await counts()).every((count, at) => count > before[at])).toBe(true)
     this.#model.withdraw(links)
     this.#history.push(`* reload without ${JSON.stringify(links)}`)
+    // Left to chance, a link that few tickets came through might never be tried.
+    for (const { by } of links) {
+      const isHit = (one) => this.#model.standing(one) === 'withdrawn' && this.#model.causeOf(one) === by
+      for (let made = 0; made < 10; made++)
+        await this.#play(this.#moves.call(this.#random.pick(this.#model.tickets.filter(isHit))))
+    }
   }
 
   async restart() {
@@ -77,7 +91,14 @@ export class ChainRun {
     for (const key of [`${operation}: ${outcome}`, `${outcome} (${why})`]) this.tally[key] = (this.tally[key] ?? 0) + 1
     const { skill, answer, context, reference, refuses, endsWith } = call
     const details = JSON.stringify({ skill, answer, context, reference: reference?.id, refuses, endsWith })
-    const words = [caller.agent, caller.subject, caller.ticket?.name, operation, (task ?? session)?.id ?? target]
+    const words = [
+      caller.agent,
+      caller.subject,
+      caller.groups,
+      caller.ticket?.name,
+      operation,
+      (task ?? session)?.id ?? target,
+    ]
     const line = this.#history.push(`${words.filter(Boolean).join(' ')} ${details}: ${outcome} (${why})`) - 1
     const note = (name) => {
       this.#history[line] += ` → ${name}`
@@ -118,6 +139,7 @@ export class ChainRun {
     const reply = await this.#request(call)
     expect(reply.reason ?? 'allowed').toBe('allowed')
     expect(calls.length, 'calls that reached the agent').toBeGreaterThan(before)
+    this.#checkTold(call, calls.at(-1))
 
     if (operation === 'list') return this.#checkList(call, reply.result, note)
     if (operation === 'cancel') {
@@ -145,6 +167,7 @@ export class ChainRun {
     const { params, ticket: sealed } = puppet.calls.at(-1)
     const ticket = Object.assign(this.#model.send(call), { sealed })
     note(ticket.name)
+    this.#checkTold(call, puppet.calls.at(-1))
     this.#checkChain(ticket.chain, params.message.metadata.hopward.chainId)
     expect(params.message.metadata.skillId).toBe(ticket.skill)
     if (call.context) this.#checkContext(call, params.message.contextId)
@@ -169,6 +192,11 @@ export class ChainRun {
       note(id)
     }
     this.#checkShown(work, reply.results, call.streams ? 'an event' : 'a reply', call.context)
+  }
+
+  #checkTold({ caller }, { identity }) {
+    const { person, people } = decodeJwt(identity)
+    expect({ sub: person?.sub, people }, 'the person').toEqual(this.#model.told(caller))
   }
 
   #checkChain(chain, id) {

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest'
 import { PuppetWorld } from '../support/puppet-world.js'
-import { policyWithout } from './chain-network.js'
+import { policyWithout, SUBJECTS } from './chain-network.js'
 import { ChainRun } from './chain-run.js'
 
 // CHAIN_SEED=7 repeats one history, and CHAIN_RUNS=50 plays that many, with the seeds that follow.
@@ -17,15 +17,15 @@ const OUTCOMES = [
   ),
   ...['send', 'follow-up', 'get', 'subscribe', 'cancel', 'tools/call'].map((name) => `${name}: task_not_found`),
   ...each('allowed', ['live ticket', 'ended ticket', 'revoked ticket', 'revoked task', 'outlives its task']),
-  ...each('allowed', ['withdrawn link', 'restored link', 'shared session']),
+  ...each('allowed', ['withdrawn link', 'restored link', 'shared session', "a revoked person's later chain"]),
   ...each('task_not_found', ['task of other caller', 'task of other origin', 'task of other tenants', 'missing']),
   ...each('task_not_found', ['session of other opener', 'session of other origin', 'session of other tenants']),
   ...each('chain_ended', ['finished in a reply', 'finished in an event', 'finished in a list']),
   ...each('chain_ended', ['answered with a message', 'answered with an error', 'cancelled', 'cancelled above']),
-  ...each('revoked', ['the ticket', 'the task']),
+  ...each('revoked', ['the ticket', 'the task', 'the person']),
   ...each('chain_invalid', ["another agent's ticket", 'not from a send']),
-  ...each('denied', ['earlier link: deny', 'earlier link: never']),
-  'not_allowed (earlier link: allow)',
+  ...each('denied', ['earlier link: deny', 'earlier link: never', 'earlier link: subject']),
+  ...each('not_allowed', ['earlier link: allow', 'earlier link: payers']),
   'not_delegable (earlier link: mayCall)',
 ]
 
@@ -49,9 +49,13 @@ export function chainProperties(deployment = () => ({})) {
       await run.calls(100)
       await run.restart()
       await run.calls(100)
+      await run.reload('payers', 'subject')
+      await run.calls(100)
       await run.reload()
       await run.calls(100)
       await run.revoke(4)
+      await run.calls(100)
+      await run.revokePerson(SUBJECTS[0])
       await run.calls(200)
     } catch (error) {
       if (error.story) error.message += `\nWith CHAIN_SEED=${seed}, after:\n${error.story}`

@@ -18,7 +18,7 @@ export const identityOf = (name) => ({ oauth: { issuer: 'corp', client: name.rep
 
 /**
  * A deployment that is cheap to call: plain HTTP, tokens only, and a puppet for each agent and server of the policy.
- * A caller is `{ agent, subject, scopes?, ticket?, replica? }`. It needs no test runner.
+ * A caller is `{ agent, subject, groups?, scopes?, ticket?, replica? }`. It needs no test runner.
  */
 export class PuppetWorld {
   puppets = {}
@@ -107,8 +107,8 @@ export class PuppetWorld {
   }
 
   /** The reply, with the `results` of its JSON or of its events, and the last of them as `result`. */
-  async request({ agent, subject, scopes = [], ticket, replica = 0 }, path, { body, headers } = {}) {
-    const authorization = agent && `Bearer ${await this.#token(agent, subject, scopes)}`
+  async request({ agent, subject, groups, scopes = [], ticket, replica = 0 }, path, { body, headers } = {}) {
+    const authorization = agent && `Bearer ${await this.#token(agent, subject, groups, scopes)}`
     const reply = await this.#callers[replica].request(path, {
       body,
       headers: { authorization, 'hopward-chain': ticket, ...headers },
@@ -138,8 +138,8 @@ export class PuppetWorld {
     return this.request(caller, `/mcp/${target}`, { body: envelope(method, params[method]), headers })
   }
 
-  #token(agent, subject, scopes) {
-    const claims = { client_id: identityOf(agent).oauth.client, sub: subject, scope: scopes.join(' ') }
+  #token(agent, subject, groups, scopes) {
+    const claims = { client_id: identityOf(agent).oauth.client, sub: subject, groups, scope: scopes.join(' ') }
     const key = JSON.stringify(claims)
     if (!this.#tokens.has(key)) {
       const token = new SignJWT({ iss: ISSUER, aud: AUDIENCE, ...claims }).setIssuedAt().setExpirationTime('2h')

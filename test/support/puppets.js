@@ -14,7 +14,7 @@ const NOT_CANCELABLE = { code: -32002, message: 'Not cancelable' }
  *
  *   tasks             by id, `{ id, contextId, state }`; a test may change a state unseen
  *   contexts          how many it has numbered
- *   calls             each call's `method`, `params` and `ticket`
+ *   calls             each call's `method`, `params`, `ticket` and `identity`
  *   beforeAnswer      awaited between a send and its answer
  *   refusesCancels    answers a cancel with an error, and works on
  *   endsStreamsWith   a state that the task reaches during a subscription
@@ -74,19 +74,20 @@ export async function startPuppetAgent({ name, skills }) {
   }
   raw.answerAlways((reply) => {
     const { method, params = {} } = reply.body
-    agent.calls.push({ method, params, ticket: reply.response.req.headers['hopward-chain'] })
+    const { headers } = reply.response.req
+    agent.calls.push({ method, params, ticket: headers['hopward-chain'], identity: headers['hopward-identity'] })
     return methods[method](params, reply)
   })
   return agent
 }
 
-/** An MCP server that numbers its sessions and serves any that it is given. `calls` has `method` and `session`. */
+/** An MCP server that numbers its sessions and serves any that it is given. `calls` has `method`, `session` and `identity`. */
 export async function startPuppetServer({ name, tools }) {
   const calls = []
   let sessions = 0
   const server = createServer(async (request, response) => {
     const { id, method, params } = JSON.parse(await readText(request))
-    calls.push({ method, session: request.headers['mcp-session-id'] })
+    calls.push({ method, session: request.headers['mcp-session-id'], identity: request.headers['hopward-identity'] })
     const results = {
       initialize: { protocolVersion: params?.protocolVersion, capabilities: {}, serverInfo: { name, version: '1' } },
       'tools/list': { tools: tools.map((tool) => ({ name: tool, inputSchema: { type: 'object' } })) },

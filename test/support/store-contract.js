@@ -1,6 +1,7 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { exportStore, importStore } from '../../dist/store/backup.js'
+import { cutoffFlag, movedPast } from '../../dist/store/cutoffs.js'
 import { sweepOldOwners } from '../../dist/store/retention.js'
 import { newestFirst, spend } from '../../dist/store/store.js'
 import { collect } from './messages.js'
@@ -137,6 +138,21 @@ export function storeContract(settings) {
     }
     const flagsIn = async (store) => (await collect(store.flags())).map(([flag]) => flag)
     const use = (store, owned) => store.update(owned, (record) => ({ ...record, usedAt: Date.now() }))
+
+    test('a cutoff moves on whatever the clock says, blocks only what saw it earlier, and is never swept', async () => {
+      const [store, flag, counter] = [await open(), cutoffFlag('person'), newCounter()]
+      const charge = async (seen) => {
+        const flags = [movedPast(flag, seen)]
+        const writes = { unless: flags, raise: [] }
+        return (await store.transact({ flags, counter: { ...counter, limit: 10 }, writes })).raised.size
+      }
+      expect([await store.cutoff(flag), await charge(0)]).toEqual([0, 0])
+      await store.advanceCutoff(flag, 500)
+      await inParallel(5, () => store.advanceCutoff(flag, 100))
+      await sweepOnce(store)
+      expect([await store.cutoff(flag), await charge(504), await charge(505)]).toEqual([505, 1, 0])
+      expect(await spent(store, counter)).toBe(2)
+    })
 
     test('the retention never leaves a session without the origin that it is used for', async () => {
       const store = await open()
@@ -314,6 +330,21 @@ export function storeContract(settings) {
       expect(await byId(restored)).toEqual(await byId(store))
       expect(await restored.tasksOf('retail/orders', 'ann', 100)).toHaveLength(AWKWARD_IDS.length)
       expect(await collect(restored.flags())).toEqual([['answered a', 1, EXPIRY]])
+    })
+
+    test("an import restores a person's revocation, and never moves one back or on", async () => {
+      const [place, target] = [await newStore(settings()), await newStore(settings())]
+      const [store, restored, file] = [await place.open(), await target.open(), place.path('owners.jsonl')]
+      const flags = ['missing', 'older', 'newer'].map(cutoffFlag)
+      const [task, record] = [ownedTask(), heldBy('owner', { person: 'missing', cutoff: EXPIRY })]
+      for (const flag of flags) await store.advanceCutoff(flag, EXPIRY)
+      await store.claim(task, record)
+      await exportStore(store, file)
+      await restored.advanceCutoff(flags[1], 1)
+      await restored.advanceCutoff(flags[2], EXPIRY + 5)
+      for (const _ of [1, 2]) await importStore(restored, file)
+      expect(await Promise.all(flags.map((flag) => restored.cutoff(flag)))).toEqual([EXPIRY, EXPIRY, EXPIRY + 5])
+      expect(await restored.get(task)).toEqual(record)
     })
 
     test('an import that is cut off leaves no session free for another origin', async () => {

@@ -97,6 +97,24 @@ export function upgradeContract({ store, install, formatOf, exportFile }) {
     { name: 'an import of format 1', fill: (world) => run(world, 'store', 'import', fixture(exportFile)) },
   ]
 
+  test('people keep their tasks when their web app gets forPeople, and their revocation reaches those', async () => {
+    const world = await createWorld()
+    onTestFinished(() => world.stop())
+    const edited = structuredClone(policy)
+    edited.agents[ann.agent].identity.oauth.forPeople = true
+    world.write('policy.yaml', edited)
+    await install(world)
+    await world.serve()
+    const calls = callsTo(world)
+    expect(await calls.list(ann, ORDERS)).toEqual([tasks.ann, tasks.annCompleted])
+    await calls.a2a(bob, ORDERS, 'GetTask', { id: tasks.ann }, 'task_not_found')
+
+    await run(world, 'revoke', '--person', ann.subject)
+    await calls.send(ann, ORDERS, { taskId: tasks.ann, data: { amount: 1 } }, 'revoked')
+    for (const [name, caller] of Object.entries({ bob, buyer }))
+      await calls.send(caller, ORDERS, { taskId: tasks[name], data: { amount: 1 } })
+  })
+
   // The tests of one deployment go in order: those that change its tasks come last.
   describe.each(sources)('$name', ({ fill }) => {
     let world

@@ -5,6 +5,7 @@ import { hopward } from '../support/cli.js'
 import { rawMcp, SESSION_ERA } from '../support/mcp-raw.js'
 import { STOCK, useMcpWorld, WITH_SESSIONS } from '../support/mcp-world.js'
 import { collect, hold, message, stateOf } from '../support/messages.js'
+import { addPeople, PORTAL, reach, revokePerson, someone } from '../support/people-world.js'
 import { shareKeys, startReplica } from '../support/replicas.js'
 import { useValkey } from '../support/valkey.js'
 
@@ -80,6 +81,34 @@ describe('two replicas', () => {
     const rateLimits = { kiosk: { from: ['retail/kiosk'], requests: 5, every: '7d' } }
     await world.withPolicy((policy) => Object.assign(policy, { rateLimits }))
     expect(await spread(20, (at) => checkStock(at.caller('retail/kiosk')))).toEqual({ allowed: 5, rate_limited: 15 })
+  })
+
+  test("share a person's rate limit", async () => {
+    await world.withPolicy((policy) => {
+      addPeople(policy)
+      policy.rateLimits = { each: { from: PORTAL, per: 'person', requests: 5, every: '7d' } }
+    })
+    const who = someone()
+    expect(await spread(20, (at) => checkStock(at.caller(PORTAL, who)))).toEqual({ allowed: 5, rate_limited: 15 })
+    expect((await checkStock(world.caller(PORTAL, someone()))).reason).toBeUndefined()
+  })
+
+  test("end a revoked person's chains and streams, though their clocks differ", async () => {
+    await world.withPolicy(addPeople)
+    const ahead = await startReplica(world, undefined, { HOPWARD_TEST_CLOCK_AHEAD: 60_000 })
+    const behind = await startReplica(world, undefined, { HOPWARD_TEST_CLOCK_AHEAD: -20_000 })
+    const [leaver, other] = [someone(), someone()]
+    const [revoked, others] = [await reach(ahead, leaver), await reach(ahead, other)]
+    const { events } = await hold(ahead.client(PORTAL, 'retail/inventory', leaver))
+    const ending = collect(events).catch((error) => error)
+    expect((await revokePerson(world, leaver)).code).toBe(0)
+
+    expect(await ending).toMatchObject({ reason: 'revoked' })
+    const later = await reach(behind, leaver)
+    for (const at of [ahead, behind]) {
+      await at.expectRefusal('revoked', () => reserve(at, revoked.ticket))
+      for (const { ticket } of [others, later]) expect((await reserve(at, ticket)).reason).toBeUndefined()
+    }
   })
 
   test('a stream from one that stops is taken up on the other', async () => {
