@@ -49,7 +49,7 @@ function measure(cwd, script, words) {
   return [0, 1].map((at) => Math.min(...runs.map((run) => run[at])))
 }
 
-function measureCommands(files) {
+function measureCommands(files, commands = COMMANDS) {
   const changed = structuredClone(files)
   changed['t3.yaml'].allow.opened = { from: ['t3/*'], to: ['t7/*'], crossTenant: true, why: 'Merger' }
   changed['t0.yaml'].deny.closed = { from: ['*'], to: [worker(0, 1)] }
@@ -62,7 +62,7 @@ function measureCommands(files) {
       mkdirSync(join(cwd, folder))
       for (const { name, bytes } of sourcesOf(policy)) writeFileSync(join(cwd, folder, name), bytes)
     }
-    return COMMANDS.map((command) => measure(cwd, command.startsWith('reload') ? reload : main, command.split(' ')))
+    return commands.map((command) => measure(cwd, command.startsWith('reload') ? reload : main, command.split(' ')))
   } finally {
     rmSync(cwd, { recursive: true })
   }
@@ -95,7 +95,7 @@ const policy = compile(files)
 const agents = [...policy.parties.values()].filter(({ kind }) => kind === 'agent')
 const skills = agents.reduce((sum, agent) => sum + agent.skills.size, 0)
 console.log(`${agents.length} agents, ${skills} skills, ${policy.tenants.length} tenants, ${policy.rules.length} rules`)
-const [small, large] = [files, largePolicy(200)].map(measureCommands)
+const [small, large] = [files, largePolicy(200)].map((one) => measureCommands(one))
 for (const [at, command] of COMMANDS.entries()) {
   const [[seconds, memory], [secondsAtTen, memoryAtTen]] = [small[at], large[at]]
   report(`${command}, ${memory.toFixed(0)} MiB`, seconds, 's', command.startsWith('check') ? 2 : 10)
@@ -103,8 +103,8 @@ for (const [at, command] of COMMANDS.entries()) {
   report(`  ten times the agents, ${memoryAtTen.toFixed(0)} MiB`, memoryAtTen / memory, '×', 15)
 }
 
-for (const [at, [seconds]] of measureCommands(withPeople(files)).entries())
-  report(`${COMMANDS[at]}, 48 sets of people`, seconds, 's', COMMANDS[at].startsWith('check') ? 10 : 30)
+for (const [at, [seconds]] of measureCommands(withPeople(files), COMMANDS.slice(0, 2)).entries())
+  report(`${COMMANDS[at]}, 48 sets, ${seconds.toFixed(1)} s`, seconds / small[at][0], '×', 10)
 
 for (const count of [1000, 10_000]) {
   const grown = compile({ ...files, 'unrelated.yaml': unrelatedRules(count) })

@@ -3,7 +3,7 @@ import { splitName } from '../core/names.js'
 import type { Policy } from '../policy/model.js'
 import { type Access, accessOf, byImportance } from './access.js'
 import { diffEntitlements } from './entitlements-diff.js'
-import { type Need, tellsAll } from './needs.js'
+import { type Need, NO_PERSON, tellsAll } from './needs.js'
 import { findOpenings, type Openings } from './openings.js'
 import { formatPath, type Path } from './path.js'
 import { diffPeople } from './people-diff.js'
@@ -99,6 +99,7 @@ function* onlyIn(
   side: 'old' | 'new',
 ): Generator<[string, Path]> {
   for (const target of ours.keys()) {
+    if (theirs.get(target)?.people === NO_PERSON) continue
     const others = theirs.waysTo(target).map(({ people }) => people)
     if (others.some(({ issuer }) => issuer === undefined)) continue
     for (const path of ours.waysTo(target)) {

@@ -26,7 +26,8 @@ export class Reached extends Map<string, Path> {
     const shortest = this.get(skill)
     if (!shortest || shortest.people === NO_PERSON) return shortest ? [shortest] : []
     // A send that names no skill is a second way to a skill.
-    const lists = this.graph.nodesMatching(skill).map((node) => this.found.ways.byKey.get(node) ?? [])
+    const { paths: first, ways } = this.found
+    const lists = this.graph.nodesMatching(skill).map((node) => ways.byKey.get(node) ?? [first.get(node) ?? []].flat())
     if (lists.length === 1) return lists[0] ?? []
     const paths = lists.flat().sort((a, b) => a.length - b.length)
     return paths.filter((path, at) => paths.findIndex(({ people }) => tellsAll(people, path.people)) === at)

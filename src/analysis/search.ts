@@ -48,7 +48,7 @@ export interface SearchOptions {
 export interface Found {
   /** A shortest path to each node. */
   readonly paths: Map<CallNode, Path>
-  /** And the longer ones that serve other people. */
+  /** Where that has a person: it, and the longer ones that serve other people. */
   readonly ways: Ways<CallNode>
   /** For every chain there is one here that can do all that it can. Shortest first. */
   readonly states: readonly State[]
@@ -157,7 +157,7 @@ class Round implements Found {
       .filter(([state, node]) => {
         const next = this.#after(state, node)
         const sooner = state.watched && next.path.length < (this.paths.get(node)?.length ?? Number.POSITIVE_INFINITY)
-        return sooner || (state.watched && !this.ways.tells(node, next.path.people)) || !this.#isCovered(next)
+        return sooner || (state.watched && !this.#isTold(next.path)) || !this.#isCovered(next)
       })
       .map(([, { party }]) => party.name)
       .concat(this.#wantedLoops())
@@ -217,7 +217,11 @@ class Round implements Found {
   #reach(path: Path): void {
     const first = this.paths.get(path.node)
     if (!first) this.paths.set(path.node, path)
-    if (first?.people !== NO_PERSON) this.ways.add(path.node, path)
+    if ((first ?? path).people !== NO_PERSON) this.ways.add(path.node, path)
+  }
+
+  #isTold({ node, people }: Path): boolean {
+    return this.paths.get(node)?.people === NO_PERSON || this.ways.tells(node, people)
   }
 
   #circumstanceOf(state: State, calls: Calls): string {
