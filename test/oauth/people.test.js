@@ -169,6 +169,9 @@ test.each([
   ['entra', 'idtyp', { azp: 'batch', sub: person, idtyp: 'user' }],
   ['keycloak', 'a session alone', { typ: 'Bearer', azp: 'batch', sid: guid('d') }],
   ['keycloak', "a service account's name", { ...shapes.keycloak.machine('batch'), auth_time: now() }],
+  ['keycloak', 'such a name and a password', { ...shapes.keycloak.machine('batch'), jti: `onrtro:${guid('e')}` }],
+  ['plain', 'such a name and amr', { ...shapes.keycloak.machine('batch'), typ: undefined, amr: ['pwd'] }],
+  ['plain', "such a name and Okta's uid", { azp: 'batch', sub: person, uid: '00u1', username: 'service-account-x' }],
   ['okta', "introspection's names", { client_id: 'batch', sub: person, uid: '00u1', scope }],
   ['plain', 'amr', { client_id: 'batch', sub: person, amr: ['pwd'], scope }],
   ['plain', 'idtyp', { client_id: 'batch', sub: person, idtyp: 'user', scope }],
@@ -235,6 +238,16 @@ test("a card offers a person's client no client credentials flow", async () => {
 
 test('entra: a person without oid is nobody, since sub differs by client', () =>
   refused('unknown_caller', /oid/, signed('entra', { ...shapes.entra.person('portal'), oid: undefined })))
+
+test("entra: people whose tokens have no sub do not see each other's tasks", async () => {
+  const [one, two] = ['u-1', 'u-2'].map((oid) =>
+    signed('entra', { ...shapes.entra.person('portal'), sub: undefined, oid }),
+  )
+  const { json } = await checkStock(one)
+  const get = (caller) => caller.rpc('retail/inventory', 'GetTask', { id: json.result.task.id })
+  expect((await get(one)).json.result).toBeDefined()
+  await world.expectRefusal('task_not_found', () => get(two))
+})
 
 test.each([{ groups: ['barred'] }, { _claim_names: { groups: 'src1' } }, { hasgroups: true }])(
   'entra: a deny for a group holds for %j',

@@ -46,9 +46,10 @@ function serviceAccount(claims: JsonObject): Holder | undefined {
   const note = firstOf(claims, 'clientHost', 'clientAddress')
   if (note) return machine(`it has ${note}`)
   if (/^[a-z]{4}cc:/.test(textOr(claims.jti) ?? '')) return machine('its jti names the client credentials grant')
-  // A person could choose such a name.
-  const isNamed = keycloakName(claims)?.startsWith('service-account-') && !claims.auth_time
-  return isNamed ? machine("its user name is a service account's") : undefined
+  if (!keycloakName(claims)?.startsWith('service-account-')) return undefined
+  // A person could choose such a name, so every other sign of one comes first.
+  const hasSignedIn = signedIn(claims) || /^[a-z]{4}(?:ac|ro):/.test(textOr(claims.jti) ?? '')
+  return hasSignedIn || othersPerson(claims) ? undefined : machine("its user name is a service account's")
 }
 
 const keycloakUser = (claims: JsonObject) => (keycloakName(claims) ? person('it has a user name') : undefined)
@@ -94,9 +95,14 @@ export const kubernetes: FindHolder = () => machine('a cluster has tokens for se
 
 /** A provider's sign of a person, where other claims show that the token is that provider's. */
 function providersPerson(claims: JsonObject): Holder | undefined {
-  const { tid, oid, typ, uid, token_use, username, sub } = claims
+  const { tid, oid, typ } = claims
+  return !(tid && oid) && (typ === 'Bearer' || typ === 'DPoP') ? keycloakUser(claims) : othersPerson(claims)
+}
+
+/** The same for the providers besides Keycloak, whose signs no user name gives. */
+function othersPerson(claims: JsonObject): Holder | undefined {
+  const { tid, oid, uid, token_use, username, sub } = claims
   if (tid && oid) return entraScopes(claims)
-  if (typ === 'Bearer' || typ === 'DPoP') return keycloakUser(claims)
   if (textOr(uid)?.startsWith('00u')) return person("its uid is an Okta user's")
   if (token_use === 'access' && username) return person('it has username')
   return textOr(sub)?.startsWith('auth0|') ? person("its sub is an Auth0 user's") : undefined

@@ -93,17 +93,19 @@ export function readClaims(
     .scopes(config)
     .flatMap((path) => words(claimAt(claims, path)))
     .map((scope) => (scope.startsWith(scopePrefix) ? scope.slice(scopePrefix.length) : scope))
-  const person = textOr(claims[profile.person ?? 'sub'])
+  const named = textOr(claims[profile.person ?? 'sub'])
+  const person = holder?.kind === 'machine' || named === client ? undefined : named
   return {
     issuer: name,
     issuerUrl: config.issuer.replace(TENANT_PLACEHOLDER, tenant ?? ''),
     sharedIssuer: profile.shared,
     client,
-    subject: textOr(claims.sub) ?? client,
+    // Tasks are owned by it, so it must tell people apart.
+    subject: textOr(claims.sub) ?? person ?? client,
     kind: holder?.kind,
     sign: holder?.sign,
     presumed: holder?.presumed,
-    person: holder?.kind === 'machine' || person === client ? undefined : person || undefined,
+    person,
     withheld: withheldClaims(claims),
     scopes: unique(scopes),
     actors,
