@@ -28,6 +28,7 @@ const auditedFacts = z.object({
   person: z
     .object({
       issuer: z.string(),
+      aliases: texts.optional(),
       subject: z.string(),
       in: texts,
       unsure: texts.optional(),

@@ -41,7 +41,11 @@ function causeOf(person: PersonFacts | undefined, set: PeopleSet, holds: boolean
   const doubt = 'so it holds for deny and never only'
   if (!person) return 'the chain has no person'
   if (person.subject === '') return holds ? 'it was given' : 'it was not given'
-  if (person.issuer !== set.issuer) return `it is for people of ${set.issuer}, and this one is of ${person.issuer}`
+  if (person.issuer !== set.issuer) {
+    const issuers = `it is for people of ${set.issuer}, and this one is of ${person.issuer}`
+    if (!person.aliases?.includes(set.issuer)) return issuers
+    if (holds === undefined) return `${issuers}, which is the same provider, ${doubt}`
+  }
   if (set.subjects) return `it ${holds ? 'lists' : 'does not list'} ${person.subject}`
   if (holds !== undefined) return `the first token ${holds ? 'held' : 'did not hold'} ${claimsOf(set)}`
   return person.unsure?.includes(set.key)
@@ -75,7 +79,7 @@ export function decisiveUnknowns(policy: Policy, facts: Facts, outcome: string):
   if (person ? person.catalog === policy.people.catalog : !oauth?.forPeople) return []
   const isUnknown = (set: PeopleSet) =>
     person
-      ? isIn(policy.people, person, set) === undefined && !person.unsure?.includes(set.key)
+      ? !set.subjects && isIn(policy.people, person, set) === undefined && !person.unsure?.includes(set.key)
       : set.issuer === oauth?.issuer
   const unknown = [...setsAt(policy, facts).keys()].filter(isUnknown)
   if (unknown.length === 0) return []

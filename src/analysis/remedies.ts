@@ -8,7 +8,7 @@ import { type Held, heldAt, ownCountAt } from '../policy/entitlements.js'
 import { callersOf, type Facts, hopOf, type PersonFacts } from '../policy/facts.js'
 import { hasType } from '../policy/inputs.js'
 import { findRule, holdsFor, otherTenants, skillsNeeded } from '../policy/lookup.js'
-import type { Party, Policy, Rule, Skill } from '../policy/model.js'
+import type { Party, PeopleSet, Policy, Rule, Skill } from '../policy/model.js'
 import { audienceOf, isIn, isSurelyAmong, setNames, someoneIn } from '../policy/people.js'
 import { parseWebhook } from '../policy/webhooks.js'
 import { failedCheck } from './failed-check.js'
@@ -110,7 +110,9 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
     case 'denied': {
       const ban = policy.rules.find(({ id }) => id === fields.rule)
       const doubted = ban?.people.filter((set) => isIn(policy.people, facts.person, set) !== false) ?? []
-      if (facts.person && doubted.length > 0 && !doubted.some((set) => isIn(policy.people, facts.person, set))) {
+      // Nothing settles a set that holds the person by another entry for their provider.
+      const holds = (set: PeopleSet) => isIn(policy.people, facts.person, set) || set.issuer !== facts.person?.issuer
+      if (facts.person && doubted.length > 0 && !doubted.some(holds)) {
         return settleDoubt(trial, facts.person, doubted)
       }
       const text = `narrow or remove ${fields.rule} (${ban && formatPlace(ban.place)}), which forbids this on purpose`

@@ -1,7 +1,7 @@
 // Whom a call is made for.
 import { Person } from '../chain/person.js'
 import type { Ticket } from '../chain/ticket.js'
-import { issuerUrls } from '../config/issuer-urls.js'
+import { aliasesOf, entriesFor, issuerUrls } from '../config/issuer-urls.js'
 import { entry } from '../core/collections.js'
 import type { AccessToken } from '../core/credentials.js'
 import type { PersonFacts } from '../policy/facts.js'
@@ -21,18 +21,18 @@ export function personBehind(
 ): Person | undefined {
   if (ticket) return ticket.person && carried(snapshot, ticket.person, ticket)
   if (person === undefined || !token || wire.header('hopward-chain') !== undefined) return undefined
-  const { policy, shadow } = snapshot
+  const { config, policy, shadow } = snapshot
   const known = entry(signedIn, snapshot, () => new WeakMap())
-  return entry(known, token, () => new Person(personOf(token, person, policy, shadow), token.issuerUrl, policy))
+  return entry(known, token, () => {
+    const facts = personOf(token, person, policy, shadow, aliasesOf(config, token))
+    return new Person(facts, token.issuerUrl, policy)
+  })
 }
 
 /** The issuer may have another name here than where the chain began, and a ban on its people must still hold. */
 function carried({ config, policy }: Snapshot, facts: PersonFacts, { origin }: Ticket): Person {
   const iss = origin.issuer ?? ''
-  const isIssuer = (name: string) => {
-    const issuer = config.issuers[name]
-    return issuer !== undefined && issuerUrls(issuer).includes(iss)
-  }
-  const issuer = isIssuer(facts.issuer) ? undefined : Object.keys(config.issuers).find(isIssuer)
-  return new Person(issuer === undefined ? facts : { ...facts, issuer, catalog: '' }, iss, policy)
+  const named = config.issuers[facts.issuer]
+  const [issuer, ...aliases] = named && issuerUrls(named).includes(iss) ? [] : entriesFor(config, iss)
+  return new Person(issuer === undefined ? facts : { ...facts, issuer, aliases, catalog: '' }, iss, policy)
 }

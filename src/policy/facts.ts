@@ -76,10 +76,12 @@ export interface Facts {
 export interface PersonFacts {
   /** The issuer's name in gateway.yaml. */
   readonly issuer: string
+  /** Other entries there for the same provider. Their sets hold the person for bans only. */
+  readonly aliases?: readonly string[] | undefined
   readonly subject: string
   /** The sets whose claims the token held. */
   readonly in: readonly string[]
-  /** Those whose claims it may have held, had the issuer not left them out. */
+  /** Those whose claims it may have held, had the issuer not left them out, and the aliases' that it held. */
   readonly unsure?: readonly string[] | undefined
   /** That of the policy at the time. Under one with the same sets, the person is in no others. */
   readonly catalog: string

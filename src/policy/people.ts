@@ -4,12 +4,16 @@ import { type AccessToken, hasClaim } from '../core/credentials.js'
 import type { Facts, PersonFacts } from './facts.js'
 import type { Party, People, PeopleSet, Policy, Rule } from './model.js'
 
-/** Undefined where that cannot be known: the set is newer than the chain, or the token left the claim out. */
+/**
+ * Undefined where that cannot be known: the set is newer than the chain, or the token left the claim out. So too for a
+ * member who came by another entry for the set's provider, which must neither lift a ban nor widen a grant.
+ */
 export function isIn({ catalog }: People, person: PersonFacts | undefined, set: PeopleSet): boolean | undefined {
   if (!person) return false
   if (person.in.includes(set.key)) return true
-  if (person.issuer !== set.issuer) return false
-  if (set.subjects) return set.subjects.has(person.subject)
+  const isOwn = person.issuer === set.issuer
+  if (!isOwn && !person.aliases?.includes(set.issuer)) return false
+  if (set.subjects) return set.subjects.has(person.subject) && (isOwn || undefined)
   if (person.unsure?.includes(set.key)) return undefined
   return person.catalog === catalog || person.out?.includes(set.key) ? false : undefined
 }
@@ -42,13 +46,19 @@ const MAX_OUT = { banned: 100, any: 12 }
 const MAX_UNSURE = 32
 
 /** What a chain keeps of its first token's claims. `shadow` is a second policy by which its calls are judged. */
-export function personOf(token: AccessToken, subject: string, policy: Policy, shadow?: Policy): PersonFacts {
+export function personOf(
+  token: AccessToken,
+  subject: string,
+  policy: Policy,
+  shadow?: Policy,
+  aliases?: readonly string[],
+): PersonFacts {
   const [held, unsure, banned, others] = [new Set<string>(), new Set<string>(), new Set<string>(), new Set<string>()]
   for (const { people } of shadow ? [policy, shadow] : [policy]) {
     for (const { key, issuer, claims } of people.sets.values()) {
-      if (!claims || issuer !== token.issuer) continue
+      if (!claims || (issuer !== token.issuer && !aliases?.includes(issuer))) continue
       const failed = claims.filter(([path, wanted]) => !hasClaim(token.claims, path, wanted))
-      if (failed.length === 0) held.add(key)
+      if (failed.length === 0 && issuer === token.issuer) held.add(key)
       else if (failed.every(([path]) => token.withheld?.includes(path))) unsure.add(key)
       else if (people.banned.has(key)) banned.add(key)
       else others.add(key)
@@ -60,6 +70,7 @@ export function personOf(token: AccessToken, subject: string, policy: Policy, sh
   const out = unique([...banned, ...others]).slice(0, Math.max(0, Math.min(wanted, MAX_SETS - held.size)))
   return {
     issuer: token.issuer,
+    aliases: aliases?.length ? aliases : undefined,
     subject,
     in: [...held],
     out: out.length > 0 ? out : undefined,

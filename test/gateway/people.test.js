@@ -7,6 +7,7 @@ import { BOOKS, STOCK, useMcpWorld, WITH_SESSIONS } from '../support/mcp-world.j
 import { collect, hold, message, order, skillsOf, stateOf } from '../support/messages.js'
 import { addPeople, PATH, PORTAL, reach, revokePerson, STAFF, someone, TREASURY } from '../support/people-world.js'
 import { toYaml } from '../support/world.js'
+import { run } from '../workbench/commands.js'
 
 const SHADOWED = { groups: ['staff', 'treasury', 'on-trial'] }
 
@@ -214,6 +215,81 @@ describe('membership', () => {
   })
 })
 
+describe('a provider with two entries under issuers', () => {
+  /** The web app's tokens come by a second entry, and the sets name the first. */
+  async function useSecondEntry(banned, payers) {
+    onTestFinished(() => world.changeConfig())
+    await world.changeConfig(({ issuers }) => {
+      issuers.second = { ...issuers.lab, audience: 'second' }
+    })
+    const edit = (policy) => {
+      policy.agents[PORTAL].identity.oauth.issuer = 'second'
+      policy.people.banned = { issuer: 'lab', ...banned }
+      policy.deny.banned = { from: '*', to: 'finance/payments', people: 'banned' }
+      policy.allow['orders-take-payment'].people = payers
+    }
+    await world.withPolicy(edit)
+    return edit
+  }
+  const start = async (sub, groups) => {
+    const token = await world.issuers.lab.personToken('portal', sub, ['orders:write'], { aud: 'second', groups })
+    return reach(world, { token })
+  }
+
+  test.each([{ subjects: ['u-7'] }, { claims: { groups: 'contractors' } }])(
+    'a ban on %j holds by either entry, for that person alone',
+    async (banned) => {
+      const edit = await useSecondEntry(banned)
+      const [held, other] = [await start('u-7', ['contractors']), await start('u-8', ['staff'])]
+      const { record } = await world.expectRefusal('denied', () => pay(held))
+      expect(stateOf(await pay(other))).toBe('COMPLETED')
+
+      const files = { 'audit.jsonl': JSON.stringify(record), 'policy.yaml': toYaml(world.editedPolicy(edit)) }
+      const { stdout } = await run(files, `explain --decision ${record.id} --audit audit.jsonl`)
+      expect(stdout).toMatch(/: denied.*banned \(deny.banned\): unknown, as .*same provider/s)
+    },
+  )
+
+  test("a grant holds only by its set's own entry", async () => {
+    await useSecondEntry({ subjects: [] }, 'treasury')
+    const held = await start('u-7', TREASURY.groups)
+    expect(identityIn(held).people).toEqual([])
+    await world.expectRefusal('not_allowed', () => pay(held))
+  })
+})
+
+describe('a person in very many sets', () => {
+  /** Gives someone who is in the treasury's two sets and in these. */
+  async function inSets(names) {
+    await world.withPolicy(({ people }) => {
+      for (const [at, name] of names.entries()) people[name] = { issuer: 'lab', claims: { groups: `g${at}` } }
+    })
+    return (count) => someone({ groups: [...TREASURY.groups, ...names.slice(0, count).map((_, at) => `g${at}`)] })
+  }
+  const named = (count, length) => Array.from({ length: count }, (_, at) => `s${`${at}`.padStart(length - 1, '0')}`)
+
+  async function expectCarried(who, count) {
+    const held = await reach(world, who, 3)
+    expect(identityIn(held).people).toHaveLength(count)
+    for (const name of ['hopward-chain', 'hopward-identity']) expect(held.headers[name].length).toBeLessThan(8000)
+  }
+
+  test('is carried through three hops in 256, and refused in one more', async () => {
+    const inFirst = await inSets(named(255, 4))
+    await expectCarried(inFirst(254), 256)
+    const { record } = await world.expectRefusal('too_large', () => reach(world, inFirst(255)))
+    expect(record.detail).toContain('257 sets')
+  })
+
+  test('is carried with 4 KiB of names, and refused with more', async () => {
+    // Each name takes its quotes and a comma too: 19 bytes for the treasury's two, and 27 for each of these.
+    const inFirst = await inSets(named(152, 24))
+    await expectCarried(inFirst(151), 153)
+    const { record } = await world.expectRefusal('too_large', () => reach(world, inFirst(152)))
+    expect(record.detail).toContain('4123 bytes')
+  })
+})
+
 describe('rate limits per person', () => {
   const limit = (fields) =>
     world.withPolicy((policy) => {
@@ -246,6 +322,36 @@ describe('rate limits per person', () => {
     onTestFinished(() => open.forEach(({ id }) => void world.agents['retail/inventory'].release(id)))
     await world.expectRefusal('rate_limited', () => hold(portal(one, 'retail/inventory')))
   })
+})
+
+test("replay and explain agree with the gateway on every record of people's chains", async () => {
+  const [payer, clerk, unlisted, gone] = [someone(), someone(STAFF), someone({ hasgroups: true }), someone()]
+  await reach(world, payer, 3)
+  await (await world.mcp('finance/payments', { target: BOOKS, ticket: (await reach(world, payer, 2)).ticket })).lists()
+  const refusals = []
+  for (const who of [clerk, unlisted]) {
+    const held = await reach(world, who)
+    refusals.push(await world.expectRefusal('not_allowed', () => pay(held)))
+  }
+  const reserve = () => portal(clerk, 'retail/inventory').send(message('reserve'))
+  refusals.push(await world.expectRefusal('missing_person', reserve))
+  const held = await reach(world, gone)
+  await revokePerson(world, gone)
+  refusals.push(await world.expectRefusal('revoked', () => pay(held)))
+
+  const subjects = [payer, clerk, unlisted, gone].map(({ person }) => person)
+  const records = world.audit.records().filter(({ person, facts }) => facts && subjects.includes(person?.sub))
+  const log = records.map((record) => JSON.stringify(record)).join('\n')
+  const ask = async (command, edit) =>
+    (await run({ 'audit.jsonl': log, 'policy.yaml': toYaml(world.editedPolicy(edit)) }, `${command} --json`)).json
+  expect(await ask('replay audit.jsonl')).toMatchObject({ replayed: records.length, changed: 0, unreadable: 0 })
+  for (const { record } of refusals)
+    expect((await ask(`explain --decision ${record.id} --audit audit.jsonl`)).outcome).toBe(record.reason)
+
+  const { changes } = await ask('replay audit.jsonl', ({ allow }) => {
+    allow['orders-take-payment'].people = 'staff'
+  })
+  expect(changes).toMatchObject([{ example: refusals[0].record.id, before: 'not_allowed', after: 'allow', count: 1 }])
 })
 
 describe('revoke --person', () => {

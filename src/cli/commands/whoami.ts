@@ -45,6 +45,8 @@ function holderLines({ kind, because, person, people = [], unknownPeople = [] }:
   if (person)
     lines.push(`person: ${JSON.stringify(person.sub)} of ${person.iss}`, `people: ${people.join(' ') || 'none'}`)
   if (unknownPeople.length > 0)
-    lines.push(`the issuer left out a claim, so only deny and never count them in: ${unknownPeople.join(' ')}`)
+    lines.push(
+      `a set names another entry for the issuer, or the issuer left out a claim, so only deny and never count them in: ${unknownPeople.join(' ')}`,
+    )
   return lines
 }

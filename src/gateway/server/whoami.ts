@@ -1,3 +1,4 @@
+import { aliasesOf } from '../../config/issuer-urls.js'
 import { loadConfig } from '../../config/load.js'
 import { type Config, hasBundle } from '../../config/schema.js'
 import type { AccessToken, Credentials, Workload } from '../../core/credentials.js'
@@ -23,7 +24,7 @@ interface Holder {
   because?: string
   person?: { iss: string; sub: string }
   people?: string[]
-  /** Sets that turn on a claim that the issuer left out. */
+  /** Sets that turn on a claim that the issuer left out, or that hold them by another entry for it. */
   unknownPeople?: string[]
 }
 
@@ -41,7 +42,7 @@ export async function whoami(configFile: string, token: string | undefined, pem:
     const credentials = await check(tokens, token, pem === undefined ? undefined : certificate(config, trust, pem))
     if (credentials instanceof Refusal) return refused(credentials)
     const caller = identify(policy.current, credentials)
-    if (caller instanceof Refusal) return { ...refused(caller), ...holderOf(policy.current, credentials.token) }
+    if (caller instanceof Refusal) return { ...refused(caller), ...holderOf(config, policy.current, credentials.token) }
 
     const notes = [
       token && !caller.token && caller.agent.identity.spiffe && pem && 'the token lends this agent no scopes',
@@ -50,7 +51,7 @@ export async function whoami(configFile: string, token: string | undefined, pem:
       !caller.agent.startsChains && 'it may call only while it serves a call, with the ticket',
       ...holdings(caller.agent),
     ].filter((note): note is string => typeof note === 'string' && note !== '')
-    const holder = holderOf(policy.current, credentials.token, caller)
+    const holder = holderOf(config, policy.current, credentials.token, caller)
     return { agent: caller.agent.name, scopes: caller.token?.scopes ?? caller.agent.scopes, notes, ...holder }
   } finally {
     lifetime.abort()
@@ -66,12 +67,12 @@ function kindOf({ kind, sign, presumed }: AccessToken, caller: Caller | undefine
   return { kind: 'unknown', because: 'it has no sign of a person or of a machine' }
 }
 
-function holderOf(policy: Policy, token: AccessToken | undefined, caller?: Caller): Holder {
+function holderOf(config: Config, policy: Policy, token: AccessToken | undefined, caller?: Caller): Holder {
   if (!token) return {}
   const kind = kindOf(token, caller)
   const sub = token.person
   if (kind.kind !== 'person' || sub === undefined) return kind
-  const person = personOf(token, sub, policy)
+  const person = personOf(token, sub, policy, undefined, aliasesOf(config, token))
   const unknown = [...policy.people.sets.values()].filter((set) => isIn(policy.people, person, set) === undefined)
   return {
     ...kind,
