@@ -1,9 +1,11 @@
+import { randomUUID } from 'node:crypto'
 import type { Command } from 'commander'
 import { isChainId } from '../../chain/ids.js'
 import { personKey } from '../../chain/person.js'
 import { revokeChain, revokePerson } from '../../chain/state.js'
 import { issuerUrls } from '../../config/issuer-urls.js'
 import { loadConfig } from '../../config/load.js'
+import { unique } from '../../core/collections.js'
 import { quote, suggest } from '../../core/text.js'
 import { STORE_FORMAT, type Store } from '../../store/store.js'
 import { print } from '../output/formats.js'
@@ -30,7 +32,7 @@ export function registerRevoke(program: Command): void {
       if (chain.length + person.length === 0) throw new Error('say what to revoke, with --chain or --person')
       if (issuer !== undefined && person.length === 0) throw new Error('--issuer goes with --person')
       const ids = chain.map(readChainId)
-      const subjects = person.map(readSubject)
+      const subjects = unique(person.flatMap(readSubject))
       const issuers = subjects.length > 0 ? await issuersMeant(config, issuer) : new Map()
       await withStore(config, { mustExist: true, keepFormat: true }, async (store, name) => {
         if (store.format < STORE_FORMAT)
@@ -58,13 +60,22 @@ async function stopPeople(store: Store, name: string, subjects: readonly string[
   for (const subject of subjects)
     print(`Revoked every chain that ${quote(subject)} of ${where} has started so far, in ${name}.`)
   print('Hopward cannot check that such a person exists, so compare it with person.sub in the audit log.')
-  print('Chains that they start from now on will work. To stop those too, add this to the policy:')
-  const sets = names.map((_, at) => (names.length > 1 ? `revoked-${at + 1}` : 'revoked'))
+  print(
+    'Chains that they start from now on will work. To stop those too, save this as a new file in the policy folder,',
+  )
+  print("or put its entries under the policy's own people and deny:")
+  printDeny(unique(subjects.map((subject) => subject.trim())), names)
+}
+
+/** A name defined twice keeps the policy from loading, so each incident gets its own. */
+function printDeny(subjects: readonly string[], issuers: readonly string[]): void {
+  const rule = `revoked-${randomUUID().slice(0, 8)}`
+  const sets = issuers.map((_, at) => (issuers.length > 1 ? `${rule}-${at + 1}` : rule))
   print('\npeople:')
   for (const [at, set] of sets.entries())
-    print(`  ${set}: { issuer: ${JSON.stringify(names[at])}, subjects: ${JSON.stringify(subjects)} }`)
+    print(`  ${set}: { issuer: ${JSON.stringify(issuers[at])}, subjects: ${JSON.stringify(subjects)} }`)
   print('deny:')
-  print(`  revoked-people: { from: "*", to: "*", people: [${sets.join(', ')}] }`)
+  print(`  ${rule}: { from: "*", to: "*", people: [${sets.join(', ')}] }`)
 }
 
 /** By their names, the URLs under which the issuers' people are known. */
@@ -81,10 +92,13 @@ async function issuersMeant(configFile: string, named: string | undefined): Prom
   return new Map(meant.map(([name, issuer]) => [name, issuerUrls(issuer)]))
 }
 
-/** An empty one is most likely a variable that was not set. */
-function readSubject(subject: string): string {
+/**
+ * An empty one is most likely a variable that was not set. Space at an end most likely came with a paste or a CRLF list,
+ * but may be part of the identifier, so both readings are revoked.
+ */
+function readSubject(subject: string): string[] {
   if (subject.trim() === '') throw new Error('--person is empty. Give the person.sub field of an audit record')
-  return subject
+  return [subject.trim(), subject]
 }
 
 /** The store lists no chains, so an id that cannot be one must not look like a success. */
