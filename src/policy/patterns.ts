@@ -135,6 +135,7 @@ export class Names {
       return `no file here declares the tenant ${tenantOf(agent)}: correct the name, or check the whole folder`
     }
     if (this.#merged.groups.has(agent)) return `write ${GROUP}${agent} for the group`
+    if (this.#merged.people.has(agent)) return `that is a set of people: name agents here, and add \`people: ${agent}\``
     if (this.#merged.tenants.has(agent)) return `write ${agent}/* for a whole tenant`
     if (!this.#suggestions.has(agent) && this.#suggestions.size * this.#skills.size < MAX_COMPARISONS) {
       this.#suggestions.set(agent, suggest(agent, this.#skills.keys()))

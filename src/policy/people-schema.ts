@@ -5,6 +5,10 @@ const mistake = (message: string, fix: string) => ({ message, params: { fix } })
 const NO_WILDCARD = mistake('"*" is no wildcard here', 'a rule without `people` holds for everyone')
 const exact = text
   .refine((value) => value !== '*', NO_WILDCARD)
+  .refine(
+    (value) => !value.startsWith('*@'),
+    mistake('"*" is no wildcard here', 'name a claim that all these people share, such as a group'),
+  )
   .refine((value) => value === value.trim(), mistake('has a space at one end, and is compared exactly', 'remove it'))
 
 const scalarHint = ({ input }: { input?: unknown }) =>
@@ -16,10 +20,22 @@ const scalarHint = ({ input }: { input?: unknown }) =>
 
 const claimValue = z.union([z.boolean(), z.number(), z.string({ error: scalarHint }).pipe(exact)])
 
-const onlySubject = exact.refine(
-  (value) => !value.includes(','),
-  mistake('this is one subject with a comma in it', 'write several as [a, b], or put this one in brackets and quotes'),
-)
+const onlySubject = exact
+  .refine(
+    (value) => !value.includes(','),
+    mistake(
+      'this is one subject with a comma in it',
+      'write several as [a, b], or put this one in brackets and quotes',
+    ),
+  )
+  .refine(
+    // YAML also joins lines that lack their dashes with spaces.
+    (value) => value.includes(',') || !/\S\s+\S/.test(value),
+    mistake(
+      'this is one subject with a space in it',
+      'write several as [a, b], or put this one in brackets and quotes',
+    ),
+  )
 
 export const peopleSet = closed({
   issuer: text.describe('A name under `issuers` in gateway.yaml.'),
