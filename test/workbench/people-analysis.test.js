@@ -64,6 +64,12 @@ describe.concurrent('who-can and reach', () => {
     expect(csv.stdout).toMatch(/,path,people\n.*,treasury and not leavers\n.*,signers and not leavers\n$/)
   })
 
+  test('name under the table each require that asks for other people at some inputs', async () => {
+    const note = /\n {2}bank\/pay\/run: amount above 100 needs a person in signers, by require\.large \(.*\)\n$/
+    for (const command of ['who-can bank/pay', 'reach bank/portal']) expect((await ask(command)).stdout).toMatch(note)
+    expect((await ask('who-can bank/orders')).stdout).not.toContain('require.large')
+  })
+
   test('--people asks for one person', async () => {
     expect((await ask('who-can bank/pay --people treasury --json')).json.map(({ path }) => path[1])).toEqual([
       'bank/orders',

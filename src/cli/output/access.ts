@@ -4,6 +4,7 @@ import { formatPath, partsOf, stepsOf } from '../../analysis/path.js'
 import { issuerOfPeople } from '../../analysis/people-sets.js'
 import { entry } from '../../core/collections.js'
 import { formatPlace } from '../../core/problem.js'
+import { printable } from '../../core/text.js'
 import type { Policy } from '../../policy/model.js'
 import { csv, mermaidText, print, printJson, table } from './formats.js'
 
@@ -83,7 +84,21 @@ export function printAccess(
   else {
     print(table(['caller', ...header], all.map(row)))
     if (relayed?.length) print(`\n${table(['in mid-chain', ...header], relayed.map(row))}`)
+    const demands = conditionalDemands([...all, ...(relayed ?? [])])
+    if (demands.length > 0) print(`\nSome inputs need more than PEOPLE shows:\n${demands.join('\n')}`)
   }
+}
+
+/** The analysis assumes inputs that match no `when`, so a row alone would suggest that its people may send any. */
+function conditionalDemands(all: readonly Access[]): string[] {
+  const called = new Set(
+    all.flatMap(({ path }) => partsOf(path).flatMap(({ before, node }) => (before ? node.skills : []))),
+  )
+  return [...called].flatMap(({ name, requirements }) =>
+    requirements
+      .filter(({ when, people }) => when.length > 0 && people.length > 0)
+      .map(({ id, place, text }) => printable(`  ${name}: ${text}, by ${id} (${formatPlace(place)})`)),
+  )
 }
 
 /** Tenants are subgraphs, and crossings are thick. */
