@@ -56,6 +56,17 @@ describe('YAML examples', () => {
   })
 })
 
+test("the people page's policy passes check, and its commands run", async () => {
+  const folder = newFolder()
+  writeFileSync(join(folder.cwd, 'policy.yaml'), blocks('docs/people.md', 'yaml')[0])
+  expect((await folder.run('check')).output).toMatch(/is valid: .* 2 tests passed/)
+  const commands = blocks('docs/people.md', 'sh')[0].trim().split('\n')
+  const results = await Promise.all(commands.map((command) => folder.run(...command.split(' ').slice(1))))
+  expect(results.map(({ stdout }) => stdout)).toEqual(
+    ['staff and not leavers', 'missing_person', 'place-order'].map((text) => expect.stringContaining(text)),
+  )
+})
+
 describe('the workbench page', () => {
   const page = 'docs/workbench.md'
   const review = read(page).split(/^## (?:Review|Incident)$/m)[1]
