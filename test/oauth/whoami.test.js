@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { hopward } from '../support/cli.js'
@@ -104,6 +105,21 @@ test('says whose a token is and why, and which sets its person is in', async () 
   expect(machine.stdout).not.toContain('people:')
 })
 
+test('shows the claims that the sets read, and no others', async () => {
+  const told = async (claims) =>
+    (await whoami('--token', await world.issuers.lab.personToken('portal', 'u-7', [], claims))).stdout
+  expect(await told({ groups: ['/treasury'], unit: 'fx' })).toMatch(
+    /people: none\n {2}claim groups: \["\/treasury"\]\n$/,
+  )
+  expect(await told({ groups: undefined })).toContain('claim groups: not in the token')
+})
+
+test('reads a token file in UTF-16', async () => {
+  const file = world.path('token-16')
+  writeFileSync(file, `\ufeff${await keycloak()}\r\n`, 'utf16le')
+  expect((await whoami('--token-file', file)).output).toContain('retail/keycloak')
+})
+
 test('names the sets that cannot be known, also for a token that no agent takes', async () => {
   const token = world.issuers.lab.personToken('batch', 'u-7', [], { _claim_names: { groups: 'src1' } })
   expect(await ask({ token })).toMatchObject({
@@ -131,6 +147,7 @@ test("a token's claims stay text in the terminal", async () => {
 
 test.each([
   ['nothing to check', () => [], /--token|--cert/],
+  ["an issuer's whole reply", () => ['--token', '{"access_token":"a.b.c"}'], /value of its access_token/],
   ['a missing file', () => ['--token-file', world.path('absent')], /absent/],
   ['a file that is no certificate', () => ['--cert', world.write('notes.pem', 'notes')], /certificate/i],
 ])('%s is a clear error', async (_, args, cause) => {

@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises'
-import { text as readText } from 'node:stream/consumers'
+import { buffer } from 'node:stream/consumers'
 import type { Command } from 'commander'
+import { salvageText } from '../../core/files/salvage-text.js'
 import { printable } from '../../core/text.js'
 import type { Whoami } from '../../gateway/server/whoami.js'
 
@@ -22,11 +23,16 @@ export function registerWhoami(program: Command): void {
     .option('--cert <file>', 'a client certificate in PEM, with its intermediates')
     .option('--json', 'print JSON')
     .action(async ({ config, token, tokenFile, cert, json }: Options) => {
-      const read = (file: string) => (file === '-' ? readText(process.stdin) : readFile(file, 'utf8'))
-      const tokenText = (token ?? (tokenFile && (await read(tokenFile))))?.trim().replace(/^(?:bearer|dpop) +/i, '')
+      const read = (file: string) => (file === '-' ? buffer(process.stdin) : readFile(file))
+      // Windows PowerShell saves a command's output as UTF-16.
+      const tokenText = (token ?? (tokenFile && salvageText(await read(tokenFile))))
+        ?.trim()
+        .replace(/^(?:bearer|dpop) +/i, '')
       if (tokenText === undefined && cert === undefined) throw new Error('give --token, --token-file or --cert')
+      if (tokenText?.startsWith('{'))
+        throw new Error('this is JSON, not a token: give only the value of its access_token')
       const { whoami } = await import('../../gateway/server/whoami.js')
-      const answer = await whoami(config, tokenText, cert && (await read(cert)))
+      const answer = await whoami(config, tokenText, cert && new TextDecoder().decode(await read(cert)))
       process.exitCode = 'agent' in answer ? 0 : 1
       if (json) return console.log(JSON.stringify(answer, null, 2))
       const lines =
@@ -39,7 +45,7 @@ export function registerWhoami(program: Command): void {
 
 const KINDS = { person: "a person's", machine: "a machine's", unknown: 'of unknown kind' }
 
-function holderLines({ kind, because, person, people = [], unknownPeople = [] }: Whoami): string[] {
+function holderLines({ kind, because, person, people = [], unknownPeople = [], claims = {} }: Whoami): string[] {
   if (!kind) return []
   const lines = [`token: ${KINDS[kind]}, because ${because}`]
   if (person)
@@ -48,5 +54,7 @@ function holderLines({ kind, because, person, people = [], unknownPeople = [] }:
     lines.push(
       `a set names another entry for the issuer, or the issuer left out a claim, so only deny and never count them in: ${unknownPeople.join(' ')}`,
     )
+  for (const [path, value] of Object.entries(claims))
+    lines.push(`claim ${path}: ${value === null ? 'not in the token' : JSON.stringify(value)}`)
   return lines
 }

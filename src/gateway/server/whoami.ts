@@ -1,7 +1,7 @@
 import { aliasesOf } from '../../config/issuer-urls.js'
 import { loadConfig } from '../../config/load.js'
 import { type Config, hasBundle } from '../../config/schema.js'
-import type { AccessToken, Credentials, Workload } from '../../core/credentials.js'
+import { type AccessToken, type Credentials, claimAt, type Workload } from '../../core/credentials.js'
 import { Refusal } from '../../core/refusal.js'
 import { sha256 } from '../../core/text.js'
 import { wrongCertificate } from '../../identity/authenticator.js'
@@ -26,6 +26,8 @@ interface Holder {
   people?: string[]
   /** Sets that turn on a claim that the issuer left out, or that hold them by another entry for it. */
   unknownPeople?: string[]
+  /** What the token holds in each claim that its issuer's sets read, or null. It shows why a set did not match. */
+  claims?: Record<string, unknown>
 }
 
 export type Whoami = Holder &
@@ -74,11 +76,15 @@ function holderOf(config: Config, policy: Policy, token: AccessToken | undefined
   if (kind.kind !== 'person' || sub === undefined) return kind
   const person = personOf(token, sub, policy, undefined, aliasesOf(config, token))
   const unknown = [...policy.people.sets.values()].filter((set) => isIn(policy.people, person, set) === undefined)
+  const paths = [...policy.people.sets.values()].flatMap(({ issuer, claims = [] }) =>
+    issuer === token.issuer ? claims.map(([path]) => path) : [],
+  )
   return {
     ...kind,
     person: { iss: token.issuerUrl, sub },
     people: setsOf(policy, person).map(({ name }) => name),
     unknownPeople: unknown.map(({ name }) => name).sort(),
+    claims: Object.fromEntries(paths.map((path) => [path, claimAt(token.claims, path) ?? null])),
   }
 }
 
