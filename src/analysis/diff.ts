@@ -38,7 +38,7 @@ export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number):
   const settings = [
     ...diffSettings(oldPolicy, newPolicy),
     ...diffEntitlements(oldPolicy, newPolicy),
-    ...diffPeople(oldPolicy, newPolicy),
+    ...diffPeople(oldPolicy, newPolicy, now),
   ]
   const rules = changedRules(oldPolicy, newPolicy)
   const bySubject = new Map<string, Setting[]>()

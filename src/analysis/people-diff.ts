@@ -1,14 +1,17 @@
 // Changes to who the people are, and to whose tokens an agent takes.
+import { unique } from '../core/collections.js'
 import { plural } from '../core/text.js'
-import type { Party, PeopleSet, Policy } from '../policy/model.js'
+import type { Party, PeopleSet, Policy, Rule } from '../policy/model.js'
 import { ANY_CLIENT, clientLabel, isForPeople } from '../policy/token-agents.js'
-import { isWithin } from './people-sets.js'
+import { holdsForAllOf, issuerOfPeople, isWithin } from './people-sets.js'
+import { covers } from './rule-changes.js'
 import { type Setting, showList } from './settings-diff.js'
 
 const MAX_SHOWN = 10
 
-export const diffPeople = (before: Policy, after: Policy): Setting[] => [
+export const diffPeople = (before: Policy, after: Policy, now: number): Setting[] => [
   ...diffSets(before, after),
+  ...liftedElsewhere(before, after, now),
   ...[...after.parties.values()].flatMap((agent) => newTokens(before, after, agent)),
 ]
 
@@ -25,6 +28,29 @@ function diffSets(before: Policy, after: Policy): Setting[] {
   })
 }
 
+/**
+ * A ban holds by every entry under `issuers` for its set's provider. The policy does not say which entries those are, so
+ * the search takes them for strangers, and would not see such a ban go.
+ */
+function liftedElsewhere(before: Policy, after: Policy, now: number): Setting[] {
+  const issuers = unique([...after.parties.values()].flatMap((agent) => issuerOfPeople(agent) ?? []))
+  const bans = after.rules.filter(({ kind }) => kind !== 'allow')
+  const isKept = ({ from, to, until }: Rule, set: PeopleSet) => {
+    const asWide = bans.filter((ban) => ban.until >= until && holdsForAllOf(ban.people, [set]))
+    return from.every((one) =>
+      to.every((other) => asWide.some((ban) => covers(ban.from, one) && covers(ban.to, other))),
+    )
+  }
+  return before.rules.flatMap((rule) =>
+    (rule.kind === 'deny' && now < rule.until ? rule.people : []).flatMap((set) => {
+      const others = issuers.filter((issuer) => issuer !== set.issuer)
+      if (others.length === 0 || isKept(rule, set)) return []
+      const what = `${set.name} by way of ${showList(others)}, if that is the provider of ${set.issuer}`
+      return { subject: rule.id, what, before: 'denied', after: 'not always denied', widens: true }
+    }),
+  )
+}
+
 /** A long list is shown by the subjects that the `other` lacks. */
 function showSet({ issuer, claims = [], subjects }: PeopleSet, other: PeopleSet): string {
   if (!subjects)
@@ -36,7 +62,7 @@ function showSet({ issuer, claims = [], subjects }: PeopleSet, other: PeopleSet)
   return `${plural(subjects.size, 'subject')} at ${issuer}${named}`
 }
 
-/** Tokens that an agent takes although its own identity has not changed, or as a new agent for people. */
+/** Tokens that an agent newly takes although its own identity looks no wider, or as a new agent for people. */
 function newTokens(before: Policy, after: Policy, agent: Party): Setting[] {
   const { oauth } = agent.identity
   if (!oauth) return []
@@ -51,7 +77,22 @@ function newTokens(before: Policy, after: Policy, agent: Party): Setting[] {
     )
     return freed.length > 0 ? gain('clients that no other agent names now', showList(new Set(freed))) : []
   }
-  const yields = ({ byCredential }: Policy) =>
-    byCredential.get(label)?.some((other) => isForPeople(other) && (!other.confined || other.tenant === agent.tenant))
-  return !oauth.forPeople && yields(before) && !yields(after) ? gain("tokens that could be a person's", label) : []
+  const peers = ({ byCredential }: Policy) =>
+    byCredential.get(label)?.filter((other) => !other.confined || other.tenant === agent.tenant) ?? []
+  if (oauth.forPeople) {
+    const named = new Set(peers(after).map(machineSubject))
+    const freed = peers(before).flatMap((other) => machineSubject(other) ?? [])
+    const left = freed.filter((subject) => !named.has(subject))
+    return left.length > 0 ? gain("tokens that could be a machine's", `${label} with sub ${showList(left)}`) : []
+  }
+  const was = before.parties.get(agent.name)
+  const settles = machineSubject(agent) !== undefined && was?.identity.oauth && machineSubject(was) === undefined
+  const yields = (policy: Policy) => peers(policy).some(isForPeople)
+  return settles || (yields(before) && !yields(after)) ? gain("tokens that could be a person's", label) : []
+}
+
+/** An agent that lists a `sub` takes that subject's tokens even where they could be a person's. */
+function machineSubject({ identity: { oauth } }: Party): string | undefined {
+  const subject = oauth?.forPeople ? undefined : oauth?.claims.sub
+  return typeof subject === 'string' ? subject : undefined
 }

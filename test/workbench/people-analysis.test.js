@@ -197,6 +197,24 @@ describe.concurrent('diff', () => {
     expect((await diff(before, after)).code).toBe(1)
   })
 
+  // The gateway holds a ban by every entry for a provider, and the policy does not say which those are.
+  const second = all(set('agents.bank/portal', forPeople('portal', 'second')), set('allow.orders.people', undefined))
+  const machine = (claims) => set('agents.bank/batch.identity', { oauth: { issuer: 'corp', client: 'portal', claims } })
+  const renamedTo = (members) => all(set('people.gone', members), set('deny.left.people', 'gone'))
+  test.each([
+    ['a ban that is removed, by a second entry', second, all(second, set('deny.left', undefined))],
+    ['a ban that ends, by a second entry', second, all(second, set('deny.left.until', '2099-01-01'))],
+    ['a ban on fewer people, by a second entry', second, all(second, renamedTo(listed('u-8')))],
+    ['a sub that a machine newly lists', machine({}), machine({ sub: 'u-1' })],
+    ['a sub that is left to people', machine({ sub: 'svc' }), set('agents.bank/batch.identity', undefined)],
+  ])('%s is a gain', async (_, before, after) => {
+    expect((await diff(before, after)).json.gains).toBe(true)
+  })
+
+  test('a ban on more people is no gain by a second entry', async () => {
+    expect((await diff(second, all(second, renamedTo(listed('u-7', 'u-8', 'u-9'))))).json.gains).toBe(false)
+  })
+
   test('a renamed set gains and loses nothing', async () => {
     const renamed = all(
       set('people.treasury', undefined),
