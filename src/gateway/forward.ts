@@ -1,18 +1,22 @@
 import { formatTraceparent, type Trace } from '../audit/trace.js'
 import { factsOf } from '../chain/authorize.js'
 import { sealTicket } from '../chain/ticket.js'
+import type { Provenance } from '../chain/tool-tasks.js'
 import { tenantOf } from '../core/names.js'
 import { Refusal } from '../core/refusal.js'
 import { decide } from '../policy/decide.js'
+import type { Facts } from '../policy/facts.js'
+import { skillsNeeded } from '../policy/lookup.js'
 import type { Headers } from '../protocols/http/channel.js'
 import type { Exchange } from '../protocols/protocol.js'
 import type { AuditTrail } from './audit-trail.js'
-import { personBehind } from './person.js'
+import { carried, personBehind } from './person.js'
 import { onwardQuery } from './query.js'
 import { relayStream } from './relay-stream.js'
 import type { Permitted } from './request.js'
 import { responseHeaders } from './respond.js'
 import type { Services } from './services.js'
+import type { Snapshot } from './snapshot.js'
 
 const FORWARDED = ['a2a-extensions', 'x-a2a-extensions', 'accept-language', 'user-agent', 'x-request-id']
 
@@ -26,8 +30,12 @@ export async function forward(services: Services, request: Permitted, trail: Aud
     traceId: trace.traceId,
     parentTask: request.parentTask,
     headers: (headers = {}) => responseHeaders(services, wire, trail.id, headers),
-    decide(asked) {
+    decide(asked, provenance) {
       const { current } = services.snapshot
+      if (provenance) {
+        const recalled = recall(current, known.caller, provenance)
+        return decide(current.policy, factsOf({ ...known, now: Date.now(), ...recalled }, asked))
+      }
       const person = current === request.snapshot ? request.person : personBehind(current, request, request.caller)
       return decide(current.policy, factsOf({ ...known, now: Date.now(), person: person?.facts }, asked))
     },
@@ -68,4 +76,15 @@ async function onwardHeaders(services: Services, request: Permitted, trace: Trac
     headers['hopward-chain'] = sealTicket(keys, upstream.name, { traceparent, ...onward }, known.now)
   }
   return headers
+}
+
+/** What the caller's ticket said when it made a task. */
+function recall(snapshot: Snapshot, caller: string, provenance: Provenance): Pick<Facts, 'chain' | 'person'> {
+  const { upstream, links, person } = provenance
+  const party = snapshot.policy.parties.get(caller)
+  const serving = party ? skillsNeeded(party, links.at(-1) ?? undefined).map(({ id }) => id) : []
+  return {
+    chain: { ticket: 'live', hops: links.length, upstream, links, serving, calls: 0 },
+    person: person && carried(snapshot, person, provenance).facts,
+  }
 }

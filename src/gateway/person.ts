@@ -30,7 +30,7 @@ export function personBehind(
 }
 
 /** The issuer may have another name here than where the chain began, and a ban on its people must still hold. */
-function carried({ config, policy }: Snapshot, facts: PersonFacts, { origin }: Ticket): Person {
+export function carried({ config, policy }: Snapshot, facts: PersonFacts, { origin }: Pick<Ticket, 'origin'>): Person {
   const iss = origin.issuer ?? ''
   const named = config.issuers[facts.issuer]
   const [issuer, ...aliases] = named && issuerUrls(named).includes(iss) ? [] : entriesFor(config, iss)

@@ -1,9 +1,11 @@
 // What a protocol gives the pipeline: decoding, facts, encoding and relay.
+
 import type { OutgoingHttpHeaders } from 'node:http'
 import type { Authorizable } from '../chain/authorize.js'
 import type { KeySet } from '../chain/key-set.js'
 import type { Owner } from '../chain/owner.js'
 import type { Ticket } from '../chain/ticket.js'
+import type { Provenance } from '../chain/tool-tasks.js'
 import type { UpstreamConfig } from '../config/schema.js'
 import type { Current } from '../core/files/reloading.js'
 import type { Refresher } from '../core/net/refresher.js'
@@ -80,8 +82,11 @@ export interface Exchange {
   readonly parentTask: string | undefined
   /** Adds what every response carries. */
   headers(headers?: OutgoingHttpHeaders): OutgoingHttpHeaders
-  /** Judges something that the reply holds, for the same caller, by the policy of this moment. */
-  decide(request: AuthorizationRequest): Allow | Refusal
+  /**
+   * Judges something that the reply holds, for the same caller, by the policy of this moment. With a
+   * `provenance`, it is judged in that chain.
+   */
+  decide(request: AuthorizationRequest, provenance?: Provenance): Allow | Refusal
   /** Names the task that the call has turned out to create. */
   noteTask(id: string): void
   /** Passes events on for as long as the call would still be allowed. */

@@ -31,6 +31,7 @@ const owner = z.strictObject({
   alias: z.string().optional(),
   chainId: word.optional(),
   person: word.optional(),
+  provenance: z.string().optional(),
   cutoff: time.optional(),
   work: word.optional(),
   startedBy: z.array(word).optional(),

@@ -62,6 +62,8 @@ export interface OwnerRecord {
   readonly chainId?: string | undefined
   /** For an MCP task, the key of its chain's person. A session's stream may tell of it without a ticket. */
   readonly person?: string | undefined
+  /** For an MCP task made in mid-chain, its `Provenance`, sealed. Such a stream is judged by it. */
+  readonly provenance?: string | undefined
   /** The `cutoff` of the ticket that made a task. */
   readonly cutoff?: number | undefined
   /** The id under which tickets know the task. */

@@ -215,6 +215,42 @@ describe('membership', () => {
   })
 })
 
+test.each([
+  ['a deny on subjects', ({ person }) => ban({ subjects: [person] })],
+  ['a never on claims', () => ban({ claims: { groups: 'treasury' } }, 'never')],
+  [
+    'narrowing the grants to other people',
+    () =>
+      world.withPolicy(({ people, allow }) => {
+        people.auditors = { issuer: 'lab', claims: { groups: 'audit' } }
+        for (const rule of Object.values(allow)) rule.people = 'auditors'
+      }),
+  ],
+  [
+    'a deny on the first caller',
+    () => world.withPolicy(({ deny }) => Object.assign(deny, { out: { from: PORTAL, to: BOOKS } })),
+  ],
+])("%s silences a person's tasks on a worker's stream that has no ticket", async (_, stop) => {
+  const [who, books] = [someone(), world.agents[BOOKS]]
+  const { ticket } = await reach(world, who, 2)
+  const opened = await world.ready('finance/payments', { target: BOOKS })
+  const { session } = opened
+  const stream = await opened.stream()
+  const task = { taskId: `task-of-${who.person}`, status: 'working' }
+  books.replyNext({ result: { task } })
+  const call = { name: 'read-stock', arguments: { item: 'kettle' }, task: { ttl: 60_000 } }
+  await world.raw('finance/payments', { target: BOOKS, session, ticket }).post('tools/call', call)
+  const [notice, marker] = ['notifications/tasks/status', 'notifications/tools/list_changed']
+  const heard = () => stream.events.flatMap(({ data }) => (data ? JSON.parse(data).method : []))
+  await books.push(session, { method: notice, params: task })
+  await expect.poll(heard).toEqual([notice])
+
+  await stop(who)
+  await books.push(session, { method: notice, params: task })
+  await books.push(session, { method: marker })
+  await expect.poll(heard).toEqual([notice, marker])
+})
+
 describe('a provider with two entries under issuers', () => {
   /** The web app's tokens come by a second entry, and the sets name the first. */
   async function useSecondEntry(banned, payers) {

@@ -114,7 +114,8 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
 /** `clear` gives what to pass on for one of the server's messages, which is empty if it is withheld. */
 function clearing({ scope, binding, call, resumed }: JudgedCall, exchange: Exchange) {
   const makesWork = call.intent === 'work' && !isOpenEnded(call)
-  const newTask = resumed?.newTask ?? (makesWork ? taskRecord(scope.owner, exchange.ticket) : undefined)
+  const newTask =
+    resumed?.newTask ?? (makesWork ? taskRecord(scope.owner, exchange.ticket, scope.keys.current) : undefined)
   const isAboutTasks = call.takesTask || call.operation.startsWith('tasks/')
   const ofTool = call.operation === 'tools/call' || call.operation === 'tasks/result' || undefined
   const purpose: StreamPurpose = resumed ?? (isAboutTasks ? { owner: scope.owner.key, newTask, ofTool } : { ofTool })

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Sessions } from '../../chain/sessions.js'
-import { ToolTasks } from '../../chain/tool-tasks.js'
+import { provenanceOf, ToolTasks } from '../../chain/tool-tasks.js'
 import { type JsonObject, objectOr, RawJson } from '../../core/json.js'
 import { mapInParallel } from '../../core/parallel.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
@@ -95,8 +95,8 @@ export class TaskGuard {
     // An agent opens its session's stream before it has a ticket, and that stream serves whoever the session serves.
     if (ticket || !session || target.sharedSessions) return false
     if ((await new Sessions(store, target.name, owner).userKey(session)) !== record.owner) return false
-    const decision = exchange.decide({ intent: 'preview' })
-    return !(decision instanceof Refusal) && decision.skills.some(({ id }) => id === skill)
+    const provenance = provenanceOf(scope.keys.current, record)
+    return provenance !== undefined && !(exchange.decide({ intent: 'observe', skill }, provenance) instanceof Refusal)
   }
 
   async #filterList(result: JsonObject): Promise<Verdict | Refusal> {
