@@ -1,7 +1,7 @@
 // Whom a call is made for.
 import { Person } from '../chain/person.js'
 import type { Ticket } from '../chain/ticket.js'
-import { aliasesOf, entriesFor, issuerUrls } from '../config/issuer-urls.js'
+import { aliasesOf, entriesFor } from '../config/issuer-urls.js'
 import { entry } from '../core/collections.js'
 import type { AccessToken } from '../core/credentials.js'
 import type { PersonFacts } from '../policy/facts.js'
@@ -29,10 +29,12 @@ export function personBehind(
   })
 }
 
-/** The issuer may have another name here than where the chain began, and a ban on its people must still hold. */
+/** The issuer may have other entries here than where the chain began, and a ban on its people must still hold. */
 export function carried({ config, policy }: Snapshot, facts: PersonFacts, { origin }: Pick<Ticket, 'origin'>): Person {
   const iss = origin.issuer ?? ''
-  const named = config.issuers[facts.issuer]
-  const [issuer, ...aliases] = named && issuerUrls(named).includes(iss) ? [] : entriesFor(config, iss)
-  return new Person(issuer === undefined ? facts : { ...facts, issuer, aliases, catalog: '' }, iss, policy)
+  const entries = entriesFor(config, iss)
+  const issuer = entries.includes(facts.issuer) ? facts.issuer : (entries[0] ?? facts.issuer)
+  const aliases = entries.filter((name) => name !== issuer)
+  const isAsSealed = issuer === facts.issuer && aliases.every((name) => facts.aliases?.includes(name))
+  return new Person(isAsSealed ? facts : { ...facts, issuer, aliases, catalog: '' }, iss, policy)
 }
