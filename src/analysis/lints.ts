@@ -2,10 +2,11 @@ import { entry, unique } from '../core/collections.js'
 import { splitName, tenantOf } from '../core/names.js'
 import type { Place, Problem } from '../core/problem.js'
 import { Refusal } from '../core/refusal.js'
+import { quote, suggest } from '../core/text.js'
 import { firstBrokenLink, type TestResult } from '../policy/described-call.js'
 import { connects, findRule, holdsFor, otherTenants } from '../policy/lookup.js'
 import type { Party, Policy, PolicyTest, Requirement, Rule } from '../policy/model.js'
-import { setNames } from '../policy/people.js'
+import { agentsIssuers, setNames, straySets } from '../policy/people.js'
 import { rulesOf } from './graph.js'
 import { inOneOf } from './needs.js'
 import { PeopleInChains } from './people-in-chains.js'
@@ -80,6 +81,7 @@ export function findLints(policy: Policy, grants: Reach, tests: readonly TestRes
     ...ruleLints,
     ...policy.requirements.flatMap((rule) => noPerson(rule) ?? untested(rule)),
     ...unusedSets(policy),
+    ...strayIssuers(policy, now),
     ...policy.tests.flatMap((test) => unreachable(policy, test, now)),
     ...agents.flatMap((agent) => [...unbacked(policy, grants, agent, now), ...partial(policy, agent, now)]),
   ]
@@ -92,6 +94,17 @@ function unusedSets({ people, rules, requirements }: Policy): Lint[] {
     .map(({ name, place }) =>
       lint('unused', place, `no rule names the set ${name}`, 'remove it, or add `why` if only agents read it'),
     )
+}
+
+function strayIssuers(policy: Policy, now: number): Lint[] {
+  return straySets(policy, now).map(({ name, place, issuer }) =>
+    lint(
+      'no-person',
+      place,
+      `a ban on ${name} may stop nobody, as no agent names the issuer ${quote(issuer)}`,
+      suggest(issuer, [...agentsIssuers(policy)]) ?? 'compare it with `issuers` in gateway.yaml',
+    ),
+  )
 }
 
 function unreachable(policy: Policy, { path, expect, place, people }: PolicyTest, now: number): Lint[] {

@@ -132,10 +132,14 @@ function isPossible(issuer: string | undefined, { among, outside }: Terms): bool
 export function formatNeed({ issuer, among, outside, rough }: Need): string {
   if (issuer === undefined) return ''
   const isAlone = among.length + outside.length === 1
+  const all = new Set([...among.flat(), ...outside].map(({ name }) => name))
+  // Where a diff sets two versions of one set side by side, each says which it is.
+  const nameOf = ({ name }: PeopleSet) =>
+    all.has(`new ${name}`) ? `old ${name}` : all.has(`old ${name}`) ? `new ${name}` : name
   const lists = among.map((sets) => {
-    const names = sets.map(({ name }) => name).join(' or ')
+    const names = sets.map(nameOf).join(' or ')
     return isAlone || sets.length === 1 ? names : `(${names})`
   })
-  const parts = [...(lists.length > 0 ? lists : [`anyone at ${issuer}`]), ...outside.map(({ name }) => `not ${name}`)]
+  const parts = [...(lists.length > 0 ? lists : [`anyone at ${issuer}`]), ...outside.map((set) => `not ${nameOf(set)}`)]
   return `${rough ? 'at most ' : ''}${parts.join(' and ')}`
 }

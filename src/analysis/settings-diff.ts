@@ -188,10 +188,21 @@ function diffSkill(before: Skill, after: Skill, into: Setting[]): void {
     (was, is) => was === undefined || is === undefined || is > was,
   )
   const stillAsked = (was: Requirement, all: readonly Requirement[]) => all.some((is) => asksAsMuch(is, was))
+  const showRequire = (all: readonly Requirement[]) => {
+    const [side, other] = all === before.requirements ? ['old', after] : ['new', before]
+    const theirs = other.requirements.flatMap(({ people }) => people)
+    return showList(
+      all.map(({ text, people }) => {
+        // The text names a set, and does not show who is in it.
+        const edited = people.filter(({ name, key }) => theirs.some((set) => set.name === name && set.key !== key))
+        return edited.length > 0 ? `${text} (${edited.map(({ name }) => `${side} ${name}`).join(', ')})` : text
+      }),
+    )
+  }
   term(
     'require',
     (side) => side.requirements,
-    (all) => showList(all.map(({ text }) => text)),
+    showRequire,
     (was, is) => !was.every((one) => stillAsked(one, is)),
   )
 }

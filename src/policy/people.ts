@@ -88,3 +88,13 @@ export const someoneIn = ({ people }: Policy, sets: readonly PeopleSet[]): Perso
 })
 
 export const setNames = (sets: Rule['people']) => sets.map(({ name }) => name).join(' or ')
+
+export const agentsIssuers = ({ parties }: Policy) =>
+  new Set([...parties.values()].flatMap(({ identity }) => identity.oauth?.issuer ?? []))
+
+/** The sets of bans whose issuer no agent names. It is most likely misspelt, and then the ban stops nobody. */
+export function straySets(policy: Policy, now: number): PeopleSet[] {
+  const issuers = agentsIssuers(policy)
+  const banned = policy.rules.flatMap(({ kind, until, people }) => (kind !== 'allow' && now < until ? people : []))
+  return unique(banned).filter(({ issuer }) => !issuers.has(issuer))
+}

@@ -286,12 +286,34 @@ describe('a provider with two entries under issuers', () => {
     },
   )
 
+  test('a ban holds by an entry that is newer than the chain', async () => {
+    const [who, other] = [someone(), someone()]
+    const [held, free] = [await reach(world, who), await reach(world, other)]
+    onTestFinished(() => world.changeConfig())
+    await world.changeConfig(({ issuers }) => {
+      issuers.second = { ...issuers.lab, audience: 'second' }
+    })
+    await ban({ issuer: 'second', subjects: [who.person] })
+    await world.expectRefusal('denied', () => pay(held))
+    expect(stateOf(await pay(free))).toBe('COMPLETED')
+  })
+
   test("a grant holds only by its set's own entry", async () => {
     await useSecondEntry({ subjects: [] }, 'treasury')
     const held = await start('u-7', TREASURY.groups)
     expect(identityIn(held).people).toEqual([])
     await world.expectRefusal('not_allowed', () => pay(held))
   })
+})
+
+test('a ban whose issuer is misspelt is an error after a reload, and stops a start', async () => {
+  await ban({ issuer: 'labb', subjects: ['u-7'] })
+  const cause = /a ban on banned stops nobody, as there is no issuer .*labb.*did you mean/
+  await expect.poll(() => JSON.stringify(world.gateway.logs.filter(({ level }) => level === 'error'))).toMatch(cause)
+  const second = world.write('second.yaml', toYaml({ ...world.config, dataDir: 'second' }))
+  const { code, output } = await hopward(['serve', '--config', second])
+  expect(output).toMatch(cause)
+  expect(code).not.toBe(0)
 })
 
 describe('a person in very many sets', () => {

@@ -147,12 +147,18 @@ describe.concurrent('check', () => {
       set('require.large.people', 'guests'),
     )
     expect((await lintsOf(useless)).sort()).toEqual([
+      'no-person: a ban on guests may stop nobody, as no agent names the issuer "partner"',
       'no-person: no chain that allow.batch matches can have a person in treasury',
       'no-person: no chain that deny.guests matches can have a person in guests',
       'no-person: no chain that require.large matches can have a person in guests',
       'redundant: allow.front already covers allow.again',
       'unused: no rule names the set spare',
     ])
+    const oneOfTwo = all(
+      set('people.gone', { issuer: 'crop', subjects: ['u-1'] }),
+      set('deny.left.people', ['leavers', 'gone']),
+    )
+    expect(await lintsOf(oneOfTwo)).toEqual([expect.stringMatching(/a ban on gone may stop nobody.*"crop"/)])
   })
 })
 
@@ -161,9 +167,16 @@ describe.concurrent('diff', () => {
     const { stdout, code } = await diff(undefined, set('people.signers', listed('u-1', 'u-2', 'u-3')), 'text')
     expect(code).toBe(1)
     expect(stdout).toMatch(
-      /Access gained \(1\)\n\n.*PEOPLE\nbank\/portal .* signers and not leavers and not old signers and not treasury\n/,
+      /Access gained \(1\)\n\n.*PEOPLE\nbank\/portal .* new signers and not leavers and not old signers and not treasury\n/,
     )
     expect(stdout).toMatch(/people\.signers +members +u-1, u-2 at corp +u-1, u-2, u-3 at corp +yes/)
+    expect(stdout).toMatch(/require +amount .* signers \(old signers\) +amount .* signers \(new signers\) +yes/)
+  })
+
+  test('names those whom a narrowed set shuts out', async () => {
+    const { stdout, code } = await diff(undefined, set('people.signers', listed('u-1')), 'text')
+    expect(stdout).toMatch(/Access lost \(1\)\n\n.*\n.* old signers and not leavers and not new signers and not/)
+    expect(code).toBe(0)
   })
 
   const guard = (people) => set('never.guard', { from: 'bank/batch', reaches: 'bank/pay', people })

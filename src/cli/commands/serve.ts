@@ -2,7 +2,7 @@ import { setFlagsFromString } from 'node:v8'
 import type { Command } from 'commander'
 import { loadConfig } from '../../config/load.js'
 import { printable } from '../../core/text.js'
-import { checkAnyClients, reportMismatches } from '../../gateway/server/mismatches.js'
+import { checkIssuers, reportMismatches } from '../../gateway/server/mismatches.js'
 import { checkStoreFile } from '../../store/open.js'
 import { loadPolicy } from '../policy-source.js'
 
@@ -16,7 +16,7 @@ export function registerServe(program: Command): void {
       if (dryRun) {
         const loaded = await loadConfig(config)
         const policy = await loadPolicy(loaded.policies)
-        checkAnyClients(loaded, policy)
+        checkIssuers(loaded, policy)
         if (!loaded.store.url) checkStoreFile(loaded.dataDir)
         reportMismatches(loaded, policy, (_, message, fields = {}) =>
           console.error(printable(`warning: ${[message, ...Object.values(fields)].filter(Boolean).join(': ')}`)),

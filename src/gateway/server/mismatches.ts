@@ -1,15 +1,27 @@
 import type { Config } from '../../config/schema.js'
 import type { Log } from '../../core/log.js'
 import { isLoopback } from '../../core/net/address.js'
-import { suggest } from '../../core/text.js'
+import { quote, suggest } from '../../core/text.js'
 import { profileOf } from '../../identity/oauth/profiles.js'
-import type { Policy } from '../../policy/model.js'
+import type { PeopleSet, Policy } from '../../policy/model.js'
+import { agentsIssuers, straySets } from '../../policy/people.js'
 import { ANY_CLIENT } from '../../policy/token-agents.js'
 
-/** Throws if the policy would let every customer of a provider in. */
-export function checkAnyClients(config: Config, policy: Policy): void {
-  const [problem] = sharedAnyClients(config, policy)
+/** Throws if the policy would let in every customer of a provider, or people whom it means to ban. */
+export function checkIssuers(config: Config, policy: Policy): void {
+  // One tenant's slip must not keep the gateway down for the others.
+  const vain = vainBans(config, policy).filter(({ tenant }) => tenant === undefined)
+  const [problem] = [...sharedAnyClients(config, policy), ...vain.map((set) => describeVain(config, set))]
   if (problem) throw new Error(problem)
+}
+
+/** An issuer that some agent names may be another gateway's. */
+const vainBans = ({ issuers }: Config, policy: Policy) =>
+  straySets(policy, Date.now()).filter(({ issuer }) => !Object.hasOwn(issuers, issuer))
+
+function describeVain({ issuers }: Config, { name, place, issuer }: PeopleSet): string {
+  const fix = suggest(issuer, Object.keys(issuers)) ?? 'name an entry under issuers, or remove the ban'
+  return `${place.file}:${place.line}: a ban on ${name} stops nobody, as there is no issuer ${quote(issuer)}: ${fix}`
 }
 
 function sharedAnyClients({ issuers }: Config, { parties }: Policy): string[] {
@@ -32,9 +44,8 @@ export function reportMismatches(config: Config, policy: Policy, log: Log): void
     const hint = suggest(target, policy.parties.keys())
     log('warn', 'an upstream is not in the policy, so nobody can reach it', { target, hint })
   }
-  const issuers = new Set([...policy.parties.values()].map(({ identity }) => identity.oauth?.issuer))
-  for (const issuer of issuers) {
-    if (issuer === undefined || Object.hasOwn(config.issuers, issuer)) continue
+  for (const issuer of agentsIssuers(policy)) {
+    if (Object.hasOwn(config.issuers, issuer)) continue
     const hint = suggest(issuer, Object.keys(config.issuers))
     log('warn', 'the policy names an issuer that is not configured, so its agents cannot call', { issuer, hint })
   }
@@ -49,4 +60,6 @@ export function reportMismatches(config: Config, policy: Policy, log: Log): void
   }
   // A reload is not held up by this, since it may bring an urgent deny too.
   for (const error of sharedAnyClients(config, policy)) log('error', 'an agent matches no token', { error })
+  for (const set of vainBans(config, policy))
+    log('error', 'a ban is not in force', { error: describeVain(config, set) })
 }

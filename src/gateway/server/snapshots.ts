@@ -24,7 +24,7 @@ import { TlsConnections } from '../upstream/tls-connections.js'
 import { Upstream } from '../upstream/upstream.js'
 import { Entries } from './entries.js'
 import { livePolicy, liveShadow } from './live-files.js'
-import { checkAnyClients } from './mismatches.js'
+import { checkIssuers } from './mismatches.js'
 import type { Reloads } from './reloads.js'
 
 /** The other keys are bound up with listeners, open files or the gateway's own identity. */
@@ -60,7 +60,7 @@ export async function followSnapshots(sources: Sources): Promise<Snapshots> {
   }
 
   const policy = await livePolicy(started.policies, reloads, (next) => swap({ policy: next }))
-  checkAnyClients(started, policy.current)
+  checkIssuers(started, policy.current)
   const { shadowPolicies } = started
   const shadow =
     shadowPolicies === undefined
