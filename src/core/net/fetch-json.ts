@@ -12,6 +12,8 @@ export class HttpStatusError extends Error {
   constructor(
     url: URL,
     readonly status: number,
+    /** The answer's JSON, if the request had `readErrors`. */
+    readonly body?: unknown,
   ) {
     super(`${url.origin}${url.pathname} answered ${status}`)
   }
@@ -22,6 +24,7 @@ export const isNotFound = (error: unknown) => error instanceof HttpStatusError &
 export interface JsonRequest {
   readonly headers?: Record<string, string>
   readonly body?: string
+  readonly readErrors?: boolean
 }
 
 /** A look-up changes nothing, so one whose connection is lost before the answer is sent again. */
@@ -34,7 +37,7 @@ function send(dispatcher: Dispatcher, options: Dispatcher.RequestOptions, tries 
 
 /** The gateway's own look-ups: bounded in time and inflated size, and never redirected. */
 export async function fetchJson(dispatcher: Dispatcher, url: URL, request: JsonRequest = {}): Promise<unknown> {
-  const { statusCode, headers, body } = await send(dispatcher, {
+  const response = await send(dispatcher, {
     origin: url.origin,
     path: url.pathname + url.search,
     method: request.body === undefined ? 'GET' : 'POST',
@@ -42,10 +45,12 @@ export async function fetchJson(dispatcher: Dispatcher, url: URL, request: JsonR
     body: request.body,
     signal: AbortSignal.timeout(TIMEOUT_MS),
   })
-  if (statusCode !== 200) {
-    await body.dump()
-    throw new HttpStatusError(url, statusCode)
-  }
+  if (response.statusCode === 200) return readJson(url, response)
+  const said = request.readErrors ? await readJson(url, response).catch(() => undefined) : await response.body.dump()
+  throw new HttpStatusError(url, response.statusCode, said)
+}
+
+async function readJson(url: URL, { headers, body }: Dispatcher.ResponseData): Promise<unknown> {
   const source = `${url.origin}${url.pathname}`
   const tooLarge = () => new Error(`${source} sent over ${MAX_FETCHED_BYTES} bytes`)
   const chunks: Buffer[] = []

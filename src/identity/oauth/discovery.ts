@@ -1,5 +1,5 @@
 import { type IssuerConfig, TENANT_PLACEHOLDER } from '../../config/schema.js'
-import { objectOr, textOr } from '../../core/json.js'
+import { type JsonObject, objectOr, textOr } from '../../core/json.js'
 import { isProtected } from '../../core/net/address.js'
 import { isNotFound } from '../../core/net/fetch-json.js'
 import { quote } from '../../core/text.js'
@@ -17,11 +17,9 @@ export function discoveryBase({ issuer, unsafePlaintext }: IssuerConfig): URL | 
   return url && /^https?:$/.test(url.protocol) && (unsafePlaintext || isProtected(url)) ? url : undefined
 }
 
-export async function discover(
-  get: (url: URL) => Promise<unknown>,
-  { origin, pathname }: URL,
-  config: IssuerConfig,
-): Promise<Endpoints> {
+type Get = (url: URL) => Promise<unknown>
+
+export async function fetchMetadata(get: Get, { origin, pathname }: URL, issuer: string): Promise<JsonObject> {
   const path = pathname.replace(/\/$/, '')
   const metadata = objectOr(
     await get(new URL(`${origin}${path}/.well-known/openid-configuration`)).catch((error) => {
@@ -30,9 +28,14 @@ export async function discover(
       return get(new URL(`${origin}/.well-known/oauth-authorization-server${path}`))
     }),
   )
-  if (metadata.issuer !== config.issuer) {
+  if (metadata.issuer !== issuer) {
     throw new Error(`discovery names the issuer ${quote(String(metadata.issuer))}; write exactly that in gateway.yaml`)
   }
+  return metadata
+}
+
+export async function discover(get: Get, base: URL, config: IssuerConfig): Promise<Endpoints> {
+  const metadata = await fetchMetadata(get, base, config.issuer)
   const dialled = (value: unknown) => {
     const url = textOr(value)
     if (url && !config.unsafePlaintext && !isProtected(new URL(url))) throw new Error(`${quote(url)} is plain HTTP`)
@@ -40,7 +43,7 @@ export async function discover(
   }
   const keysPath = config.tokenFile && profileOf(config).keysPath
   return {
-    jwksUri: keysPath ? origin + keysPath : dialled(metadata.jwks_uri),
+    jwksUri: keysPath ? base.origin + keysPath : dialled(metadata.jwks_uri),
     introspectionUrl: config.introspection && (config.introspection.url ?? dialled(metadata.introspection_endpoint)),
     tokenUrl: textOr(metadata.token_endpoint),
   }

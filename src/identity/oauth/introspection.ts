@@ -5,6 +5,7 @@ import { type JsonObject, objectOr } from '../../core/json.js'
 import { FairQueue, QueueFull } from '../../core/net/fair-queue.js'
 import { Refusal } from '../../core/refusal.js'
 import { errorMessage, sha256 } from '../../core/text.js'
+import { basicAuthorization } from './client-credentials.js'
 import type { Issuer } from './issuer.js'
 import { noteVerdict, type Presenter, shareOf } from './presenter.js'
 import { invalidToken, readClaims, type TokenFacts } from './token-claims.js'
@@ -137,10 +138,9 @@ export class Introspection {
     const endpoint = () => this.config.url ?? keys.endpoints().introspectionUrl
     const url = endpoint() ?? (await keys.refresh().then(endpoint))
     if (!url) throw new Error(keys.error() ?? 'discovery names no introspection_endpoint: set introspection.url')
-    // RFC 6749 has both parts form-encoded before they are joined.
-    const basic = Buffer.from(`${encodeURIComponent(clientId)}:${encodeURIComponent(clientSecret)}`).toString('base64')
+    const authorization = basicAuthorization(clientId, clientSecret)
     return ask(new URL(url), {
-      headers: { authorization: `Basic ${basic}`, 'content-type': 'application/x-www-form-urlencoded' },
+      headers: { authorization, 'content-type': 'application/x-www-form-urlencoded' },
       body: new URLSearchParams({ token, token_type_hint: 'access_token' }).toString(),
     })
   }

@@ -1,9 +1,8 @@
 import { type IssuerConfig, TENANT_PLACEHOLDER } from '../../config/schema.js'
-import { keepFileLoaded, type ReloadWatcher } from '../../core/files/reloading.js'
-import type { SourceFile } from '../../core/files/yaml-file.js'
+import type { ReloadWatcher } from '../../core/files/reloading.js'
 import type { Log } from '../../core/log.js'
-import { ProxyRouter } from '../../core/net/proxy.js'
 import { type AskIssuer, type IssuerKeys, openIssuerKeys } from './issuer-keys.js'
+import { openIssuerRouter } from './issuer-router.js'
 import { type Profile, profileOf } from './profiles.js'
 
 export interface Issuer {
@@ -22,14 +21,7 @@ export async function openIssuer(
   watcher: ReloadWatcher,
   log: Log,
 ): Promise<Issuer> {
-  // A replaced router needs no closing: its idle connections time out.
-  const trusting = ({ bytes }: SourceFile) =>
-    new ProxyRouter({ ca: [Buffer.from(bytes)], allowPartialTrustChain: true })
-  const router = config.ca
-    ? await keepFileLoaded(`ca of issuer ${name}`, config.ca, trusting, watcher)
-    : { current: new ProxyRouter() }
-  watcher.signal.addEventListener('abort', () => void router.current.destroy())
-  const ask: AskIssuer = (url, request) => router.current.fetchJson(url, request)
+  const ask = await openIssuerRouter(`ca of issuer ${name}`, config.ca, watcher)
   const profile = profileOf(config)
   const spellings = [config.issuer, ...(profile.aliases?.(config.issuer) ?? [])]
   const tenants = config.tenants.length > 0 ? config.tenants : [undefined]
