@@ -1,5 +1,6 @@
 import type { Reason } from '../core/refusal.js'
 import type { Facts } from '../policy/facts.js'
+import type { Lack, ObservedReason } from '../policy/observe.js'
 
 /** One line of the audit log. It never holds a credential or a message's text. */
 export interface AuditRecord {
@@ -8,6 +9,10 @@ export interface AuditRecord {
   readonly decision: 'allow' | 'deny'
   readonly reason: Reason | null
   readonly rule: string | null
+  /** On a call that only `unsafeObserve` let through: the reason that would have refused it. */
+  readonly observed?: ObservedReason | undefined
+  /** With `observed`: all that the call and the chain's earlier calls lacked. */
+  readonly lacks?: readonly Lack[] | undefined
   readonly detail?: string | undefined
   readonly caller: string | null
   /** Callers, first to last. */

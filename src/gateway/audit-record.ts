@@ -1,9 +1,11 @@
 import type { AuditRecord } from '../audit/audit-record.js'
+import type { Allows } from '../chain/authorize.js'
 import { latest, unique } from '../core/collections.js'
 import type { Refusal } from '../core/refusal.js'
 import { allWebhooks } from '../policy/entitlements.js'
 import { callersOf, type Facts, hopOf } from '../policy/facts.js'
 import type { Fallback, Policy } from '../policy/model.js'
+import { type Lack, observedReason } from '../policy/observe.js'
 import { matchWebhook, parseWebhook } from '../policy/webhooks.js'
 import { isId } from '../protocols/http/shape.js'
 import type { Progress } from './request.js'
@@ -31,12 +33,15 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
   const target = facts && policy.parties.get(facts.target)
   const caller = request.caller?.agent.name || null
   const rule = refusal ? refusal.fields.rule : unique(permit?.allows[0].rules.map((one) => one.id) ?? []).join(' ')
+  const lacks = refusal || after || !permit ? [] : lacksOf(permit.allows)
   return {
     time: isoTime(facts && !after ? facts.now : Date.now()),
     id,
     decision: refusal ? 'deny' : 'allow',
     reason: refusal?.reason ?? null,
     rule: rule || null,
+    observed: observedReason(lacks),
+    lacks: lacks.length > 0 ? lacks : undefined,
     detail: refusal?.fields.detail ?? refusal?.fields.message,
     caller,
     chain: facts ? callersOf(facts) : caller ? [caller] : [],
@@ -61,6 +66,12 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
     shadow: after ? undefined : request.shadow,
     facts: facts && !after ? auditedFacts(facts, policy) : undefined,
   }
+}
+
+/** A call may ask several things, such as a skill and the tasks that it refers to. */
+function lacksOf(allows: Allows): readonly Lack[] {
+  if (allows.length === 1) return allows[0].lacks
+  return [...new Map(allows.flatMap(({ lacks }) => lacks).map((lack) => [JSON.stringify(lack), lack])).values()]
 }
 
 /** The gateway's log has the whole list. Here it must not swell every record. */

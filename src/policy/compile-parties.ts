@@ -5,7 +5,7 @@ import { checkIdentities } from './identity-clashes.js'
 import type { Merged, Written } from './merge.js'
 import type { Entitlement, Limits, Party, RateLimit, Skill } from './model.js'
 import { type Names, patternsOf, SERVER_SECTIONS } from './patterns.js'
-import { RESOURCE } from './resources.js'
+import { ANY_UNLISTED, RESOURCE } from './resources.js'
 import type { Entry, SkillEntry } from './schema.js'
 import { ANY_CLIENT } from './token-agents.js'
 import { covers, parsed } from './uri-range.js'
@@ -84,6 +84,7 @@ export function compileParties(merged: Merged, names: Names, { limits, rateLimit
       bySkill: value.dispatch === 'by-skill',
       maxVisits: value.maxVisits ?? limits.maxVisits,
       sharedSessions: false,
+      observed: value.unsafeObserve,
       skills: new Map(skillsOf(name, { value: value.skills, file, path: [...path, 'skills'] })),
     }
     parties.set(name, agent)
@@ -98,11 +99,14 @@ export function compileParties(merged: Merged, names: Names, { limits, rateLimit
 
   for (const [name, written] of merged.mcpServers) {
     const { value, file, path } = written
-    const skills = new Map(
-      SERVER_SECTIONS.flatMap(([section, prefix]) =>
+    const skills = new Map([
+      ...SERVER_SECTIONS.flatMap(([section, prefix]) =>
         skillsOf(name, { value: value[section], file, path: [...path, section] }, prefix),
       ),
-    )
+      ...(value.unsafeObserve
+        ? skillsOf(name, { value: { [ANY_UNLISTED]: {} }, file, path: [...path, 'unsafeObserve'] })
+        : []),
+    ])
     checkRanges([...skills.values()], written)
     parties.set(name, {
       ...common(name, written),
@@ -116,6 +120,7 @@ export function compileParties(merged: Merged, names: Names, { limits, rateLimit
       bySkill: true,
       maxVisits: limits.maxVisits,
       sharedSessions: value.sharedSessions,
+      observed: value.unsafeObserve,
       skills,
     })
   }

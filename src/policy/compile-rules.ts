@@ -7,6 +7,7 @@ import type { Merged, Written } from './merge.js'
 import type { Party, Requirement, Rule, RuleIndex, Skill } from './model.js'
 import { type Names, someSkillOf } from './patterns.js'
 import { setNames } from './people.js'
+import { ANY_UNLISTED } from './resources.js'
 import type { Condition, Entry } from './schema.js'
 
 type RuleEntry = Partial<Entry<'allow'> & Entry<'never'>> & { from: string[] }
@@ -93,9 +94,12 @@ export function compileRequirements(
       when: Object.entries(when).map(([input, condition]) => [input, withDigests(condition)]),
     }
     const skills = unique(patterns.flatMap((pattern) => byPattern.get(pattern) ?? []))
-    for (const skill of skills) skill.requirements.push(requirement)
+    const listed = skills.filter(({ id }) => id !== ANY_UNLISTED)
+    // An unlisted tool declares no inputs, so no condition can excuse a call to it.
+    for (const skill of skills)
+      skill.requirements.push(skill.id === ANY_UNLISTED ? { ...requirement, when: [] } : requirement)
     for (const [input, condition] of Object.entries(when)) {
-      const mistake = skills.map((skill) => conditionMistake(skill, input, condition)).find(Boolean)
+      const mistake = listed.map((skill) => conditionMistake(skill, input, condition)).find(Boolean)
       if (mistake) file.report([...path, 'when', input], ...mistake)
     }
     return requirement

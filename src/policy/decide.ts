@@ -14,9 +14,11 @@ import {
 import { heldAt, ownCountAt } from './entitlements.js'
 import { callersOf, type Facts, INTENTS } from './facts.js'
 import { hasType, matches } from './inputs.js'
-import { findBan, findRule, holdsFor, isVisible, otherTenants, skillsNeeded } from './lookup.js'
+import { findBan, findRule, holdsFor, isShown, isVisible, otherTenants, skillsNeeded } from './lookup.js'
 import type { Party, Policy, Requirement, Rule, Skill } from './model.js'
+import { type Lack, NOTHING_LACKING, observes } from './observe.js'
 import { audienceOf, isSurelyAmong, setNames } from './people.js'
+import { ANY_UNLISTED } from './resources.js'
 import { matchWebhook } from './webhooks.js'
 
 /** Proof that these facts were allowed. Only `decide` makes one. */
@@ -28,14 +30,22 @@ class Allow {
     readonly target: Party,
     /** The skills that the target serves for this call; for a card or a list, those that the caller may use. */
     readonly skills: readonly Skill[],
-    /** The `allow` rule behind each of those skills. */
+    /** The `allow` rule behind each of those skills that has one. */
     readonly rules: readonly Rule[],
     /** The `allow` rules behind the chain's earlier calls. */
     readonly earlierRules: readonly Rule[] = [],
+    /** All that `unsafeObserve` let the chain do without, first call first. */
+    readonly lacks: readonly Lack[] = NOTHING_LACKING,
   ) {}
 }
 
 export type { Allow }
+
+/** What one or more calls rest on. */
+interface Grounds {
+  readonly rules: Rule[]
+  readonly lacks: Lack[]
+}
 
 /** The one judge of every call. Pure: time, tickets, ownership and the chain's state arrive as facts. */
 export function decide(policy: Policy, facts: Facts): Allow | Refusal {
@@ -65,23 +75,24 @@ function judgePublic(policy: Policy, facts: Facts): Allow | Refusal {
 }
 
 /** The checks, in the order in which their reasons win. */
-function judge(call: Call, skills: readonly Skill[], earlierRules = recheckLinks(call)): Allow | Refusal {
+function judge(call: Call, skills: readonly Skill[], earlier = recheckLinks(call)): Allow | Refusal {
   const { facts, target } = call
   const foreign = notOwned(call)
   const early = banned(call, 'deny', foreign ? [] : skills) ?? badTicket(call) ?? pastLimits(call) ?? foreign
   if (early) return early
-  if (earlierRules instanceof Refusal) return earlierRules
-  const rules = grants(call, skills)
+  if (earlier instanceof Refusal) return earlier
+  const lacks = [...earlier.lacks]
+  const rules = grants(call, skills, lacks)
   if (rules instanceof Refusal) return rules
   return (
     unlistedSkills(call) ??
-    undelegable(call, skills) ??
+    undelegable(call, skills, lacks) ??
     banned(call, 'never', skills) ??
     badInput(call, skills) ??
     missingScope(call, skills) ??
     missingPerson(call, skills) ??
     refusedWebhook(call, skills) ??
-    new Allow(facts, target, skills, rules, earlierRules)
+    new Allow(facts, target, skills, rules, earlier.rules, lacks)
   )
 }
 
@@ -109,46 +120,59 @@ function judgeEach(call: Call): Allow | Refusal {
   const mayBeEmpty = INTENTS[facts.intent].skills === 'any'
   const blocked = banned(call, 'deny', []) ?? (mayBeEmpty ? forgedTicket(call) : badTicket(call))
   if (blocked) return blocked
-  const earlierRules = recheckLinks(call)
+  const earlier = recheckLinks(call)
   const all = [...target.skills.values()]
   const choices = target.bySkill ? all.map((skill) => [skill]) : [all]
-  const decisions = choices.map((skills) => judge(call, skills, earlierRules))
+  const decisions = choices.map((skills) => judge(call, skills, earlier))
   const allows = decisions.filter((decision) => decision instanceof Allow)
   if (allows.length > 0 || mayBeEmpty) {
     const skills = allows.flatMap((allow) => allow.skills)
     const rules = allows.flatMap((allow) => allow.rules)
-    return new Allow(facts, target, skills, rules, allows[0]?.earlierRules)
+    return new Allow(facts, target, skills, rules, allows[0]?.earlierRules, lacksOfAny(call, allows))
   }
   const refusals = decisions.filter((decision) => decision instanceof Refusal)
   const closest = CLOSEST_FIRST.map((reason) => refusals.find((refusal) => refusal.reason === reason)).find(Boolean)
-  return closest ?? refusals[0] ?? judge(call, [], earlierRules)
+  return closest ?? refusals[0] ?? judge(call, [], earlier)
+}
+
+/** What a call lacks for which any one skill will do. A card needs only that the caller can see the target. */
+function lacksOfAny({ policy, facts, caller, target }: Call, allows: readonly Allow[]): readonly Lack[] {
+  if (INTENTS[facts.intent].skills === 'any') {
+    const isHidden = target.observed && !isShown(policy, caller, target, facts.now)
+    return isHidden ? [{ what: 'allow', caller: caller.name, target: target.name }] : NOTHING_LACKING
+  }
+  const { lacks } = allows.reduce((best, allow) => (allow.lacks.length < best.lacks.length ? allow : best))
+  const own = new Map(lacks.filter(({ link }) => !link).map((lack) => [lack.what, { ...lack, skill: undefined }]))
+  return [...lacks.filter(({ link }) => link), ...own.values()]
 }
 
 /** A chain's authority comes from each of its calls, so it ends when the policy withdraws one of them. */
-function recheckLinks({ policy, facts }: Call): Rule[] | Refusal {
-  const rules: Rule[] = []
-  if (!needsLiveWork(facts)) return rules
+function recheckLinks({ policy, facts }: Call): Grounds | Refusal {
+  const grounds: Grounds = { rules: [], lacks: [] }
+  if (!needsLiveWork(facts)) return grounds
   for (const [at, link] of earlierLinks(policy, facts).entries()) {
-    const found = grantsOfLink(policy, link)
+    const lacks: Lack[] = []
+    const found = grantsOfLink(policy, link, lacks)
     if (found instanceof Refusal) {
       const { rule, detail = 'a rule forbids it' } = found.fields
       const which = `call ${at + 1} of the chain, from ${link.caller} to ${link.target}`
       return new Refusal(found.reason, { rule, link: at + 1, detail: `${which}, is no longer allowed: ${detail}` })
     }
-    rules.push(...found)
+    grounds.rules.push(...found)
+    for (const lack of lacks) grounds.lacks.push({ ...lack, link: at + 1 })
   }
-  return rules
+  return grounds
 }
 
-function grantsOfLink(policy: Policy, facts: Facts): Rule[] | Refusal {
+function grantsOfLink(policy: Policy, facts: Facts, lacks: Lack[]): Rule[] | Refusal {
   const found = lookUp(policy, facts)
   if (found instanceof Refusal) return new Refusal('not_allowed', found.fields)
   // The first link has no ticket, but it was a call and no look ahead.
   const link = { ...found, audience: facts.person }
   const skills = skillsNeeded(link.target, facts.skill)
-  const rules = banned(link, 'deny', skills) ?? grants(link, skills)
+  const rules = banned(link, 'deny', skills) ?? grants(link, skills, lacks)
   if (rules instanceof Refusal) return rules
-  const undelegated = facts.chain.ticket === 'none' ? undefined : undelegable(link, skills)
+  const undelegated = facts.chain.ticket === 'none' ? undefined : undelegable(link, skills, lacks)
   return undelegated ?? banned(link, 'never', skills) ?? rules
 }
 
@@ -160,11 +184,18 @@ function banned({ policy, facts, target, callers, audience }: Call, kind: 'deny'
   return undefined
 }
 
+/** The skill as the call named it, where the policy has only a stand-in for it. */
+const idOf = ({ id }: Skill, facts: Facts) => (id === ANY_UNLISTED ? facts.skill : id)
+
+/** Adds to `lacks` what an observed target does without. */
 function grants(
   { policy, facts, caller, target, callers, audience }: Call,
   skills: readonly Skill[],
+  lacks: Lack[],
 ): Rule[] | Refusal {
-  if (skills.length === 0) {
+  const isObserved = observes(policy, target, callers)
+  const isUnlisted = skills[0]?.id === ANY_UNLISTED
+  if (skills.length === 0 || (isUnlisted && !isObserved)) {
     const what = facts.skill === undefined ? 'skills' : quote(facts.skill)
     return new Refusal('not_allowed', { detail: `the policy lists no ${what} for ${target.name}` })
   }
@@ -174,12 +205,18 @@ function grants(
 
   const rules: Rule[] = []
   for (const skill of skills) {
+    if (isUnlisted) lacks.push({ what: 'entry', caller: caller.name, target: target.name, skill: facts.skill })
     const rule = findRule(policy.allow, caller.patterns, skill.patterns, holds)
     if (!rule) {
       const forOthers = findRule(policy.allow, caller.patterns, skill.patterns, connects)
+      // Such a rule is a choice of who may call, so it holds at an observed target too.
       if (forOthers) {
         const detail = `${forOthers.id} holds only for ${setNames(forOthers.people)}, and ${whoAsked(facts)}`
         return new Refusal('not_allowed', { detail })
+      }
+      if (isObserved) {
+        lacks.push({ what: 'allow', caller: caller.name, target: target.name, skill: idOf(skill, facts) })
+        continue
       }
       const crossing = caller.tenant === target.tenant ? '' : ' across tenants'
       const behalf = others.length > 0 ? ` for ${unique(others).join(' and ')}` : ''
@@ -203,19 +240,35 @@ function unlistedSkills({ facts, target }: Call): Refusal | undefined {
   })
 }
 
-function undelegable(call: Call, skills: readonly Skill[]): Refusal | undefined {
-  const { facts, caller } = call
+/** Adds to `lacks` what an observed target does without. */
+function undelegable(call: Call, skills: readonly Skill[], lacks: Lack[]): Refusal | undefined {
+  const { policy, facts, caller, target, callers } = call
   if (facts.chain.ticket === 'none' && caller.startsChains) return undefined
   if (facts.chain.ticket === 'none' && caller.skills.size === 0) return chainRequired(caller)
   const serving = servingNow(call)
-  const stray = skills.find(
+  const strays = skills.filter(
     ({ patterns }) =>
       !serving.some((id) => {
         const mayCall = caller.skills.get(id)?.mayCall
         return mayCall !== undefined && patterns.some((pattern) => mayCall.has(pattern))
       }),
   )
-  return stray && new Refusal('not_delegable', { detail: `mayCall of ${serving.join(', ')} lacks ${stray.name}` })
+  const [stray] = strays
+  if (!stray) return undefined
+  const listed = serving.filter((id) => caller.skills.has(id))
+  if (listed.length === 0 || !observes(policy, target, callers)) {
+    return new Refusal('not_delegable', { detail: `mayCall of ${serving.join(', ')} lacks ${stray.name}` })
+  }
+  for (const skill of strays) {
+    lacks.push({
+      what: 'mayCall',
+      caller: caller.name,
+      target: target.name,
+      skill: idOf(skill, facts),
+      serving: listed,
+    })
+  }
+  return undefined
 }
 
 function badInput({ facts }: Call, skills: readonly Skill[]): Refusal | undefined {

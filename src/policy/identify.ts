@@ -33,6 +33,7 @@ export const ANONYMOUS: Caller = {
     bySkill: false,
     maxVisits: 0,
     sharedSessions: false,
+    observed: false,
     rateLimits: [],
     skills: new Map(),
   },

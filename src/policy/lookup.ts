@@ -2,6 +2,7 @@ import { tenantOf } from '../core/names.js'
 import type { Party, Policy, Rule, RuleIndex, Skill } from './model.js'
 import { patternsOf, someSkillOf } from './patterns.js'
 import { type Audience, mayBeAmong } from './people.js'
+import { ANY_UNLISTED, RESOURCE } from './resources.js'
 
 /** The first rule, in a fixed order, that matches one pattern on each side and that `holds`. */
 export function findRule(
@@ -58,9 +59,13 @@ export const holdsFor = (caller: Party, target: Party, others: readonly string[]
   connects(rule, caller, target, now) && others.every((tenant) => rule.for.includes(tenant))
 
 /** Whether the target exists, as far as this caller can tell. */
-export function isVisible(policy: Policy, caller: Party, target: Party, now: number): boolean {
+export const isVisible = (policy: Policy, caller: Party, target: Party, now: number) =>
+  (target.observed && caller.tenant === target.tenant && target.skills.size > 0) || isShown(policy, caller, target, now)
+
+/** Whether it is visible without `unsafeObserve`. */
+export function isShown(policy: Policy, caller: Party, target: Party, now: number): boolean {
   if (target.public) return true
-  if (target.skills.size === 0) return false
+  if (target.skills.size === (target.skills.has(ANY_UNLISTED) ? 1 : 0)) return false
   const holds = (rule: Rule) => connects(rule, caller, target, now)
   return Boolean(
     findRule(policy.allow, caller.patterns, target.patterns, holds) ??
@@ -68,10 +73,28 @@ export function isVisible(policy: Policy, caller: Party, target: Party, now: num
   )
 }
 
+export function listedSkills({ skills, observed }: Party): Skill[] {
+  const all = [...skills.values()]
+  return observed ? all.filter(({ id }) => id !== ANY_UNLISTED) : all
+}
+
+/** Above the longest id that an entry can have. A longer one would only swell the audit record. */
+const MAX_UNLISTED_ID = 256
+
+/** The entry that a call with this id is judged by. */
+export function entryFor({ skills }: Party, id: string): Skill | undefined {
+  const listed = skills.get(id)
+  if (listed) return listed
+  const unlisted = skills.get(ANY_UNLISTED)
+  if (!unlisted || id.length > MAX_UNLISTED_ID) return undefined
+  // A URI has many spellings, so one that matches no entry may still name a resource that has one.
+  return id.startsWith(RESOURCE) && [...skills.values()].some(({ range }) => range) ? undefined : unlisted
+}
+
 /** The skills that a call needs, and that the agent then serves. Empty when the named one is unknown. */
 export function skillsNeeded(target: Party, named: string | undefined): readonly Skill[] {
-  if (named === undefined) return [...target.skills.values()]
-  const skill = target.skills.get(named)
+  if (named === undefined) return listedSkills(target)
+  const skill = entryFor(target, named)
   if (!skill) return []
   return target.bySkill ? [skill] : [...target.skills.values()]
 }

@@ -77,6 +77,8 @@ export interface Party {
   readonly maxVisits: number
   /** On a server only: a session belongs to its direct caller alone. */
   readonly sharedSessions: boolean
+  /** It has `unsafeObserve`. Such a server's `skills` end with `ANY_UNLISTED`. */
+  readonly observed: boolean
   /** Those whose `from` matches it. */
   readonly rateLimits: readonly RateLimit[]
   readonly skills: ReadonlyMap<string, Skill>

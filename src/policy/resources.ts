@@ -35,6 +35,9 @@ export const RESOURCE = 'resource:'
 /** No entry can have this id, so a call that is given it is judged like one for any unknown tool. */
 export const UNLISTED = '*'
 
+/** The id of the entry that stands for all that an observed server has and the policy does not list. */
+export const ANY_UNLISTED = `${UNLISTED} (unlisted)`
+
 export const toolId = (name: string) => (name.startsWith(PROMPT) || name.startsWith(RESOURCE) ? UNLISTED : name)
 
 /** Tells the audit log which URI lacks an entry, without the parts that may hold a secret. */

@@ -68,11 +68,16 @@ const skill = closed({
   outlivesTask: flag.describe('May go on delegating after its task is over, unless the task is cancelled.'),
 })
 
+const unsafeObserve = flag.describe(
+  "Lets its own tenant's chains through without an allow rule, a mayCall entry or a listed tool, and audits what they lacked.",
+)
+
 const agent = closed({
   identity: orEmpty(identity),
   scopes: list(scope).describe('Held without a token; only for an agent with no oauth identity.'),
   startsChains: flag.describe('May call without having been called.'),
   unsafeRestart: flag.describe('Accepts that this agent can leave a chain by dropping its ticket.'),
+  unsafeObserve,
   public: flag.describe('Has a public card.'),
   webhooks: list(webhook).describe('Push-notification targets that this caller may register.'),
   dispatch: z.enum(['by-skill', 'free-text']).default('free-text'),
@@ -99,6 +104,7 @@ const mcpServer = closed({
   prompts: section(skillId, orEmpty(closed({ scopes: tool.scopes }))),
   resources: section(skillId, resource),
   sharedSessions: flag.describe('Keeps nothing in a session, so that an agent may use one for all its callers.'),
+  unsafeObserve,
 })
 
 const from = nonEmptyList(text).describe('Callers: tenant/agent, group:NAME, tenant/* or "*".')

@@ -1,18 +1,31 @@
 import { arrayOr, isObject, isRaw, type JsonObject, objectOr } from '../../core/json.js'
 import { filterInTurns } from '../../core/turns.js'
-import type { Skill } from '../../policy/model.js'
-import { findResource, findTemplate, PROMPT, toolId } from '../../policy/resources.js'
+import { entryFor } from '../../policy/lookup.js'
+import type { Party, Skill } from '../../policy/model.js'
+import { findResource, findTemplate, PROMPT, RESOURCE, toolId, UNLISTED } from '../../policy/resources.js'
 import { narrowOffer } from './revisions.js'
 
 export type Verdict = 'same' | 'edited' | 'withheld'
 
-type Usable = ReadonlyMap<string, Skill>
+/** The entries of a server that the caller may use. */
+export interface Usable {
+  readonly server: Party
+  readonly skills: ReadonlySet<Skill>
+}
+
+function mayUse({ server, skills }: Usable, id: string): boolean {
+  const entry = entryFor(server, id)
+  return entry !== undefined && skills.has(entry)
+}
+
+const mayRead = (usable: Usable, find: typeof findResource, uri: unknown) =>
+  find(usable.skills, String(uri)) !== undefined || mayUse(usable, RESOURCE + UNLISTED)
 
 const LISTS: Record<string, (usable: Usable, entry: JsonObject) => unknown> = {
-  tools: (usable, { name }) => typeof name === 'string' && usable.has(toolId(name)),
-  prompts: (usable, { name }) => typeof name === 'string' && usable.has(PROMPT + name),
-  resources: (usable, { uri }) => findResource(usable.values(), String(uri)),
-  resourceTemplates: (usable, { uriTemplate }) => findTemplate(usable.values(), String(uriTemplate)),
+  tools: (usable, { name }) => typeof name === 'string' && mayUse(usable, toolId(name)),
+  prompts: (usable, { name }) => typeof name === 'string' && mayUse(usable, PROMPT + name),
+  resources: (usable, { uri }) => mayRead(usable, findResource, uri),
+  resourceTemplates: (usable, { uriTemplate }) => mayRead(usable, findTemplate, uriTemplate),
 }
 
 /**
@@ -32,7 +45,7 @@ export function withoutToolMembers(message: JsonObject, mayBeTask: boolean): Jso
  */
 export async function filterMessage(message: JsonObject, usable: () => Usable): Promise<Verdict> {
   const isUpdate = message.method === 'notifications/resources/updated'
-  if (isUpdate && !findResource(usable().values(), String(objectOr(message.params).uri))) return 'withheld'
+  if (isUpdate && !mayRead(usable(), findResource, objectOr(message.params).uri)) return 'withheld'
   const { result } = message
   const offers = narrowOffer(message)
   if (!isObject(result)) return offers ? 'edited' : 'same'

@@ -5,7 +5,7 @@ import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { AuthorizationRequest, Intent } from '../../policy/facts.js'
 import { skillsNeeded } from '../../policy/lookup.js'
 import type { Party } from '../../policy/model.js'
-import { findTemplate, PROMPT, resourceId, toolId, UNLISTED } from '../../policy/resources.js'
+import { findTemplate, PROMPT, resourceId, toolId, UNLISTED, unlistedResource } from '../../policy/resources.js'
 import type { HttpReply } from '../http/channel.js'
 import { isId } from '../http/shape.js'
 import type { Wire } from '../http/wire.js'
@@ -98,7 +98,9 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
 function idOf({ kind, name }: Item, server: Party): string {
   if (kind === 'tool') return toolId(name)
   if (kind === 'prompt') return PROMPT + name
-  return kind === 'resource' ? resourceId(server, name) : (findTemplate(server.skills.values(), name)?.id ?? UNLISTED)
+  if (kind === 'resource') return resourceId(server, name)
+  // At an observed server, `UNLISTED` alone would pass as a tool.
+  return findTemplate(server.skills.values(), name)?.id ?? (server.observed ? unlistedResource(name) : UNLISTED)
 }
 
 /** Each task that a call names is judged against the tool that made it. */

@@ -13,7 +13,7 @@ import type { SseEvent } from '../http/sse.js'
 import type { Wire } from '../http/wire.js'
 import type { Exchange, Scope } from '../protocol.js'
 import { isOpenEnded, isRequest, type McpCall } from './call.js'
-import { filterMessage, makePrivate, withoutToolMembers } from './filter.js'
+import { filterMessage, makePrivate, type Usable, withoutToolMembers } from './filter.js'
 import type { McpBinding } from './mcp-binding.js'
 import { checkSettled } from './revisions.js'
 import { type StreamPurpose, sealEventId } from './sealed.js'
@@ -125,9 +125,10 @@ function clearing({ scope, binding, call, resumed }: JudgedCall, exchange: Excha
   const { session } = binding
   const tasks = new TaskGuard({ scope, exchange, session, newTask, expectsTask, isSessionStream, follows })
 
-  const usable = () => {
+  const usable = (): Usable => {
     const decision = exchange.decide({ intent: 'preview' })
-    return new Map(decision instanceof Refusal ? [] : decision.skills.map((skill) => [skill.id, skill]))
+    if (decision instanceof Refusal) return { server: scope.target, skills: new Set() }
+    return { server: decision.target, skills: new Set(decision.skills) }
   }
   const clear = async ({ message, bytes }: ServerMessage): Promise<Body | Refusal> => {
     const bare = purpose.ofTool && withoutToolMembers(message, expectsTask)
