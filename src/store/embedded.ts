@@ -4,6 +4,7 @@ import { type Database, open, type RootDatabase } from 'lmdb'
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
 import { isCutoff, parseFlag } from './cutoffs.js'
+import { EmbeddedValues } from './embedded-values.js'
 import { StoreIdentity } from './identity.js'
 import { lastUseOf } from './last-use.js'
 import { RateWindows } from './rate-windows.js'
@@ -54,6 +55,7 @@ export class EmbeddedStore implements Store {
   readonly id: string
   readonly identity: StoreIdentity
   readonly format: number
+  readonly values: EmbeddedValues
   readonly #meta: Database<number | string | string[], string>
   readonly #rates = new RateWindows()
   #prober: NodeJS.Timeout | undefined
@@ -87,6 +89,7 @@ export class EmbeddedStore implements Store {
     this.#tasksByOwner = this.#root.openDB({ name: 'tasksByOwner' })
     this.#flags = this.#root.openDB({ name: 'flags' })
     this.#counters = this.#root.openDB({ name: 'counters' })
+    this.values = new EmbeddedValues(this.#root, (write) => this.#committed(write))
     // A failed sweep is harmless, and the next one covers it.
     this.#sweeper = setInterval(() => this.#sweep().catch(() => {}), SWEEP_MS).unref()
   }
@@ -275,6 +278,7 @@ export class EmbeddedStore implements Store {
 
   async #sweep(): Promise<void> {
     this.#rates.dropExpired()
+    await this.values.sweep()
     // A call judged just before its chain ended may still be on its way to spend.
     const range = { end: [Date.now() - SWEEP_MS], limit: SWEEP_BATCH }
     let expired: [number, string][]

@@ -6,6 +6,12 @@
 export const CHANGED = 'STORECHANGED'
 const WRITER_LIFETIME_MS = 7 * 24 * 3_600_000
 
+/** Keys outlive their expiry by this much, since the server's clock may be ahead. */
+const CLOCK_MARGIN_MS = 60_000
+
+export const lifetimeUntil = (expiresAt: number) =>
+  String(Math.max(Math.ceil(expiresAt - Date.now()), 0) + CLOCK_MARGIN_MS)
+
 // Takes its own keys and words off the end: the store's id, and this process's confirmed and present write numbers.
 const guard = `
 local writer = table.remove(KEYS)
@@ -96,6 +102,18 @@ end
 if plan.record then redis.call('SETNX', record, plan.record) end
 return found`
 
+// The words are what to expect, the expected text, the time, and unless it removes the value and its lifetime.
+const setValue = `
+begin()
+if ARGV[1] ~= 'any' then
+  local stored = redis.call('GET', KEYS[1]) or '0 '
+  local space = string.find(stored, ' ', 1, true)
+  local stands = tonumber(string.sub(stored, 1, space - 1)) > tonumber(ARGV[3])
+  if stands ~= (ARGV[1] == 'text') or (stands and string.sub(stored, space + 1) ~= ARGV[2]) then return 0 end
+end
+if ARGV[4] then redis.call('SET', KEYS[1], ARGV[4], 'PX', ARGV[5]) else redis.call('DEL', KEYS[1]) end
+return 1`
+
 const swap = `
 local standing = redis.call('GET', KEYS[1])
 if standing and standing ~= ARGV[1] then return standing end
@@ -118,6 +136,7 @@ export const SCRIPTS = {
   renew: { lua: guard + renew },
   advance: { lua: guard + advance },
   transact: { lua: guard + transact },
+  setValue: { lua: guard + setValue },
   swap: { lua: swap },
   enrol: { lua: enrol },
 }
@@ -135,6 +154,8 @@ export interface Guarded {
   advance: unknown
   /** The count, whether the record is another's, and whether each flag is raised. */
   transact: number[]
+  /** 1 if the value was as expected. */
+  setValue: number
 }
 
 type Script<Reply> = (keyCount: number, ...words: (string | number)[]) => Promise<Reply>

@@ -3,6 +3,8 @@ import type { Log } from '../core/log.js'
 import { parseFlag } from './cutoffs.js'
 import { lastUseOf } from './last-use.js'
 import { RedisLink } from './redis-link.js'
+import { lifetimeUntil } from './redis-scripts.js'
+import { RedisValues } from './redis-values.js'
 import {
   type Counter,
   type Flag,
@@ -19,15 +21,11 @@ import {
   type Transaction,
 } from './store.js'
 
-/** Counters outlive their expiry by this much, since the server's clock may be ahead. */
-const CLOCK_MARGIN_MS = 60_000
-
-const lifetimeUntil = (expiresAt: number) => String(Math.max(Math.ceil(expiresAt - Date.now()), 0) + CLOCK_MARGIN_MS)
-
 /** Valkey or Redis, shared by replicas. */
 export class RedisStore implements Store {
   readonly isShared = true
   useInterval = LONGEST_USE_INTERVAL_MS
+  readonly values: RedisValues
   readonly #link: RedisLink
   readonly #redis: RedisLink['client']['redis']
   readonly #prefix: string
@@ -40,6 +38,7 @@ export class RedisStore implements Store {
 
   private constructor(link: RedisLink) {
     this.#link = link
+    this.values = new RedisValues(link)
     this.#redis = link.client.redis
     this.#prefix = link.client.prefix
   }

@@ -3,6 +3,7 @@ import { derivedId } from '../core/derived-id.js'
 import { Outage } from '../core/refusal.js'
 import type { Inputs } from '../policy/facts.js'
 import type { ChainOrigin, StoreIdentity } from './identity.js'
+import type { Values } from './values.js'
 
 /** Raised with every change to the records or their keys, together with a migration. */
 export const STORE_FORMAT = 2
@@ -146,6 +147,7 @@ export interface Store {
   /** How old a record's last use may get before a new one is stored. The retention shortens it. */
   useInterval: number
   readonly format: number
+  readonly values: Values
   get(owned: OwnedId): Promise<OwnerRecord | undefined>
   /** Stores durably unless the id already has an owner, and returns the record that stands. */
   claim(owned: OwnedId, record: OwnerRecord): Promise<OwnerRecord>

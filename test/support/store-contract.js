@@ -18,6 +18,46 @@ const details = { skill: 'place-order', inputs: [{ amount: 10 }], context: 'cont
 export function storeContract(settings) {
   const open = async () => (await newStore(settings())).open()
 
+  describe('expiring values', () => {
+    const lasting = (text) => ({ text, expiresAt: EXPIRY })
+
+    test('a value is read back whole, replaced and removed, and survives a restart', async () => {
+      const place = await newStore(settings())
+      const first = await place.open()
+      const texts = ['', ' 1 2 ', 'größe 🫖\n', 'x'.repeat(3 * 2 ** 20)]
+      const textOf = (at) => lasting(texts[at] ?? 'short')
+      for (const [at, name] of AWKWARD_IDS.entries()) await first.values.put(name, textOf(at))
+      await first.close()
+      const { values } = await place.open()
+      for (const [at, name] of AWKWARD_IDS.entries()) expect(await values.get(name)).toEqual(textOf(at))
+      await values.put('*', lasting('new'))
+      await values.remove('007')
+      expect([await values.get('*'), await values.get('007')]).toEqual([lasting('new'), undefined])
+    })
+
+    test('compare-and-set changes only what it expected, and one of many wins', async () => {
+      const { values } = await open()
+      expect(await values.compareAndSet('a', '', lasting('no'))).toBe(false)
+      for (const from of [undefined, 'start']) {
+        const won = await inParallel(30, (index) => values.compareAndSet('a', from, lasting(`${index}`)))
+        expect(won.filter(Boolean)).toHaveLength(1)
+        expect(await values.get('a')).toEqual(lasting(`${won.indexOf(true)}`))
+        await values.put('a', lasting('start'))
+      }
+      expect(await values.compareAndSet('a', 'other', undefined)).toBe(false)
+      expect(await values.compareAndSet('a', 'start', undefined)).toBe(true)
+      expect(await values.get('a')).toBeUndefined()
+    })
+
+    test('an expired value is missing, to a read and to a comparison', async () => {
+      const { values } = await open()
+      await values.put('a', { text: 'old', expiresAt: Date.now() - 1 })
+      expect(await values.get('a')).toBeUndefined()
+      expect(await values.compareAndSet('a', 'old', lasting('no'))).toBe(false)
+      expect(await values.compareAndSet('a', undefined, lasting('new'))).toBe(true)
+    })
+  })
+
   describe('owners', () => {
     test('the first claim stands, and is read back whole', async () => {
       const [store, task, first] = [await open(), ownedTask(), heldBy('ann', details)]
