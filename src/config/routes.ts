@@ -42,7 +42,7 @@ export class Routes {
   }
 
   /** Without a trailing slash. */
-  pathOf(target: string): string {
-    return this.#moved.get(target) ?? `/agents/${target}`
+  pathOf(target: string, prefix: 'agents' | 'mcp' = 'agents'): string {
+    return this.#moved.get(target) ?? `/${prefix}/${target}`
   }
 }

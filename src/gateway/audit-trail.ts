@@ -3,7 +3,7 @@ import type { AuditRecord } from '../audit/audit-record.js'
 import { type Trace, traceOf } from '../audit/trace.js'
 import { Refusal } from '../core/refusal.js'
 import { auditRecord, operationOf } from './audit-record.js'
-import type { Permitted, Progress } from './request.js'
+import type { Progress } from './request.js'
 import type { Services } from './services.js'
 
 export const AUDIT_FAILED = new Refusal('unavailable', { detail: 'the audit log failed' })
@@ -21,7 +21,7 @@ export class AuditTrail {
   constructor(private readonly services: Services) {}
 
   /** Gives the trace to pass on. A call that cannot be audited does not go on. */
-  async allow(request: Permitted): Promise<Trace | Refusal> {
+  async allow(request: Progress): Promise<Trace | Refusal> {
     const record = this.#record(request, undefined)
     if (!(await this.services.audit.write(record))) return AUDIT_FAILED
     this.#count(record, request)

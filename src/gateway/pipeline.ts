@@ -5,6 +5,7 @@ import type { Wire } from '../protocols/http/wire.js'
 import { StoreError } from '../store/store.js'
 import { AuditTrail } from './audit-trail.js'
 import { authenticate, reauthenticate } from './caller.js'
+import { serveDirectory } from './directory.js'
 import { forward } from './forward.js'
 import { type Permitted, type Progress, type Received, Refused } from './request.js'
 import { refuse } from './respond.js'
@@ -28,6 +29,7 @@ async function pipeline(services: Services, wire: Wire, trail: AuditTrail): Prom
 
   const identified = await run(authenticate, routed)
   if (identified instanceof Refused) return identified
+  if (routed.protocol.isDirectory) return run((_, request) => serveDirectory(services, request, trail), identified)
   const received = await run(receive, identified)
   if (received instanceof Refused) return received
   const permitted = await admit(run, received)

@@ -12,11 +12,21 @@ import type { Routed } from './request.js'
 import type { Snapshot } from './snapshot.js'
 
 const CARD_PATH = /^\/\.well-known\/agent(?:-card)?\.json$/
+const DIRECTORY_PATH = /^\/agents\/?$/
 
 /** Picks the target and the protocol by the request's address. */
 export function route(snapshot: Snapshot, wire: Wire): Routed {
   const { routes, config, policy, upstreams } = snapshot
   if (isGrpc(wire)) return { wire, snapshot, target: undefined, protocol: a2aProtocol(wire, new GrpcBinding(wire)) }
+  // Before the routes, since an upstream at `/` has every other path.
+  if (DIRECTORY_PATH.test(wire.path) && (wire.method === 'GET' || wire.method === 'HEAD')) {
+    return {
+      wire,
+      snapshot,
+      target: undefined,
+      protocol: { ...nothing(wire), operation: 'ListAgents', isDirectory: true },
+    }
+  }
 
   const { target, rest, protocol: named } = routes.find(wire.path)
   const to = (protocol: Protocol): Routed => ({ wire, snapshot, target, protocol })

@@ -1,6 +1,6 @@
 // The stages between knowing the caller and auditing the call. pipeline.ts puts them in order.
 
-import { authorize } from '../chain/authorize.js'
+import { authorize, type CallerFacts } from '../chain/authorize.js'
 import { Owner } from '../chain/owner.js'
 import { currentCutoff } from '../chain/state.js'
 import { chainFacts, nextTicket, type Principal } from '../chain/ticket.js'
@@ -75,10 +75,7 @@ export async function gather({ store, keys }: Services, request: Received): Prom
     store,
     keys,
   })
-  const now = Date.now()
-  const scopes = caller.token?.scopes ?? []
-  const person = request.person?.facts
-  const known = { now, caller: caller.agent.name, scopes, chain: chainOf(request, now), person, target: target.name }
+  const known = callerFacts(request, target.name, Date.now())
   return extend(request, { upstream, known, call, gatheredAt: performance.now() })
 }
 
@@ -129,6 +126,12 @@ const principalOf = ({ agent, token }: Caller): Principal => ({
   issuer: token?.issuerUrl,
   subject: token?.subject,
 })
+
+export function callerFacts(request: Identified, target: string, now: number): CallerFacts {
+  const { agent, token } = request.caller
+  const person = request.person?.facts
+  return { now, caller: agent.name, scopes: token?.scopes ?? [], chain: chainOf(request, now), person, target }
+}
 
 function chainOf({ wire, caller, ticket }: Identified, now: number): ChainFacts {
   if (ticket) return chainFacts(ticket, now)

@@ -25,6 +25,8 @@ export interface Protocol {
   readonly operation?: string
   /** What it serves to anyone needs no caller. */
   readonly isPublic?: boolean
+  /** It asks about every target, so it has no call to decode and forward. */
+  readonly isDirectory?: true
   /** Absent where a request has no body to read. */
   readonly readsBody?: true
   decode(body: Buffer): Promise<Decoded | Refusal> | Decoded | Refusal
