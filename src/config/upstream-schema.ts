@@ -2,6 +2,7 @@ import { z } from 'zod'
 import { closed, list, positiveDuration, scope, section, text } from '../core/files/fields.js'
 import { SIMPLE_NAME } from '../core/names.js'
 import { flag, type inputPath, origin, spiffeId, url } from './fields.js'
+import { oauthClientSchema } from './oauth-client-schema.js'
 
 const GATEWAY_HEADER =
   /^(?:hopward-.*|host|connection|keep-alive|upgrade|te|expect|transfer-encoding|content-.*|accept|accept-encoding|a2a-version|traceparent|mcp-.*|grpc-.*|last-event-id)$/
@@ -41,6 +42,7 @@ export const upstreamSchema = (path: ReturnType<typeof inputPath>) =>
         .trim()
         .regex(/^[ -~]*$/, 'a header value is printable ASCII'),
     ),
+    oauth: oauthClientSchema(path).optional().describe('Gets the upstream a bearer token, by client credentials.'),
     forwardHeaders: list(headerName.refine((name) => !CREDENTIAL_HEADER.test(name), 'credentials never go upstream')),
     forwardQuery: list(
       text.refine((name) => name.toLowerCase() !== 'access_token', 'credentials never go upstream'),
@@ -56,4 +58,7 @@ export const upstreamSchema = (path: ReturnType<typeof inputPath>) =>
     }).optional(),
     timeout: positiveDuration.prefault('5m'),
     unsafePlaintext: flag,
+  }).refine(({ oauth, headers }) => !oauth || !Object.hasOwn(headers, 'authorization'), {
+    path: ['oauth'],
+    error: 'oauth sets the Authorization header, and so does headers: keep one of them',
   })

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import { parseConfig } from '../../config/load.js'
+import type { OAuthClientConfig } from '../../config/oauth-client-schema.js'
 import { Routes } from '../../config/routes.js'
 import {
   type Config,
@@ -14,6 +15,7 @@ import type { Log } from '../../core/log.js'
 import { Authenticator } from '../../identity/authenticator.js'
 import { BearerTokens } from '../../identity/bearer-tokens.js'
 import { type Issuer, openIssuer } from '../../identity/oauth/issuer.js'
+import { openTokenSource, type TokenSource } from '../../identity/oauth/token-source.js'
 import type { Trust } from '../../identity/spiffe/trust.js'
 import type { CardSite } from '../../protocols/cards/publish.js'
 import { CardSigner } from '../../protocols/cards/signatures.js'
@@ -22,7 +24,7 @@ import type { Snapshot } from '../snapshot.js'
 import { Connections } from '../upstream/connections.js'
 import { TlsConnections } from '../upstream/tls-connections.js'
 import { Upstream } from '../upstream/upstream.js'
-import { Entries } from './entries.js'
+import { type Change, Entries } from './entries.js'
 import { livePolicy, liveShadow } from './live-files.js'
 import { checkIssuers } from './mismatches.js'
 import type { Reloads } from './reloads.js'
@@ -98,11 +100,16 @@ function needingRestart(started: Config, inForce: Config, wanted: Config): strin
 function configurer({ config: started, trust, store, reloads, log }: Sources): (config: Config) => Promise<Configured> {
   const plain = { current: new Connections() }
   reloads.signal.addEventListener('abort', () => void plain.current.end('destroy'))
+  // Apart from the upstreams, so that a token outlasts an edit of its upstream's other settings.
+  const tokenSources = new Entries<OAuthClientConfig, TokenSource>(reloads, async (target, settings, watcher) => ({
+    value: await openTokenSource(`upstream ${target}`, settings, watcher, log),
+  }))
+  let bearers: Change<TokenSource> | undefined
   const upstreams = new Entries<UpstreamConfig, Upstream>(reloads, async (target, settings, watcher, before) => {
     const secure = settings.tls && (await TlsConnections.open(target, settings.tls, trust, watcher))
     const onError = (error: string) =>
       watcher.signal.aborted || log('warn', "cannot read an agent's card", { target, error })
-    const value = new Upstream(target, settings, secure ?? plain, onError)
+    const value = new Upstream(target, settings, secure ?? plain, bearers?.values.get(target), onError)
     if (before) value.inheritCard(before)
     return { value, drain: () => (secure ? secure.drain() : plain.current.closeChannel(value.grpcUrl)) }
   })
@@ -115,11 +122,17 @@ function configurer({ config: started, trust, store, reloads, log }: Sources): (
 
   return async (config) => {
     const nextIssuers = await issuers.prepare(config.issuers)
-    const nextUpstreams = await upstreams.prepare(config.upstreams).catch((error: unknown) => {
-      nextIssuers.abandon()
-      throw error
-    })
+    const undoing =
+      (...changes: Change<unknown>[]) =>
+      (error: unknown) => {
+        for (const change of changes) change.abandon()
+        throw error
+      }
+    const clients = Object.entries(config.upstreams).flatMap(([name, { oauth }]) => (oauth ? [[name, oauth]] : []))
+    bearers = await tokenSources.prepare(Object.fromEntries(clients)).catch(undoing(nextIssuers))
+    const nextUpstreams = await upstreams.prepare(config.upstreams).catch(undoing(nextIssuers, bearers))
     nextIssuers.commit()
+    bearers.commit()
     nextUpstreams.commit()
     if (!tokens || !nextIssuers.isSame)
       tokens = new BearerTokens(config, [...nextIssuers.values.values()], trust.bundles)

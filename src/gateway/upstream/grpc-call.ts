@@ -7,12 +7,13 @@ import { errorMessage } from '../../core/text.js'
 import { type Room, UNCOUNTED_BYTES } from '../../protocols/http/buffer-budget.js'
 import type { GrpcReply, GrpcRequest, GrpcStatus, Tap, Waiter } from '../../protocols/http/channel.js'
 import { slicesOf } from '../../protocols/http/slices.js'
+import type { Rejectable } from './bearer.js'
 import type { GrpcChannel } from './grpc-channel.js'
 import type { GrpcConnection } from './grpc-connection.js'
 import { GrpcMessages } from './grpc-messages.js'
 import { type CallLimits, timedOut } from './http-call.js'
 
-const [OK, CANCELLED, DEADLINE_EXCEEDED] = [0, 1, 4]
+const [OK, CANCELLED, DEADLINE_EXCEEDED, UNAUTHENTICATED] = [0, 1, 4, 16]
 /** These tell of the gateway's way to the agent, which is not the caller's business. */
 const WITHHELD: Record<number, string> = { 14: 'UNAVAILABLE', 16: 'UNAUTHENTICATED' }
 const LONGEST_TIMER_MS = 2 ** 31 - 1
@@ -24,7 +25,7 @@ const pastDeadline = new Refusal('upstream_failed', { ...timedOut(0).fields, det
 export async function grpcCall(
   channel: GrpcChannel,
   account: string,
-  request: GrpcRequest,
+  request: GrpcRequest & Rejectable,
   limits: CallLimits,
   waiter: Waiter,
   tap?: Tap,
@@ -51,6 +52,7 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
   abandoned: Refusal | undefined
   #begin: (outcome: GrpcReply | Refusal) => void = () => {}
   readonly #streaming: boolean
+  readonly #onUnauthenticated: Rejectable['onUnauthenticated']
   /** For the whole of a plain call. In a stream, for its start and for each message that takes room. */
   #clock: Countdown | undefined
   readonly #deadline: NodeJS.Timeout | undefined
@@ -66,7 +68,7 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
   #isOver = false
 
   constructor(
-    { streaming, deadline }: GrpcRequest,
+    { streaming, deadline, onUnauthenticated }: GrpcRequest & Rejectable,
     private readonly limits: CallLimits,
     private readonly waiter: Waiter,
     private readonly tap: Tap | undefined,
@@ -75,6 +77,7 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
       this.#begin = resolve
     })
     this.#streaming = streaming
+    this.#onUnauthenticated = onUnauthenticated
     this.#startClock()
     const left = deadline - performance.now()
     if (left < LONGEST_TIMER_MS) this.#deadline = setTimeout(() => this.abandon(pastDeadline), left)
@@ -125,11 +128,13 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
     // Node has handed over all the data by then, though it may not have been read.
     const conclude = (trailers: IncomingHttpHeaders) => {
       this.#trailers = trailers
+      if (Number(trailers['grpc-status']) === UNAUTHENTICATED) this.#onUnauthenticated?.()
       this.#stopClocks()
       messages.complete()
     }
     stream.on('response', (headers) => {
       const status = headers[':status']
+      if (status === 401) this.#onUnauthenticated?.()
       if (headers['grpc-status'] !== undefined) conclude(headers)
       else if (status !== 200) return this.abandon(upstreamFailed(`the agent answered with HTTP ${status}`))
       if (this.#streaming) this.#stopClock()

@@ -119,6 +119,7 @@ export function httpCall(
       onResponseStart(control, statusCode, replyHeaders) {
         status = statusCode
         headers = replyHeaders
+        if (status === 401) request.onUnauthenticated?.()
         const path = redirected ? undefined : slashRedirect(request.origin, request.path, status, headers)
         if (path !== undefined && outgoing.redirected()) {
           redirected = true

@@ -5,6 +5,7 @@ import { countSpent } from '../../core/garbage.js'
 import { nextTurn } from '../../core/turns.js'
 import type { HttpRequest, Waiter } from '../../protocols/http/channel.js'
 import { slicesOf, WRITE_BYTES } from '../../protocols/http/slices.js'
+import type { Rejectable } from './bearer.js'
 
 /** A redirect takes the server no work, so it comes soon or not at all. */
 const REDIRECT_WAIT_MS = 1000
@@ -12,7 +13,7 @@ const REDIRECT_WAIT_MS = 1000
 /** Whether an address redirected when it was last called. */
 const redirects = new LRUCache<string, boolean>({ max: 1000 })
 
-export interface UpstreamRequest extends HttpRequest {
+export interface UpstreamRequest extends HttpRequest, Rejectable {
   readonly origin: string
   /** It only reads, and so may be sent again if its connection closes. */
   readonly idempotent: true | undefined

@@ -6,11 +6,13 @@ import { tenantOf } from '../../core/names.js'
 import { fetchJson } from '../../core/net/fetch-json.js'
 import { Refresher } from '../../core/net/refresher.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
+import type { TokenSource } from '../../identity/oauth/token-source.js'
 import type { UpstreamCard } from '../../protocols/cards/upstream-card.js'
 import type { Channel, Headers, Waiter } from '../../protocols/http/channel.js'
 import type { Wire } from '../../protocols/http/wire.js'
 import type { Call, Exchange } from '../../protocols/protocol.js'
 import { fetchCard } from './agent-card.js'
+import { readWithBearer, withBearer } from './bearer.js'
 import type { Connections } from './connections.js'
 import { grpcCall } from './grpc-call.js'
 import { httpCall } from './http-call.js'
@@ -39,14 +41,18 @@ export class Upstream {
     readonly name: string,
     readonly config: UpstreamConfig,
     connections: Current<Connections>,
+    private readonly tokens: TokenSource | undefined,
     onCardError: (error: string) => void,
   ) {
     this.url = new URL(config.url)
     this.restUrl = config.restUrl ? new URL(config.restUrl) : undefined
     this.grpcUrl = config.grpcUrl ? new URL(config.grpcUrl) : undefined
     this.#connections = connections
-    const read = (url: URL) =>
-      fetchJson(connections.current.pool(url.origin), url, { headers: { ...config.headers, 'a2a-version': '1.0' } })
+    const get = (url: URL, bearer?: Headers) =>
+      fetchJson(connections.current.pool(url.origin), url, {
+        headers: { ...config.headers, ...bearer, 'a2a-version': '1.0' },
+      })
+    const read = (url: URL) => (tokens ? readWithBearer(tokens, (bearer) => get(url, bearer)) : get(url))
     this.card = new Refresher(() => fetchCard(config, read), CARD_RETRY_MS, onCardError)
   }
 
@@ -59,6 +65,7 @@ export class Upstream {
   /** The only way in. The channel goes to the call that the permit holds, and to nothing else. */
   send<Reply>(permit: Permit<Call<Reply>>, exchange: Exchange, caller: Wire, onward: Onward): Promise<Reply | Refusal> {
     if (permit.allows[0].target.name !== this.name) throw new Error(`the permit is not for ${this.name}`)
+    const { tokens, grpcUrl } = this
     const limits = { timeout: this.config.timeout, maxReplyBytes: caller.limits.maxReplyBytes }
     // A list is made of many calls, each from the same request.
     const isList = permit.allows[0].facts.intent === 'list'
@@ -85,14 +92,19 @@ export class Upstream {
             body,
             idempotent,
           }
-          return await httpCall(this.#connections.current.pool(origin), whole, limits, waiter, tap)
+          if (!tokens) return await httpCall(this.#connections.current.pool(origin), whole, limits, waiter, tap)
+          return withBearer(tokens, whole, (signed) =>
+            httpCall(this.#connections.current.pool(origin), signed, limits, waiter, tap),
+          )
         },
         grpc: async (request, tap) => {
-          if (!this.grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
+          if (!grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
           const whole = { ...request, headers: await withOnward(request.headers) }
           // An agent that works for several tenants passes each one's cancels on.
           const account = `${exchange.allow.facts.caller} ${tenantOf(exchange.ticket.origin.agent)}`
-          return grpcCall(this.#connections.current.channel(this.grpcUrl), account, whole, limits, waiter, tap)
+          const call = (sent: typeof whole) =>
+            grpcCall(this.#connections.current.channel(grpcUrl), account, sent, limits, waiter, tap)
+          return tokens ? withBearer(tokens, whole, call) : call(whole)
         },
         unattended: (signal) =>
           open(caller.until(signal), async () => {

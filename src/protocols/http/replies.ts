@@ -12,7 +12,7 @@ export function relayedHeaders(from: IncomingHttpHeaders, names: readonly string
 export function unusableStatus(status: number): Refusal | undefined {
   if (status === 413) return new Refusal('too_large', { message: 'The request is too large for the agent.' })
   if (status === 401 || status === 407) {
-    return upstreamFailed(`the upstream refused the gateway with HTTP ${status}: check its headers and tls`)
+    return upstreamFailed(`the upstream refused the gateway with HTTP ${status}: check its oauth, headers and tls`)
   }
   return status >= 300 && status < 400
     ? upstreamFailed(`the upstream redirects (HTTP ${status}): check its url`)
