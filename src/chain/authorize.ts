@@ -5,7 +5,7 @@ import type { Policy } from '../policy/model.js'
 import type { Store, Transaction } from '../store/store.js'
 import { type ChainState, gatherAndCharge } from './state.js'
 import { noteTaskUse, type OwnedTask } from './tasks.js'
-import { hasLapsed, type Ticket } from './ticket.js'
+import { hasLapsed, type Revocable, type Ticket } from './ticket.js'
 
 /** The facts that come from the connection, and are the same for all that a call asks. */
 export type CallerFacts = Pick<Facts, 'now' | 'caller' | 'scopes' | 'chain' | 'person' | 'target'>
@@ -18,6 +18,8 @@ export interface Authorizable {
   readonly task?: OwnedTask | undefined
   /** It continues or follows that task, so the task's chain must not have been revoked. */
   readonly followsTask?: boolean
+  /** In place of that, the chains that it follows, none of which may have been revoked. */
+  readonly follows?: Revocable
   /** It cannot be answered without the store. */
   readonly needsStore?: boolean
   /** Its answer brings a task or session to store. By default, work that needs the store does. */
@@ -82,7 +84,7 @@ export async function authorize<Call extends Authorizable>(asked: Authorization<
   const state = await gatherAndCharge(store, {
     ticket,
     person: asked.person,
-    followed: call.followsTask ? call.task : undefined,
+    followed: call.followsTask ? call.task : call.follows,
     maxCalls: spends ? policy.limits.maxCallsPerChain : undefined,
     needsRoom: makesRecords && isAllowed(hoped) && !objection,
     charge: charges

@@ -18,7 +18,7 @@ export class Owner {
 
   /** Without a ticket, the caller is its own origin. */
   constructor(
-    private readonly caller: Principal,
+    readonly caller: Principal,
     private readonly ticket?: Ticket,
   ) {}
 

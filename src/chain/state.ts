@@ -44,7 +44,7 @@ export interface ChainCall {
   /** The key of the chain's person. */
   readonly person: string | undefined
   /** The task that the call continues or follows. */
-  readonly followed: TaskRef | undefined
+  readonly followed: Revocable | undefined
   /** The size of the budget, if the call spends from it. */
   readonly maxCalls: number | undefined
   /** The call is allowed so far, and its answer will have to be stored. */

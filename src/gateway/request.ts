@@ -1,6 +1,6 @@
 // A request at each stage of the pipeline. Each value holds the one before it, and none is ever changed.
 import type { AuditRecord } from '../audit/audit-record.js'
-import type { CallerFacts, Permit } from '../chain/authorize.js'
+import type { Authorizable, CallerFacts, Permit } from '../chain/authorize.js'
 import type { Person } from '../chain/person.js'
 import type { Ticket, TracedTicket } from '../chain/ticket.js'
 import type { Credentials } from '../core/credentials.js'
@@ -54,7 +54,8 @@ export interface Permitted extends Judged {
 }
 
 /** A request at any stage. */
-export type Progress = Routed & Partial<Omit<Permitted, keyof Routed>>
+export type Progress = Routed &
+  Partial<Omit<Permitted, keyof Routed | 'permit'>> & { readonly permit?: Permit<Authorizable> }
 
 /** Like a spread, but every value has one layout, which V8 reads several times faster. */
 export function extend<Request extends Routed, More extends Partial<Permitted>>(
@@ -62,7 +63,7 @@ export function extend<Request extends Routed, More extends Partial<Permitted>>(
   more: More,
 ): Request & More {
   const from: Progress = request
-  const next: { [Field in keyof Permitted]: Permitted[Field] | undefined } = {
+  const next: { [Field in keyof Permitted]: Progress[Field] | undefined } = {
     wire: from.wire,
     snapshot: from.snapshot,
     protocol: from.protocol,

@@ -12,6 +12,7 @@ import type { LateReplies } from './late-replies.js'
 import type { OpenStreams } from './open-streams.js'
 import type { Snapshot } from './snapshot.js'
 import type { Throttle } from './throttle.js'
+import type { Push } from './webhooks/push.js'
 
 /** What lasts as long as the process. */
 export interface Services {
@@ -23,6 +24,7 @@ export interface Services {
   readonly throttle: Throttle
   readonly streams: OpenStreams
   readonly lateReplies: LateReplies
+  readonly push: Push
   readonly audit: AuditLog
   /** Present when the console is on. */
   readonly recent: RecentDecisions | undefined

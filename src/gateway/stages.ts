@@ -50,7 +50,7 @@ export async function receive(services: Services, identified: Identified): Promi
 }
 
 /** Finds the target, and has the protocol look up what the call names there. */
-export async function gather({ store, keys }: Services, request: Received): Promise<Gathered | Refusal> {
+export async function gather({ store, keys, push }: Services, request: Received): Promise<Gathered | Refusal> {
   const { snapshot, caller, ticket, decoded } = request
   if ('refusal' in decoded) return decoded.refusal
   const { policy, site } = snapshot
@@ -74,6 +74,7 @@ export async function gather({ store, keys }: Services, request: Received): Prom
     site,
     store,
     keys,
+    push,
   })
   const known = callerFacts(request, target.name, Date.now())
   return extend(request, { upstream, known, call, gatheredAt: performance.now() })

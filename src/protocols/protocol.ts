@@ -4,6 +4,7 @@ import type { OutgoingHttpHeaders } from 'node:http'
 import type { Authorizable } from '../chain/authorize.js'
 import type { KeySet } from '../chain/key-set.js'
 import type { Owner } from '../chain/owner.js'
+import type { Registration, Registrations } from '../chain/registrations.js'
 import type { Ticket } from '../chain/ticket.js'
 import type { Provenance } from '../chain/tool-tasks.js'
 import type { UpstreamConfig } from '../config/schema.js'
@@ -57,6 +58,15 @@ export interface Scope {
   readonly site: CardSite
   readonly store: Store
   readonly keys: Current<KeySet>
+  readonly push: PushScope
+}
+
+export interface PushScope {
+  readonly registrations: Registrations
+  /** The origin of the agent's outbound listener, if it has one. */
+  listenerOf(agent: string): string | undefined
+  /** Has a direct registration deleted at its agent once it is no longer allowed. */
+  watch(registration: Registration): void
 }
 
 /** A call with its facts. What `forward` sends is what `requests` describe. */

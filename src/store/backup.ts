@@ -7,7 +7,7 @@ import { z } from 'zod'
 import { AGENT_NAME } from '../core/names.js'
 import { inputsSchema } from '../policy/inputs-schema.js'
 import { isCutoff } from './cutoffs.js'
-import { ID_KINDS, type OwnedId, STORE_FORMAT, type Store, unreadableFormat } from './store.js'
+import { ID_KINDS, type OwnedId, PUSH_KINDS, STORE_FORMAT, type Store, unreadableFormat } from './store.js'
 
 const BATCH = 500
 
@@ -37,6 +37,10 @@ const owner = z.strictObject({
   startedBy: z.array(word).optional(),
   above: z.strictObject({ work: z.array(word), chains: z.array(word) }).optional(),
   joined: z.array(z.strictObject({ work: word, until: time })).optional(),
+  webhooks: z.array(z.strictObject({ kind: z.enum(PUSH_KINDS), id: word })).optional(),
+  terms: z.string().optional(),
+  task: z.string().optional(),
+  configId: z.string().optional(),
 })
 const entry = z.union([
   owner,

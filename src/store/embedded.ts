@@ -129,9 +129,11 @@ export class EmbeddedStore implements Store {
     await this.#committed(removing)
   }
 
-  async *entries(): AsyncGenerator<[OwnedId, OwnerRecord]> {
+  async *entries(kind?: OwnedId['kind']): AsyncGenerator<[OwnedId, OwnerRecord]> {
+    // `!` is the character after the space.
+    const range = kind && { start: `${kind} `, end: `${kind}!` }
     // Without a snapshot, so that a long walk does not keep freed pages from being reused.
-    for (const { key, value } of this.#records.getRange({ snapshot: false })) yield [parseIdKey(key), value]
+    for (const { key, value } of this.#records.getRange({ ...range, snapshot: false })) yield [parseIdKey(key), value]
   }
 
   async tasksOf(agent: string, owner: string, limit: number, after?: ListedTask): Promise<ListedTask[]> {

@@ -113,8 +113,8 @@ export class RedisStore implements Store {
     await this.#link.run(() => this.#redis.zrem(this.#indexKey(agent, owner), id))
   }
 
-  async *entries(): AsyncGenerator<[OwnedId, OwnerRecord]> {
-    for await (const [key, text] of this.#scan('holding')) yield [parseIdKey(key), JSON.parse(text)]
+  async *entries(kind?: OwnedId['kind']): AsyncGenerator<[OwnedId, OwnerRecord]> {
+    for await (const [key, text] of this.#scan('holding', kind && `${kind} `)) yield [parseIdKey(key), JSON.parse(text)]
   }
 
   transact(transaction: Transaction): Promise<Found> {
@@ -186,7 +186,7 @@ export class RedisStore implements Store {
     return this.#link.close()
   }
 
-  async *#scan(kind: 'holding' | 'flag'): AsyncGenerator<[key: string, text: string]> {
+  async *#scan(kind: 'holding' | 'flag', under = ''): AsyncGenerator<[key: string, text: string]> {
     const start = `${this.#prefix}${kind} `
     const { primary } = this.#link.client
     let socket: unknown
@@ -196,7 +196,7 @@ export class RedisStore implements Store {
         // A cursor means nothing to another server.
         socket ??= primary().stream
         if (primary().stream !== socket) throw new Error('the connection changed while its keys were being read')
-        return primary().scan(cursor, 'MATCH', `${start}*`, 'COUNT', 1000)
+        return primary().scan(cursor, 'MATCH', `${start}${under}*`, 'COUNT', 1000)
       })
       const texts = keys.length > 0 ? await this.#link.run(() => this.#redis.mget(keys)) : []
       for (const [at, key] of keys.entries()) {

@@ -55,6 +55,9 @@ async function sweep(store: Store, { retention, longestLifetime }: Retention, si
   }
   const forget = async (owned: OwnedId, record: OwnerRecord) => {
     if (owned.kind === 'session-use' && !(await forgetSession(store, owned, cutoff))) return
+    // A webhook lasts as long as its task, and a direct one until it has been deleted at its agent.
+    const { task } = record
+    if (task && (owned.kind === 'direct-push' || (await store.get({ ...owned, kind: 'task', id: task })))) return
     await store.remove(owned, record)
     // A use since it was read has kept it.
     if (owned.kind === 'task') keepFlags(owned, await store.get(owned))

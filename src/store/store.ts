@@ -14,8 +14,12 @@ export const unreadableFormat = (format: unknown) =>
     ? undefined
     : `store format ${format}, and this release reads formats 1 and ${STORE_FORMAT}`
 
+/** A webhook's registration. The agent posts to the gateway for a relayed one, and dials a direct one itself. */
+export const PUSH_KINDS = ['relayed-push', 'direct-push'] as const
+export type PushKind = (typeof PUSH_KINDS)[number]
+
 /** An MCP session has two records: who opened it, and for which origin it is used. */
-export const ID_KINDS = ['task', 'context', 'session', 'session-use'] as const
+export const ID_KINDS = ['task', 'context', 'session', 'session-use', ...PUSH_KINDS] as const
 
 /** An id that an agent gave out. Ids of different agents never meet. */
 export interface OwnedId {
@@ -74,6 +78,14 @@ export interface OwnerRecord {
   readonly above?: Ancestry | undefined
   /** Sends that named no task and were answered with this one, each until its ticket expires. */
   readonly joined?: readonly { readonly work: string; readonly until: number }[] | undefined
+  /** A task's registrations. */
+  readonly webhooks?: readonly { readonly kind: PushKind; readonly id: string }[] | undefined
+  /** A registration's `Terms`, sealed. */
+  readonly terms?: string | undefined
+  /** A registration's task, once that is known. */
+  readonly task?: string | undefined
+  /** The agent's id for a registration, once that is known. */
+  readonly configId?: string | undefined
 }
 
 /** A place in an owner's list of tasks. */
@@ -155,8 +167,8 @@ export interface Store {
   update(owned: OwnedId, change: (record: OwnerRecord) => OwnerRecord): Promise<void>
   /** Only if this is still the record that stands, and has not been used since. */
   remove(owned: OwnedId, record: OwnerRecord): Promise<void>
-  /** Every record, in no order; one that is written meanwhile may be missed or given twice. */
-  entries(): AsyncIterable<[OwnedId, OwnerRecord]>
+  /** Every record, or those of one kind, in no order; one that is written meanwhile may be missed or given twice. */
+  entries(kind?: OwnedId['kind']): AsyncIterable<[OwnedId, OwnerRecord]>
   /** Up to `limit` of the owner's listed tasks in the order of `newestFirst`, from the one that follows `after`. */
   tasksOf(agent: string, owner: string, limit: number, after?: ListedTask): Promise<ListedTask[]>
   countTasks(agent: string, owner: string): Promise<number>

@@ -12,7 +12,7 @@ import { silentSender } from './sdk-agent.js'
 const userBuilder = async ({ headers }) => ({ isAuthenticated: false, userName: '', headers })
 
 /** Like `startSdkAgent`, on the official 0.3 SDK. */
-export async function startSdkAgentV03({ name, skills, card, protocols = ['JSONRPC'] }) {
+export async function startSdkAgentV03({ name, skills, card, pushes, protocols = ['JSONRPC'] }) {
   const app = express()
   const { origin, stop } = await listen(createServer(app))
   const urls = { JSONRPC: `${origin}/a2a`, 'HTTP+JSON': `${origin}/rest` }
@@ -30,7 +30,7 @@ export async function startSdkAgentV03({ name, skills, card, protocols = ['JSONR
     executorV03(script),
     undefined,
     new InMemoryPushNotificationStore(),
-    silentSender,
+    pushes ? undefined : silentSender,
   )
   const requests = []
 

@@ -26,9 +26,10 @@ async function listenForGrpc() {
 /**
  * An agent on the official 1.x SDK. It trusts every caller and keeps all tasks in one store, so any separation
  * that a test sees is the gateway's. `requests` holds everything that reached it, except fetches of its card.
- * Its card lists `protocols` in 1.0, and with `legacy` those over HTTP in 0.3 as well.
+ * Its card lists `protocols` in 1.0, and with `legacy` those over HTTP in 0.3 as well. With `pushes`, the SDK's
+ * own sender calls webhooks.
  */
-export async function startSdkAgent({ name, skills, port, card, protocols = ['JSONRPC'], legacy = false }) {
+export async function startSdkAgent({ name, skills, port, card, pushes, protocols = ['JSONRPC'], legacy = false }) {
   const app = express()
   const http = await listen(createServer(app), port)
   const grpc = protocols.includes('GRPC') ? await listenForGrpc() : undefined
@@ -47,7 +48,7 @@ export async function startSdkAgent({ name, skills, port, card, protocols = ['JS
     executor(script),
     undefined,
     new InMemoryPushNotificationStore(),
-    silentSender,
+    pushes ? undefined : silentSender,
   )
   const requests = []
   const legacyCompat = { enabled: legacy }

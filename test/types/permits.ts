@@ -1,5 +1,6 @@
 // Compiled by permits.test.js. Each marked line must fail to compile, and the rest must not.
 import { type Authorization, authorize, type Permit } from '../../src/chain/authorize.js'
+import type { Registration } from '../../src/chain/registrations.js'
 import { Refusal } from '../../src/core/refusal.js'
 import type { AuditTrail } from '../../src/gateway/audit-trail.js'
 import type { Judged } from '../../src/gateway/request.js'
@@ -35,6 +36,11 @@ upstream.send({ call: otherCall, allows: [allow] }, ...rest)
 // @ts-expect-error an allow cannot be audited without a permit
 trail.allow(judged)
 
+declare const registration: Registration
+declare const withdrawing: Parameters<Upstream['withdraw']> extends [unknown, ...infer Rest] ? Rest : never
+// @ts-expect-error only a verdict against a webhook lets the gateway delete it
+upstream.withdraw({ registration, refusal: new Refusal('denied') }, ...withdrawing)
+
 /** An upstream has no other method that could carry a caller's request. */
 export const surface: Record<keyof Upstream, true> = {
   name: true,
@@ -45,4 +51,5 @@ export const surface: Record<keyof Upstream, true> = {
   card: true,
   inheritCard: true,
   send: true,
+  withdraw: true,
 }

@@ -9,9 +9,11 @@ import { BufferBudget } from '../../protocols/http/buffer-budget.js'
 import { sweepOldOwners } from '../../store/retention.js'
 import { LateReplies } from '../late-replies.js'
 import { OpenStreams } from '../open-streams.js'
+import { WebhookWatch } from '../push/watch.js'
 import type { Services } from '../services.js'
 import type { Snapshot } from '../snapshot.js'
 import { Throttle } from '../throttle.js'
+import { Push } from '../webhooks/push.js'
 import { followCards } from './card-drift.js'
 import { liveKeys } from './live-files.js'
 import { reportMismatches } from './mismatches.js'
@@ -34,13 +36,15 @@ export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal
   const trust = await Trust.open(config, reloads)
   const snapshots = await followSnapshots({ ...given, trust, reloads })
 
+  const keys = await liveKeys(config, reloads)
   let sawForeignStore = false
   const services: Services = {
     snapshot: snapshots,
     store,
     metrics,
     log,
-    keys: await liveKeys(config, reloads),
+    keys,
+    push: new Push(store, keys, signal),
     tracing: await openTracing(log),
     recent: config.console && new RecentDecisions(),
     buffers: new BufferBudget(),
@@ -70,6 +74,7 @@ export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal
   })
   const { retention } = config.store
   if (retention) sweepOldOwners(store, { retention, longestLifetime: () => longestLifetime }, signal, log)
+  new WebhookWatch(services, signal).start()
   registerStateMetrics(services, trust, reloads)
   return { services, snapshots, trust, reloads }
 }

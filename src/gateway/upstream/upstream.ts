@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Permit } from '../../chain/authorize.js'
+import type { Withdrawal } from '../../chain/withdrawal.js'
 import type { UpstreamConfig } from '../../config/schema.js'
 import type { Current } from '../../core/files/reloading.js'
 import { tenantOf } from '../../core/names.js'
@@ -7,6 +8,7 @@ import { fetchJson } from '../../core/net/fetch-json.js'
 import { Refresher } from '../../core/net/refresher.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { TokenSource } from '../../identity/oauth/token-source.js'
+import { withdrawWebhook } from '../../protocols/a2a/withdraw.js'
 import type { UpstreamCard } from '../../protocols/cards/upstream-card.js'
 import type { Channel, Headers, Waiter } from '../../protocols/http/channel.js'
 import type { Wire } from '../../protocols/http/wire.js'
@@ -26,6 +28,13 @@ export type Query = readonly [name: string, value: string][]
 export interface Onward {
   headers(): Promise<Headers>
   readonly query: Query
+}
+
+interface Use {
+  readonly idempotent: true | undefined
+  /** Whose share of a gRPC connection it takes. */
+  account(): string
+  readonly decisionId: string
 }
 
 /** A configured agent or MCP server: the only addresses to which calls are sent. */
@@ -62,16 +71,34 @@ export class Upstream {
     if (isDeepStrictEqual(source(config), source(this.config))) this.card.value = card.value
   }
 
-  /** The only way in. The channel goes to the call that the permit holds, and to nothing else. */
+  /** The only way in for a caller. The channel goes to the call that the permit holds, and to nothing else. */
   send<Reply>(permit: Permit<Call<Reply>>, exchange: Exchange, caller: Wire, onward: Onward): Promise<Reply | Refusal> {
     if (permit.allows[0].target.name !== this.name) throw new Error(`the permit is not for ${this.name}`)
-    const { tokens, grpcUrl } = this
-    const limits = { timeout: this.config.timeout, maxReplyBytes: caller.limits.maxReplyBytes }
     // A list is made of many calls, each from the same request.
     const isList = permit.allows[0].facts.intent === 'list'
     if (isList) caller.keepRequest()
     const idempotent =
       permit.allows.every(({ facts }) => facts.intent === 'observe' || facts.intent === 'list') || undefined
+    // An agent that works for several tenants passes each one's cancels on.
+    const account = () => `${exchange.allow.facts.caller} ${tenantOf(exchange.ticket.origin.agent)}`
+    const channel = this.#channel(caller, onward, { idempotent, account, decisionId: exchange.decisionId })
+    return permit.call.forward(isList ? takingTurns(channel) : channel, exchange)
+  }
+
+  /** Deletes the push configuration that the withdrawal names. */
+  withdraw(withdrawal: Withdrawal, wire: Wire, decisionId: string, headers: Headers): Promise<Refusal | undefined> {
+    if (withdrawal.registration.agent !== this.name) throw new Error(`the withdrawal is not for ${this.name}`)
+    const onward = {
+      headers: async () => ({ ...this.config.headers, ...headers, 'hopward-lookup': decisionId }),
+      query: [],
+    }
+    const channel = this.#channel(wire, onward, { idempotent: true, account: () => 'withdrawals', decisionId })
+    return withdrawWebhook(withdrawal, channel, wire, this.config.tenant)
+  }
+
+  #channel(caller: Wire, onward: Onward, { idempotent, account, decisionId }: Use): Channel {
+    const { tokens, grpcUrl } = this
+    const limits = { timeout: this.config.timeout, maxReplyBytes: caller.limits.maxReplyBytes }
     const open = (waiter: Waiter, makeHeaders: () => Promise<Headers>): Channel => {
       let made: Promise<Headers> | undefined
       const withOnward = async (own: Headers) => {
@@ -100,22 +127,19 @@ export class Upstream {
         grpc: async (request, tap) => {
           if (!grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
           const whole = { ...request, headers: await withOnward(request.headers) }
-          // An agent that works for several tenants passes each one's cancels on.
-          const account = `${exchange.allow.facts.caller} ${tenantOf(exchange.ticket.origin.agent)}`
           const call = (sent: typeof whole) =>
-            grpcCall(this.#connections.current.channel(grpcUrl), account, sent, limits, waiter, tap)
+            grpcCall(this.#connections.current.channel(grpcUrl), account(), sent, limits, waiter, tap)
           return tokens ? withBearer(tokens, whole, call) : call(whole)
         },
         unattended: (signal) =>
           open(caller.until(signal), async () => {
             // Only a send brings a live ticket.
             const { 'hopward-chain': _, ...headers } = await onward.headers()
-            return { ...headers, 'hopward-lookup': exchange.decisionId }
+            return { ...headers, 'hopward-lookup': decisionId }
           }),
       }
     }
-    const channel = open(caller, onward.headers)
-    return permit.call.forward(isList ? takingTurns(channel) : channel, exchange)
+    return open(caller, onward.headers)
   }
 }
 

@@ -24,7 +24,7 @@ export class Ownership {
   #substitute: { id: string; alias: string } | undefined
   #answered = false
 
-  constructor(private readonly scope: Pick<Scope, 'store' | 'target' | 'owner'>) {
+  constructor(private readonly scope: Pick<Scope, 'store' | 'owner'> & { readonly target: { readonly name: string } }) {
     this.tasks = new Tasks(scope.store, scope.target.name, scope.owner)
   }
 

@@ -5,11 +5,13 @@ import type { Refusal } from '../../core/refusal.js'
 import { StoreError } from '../../store/store.js'
 import type { Channel } from '../http/channel.js'
 import { type Outline, OutlineTap } from '../http/outline.js'
+import { isId } from '../http/shape.js'
 import type { Exchange, Recover } from '../protocol.js'
 import type { Subject } from './bindings/dialect.js'
 import { findLostTask } from './find-lost-task.js'
 import type { JudgedCall } from './judged-call.js'
 import { taskIdOf } from './ownership.js'
+import type { PushCall } from './push-call.js'
 
 /** The pauses before each look for a task that the agent has not told of. */
 const LOOKUP_PAUSES_MS = [0, 250, 1000, 4000, 15_000, 60_000, 240_000]
@@ -31,6 +33,7 @@ export class PendingSend {
     private readonly judged: JudgedCall,
     private readonly channel: Channel,
     private readonly exchange: Exchange,
+    private readonly push: PushCall | undefined,
   ) {
     const room = Math.max(2 * judged.wire.limits.maxReplyBytes, LEAST_OUTLINED_BYTES)
     this.tap = new OutlineTap(room, (outline) => this.#answerIn(outline) !== undefined)
@@ -45,6 +48,9 @@ export class PendingSend {
   async release(subject: Subject): Promise<Refusal | undefined> {
     this.#answer ??= subject
     const refusal = await this.judged.ownership.release(subject, this.#send)
+    // Even if the answer is refused, the agent has the task and its webhook.
+    const task = this.push && taskIdOf(subject)
+    if (isId(task) && (await this.judged.ownership.task(task))) await this.push?.sent(task)
     this.#stored = true
     if (this.#answer !== 'error') this.#answer = 'stored'
     return refusal

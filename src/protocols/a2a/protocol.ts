@@ -15,6 +15,7 @@ import { isStreaming, OPERATIONS } from './bindings/operations.js'
 import { VERSION_PARAMETER, versionConflict } from './bindings/version.js'
 import { checkOffered, missingCapability, unlistedSkills } from './offer.js'
 import { Ownership } from './ownership.js'
+import { refuseWebhook } from './push-call.js'
 import { type A2aReply, forwardCall, relayReply } from './relay.js'
 
 /** A2A over any binding. */
@@ -73,11 +74,12 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: A2aBinding, call: 
     ],
     reread: async (party) => ({ skill, inputs: (await inputSets(party))[0] }),
     task,
-    followsTask: intent === 'work' || isStreaming(operation),
+    followsTask: intent === 'work' || isStreaming(operation) || webhook !== undefined,
     writes: task && { raise: flagsFor(call, task, scope) },
     opensStream: isStreaming(operation),
-    needsStore: intent === 'work' || operation === 'ListTasks',
-    objection: () => (task && contradicts(call, context, task, target)) ?? checkOffered(scope, binding),
+    needsStore: intent === 'work' || intent === 'manage' || operation === 'ListTasks',
+    objection: () =>
+      (task && contradicts(call, context, task, target)) ?? refuseWebhook(judged) ?? checkOffered(scope, binding),
     forward: (channel, exchange) => forwardCall(judged, channel, exchange),
     relay: (reply, exchange) => relayReply(judged, reply, exchange),
   }

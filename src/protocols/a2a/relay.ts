@@ -1,4 +1,4 @@
-import { arrayOr, isObject, objectOr } from '../../core/json.js'
+import { isObject } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { publishCard } from '../cards/publish.js'
 import type { Channel } from '../http/channel.js'
@@ -6,12 +6,14 @@ import type { Exchange } from '../protocol.js'
 import type { Answer, Reply } from './bindings/binding.js'
 import { stampCall } from './bindings/call.js'
 import type { Subject } from './bindings/dialect.js'
-import { isStreaming, OPERATIONS } from './bindings/operations.js'
+import { isStreaming } from './bindings/operations.js'
 import { taskOfName } from './bindings/spellings.js'
 import type { JudgedCall } from './judged-call.js'
 import { listTasks } from './list-tasks.js'
 import { taskIdOf } from './ownership.js'
 import { PendingSend } from './pending-send.js'
+import { PushCall } from './push-call.js'
+import { itemsInReply } from './push-configs.js'
 
 export interface A2aReply extends Reply<Answer> {
   /** Clears one answer for the caller. Absent for one that the gateway has made itself. */
@@ -47,10 +49,21 @@ export async function forwardCall(
   // For a send that has joined the task since its record was read.
   if (task && intent === 'cancel') await ownership.tasks.end(task, 'canceled')
 
-  const send = intent === 'work' ? new PendingSend(judged, channel, exchange) : undefined
+  const push = intent === 'manage' || call.webhook !== undefined ? new PushCall(judged) : undefined
+  const unusable = push && (await push.prepare(exchange))
+  if (unusable) return unusable
+
+  const send = intent === 'work' ? new PendingSend(judged, channel, exchange, push) : undefined
   const reply = await binding.forward(channel, call, send?.tap)
   if (reply instanceof Refusal) return reply
   const { headers, content, release } = reply
+  if (push && task && intent === 'manage')
+    return {
+      headers,
+      content,
+      release,
+      vet: (answer) => vetPushConfigs(answer, task.id) ?? push.answered(answer, task.id),
+    }
   return { headers, content, release, vet: (answer) => vet(judged, answer, exchange, send) }
 }
 
@@ -68,9 +81,8 @@ export async function relayReply({ binding, call }: JudgedCall, reply: A2aReply,
 }
 
 async function vet(judged: JudgedCall, answer: Answer, exchange: Exchange, send: PendingSend | undefined) {
-  const { call, ownership } = judged
+  const { ownership } = judged
   if (answer.failed) return void (await send?.failed())
-  if (OPERATIONS[call.operation] === 'manage') return vetPushConfigs(answer.result, call.task)
   const subject = subjectOf(judged, answer.result)
   if (!subject) return upstreamFailed('the reply is not one task, message or update')
   const refusal = await (send ? send.release(subject) : ownership.release(subject))
@@ -80,8 +92,8 @@ async function vet(judged: JudgedCall, answer: Answer, exchange: Exchange, send:
   return refusal
 }
 
-function vetPushConfigs(result: unknown, task: string | undefined): Refusal | undefined {
-  const configs = [result, ...arrayOr(result), ...arrayOr(objectOr(result).configs)].filter(isObject)
+function vetPushConfigs({ failed, result }: Answer, task: string): Refusal | undefined {
+  const configs = failed ? [] : itemsInReply(result)
   const stray = configs.some(({ taskId, name }) => (taskId || taskOfName(name) || task) !== task)
   return stray ? upstreamFailed("the reply holds another task's push configuration") : undefined
 }

@@ -79,10 +79,11 @@ const PushConfig = new MessageType('TaskPushNotificationConfig', {
   2: id,
   3: taskId,
   4: ['url', 'string', read],
-  5: ['token', 'string'],
+  5: ['token', 'string', read],
   6: [
     'authentication',
-    new MessageType('AuthenticationInfo', { 1: ['scheme', 'string'], 2: ['credentials', 'string'] }),
+    new MessageType('AuthenticationInfo', { 1: ['scheme', 'string', read], 2: ['credentials', 'string', read] }),
+    read,
   ],
 })
 
@@ -144,12 +145,12 @@ const ConfigRequest = new MessageType('push configuration request', { 1: tenant,
 const ConfigListRequest = new MessageType('ListTaskPushNotificationConfigsRequest', {
   1: taskId,
   2: pageSize,
-  3: ['pageToken', 'string'],
+  3: ['pageToken', 'string', read],
   4: tenant,
 })
 const ConfigList = new MessageType('ListTaskPushNotificationConfigsResponse', {
   1: ['configs', PushConfig, readEach],
-  2: ['nextPageToken', 'string'],
+  2: ['nextPageToken', 'string', read],
 })
 const Empty = new MessageType('Empty', {})
 

@@ -104,7 +104,9 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
       'a2a-version': this.dialect.version,
     }
     const method = this.#version === '0.3' ? LEGACY_NAMES[operation] : operation
-    const body = await encodeJson({ jsonrpc: '2.0', id: this.#id, method, params, ...envelope })
+    // A call of the gateway's own has decoded nothing.
+    if (this.#id === null) this.#operation = operation
+    const body = await encodeJson({ jsonrpc: '2.0', id: this.#id ?? 1, method, params, ...envelope })
     return await this.readReply(
       await channel.http(origin, { method: 'POST', path: pathname + search, headers, body }, tap),
     )

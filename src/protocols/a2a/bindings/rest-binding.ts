@@ -92,7 +92,7 @@ export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
     }
     const { tenant, ...rest } = params
     const others = Object.entries(rest).filter(([name, value]) => value !== undefined && !route.fields.includes(name))
-    const method = route.methods.find((one) => one === this.wire.method) ?? 'GET'
+    const method = route.methods.find((one) => one === this.wire.method) ?? route.methods[0] ?? 'GET'
     const headers: Headers = {}
     const query = new URLSearchParams(restUrl.search)
     if (method !== 'POST') for (const [name, value] of others) query.set(name, String(value))

@@ -19,6 +19,7 @@ const earlierMessage = new View(
 export const REPLY_VIEW = new View({
   referenceTaskIds: FLAT,
   history: earlierMessage,
+  ...viewing('pushNotificationConfig config', FLAT),
   details: new View({}, ['reason']),
 })
 REPLY_VIEW.opening(
