@@ -45,11 +45,22 @@ const auditedFacts = z.object({
   unlistedSkills: texts.optional(),
 })
 
+const lack = z.object({
+  what: z.enum(['allow', 'mayCall', 'entry']),
+  caller: z.string(),
+  target: z.string(),
+  skill: z.string().optional(),
+  serving: texts.optional(),
+  link: count.optional(),
+})
+
 const record = z.object({
   time: z.iso.datetime(),
   id: z.string(),
   decision: z.enum(['allow', 'deny']),
   reason: z.string().nullable(),
+  observed: z.string().optional(),
+  lacks: z.array(lack).optional(),
   detail: z.string().optional(),
   caller: z.string().nullable(),
   target: z.string().nullable(),

@@ -21,6 +21,7 @@ const COMMANDS: Record<string, () => Promise<Register>> = {
   schema: async () => (await import('./commands/schema.js')).registerSchema,
   diff: async () => (await import('./commands/diff.js')).registerDiff,
   replay: async () => (await import('./commands/replay.js')).registerReplay,
+  learn: async () => (await import('./commands/learn.js')).registerLearn,
   explain: async () => (await import('./commands/explain.js')).registerExplain,
   'who-can': async () => (await import('./commands/reach.js')).registerWhoCan,
   reach: async () => (await import('./commands/reach.js')).registerReach,

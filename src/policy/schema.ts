@@ -23,7 +23,7 @@ import { parseWebhook } from './webhooks.js'
 const NAME_RULE = 'letters, digits, dots, dashes and underscores'
 export const tenantName = z.string().regex(SIMPLE_NAME, `a tenant's name is made of ${NAME_RULE}`)
 const agentName = z.string().regex(AGENT_NAME, `expected tenant/name, each made of ${NAME_RULE}`)
-const skillId = z.string().regex(/^(?! )[^*\p{Cc}]{1,200}(?<! )$/u, 'a name has 1 to 200 characters and no *')
+export const skillId = z.string().regex(/^(?! )[^*\p{Cc}]{1,200}(?<! )$/u, 'a name has 1 to 200 characters and no *')
 const inputName = z.string().regex(/^\D.*$/, "an input's name cannot start with a digit")
 const count = z.int().min(1, 'must be at least 1')
 const webhook = text.refine(

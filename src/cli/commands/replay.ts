@@ -1,13 +1,10 @@
-import { stat } from 'node:fs/promises'
 import type { Command } from 'commander'
-import { auditLines } from '../../analysis/audit-reader.js'
 import { Replay } from '../../analysis/replay.js'
 import { formatPlace } from '../../core/problem.js'
 import { plural } from '../../core/text.js'
 import { print, printJson, table } from '../output/formats.js'
 import { loadPolicy, policiesOption } from '../policy-source.js'
-
-const PROGRESS_MS = 1000
+import { readLogs } from '../read-logs.js'
 
 export function registerReplay(program: Command): void {
   program
@@ -18,7 +15,11 @@ export function registerReplay(program: Command): void {
     .option('--json', 'print JSON')
     .action(async (paths: string[], options: { policies: string; json?: boolean }) => {
       const replay = new Replay(await loadPolicy(options.policies))
-      for (const path of paths) await feed(replay, path)
+      await readLogs(
+        paths,
+        (line) => replay.add(line),
+        () => `${replay.totals.replayed} calls replayed`,
+      )
       const { totals, changes } = replay
       if (totals.unreadable > 0 && totals.replayed + totals.withoutFacts === 0) {
         throw new Error(`no line of ${paths.join(', ')} is an audit record`)
@@ -57,18 +58,4 @@ export function registerReplay(program: Command): void {
       ]
       print(blocks.filter(Boolean).join('\n\n'))
     })
-}
-
-async function feed(replay: Replay, path: string): Promise<void> {
-  const size = path === '-' ? 0 : (await stat(path)).size
-  let read = 0
-  let shownAt = performance.now()
-  const onBytes = (count: number) => {
-    read += count
-    if (performance.now() - shownAt < PROGRESS_MS) return
-    shownAt = performance.now()
-    const share = size > 0 ? ` (${Math.floor((100 * read) / size)}% of ${path})` : ''
-    process.stderr.write(`${replay.totals.replayed} calls replayed${share}${process.stderr.isTTY ? '\r' : '\n'}`)
-  }
-  for await (const line of auditLines(path, onBytes)) replay.add(line)
 }

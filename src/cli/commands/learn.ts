@@ -1,0 +1,100 @@
+import { existsSync, mkdirSync, readdirSync, realpathSync, statSync, writeFileSync } from 'node:fs'
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path'
+import type { Command } from 'commander'
+import { type Learned, learn } from '../../analysis/learn/learn.js'
+import { MAX_KINDS, Observations } from '../../analysis/learn/observations.js'
+import type { Added } from '../../analysis/learn/write-additions.js'
+import { plural } from '../../core/text.js'
+import { compileOrThrow } from '../../policy/compile.js'
+import { isSkippedFolder } from '../../policy/file-names.js'
+import { readPolicyFiles } from '../../policy/read.js'
+import { print, printJson, table } from '../output/formats.js'
+import { policiesOption } from '../policy-source.js'
+import { readLogs } from '../read-logs.js'
+
+interface Options {
+  readonly policies: string
+  readonly out: string
+  readonly anyPerson?: boolean
+  readonly json?: boolean
+}
+
+export function registerLearn(program: Command): void {
+  program
+    .command('learn')
+    .description('write a copy of a policy that grants the calls that unsafeObserve let through, and enforces')
+    .argument('<audit...>', 'audit logs: plain, .gz, or - for standard input')
+    .addOption(policiesOption())
+    .requiredOption('--out <folder>', 'a new or empty folder for the copy')
+    .option('--any-person', 'do not hold new rules to the people who were observed')
+    .option('--json', 'print JSON')
+    .action(async (paths: string[], options: Options) => {
+      const given = await readPolicyFiles(options.policies)
+      const observations = new Observations(compileOrThrow(given))
+      const { totals } = observations
+      checkOut(options)
+      await readLogs(
+        paths,
+        (line) => observations.add(line),
+        () => `${totals.records} records read`,
+      )
+      if (totals.unreadable > 0 && totals.records === 0) {
+        throw new Error(`no line of ${paths.join(', ')} is an audit record`)
+      }
+
+      const learned = learn(given, observations.all, { now: Date.now(), anyPerson: options.anyPerson })
+      const copyOf = (name: string) => join(options.out, basename(name))
+      mkdirSync(options.out, { recursive: true })
+      for (const { name, bytes } of learned.files) writeFileSync(copyOf(name), bytes, { flag: 'wx' })
+      process.exitCode = learned.uncovered.length + totals.pastLimit > 0 ? 1 : 0
+
+      const added = learned.added.map((one) => ({ ...one, file: copyOf(one.file) }))
+      if (options.json) printJson({ ...totals, added, uncovered: learned.uncovered })
+      else print(report({ ...learned, added }, totals, options))
+    })
+}
+
+/** Before a long log is read. */
+function checkOut({ out, policies }: Options): void {
+  if (existsSync(out) && (!statSync(out).isDirectory() || readdirSync(out).length > 0)) {
+    throw new Error(`learn overwrites nothing, and ${out} is not an empty folder: choose another with --out`)
+  }
+  const inside = relative(realpathSync(policies), realPathToBe(resolve(out)))
+  // A skipped folder's name may be `..`.
+  if (!isAbsolute(inside) && !inside.split(sep).some(isSkippedFolder)) {
+    throw new Error(`${out} is inside ${policies}, which would then fail to load: choose another folder with --out`)
+  }
+}
+
+const realPathToBe = (path: string): string =>
+  existsSync(path) ? realpathSync(path) : join(realPathToBe(dirname(path)), basename(path))
+
+function row({ what, caller, target, skill, serving, rule = '', sets = [], people, calls }: Added): string[] {
+  const called = `${target}/${skill}`
+  if (what === 'entry') return [String(calls), 'listed', called]
+  if (what === 'mayCall') return [String(calls), 'mayCall', `${caller}/${serving} → ${called}`]
+  const whom = people ? `, for ${sets.join(' and ')} (${people.length})` : ''
+  return [String(calls), rule, `${caller} → ${called}${whom}`]
+}
+
+function report({ added, uncovered }: Learned, totals: Observations['totals'], { policies, out }: Options): string {
+  const refused = uncovered.map(({ calls, path, operation, why }) => [
+    String(calls),
+    path.join(' → '),
+    operation ?? '',
+    why,
+  ])
+  const blocks = [
+    `${plural(totals.records, 'record')} read, and ${totals.observed} passed only by unsafeObserve.`,
+    added.length > 0 ? table(['calls', 'added', 'what'], added.map(row)) : 'Nothing was added.',
+    added.some(({ people }) => people) &&
+      'Rules with people hold only for those who were observed. Name your own sets in them, or learn again with --any-person.',
+    refused.length > 0 &&
+      `These are not covered, and the new policy refuses them:\n${table(['calls', 'path', 'operation', 'why'], refused)}`,
+    totals.pastLimit > 0 &&
+      `${plural(totals.pastLimit, 'call')} came after ${MAX_KINDS} kinds of call, and may not be covered. Learn from a shorter log.`,
+    totals.unreadable > 0 && `${plural(totals.unreadable, 'line')} could not be read as audit records.`,
+    `Wrote the policy to ${out}, without unsafeObserve. Review it with:\n\n  hopward diff ${policies} ${out}`,
+  ]
+  return blocks.filter(Boolean).join('\n\n')
+}
