@@ -3,6 +3,8 @@ import type { YamlFile } from '../core/files/yaml-file.js'
 import { isLoopback, isProtected } from '../core/net/address.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
 import { quote, suggest } from '../core/text.js'
+import { checkOutbound } from './outbound-checks.js'
+import type { PeerConfig } from './outbound-schema.js'
 import { type Config, hasBundle, type IssuerConfig, listensWithTls, TENANT_PLACEHOLDER } from './schema.js'
 
 /** What the schema cannot say: how the settings bear on each other. */
@@ -10,6 +12,8 @@ export function crossCheck(config: Config, file: YamlFile): void {
   checkListener(config, file)
   checkStore(config, file)
   checkConsole(config, file)
+  checkOutbound(config, file)
+  checkPeers(config, file)
   const taken = new Set<string>()
   const claim = (what: unknown[], path: Path, message: string, fix?: string) => {
     if (taken.has(JSON.stringify(what))) file.report(path, message, fix)
@@ -61,9 +65,10 @@ function guardPlaintext(address: string | undefined, path: Path, excused: boolea
 }
 
 function checkListener(config: Config, file: YamlFile): void {
-  const { tls, mesh, listen, trustDomains, jwtSvids, workloadApi, upstreams } = config
+  const { tls, mesh, listen, trustDomains, jwtSvids, workloadApi, upstreams, peers } = config
   const secure = listensWithTls(config)
   const hasDomains = Object.keys(trustDomains).length > 0
+  const pinsAnId = [...Object.values(upstreams), ...Object.values(peers)].some((one) => one.tls?.spiffeId)
   if (tls && mesh) file.report(['mesh'], 'mesh stands in place of tls', 'keep one of them')
   if (!secure && !mesh && !isLoopback(listen.host) && !listen.unsafePlaintext) {
     file.report(
@@ -75,7 +80,7 @@ function checkListener(config: Config, file: YamlFile): void {
   if (secure && !config.publicUrl.startsWith('https:')) {
     file.report(['publicUrl'], 'the listener uses TLS, but publicUrl does not', 'start it with https://')
   }
-  if (hasDomains && !secure && !mesh && !jwtSvids && !Object.values(upstreams).some((one) => one.tls?.spiffeId)) {
+  if (hasDomains && !secure && !mesh && !jwtSvids && !pinsAnId) {
     file.report(['trustDomains'], 'client certificates need a TLS listener', 'add `tls: { cert, key }`')
   }
   if (jwtSvids && !hasDomains && !workloadApi) {
@@ -129,9 +134,28 @@ function checkUpstreamTls(config: Config, name: string, file: YamlFile): void {
   if ([url, restUrl, grpcUrl].some((address) => /^http:/i.test(address ?? ''))) {
     file.report(path, 'tls is set, but a URL is plain HTTP', 'start the URL with https://')
   }
+  checkPin(config, tls, path, file)
+}
+
+function checkPin(config: Config, tls: NonNullable<PeerConfig['tls']>, path: Path, file: YamlFile): void {
   const domain = parseSpiffeId(tls.spiffeId ?? '')?.trustDomain
   if (domain && tls.ca) file.report(path, "a SPIFFE ID is checked against its domain's bundle", 'remove ca')
   if (domain && !hasBundle(config, domain)) file.report(path, `${domain} has no bundle`, 'add it under trustDomains')
+}
+
+function checkPeers(config: Config, file: YamlFile): void {
+  for (const [name, { url, tls, unsafePlaintext }] of Object.entries(config.peers)) {
+    const path = ['peers', name]
+    if (Object.hasOwn(config.upstreams, name)) {
+      file.report(path, `${name} is an upstream of this gateway too`, 'keep one of them')
+    }
+    guardPlaintext(url, [...path, 'url'], unsafePlaintext, file)
+    if (!tls) continue
+    if (url.startsWith('http:')) {
+      file.report([...path, 'tls'], 'tls is set, but the URL is plain HTTP', 'start the URL with https://')
+    }
+    checkPin(config, tls, [...path, 'tls'], file)
+  }
 }
 
 function checkStore({ store, keys }: Config, file: YamlFile): void {

@@ -10,6 +10,9 @@ export interface Route {
   readonly protocol?: 'a2a' | 'mcp'
 }
 
+/** Marks a call from an outbound listener, which knows its target's name but not the `path` that it may have moved to. */
+export const BY_NAME = 'hopward-by-name'
+
 const NAMED = /^\/(agents|mcp)\/([^/]+\/[^/]+)(.*)$/
 
 /** Maps paths to targets and back. */
@@ -34,6 +37,14 @@ export class Routes {
       if (path === base || path.startsWith(`${base}/`)) return { target, rest: path.slice(base.length) }
     }
     return { target: undefined, rest: path }
+  }
+
+  /** The address of a target that has moved, for one that names it. Any other comes back as it is. */
+  followMove(address: string): string {
+    const [, name = '', rest = ''] = /^\/(?:agents|mcp)\/([^/?]+\/[^/?]+)(.*)$/.exec(address) ?? []
+    const base = this.#moved.get(name)
+    if (base === undefined) return address
+    return base === '' && !rest.startsWith('/') ? `/${rest}` : base + rest
   }
 
   /** The agent that a gRPC call names or, when it names none, the one at the root. */

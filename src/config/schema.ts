@@ -3,6 +3,7 @@ import { closed, digests, duration, list, orEmpty, positiveDuration, section, te
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
 import { flag, inputPath, origin, outputPath, trustDomain, whole } from './fields.js'
 import { issuerSchema, meshSchema, workloadApiSchema } from './identity-schema.js'
+import { outboundSchema, peerSchema } from './outbound-schema.js'
 import { storeSchema } from './store-schema.js'
 import { upstreamSchema } from './upstream-schema.js'
 import { webOrigin } from './web-origins.js'
@@ -14,6 +15,8 @@ const MIB = 1024 * 1024
 
 const port = whole(0, 65_535)
 const host = text.default('127.0.0.1')
+
+const partyName = z.string().regex(AGENT_NAME, 'expected tenant/name, as in the policy')
 
 const limitsSchema = closed({
   maxBodyBytes: whole(1024, 256 * MIB).default(16 * MIB),
@@ -57,7 +60,9 @@ export function configSchema(folder: string) {
       z.string().regex(SIMPLE_NAME, 'expected letters, digits, dots, dashes and underscores'),
       issuerSchema(folder),
     ),
-    upstreams: section(z.string().regex(AGENT_NAME, 'expected tenant/name, as in the policy'), upstreamSchema(path)),
+    upstreams: section(partyName, upstreamSchema(path)),
+    outbound: section(partyName, outboundSchema(path)),
+    peers: section(partyName, peerSchema(path)),
     policies: path.prefault('policies'),
     shadowPolicies: path.optional().describe('Judged beside the live policy. It only ever writes to the audit log.'),
     dataDir: outputPath(folder).prefault('data'),

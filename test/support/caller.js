@@ -14,7 +14,7 @@ const dispatchers = new WeakMap()
  * Someone who holds credentials. `tls` is `{ca, cert?, key?}`; `token` may be a promise.
  * Raw requests have this caller's own connections. Official clients share theirs with all who hold the same `tls`.
  */
-export function createCaller({ url, tls = {}, token, localAddress, headers: ownHeaders = {} }) {
+export function createCaller({ url, prefix = '', tls = {}, token, localAddress, headers: ownHeaders = {} }) {
   const connect = { ...tls, secureContext: remembered(contexts, tls, () => createSecureContext(tls)) }
   const newDispatcher = () => new Agent({ connect, localAddress })
   const dispatcher = localAddress ? newDispatcher() : remembered(dispatchers, tls, newDispatcher)
@@ -29,7 +29,7 @@ export function createCaller({ url, tls = {}, token, localAddress, headers: ownH
     method ??= body === undefined ? 'GET' : 'POST'
     return new Promise((resolve, reject) => {
       transport
-        .request(url, { path, method, headers: Object.fromEntries(all), agent, signal }, resolve)
+        .request(url, { path: prefix + path, method, headers: Object.fromEntries(all), agent, signal }, resolve)
         .on('error', reject)
         .end(body)
     })

@@ -1,7 +1,8 @@
 import type { Server } from 'node:net'
 import { Counter } from 'prom-client'
 import { type Config, listensWithTls } from '../../config/schema.js'
-import { connectionLimit, fileLimit } from '../../core/file-limit.js'
+import { latest } from '../../core/collections.js'
+import { connectionLimit, fileLimit, socketsPerSide } from '../../core/file-limit.js'
 import { ConnectionTable, SHED_CAUSES, type ShedCause, type TableOptions } from '../connection-table.js'
 import type { Assembly } from './assemble.js'
 
@@ -27,7 +28,7 @@ function usualConnections(config: Config): number {
 export const maxConnections = (config: Config) =>
   connectionLimit(config.limits.maxConnections ?? usualConnections(config))
 
-type ListenerName = 'main' | 'admin' | 'console'
+type ListenerName = 'main' | 'admin' | 'console' | 'outbound'
 
 /** Gives each listener its cap, and reports what they shed. */
 export class ConnectionCaps {
@@ -80,6 +81,12 @@ export class ConnectionCaps {
 
   side(listener: 'admin' | 'console', server: Server): ConnectionTable {
     return this.#cap(listener, server, { capacity: () => SIDE_CONNECTIONS })
+  }
+
+  /** A call holds two of the descriptors that are kept for upstreams, so these leave half of those to the others. */
+  outbound(server: Server): ConnectionTable {
+    const limitFor = latest((config: Config) => Math.min(maxConnections(config), Math.floor(socketsPerSide() / 4)))
+    return this.#cap('outbound', server, { capacity: () => limitFor(this.assembly.snapshots.current.config) })
   }
 
   #cap(listener: ListenerName, server: Server, options: Omit<TableOptions, 'onShed'>): ConnectionTable {

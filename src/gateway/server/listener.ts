@@ -15,6 +15,7 @@ import type { SecureContextOptions } from 'node:tls'
 import { getRequestListener, type HttpBindings } from '@hono/node-server'
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response'
 import { Hono } from 'hono'
+import { BY_NAME } from '../../config/routes.js'
 import { type Config, type Limits, listensWithTls, takesCertificates } from '../../config/schema.js'
 import type { Trust } from '../../identity/spiffe/trust.js'
 import { Wire } from '../../protocols/http/wire.js'
@@ -59,6 +60,7 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
   })
   // Hono normalises paths and joins headers, so the pipeline reads Node's own request.
   const serve = async (incoming: IncomingMessage, outgoing: ServerResponse) => {
+    if (incoming.headers[BY_NAME]) incoming.url = snapshots.current.routes.followMove(incoming.url ?? '')
     const wire = new Wire(incoming, outgoing, limits())
     // The caller may have left by the time that its call's turn comes.
     snapshots.current.authenticator.readCertificate(wire)
@@ -102,7 +104,7 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
 }
 
 /** A caller that was refused in mid-body has a moment to read why, and may not hold the connection by sending on. */
-function dropIfUnfinished(request: IncomingMessage, response: ServerResponse): void {
+export function dropIfUnfinished(request: IncomingMessage, response: ServerResponse): void {
   if (request.complete) return
   const drop = () => setTimeout(() => request.complete || request.socket.destroySoon(), DRAIN_MS).unref()
   // A pipelined refusal waits for the replies before it.
@@ -129,7 +131,7 @@ function createTlsServer(options: ServerOptions, edge: RequestListener, started:
   return server
 }
 
-const timeouts = ({ headersTimeout, bodyTimeout, idleTimeout }: Limits) => ({
+export const timeouts = ({ headersTimeout, bodyTimeout, idleTimeout }: Limits) => ({
   headersTimeout,
   requestTimeout: headersTimeout + bodyTimeout + 5000,
   keepAliveTimeout: idleTimeout,

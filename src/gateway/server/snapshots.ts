@@ -20,6 +20,7 @@ import type { Trust } from '../../identity/spiffe/trust.js'
 import type { CardSite } from '../../protocols/cards/publish.js'
 import { CardSigner } from '../../protocols/cards/signatures.js'
 import { type Store, spend } from '../../store/store.js'
+import type { AgentClient } from '../outbound/agent-client.js'
 import type { Snapshot } from '../snapshot.js'
 import { Connections } from '../upstream/connections.js'
 import { TlsConnections } from '../upstream/tls-connections.js'
@@ -27,10 +28,11 @@ import { Upstream } from '../upstream/upstream.js'
 import { type Change, Entries } from './entries.js'
 import { livePolicy, liveShadow } from './live-files.js'
 import { checkIssuers } from './mismatches.js'
+import { outboundClients } from './outbound-clients.js'
 import type { Reloads } from './reloads.js'
 
 /** The other keys are bound up with listeners, open files or the gateway's own identity. */
-const RELOADED = ['upstreams', 'issuers', 'limits', 'allowedOrigins', 'shutdown'] as const
+const RELOADED = ['upstreams', 'outbound', 'peers', 'issuers', 'limits', 'allowedOrigins', 'shutdown'] as const
 
 export interface Sources {
   /** gateway.yaml as it was read at the start. */
@@ -42,19 +44,24 @@ export interface Sources {
   readonly log: Log
 }
 
-export interface Snapshots {
-  readonly current: Snapshot
-  onSwap(listener: (now: Snapshot, before: Snapshot) => void): void
+/** The pipeline has no use for the agents' clients. */
+export interface WholeSnapshot extends Snapshot {
+  readonly outbound: ReadonlyMap<string, AgentClient>
 }
 
-type Configured = Omit<Snapshot, 'policy' | 'shadow'>
+export interface Snapshots {
+  readonly current: WholeSnapshot
+  onSwap(listener: (now: WholeSnapshot, before: WholeSnapshot) => void): void
+}
+
+type Configured = Omit<WholeSnapshot, 'policy' | 'shadow'>
 
 /** Follows gateway.yaml and the policies, and swaps in a whole new snapshot when one of them changes. */
 export async function followSnapshots(sources: Sources): Promise<Snapshots> {
   const { file, config: started, reloads, log } = sources
   const listeners: Parameters<Snapshots['onSwap']>[0][] = []
-  let snapshot: Snapshot | undefined
-  const swap = (change: Partial<Snapshot>) => {
+  let snapshot: WholeSnapshot | undefined
+  const swap = (change: Partial<WholeSnapshot>) => {
     const before = snapshot
     if (!before) return
     snapshot = { ...before, ...change }
@@ -97,7 +104,9 @@ function needingRestart(started: Config, inForce: Config, wanted: Config): strin
 }
 
 /** Gives a function that opens all that a configuration names, keeping what the one before it had too. */
-function configurer({ config: started, trust, store, reloads, log }: Sources): (config: Config) => Promise<Configured> {
+function configurer(sources: Sources): (config: Config) => Promise<Configured> {
+  const { config: started, trust, store, reloads, log } = sources
+  const prepareClients = outboundClients(sources)
   const plain = { current: new Connections() }
   reloads.signal.addEventListener('abort', () => void plain.current.end('destroy'))
   // Apart from the upstreams, so that a token outlasts an edit of its upstream's other settings.
@@ -131,6 +140,12 @@ function configurer({ config: started, trust, store, reloads, log }: Sources): (
     const clients = Object.entries(config.upstreams).flatMap(([name, { oauth }]) => (oauth ? [[name, oauth]] : []))
     bearers = await tokenSources.prepare(Object.fromEntries(clients)).catch(undoing(nextIssuers))
     const nextUpstreams = await upstreams.prepare(config.upstreams).catch(undoing(nextIssuers, bearers))
+    const nextClients = await prepareClients(config).catch((error: unknown) => {
+      nextIssuers.abandon()
+      nextUpstreams.abandon()
+      throw error
+    })
+    nextClients.commit()
     nextIssuers.commit()
     bearers.commit()
     nextUpstreams.commit()
@@ -141,6 +156,7 @@ function configurer({ config: started, trust, store, reloads, log }: Sources): (
       config,
       routes,
       upstreams: nextUpstreams.values,
+      outbound: nextClients.values,
       authenticator: new Authenticator(config, trust.bundles, tokens, useOnce),
       site: cardSite(config, routes, tokens.issuers, signer),
     }

@@ -13,6 +13,8 @@ import { bundleFault } from './bundle-readiness.js'
 import { ConnectionCaps, maxConnections } from './connection-caps.js'
 import { createConsole } from './console.js'
 import { createListener, drain, listen } from './listener.js'
+import { OutboundListeners } from './outbound-listeners.js'
+import { OwnAddress } from './own-address.js'
 
 /** Long enough for calls that were cut off to write their last record. */
 const LAST_RECORDS_MS = 50
@@ -83,12 +85,15 @@ async function start(
     for (const server of [listener.server, admin, consoleServer]) server?.close().closeAllConnections()
   })
   const port = await listen(listener.server, config.listen)
+  const own = new OwnAddress(config, listener.server, lifetime.signal)
+  const outbound = await OutboundListeners.open(assembly, caps, own)
   const adminPort = config.admin && (await listen(admin, config.admin))
   const consolePort = config.console && consoleServer && (await listen(consoleServer, config.console))
   log('info', 'listening', {
     port,
     adminPort,
     consolePort,
+    outboundPorts: outbound.ports,
     publicUrl: config.publicUrl,
     maxConnections: maxConnections(config),
     policy: snapshots.current.policy.hash,
@@ -99,11 +104,13 @@ async function start(
     // Load balancers need a moment to notice, and calls that they send meanwhile must still work.
     const { delay, timeout } = snapshots.current.config.shutdown
     await sleep(delay)
+    if (outbound.ports) await own.stayReachable()
     services.streams.stopAll()
     const deadline = performance.now() + timeout
     await drain(listener, timeout)
-    // A send whose caller has left still needs its task's owner stored.
-    while (services.lateReplies.all.size > 0 && performance.now() < deadline) await sleep(LAST_RECORDS_MS)
+    // A send whose caller has left still needs its task's owner stored, and an agent's own calls their answers.
+    const isBusy = () => services.lateReplies.all.size > 0 || outbound.isBusy
+    while (isBusy() && performance.now() < deadline) await sleep(LAST_RECORDS_MS)
     lifetime.abort()
     await sleep(LAST_RECORDS_MS)
     await Promise.all([services.audit.close(), services.tracing?.close()])

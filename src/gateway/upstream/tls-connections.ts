@@ -1,4 +1,4 @@
-import type { X509Certificate } from 'node:crypto'
+import { X509Certificate } from 'node:crypto'
 import { checkServerIdentity, createSecureContext, type DetailedPeerCertificate, type PeerCertificate } from 'node:tls'
 import type { UpstreamConfig } from '../../config/schema.js'
 import { type Current, keepFileLoaded, type ReloadWatcher } from '../../core/files/reloading.js'
@@ -17,6 +17,14 @@ const CHECK_MS = 500
 const RENEW_BEFORE_MS = 30_000
 
 type TlsConfig = NonNullable<UpstreamConfig['tls']>
+
+/** For connections that are made in an agent's name, and so never show the gateway's own certificate. */
+export interface OnBehalf {
+  /** What to present when the configuration names no files. */
+  pair(): KeyPair | undefined
+  /** The server is this gateway's listener, whose certificate is known. */
+  readonly toSelf: boolean
+}
 
 /** A certificate of the agent's, for as long as something runs under it. */
 interface Shown {
@@ -37,15 +45,16 @@ export class TlsConnections {
   private constructor(
     private readonly config: TlsConfig,
     private readonly trust: Trust,
+    private readonly onBehalf: OnBehalf | undefined,
   ) {}
 
-  static async open(name: string, config: TlsConfig, trust: Trust, watcher: ReloadWatcher) {
-    const self = new TlsConnections(config, trust)
+  static async open(name: string, config: TlsConfig, trust: Trust, watcher: ReloadWatcher, onBehalf?: OnBehalf) {
+    const self = new TlsConnections(config, trust, onBehalf)
     const { ca, cert, key } = config
     const changed = () => self.#materialChanged()
     if (cert && key) self.#ownPair = await liveKeyPair(`certificate for ${name}`, { cert, key }, watcher, changed)
     if (ca) self.#ca = await keepFileLoaded(`ca of ${name}`, ca, parseBundle, watcher, changed)
-    if (config.spiffeId) watcher.signal.addEventListener('abort', trust.onChange(changed))
+    if (config.spiffeId || onBehalf) watcher.signal.addEventListener('abort', trust.onChange(changed))
     repeat(CHECK_MS, watcher.signal, () => self.#review())
     watcher.signal.addEventListener('abort', () => {
       for (const connections of self.#all) void connections.end('destroy')
@@ -69,12 +78,15 @@ export class TlsConnections {
     const bundle = spiffeId
       ? this.trust.bundles.current.get(parseSpiffeId(spiffeId)?.trustDomain ?? '')
       : this.#ca?.current
-    const pair = this.#ownPair?.current ?? (spiffeId ? this.trust.clientPair : undefined)
+    const { onBehalf, trust } = this
+    const pair = this.#ownPair?.current ?? (onBehalf ? onBehalf.pair() : spiffeId ? trust.clientPair : undefined)
+    const own = onBehalf?.toSelf ? new X509Certificate(trust.serverPair?.cert ?? '') : undefined
     // A pinned agent with no bundle gets an empty list: without one, Node trusts the system's CAs.
     const ca = bundle?.roots.map(String) ?? (spiffeId ? [] : undefined)
     const connections: Connections = new Connections({
-      context: createSecureContext({ ...pair, ca }),
+      context: createSecureContext({ ...pair, ca, ...(own && { ca: String(own), allowPartialTrustChain: true }) }),
       verify: (host, certificate) => {
+        if (own) return own.raw.equals(certificate.raw) ? undefined : new Error("it is not this gateway's certificate")
         if (!spiffeId) return checkServerIdentity(host, certificate)
         const verdict = this.#judge(chainOf(certificate))
         return typeof verdict === 'string' ? new Error(verdict) : undefined
