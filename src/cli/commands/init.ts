@@ -1,9 +1,6 @@
-import { join } from 'node:path'
 import type { Command } from 'commander'
-import { plural, printable } from '../../core/text.js'
+import { printable } from '../../core/text.js'
 import type { InitOptions } from '../init/init.js'
-import type { Planned } from '../init/plan.js'
-import { escaped } from '../init/yaml-text.js'
 
 const collect = (value: string, earlier: readonly string[] = []) => [...earlier, value]
 
@@ -16,6 +13,8 @@ export function registerInit(program: Command): void {
     .option('--tenant <name>', 'the tenant of them all', 'main')
     .option('--caller <name>', 'the first caller, which gets a certificate', 'caller')
     .option('--port <number>', 'where the gateway will listen', '8443')
+    .option('--outbound-port <number>', 'the first of the ports through which agents call (default: 15001)')
+    .option('--unsafe-observe', "let the tenant's calls through with no rule, to learn the policy from them")
     .option('--unsafe-plaintext', 'accept plain HTTP beyond loopback')
     .option('--bearer-env <variable>', 'send the bearer token in this environment variable', collect)
     .option('--bearer-file <file>', 'send the bearer token in this file', collect)
@@ -29,29 +28,7 @@ export function registerInit(program: Command): void {
     .allowUnknownOption()
     .action(async (urls: string[], options: InitOptions) => {
       const { init } = await import('../init/init.js')
-      console.log(printable(report(await init(urls, options), options)))
+      const { report } = await import('../init/report.js')
+      console.log(printable(report(await init(urls, options))))
     })
-}
-
-function report(parties: readonly Planned[], { dir, tenant, caller }: InitOptions): string {
-  const [gateway, policy] = [join(dir, 'gateway.yaml'), join(dir, 'policy.yaml')]
-  return [
-    ...parties.flatMap(({ name, found, credentials, sections, notes }) => {
-      const counts = Object.entries(sections).map(([section, { length }]) => plural(length, section.slice(0, -1)))
-      const kind = found.kind === 'agent' ? 'an agent' : 'an MCP server'
-      return [
-        `${name}: ${kind} with ${counts.join(', ')}`,
-        ...notes.map((note) => `  note: ${escaped(note)}`),
-        ...credentials.headers.map(
-          ({ name, variable }) => `  set ${variable} for the gateway, to the secret for ${name}`,
-        ),
-      ]
-    }),
-    '',
-    `Wrote ${gateway}, ${policy}, and development certificates for the gateway and ${tenant}/${caller}.`,
-    `Nothing is allowed yet. Add or uncomment a rule at the end of ${policy}, then:`,
-    '',
-    `  hopward check ${policy}`,
-    `  hopward serve --config ${gateway}`,
-  ].join('\n')
 }

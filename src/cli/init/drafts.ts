@@ -3,6 +3,7 @@ import { tenantOf } from '../../core/names.js'
 import { isProtected } from '../../core/net/address.js'
 import { SERVER_SECTIONS } from '../../policy/patterns.js'
 import { workloadFor } from '../pki/names.js'
+import { type PlannedOutbound, secretFileOf } from './outbound.js'
 import type { Planned, PlannedEntry } from './plan.js'
 import { block, comment, described, indent, modeline, scalar } from './yaml-text.js'
 
@@ -12,11 +13,14 @@ export interface Draft {
   readonly trustDomain: string
   readonly port: number
   readonly parties: readonly Planned[]
+  readonly outbound: readonly PlannedOutbound[]
+  readonly unsafeObserve: boolean
 }
 
 export const SCHEMA_FILES = { gateway: 'schemas/gateway.json', policy: 'schemas/policy.json' }
 
-export function draftGateway({ dir, trustDomain, port, parties }: Draft): string {
+export function draftGateway({ dir, trustDomain, port, parties, outbound }: Draft): string {
+  const entries = block('outbound', outbound.flatMap(outboundEntry))
   return [
     modeline(SCHEMA_FILES.gateway),
     `publicUrl: https://127.0.0.1:${port}`,
@@ -32,8 +36,23 @@ export function draftGateway({ dir, trustDomain, port, parties }: Draft): string
       'upstreams',
       parties.flatMap((party) => upstream(party, dir)),
     ),
+    ...(entries.length > 0
+      ? [
+          '',
+          '# Each agent calls others through its port here. Whatever reaches the port acts as that agent.',
+          ...entries,
+        ]
+      : []),
     '',
   ].join('\n')
+}
+
+function outboundEntry({ name, port, secret }: PlannedOutbound): string[] {
+  return block(scalar(name), [
+    `port: ${port}`,
+    ...(secret ? [`secret: ${scalar(`\${file:${secretFileOf(name)}}`)}`] : []),
+    `tls: { cert: ${scalar(`certs/${name}.pem`)}, key: ${scalar(`certs/${name}.key`)} }`,
+  ])
 }
 
 function upstream({ name, found: { addresses }, credentials: { headers, files } }: Planned, dir: string): string[] {
@@ -56,12 +75,15 @@ function upstream({ name, found: { addresses }, credentials: { headers, files } 
   ])
 }
 
-export function draftPolicy({ caller, trustDomain, parties }: Draft): string {
-  const ofKind = (kind: string) => parties.filter(({ found }) => found.kind === kind).flatMap(party)
+export function draftPolicy(draft: Draft): string {
+  const { caller, trustDomain, parties } = draft
+  const ofKind = (kind: string) =>
+    parties.filter(({ found }) => found.kind === kind).flatMap((one) => party(one, draft))
   const servers = ofKind('server')
   return [
     modeline(SCHEMA_FILES.policy),
     '# Listing something here grants nothing: only an allow rule does.',
+    '# While a target has unsafeObserve, its own tenant may call it with no rule. `hopward learn` drafts the rules from that.',
     "# Quoted comments are the agents' and servers' own words.",
     'version: 1',
     `tenants: [${scalar(tenantOf(caller))}]`,
@@ -79,10 +101,12 @@ export function draftPolicy({ caller, trustDomain, parties }: Draft): string {
   ].join('\n')
 }
 
-function party({ name, found, sections, notes }: Planned): string[] {
+function party({ name, found, sections, notes }: Planned, { trustDomain, unsafeObserve }: Draft): string[] {
   return [
     described(`${scalar(name)}:`, found.title),
     ...indent(notes.map((note) => comment(`Note: ${note}`))),
+    ...indent(found.kind === 'agent' ? [`identity: { spiffe: ${workloadFor(name, trustDomain).id} }`] : []),
+    ...indent([`${unsafeObserve ? '' : '# '}unsafeObserve: true`]),
     ...indent(Object.entries(sections).flatMap(([section, entries]) => block(section, entries.map(entry)))),
   ]
 }

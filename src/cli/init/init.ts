@@ -4,9 +4,10 @@ import { quote } from '../../core/text.js'
 import { ensurePki } from '../pki/folder.js'
 import { type CredentialOptions, withCredentials } from './credentials.js'
 import { discover } from './discover.js'
-import { draftGateway, draftPolicy, SCHEMA_FILES } from './drafts.js'
+import { type Draft, draftGateway, draftPolicy, SCHEMA_FILES } from './drafts.js'
 import { jsonSchema } from './json-schema.js'
-import { type Planned, planParties } from './plan.js'
+import { defaultOutboundPort, planOutbound, secretFileOf } from './outbound.js'
+import { planParties } from './plan.js'
 import { checkName, parseSource } from './source.js'
 
 const TRUST_DOMAIN = 'corp.example'
@@ -16,18 +17,18 @@ export interface InitOptions extends CredentialOptions {
   readonly tenant: string
   readonly caller: string
   readonly port: string
+  readonly outboundPort?: string
   readonly unsafePlaintext?: boolean
+  readonly unsafeObserve?: boolean
 }
 
-/** Drafts a deployment that grants nothing. It writes only after every URL has been read. */
-export async function init(urls: readonly string[], options: InitOptions): Promise<Planned[]> {
-  const { dir, tenant, unsafePlaintext = false } = options
+/** Drafts a deployment that grants nothing, unless it is to observe. It writes only after every URL has been read. */
+export async function init(urls: readonly string[], options: InitOptions): Promise<Draft> {
+  const { dir, tenant, unsafePlaintext = false, unsafeObserve = false } = options
   checkName(tenant)
   checkName(options.caller)
-  const port = Number(options.port)
-  if (!/^\d+$/.test(options.port) || port < 1 || port > 65_535) {
-    throw new Error(`${quote(options.port)} is not a port: use a number from 1 to 65535`)
-  }
+  const port = parsePort(options.port)
+  const firstOutbound = options.outboundPort === undefined ? defaultOutboundPort(port) : parsePort(options.outboundPort)
   const sources = urls.map((url) => parseSource(url, unsafePlaintext))
   const chosen = [options.caller, ...sources.flatMap(({ name }) => name ?? [])]
   const twice = chosen.find((name, at) => chosen.indexOf(name) !== at)
@@ -36,7 +37,8 @@ export async function init(urls: readonly string[], options: InitOptions): Promi
 
   const caller = `${tenant}/${options.caller}`
   const parties = planParties(await discover(withCredentials(sources, options)), tenant, options.caller)
-  const draft = { dir, caller, trustDomain: TRUST_DOMAIN, port, parties }
+  const outbound = await planOutbound(parties, firstOutbound, port)
+  const draft = { dir, caller, trustDomain: TRUST_DOMAIN, port, parties, outbound, unsafeObserve }
   const files = {
     'gateway.yaml': draftGateway(draft),
     'policy.yaml': draftPolicy(draft),
@@ -44,12 +46,22 @@ export async function init(urls: readonly string[], options: InitOptions): Promi
     [SCHEMA_FILES.policy]: jsonSchema('policy'),
     ...(!existsSync(join(dir, '.gitignore')) && { '.gitignore': '# Private keys\n/certs/\n/data/\n' }),
   }
-  ensurePki({ dir: join(dir, 'certs'), trustDomain: TRUST_DOMAIN, hosts: [], names: [caller] })
+  const names = [caller, ...outbound.map(({ name }) => name)]
+  ensurePki({ dir: join(dir, 'certs'), trustDomain: TRUST_DOMAIN, hosts: [], names })
+  for (const { name, secret } of outbound) {
+    if (secret) writeFileSync(join(dir, secretFileOf(name)), `${secret}\n`, { flag: 'wx', mode: 0o600 })
+  }
   for (const [name, text] of Object.entries(files)) {
     mkdirSync(dirname(join(dir, name)), { recursive: true })
     writeFileSync(join(dir, name), text, { flag: 'wx' })
   }
-  return parties
+  return draft
+}
+
+function parsePort(written: string): number {
+  const port = Number(written)
+  if (/^\d+$/.test(written) && port >= 1 && port <= 65_535) return port
+  throw new Error(`${quote(written)} is not a port: use a number from 1 to 65535`)
 }
 
 function refuseExisting(dir: string): void {
