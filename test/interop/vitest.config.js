@@ -6,7 +6,10 @@ export default defineConfig({
   ...usual,
   test: {
     ...usual.test,
-    include: ['test/scenarios/{scopes,tenants,delegation,ownership,webhooks,lists,streams,extended-card}.test.js'],
+    include: [
+      'test/scenarios/{scopes,tenants,delegation,ownership,webhooks,lists,streams,extended-card}.test.js',
+      'test/interop/*.test.js',
+    ],
     env: { ...usual.test.env, HOPWARD_TEST_BINDINGS: new URL('bindings.js', import.meta.url).href },
     maxWorkers: 2,
   },

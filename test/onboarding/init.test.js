@@ -18,7 +18,7 @@ test('the steps of the manual lead from a refusal to a first call', async () => 
   const agent = stopLater(await startSdkAgent({ name: 'Stock keeper', skills }))
   const server = stopLater(await startMcpServer({ server: '2.x', replies: 'json' }))
   const port = await reservePort()
-  const manual = readFileSync(new URL('../../docs/first-agent.md', import.meta.url), 'utf8')
+  const manual = readFileSync(new URL('../../docs/init.md', import.meta.url), 'utf8')
   const args = /^hopward init (.*)$/m.exec(manual)[1].replace('http://127.0.0.1:9001', agent.origin).split(' ')
   const { cwd, text, data, run } = await drafted(...args, server.upstream.url, '--port', `${port}`)
   for (const name of ['gateway.yaml', 'policy.yaml']) {

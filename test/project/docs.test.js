@@ -1,4 +1,4 @@
-// Runs the manual's examples. Those of first-agent.md, meshes.md and ingress.md run with the features that they show.
+// Runs the manual's examples. Those of first-agent.md, init.md, meshes.md and ingress.md run with the features that they show.
 import { execFile } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
