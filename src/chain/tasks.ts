@@ -27,6 +27,8 @@ export interface Send {
   /** The one that the agent was given. */
   readonly ticket: Ticket
   readonly inputs: Inputs | undefined
+  /** Told if the answer is a task that other work made. It may be told again. */
+  readonly onJoin?: ((taskWork: string) => Promise<void>) | undefined
 }
 
 /** One owner's tasks at one agent: whose they are, what they were sent, and when they end. */
@@ -116,6 +118,8 @@ export class Tasks {
   async #join(task: OwnedTask, send: Send): Promise<OwnedTask | undefined> {
     const { expiresAt } = send.ticket
     const work = sendOf(send.ticket)
+    // First, because a retry after an outage does not get here once the record names this send.
+    await send.onJoin?.(task.work[0])
     await this.store.update(this.#idOf(task.id), (record) => ({
       ...withInputs(record, send.inputs),
       joined: [...(record.joined ?? []).filter(({ until }) => until > Date.now()), { work, until: expiresAt }],

@@ -31,6 +31,9 @@ const limitsSchema = closed({
     .describe(
       'By default 6000, or 2000 with TLS to callers or to upstreams, or 1200 with both. Less if open files are few.',
     ),
+  maxHandles: whole(16, 100_000_000)
+    .default(100_000)
+    .describe("For one agent, from one caller, for one first caller's tenant."),
   maxLateReplies: whole(1, 1_000_000).default(256),
   // Longer than load balancers keep an idle connection, so that they close first.
   idleTimeout: positiveDuration.prefault('75s'),

@@ -2,6 +2,7 @@ import { formatTraceparent, type Trace } from '../audit/trace.js'
 import { factsOf } from '../chain/authorize.js'
 import { sealTicket } from '../chain/ticket.js'
 import type { Provenance } from '../chain/tool-tasks.js'
+import { dropHandles, withHandle } from '../core/baggage.js'
 import { tenantOf } from '../core/names.js'
 import { Refusal } from '../core/refusal.js'
 import { decide } from '../policy/decide.js'
@@ -10,6 +11,7 @@ import { skillsNeeded } from '../policy/lookup.js'
 import type { Headers } from '../protocols/http/channel.js'
 import type { Exchange } from '../protocols/protocol.js'
 import type { AuditTrail } from './audit-trail.js'
+import { giveHandle } from './give-handle.js'
 import { carried, personBehind } from './person.js'
 import { onwardQuery } from './query.js'
 import { relayStream } from './relay-stream.js'
@@ -23,6 +25,9 @@ const FORWARDED = ['a2a-extensions', 'x-a2a-extensions', 'accept-language', 'use
 /** Sends a permitted and audited call to its upstream, and relays the reply. */
 export async function forward(services: Services, request: Permitted, trail: AuditTrail, trace: Trace) {
   const { wire, upstream, permit, onward, known } = request
+  const given = takesHandle(request)
+    ? await giveHandle(services, request, { traceparent: formatTraceparent(trace), ...onward })
+    : undefined
   const exchange: Exchange = {
     decisionId: trail.id,
     allow: permit.allows[0],
@@ -39,6 +44,7 @@ export async function forward(services: Services, request: Permitted, trail: Aud
       const person = current === request.snapshot ? request.person : personBehind(current, request, request.caller)
       return decide(current.policy, factsOf({ ...known, now: Date.now(), person: person?.facts }, asked))
     },
+    onJoin: given?.onJoin,
     noteTask: (id) => trail.noteTask(id),
     stream: (relay) => relayStream(services, request, trail, relay),
     linger(recover) {
@@ -46,13 +52,20 @@ export async function forward(services: Services, request: Permitted, trail: Aud
       services.lateReplies.await({ account, decision: trail.id, target: upstream.name }, wire.limits, recover)
     },
   }
-  const headers = () => onwardHeaders(services, request, trace)
+  const headers = () => onwardHeaders(services, request, trace, given?.handle)
   const reply = await upstream.send(permit, exchange, wire, { headers, query: onwardQuery(request) })
   return reply instanceof Refusal ? reply : await permit.call.relay(reply, exchange)
 }
 
+/** The gateway answers for cards itself. */
+function takesHandle({ snapshot, permit }: Permitted): boolean {
+  const { target, facts } = permit.allows[0]
+  const hasEntry = target.kind === 'agent' && Object.hasOwn(snapshot.config.outbound, target.name)
+  return hasEntry && facts.intent !== 'card' && facts.intent !== 'discover'
+}
+
 /** Built from an allow-list, so no credential and no `Hopward-*` header of the caller's can slip through. */
-async function onwardHeaders(services: Services, request: Permitted, trace: Trace): Promise<Headers> {
+async function onwardHeaders(services: Services, request: Permitted, trace: Trace, handle?: string): Promise<Headers> {
   const { wire, upstream, permit, onward, known, person } = request
   const headers: Headers = {}
   const hopByHop = wire
@@ -67,6 +80,8 @@ async function onwardHeaders(services: Services, request: Permitted, trace: Trac
     }
   }
   Object.assign(headers, upstream.config.headers)
+  dropHandles(headers)
+  if (handle) headers.baggage = withHandle(handle, headers.baggage)
 
   const keys = services.keys.current
   const traceparent = formatTraceparent(trace)

@@ -3,6 +3,7 @@ import type { Wire } from '../protocols/http/wire.js'
 import type { AuditTrail } from './audit-trail.js'
 import { challengeFor } from './challenge.js'
 import { corsHeaders } from './cors.js'
+import { withHandleAdvice } from './handle-advice.js'
 import type { Refused } from './request.js'
 import type { Services } from './services.js'
 
@@ -26,7 +27,7 @@ export function responseHeaders(
 export async function refuse(services: Services, trail: AuditTrail, refused: Refused): Promise<void> {
   const { request, refusal } = refused
   const { wire, protocol } = request
-  const id = await trail.refusal(request, refusal)
+  const id = await trail.refusal(request, withHandleAdvice(wire, refusal))
   if (wire.response.headersSent) return void wire.response.destroy()
   const { reason, fields } = refusal
   const headers = responseHeaders(services, wire, id, { 'hopward-reason': reason })

@@ -99,6 +99,8 @@ export interface Exchange {
    * `provenance`, it is judged in that chain.
    */
   decide(request: AuthorizationRequest, provenance?: Provenance): Allow | Refusal
+  /** For a send that names no task, should the agent answer it with one that exists. */
+  readonly onJoin?: ((taskWork: string) => Promise<void>) | undefined
   /** Names the task that the call has turned out to create. */
   noteTask(id: string): void
   /** Passes events on for as long as the call would still be allowed. */

@@ -1,11 +1,13 @@
 import type { Database, RootDatabase } from 'lmdb'
-import { type Expiring, unlessExpired, type Values } from './values.js'
+import { type Expiring, MAX_EVICTED, type Quota, unlessExpired, type Values } from './values.js'
 
 const SWEEP_BATCH = 5000
 
 export class EmbeddedValues implements Values {
-  readonly #values: Database<Expiring, string>
+  readonly #values: Database<Expiring & { group?: string | undefined }, string>
   readonly #byExpiry: Database<true, [expiresAt: number, name: string]>
+  readonly #byGroup: Database<true, [group: string, expiresAt: number, name: string]>
+  readonly #sizes: Database<number, string>
 
   constructor(
     private readonly root: RootDatabase,
@@ -13,20 +15,28 @@ export class EmbeddedValues implements Values {
   ) {
     this.#values = root.openDB({ name: 'values' })
     this.#byExpiry = root.openDB({ name: 'valuesByExpiry' })
+    this.#byGroup = root.openDB({ name: 'valuesByGroup' })
+    this.#sizes = root.openDB({ name: 'groupSizes' })
   }
 
   async get(name: string): Promise<Expiring | undefined> {
-    return unlessExpired(this.#values.get(name))
+    const value = unlessExpired(this.#values.get(name))
+    return value && { text: value.text, expiresAt: value.expiresAt }
   }
 
-  put(name: string, value: Expiring): Promise<void> {
-    return this.#atomically(() => this.#set(name, value))
+  put(name: string, value: Expiring, quota?: Quota): Promise<void> {
+    return this.#atomically(() => this.#set(name, value, quota))
   }
 
-  compareAndSet(name: string, expected: string | undefined, next: Expiring | undefined): Promise<boolean> {
+  compareAndSet(
+    name: string,
+    expected: string | undefined,
+    next: Expiring | undefined,
+    quota?: Quota,
+  ): Promise<boolean> {
     return this.#atomically(() => {
       const matches = unlessExpired(this.#values.get(name))?.text === expected
-      if (matches) this.#set(name, next)
+      if (matches) this.#set(name, next, quota)
       return matches
     })
   }
@@ -39,17 +49,41 @@ export class EmbeddedValues implements Values {
     const expired = (limit: number) => [...this.#byExpiry.getKeys({ end: [Date.now()], limit })]
     while (expired(1).length > 0) {
       await this.#atomically(() => {
-        for (const [, name] of expired(SWEEP_BATCH)) this.#set(name, undefined)
+        for (const [, name] of expired(SWEEP_BATCH)) this.#delete(name)
       })
     }
   }
 
-  #set(name: string, next: Expiring | undefined): void {
-    const before = this.#values.get(name)
-    if (before) this.#byExpiry.remove([before.expiresAt, name])
-    if (!next) return void this.#values.remove(name)
-    this.#values.put(name, { text: next.text, expiresAt: next.expiresAt })
-    this.#byExpiry.put([next.expiresAt, name], true)
+  #set(name: string, next: Expiring | undefined, quota?: Quota): void {
+    this.#delete(name)
+    if (!next) return
+    const { text, expiresAt } = next
+    this.#values.put(name, { text, expiresAt, group: quota?.group })
+    this.#byExpiry.put([expiresAt, name], true)
+    if (!quota) return
+    const { group } = quota
+    const limit = Math.min(this.#resize(group, 1) - quota.limit, MAX_EVICTED)
+    const soonest =
+      limit > 0 ? [...this.#byGroup.getKeys({ start: [group], end: [group, Number.MAX_SAFE_INTEGER], limit })] : []
+    for (const [, , other] of soonest) this.#delete(other)
+    this.#byGroup.put([group, expiresAt, name], true)
+  }
+
+  #delete(name: string): void {
+    const value = this.#values.get(name)
+    if (!value) return
+    this.#values.remove(name)
+    this.#byExpiry.remove([value.expiresAt, name])
+    if (value.group === undefined) return
+    this.#byGroup.remove([value.group, value.expiresAt, name])
+    this.#resize(value.group, -1)
+  }
+
+  #resize(group: string, change: number): number {
+    const size = (this.#sizes.get(group) ?? 0) + change
+    if (size > 0) this.#sizes.put(group, size)
+    else this.#sizes.remove(group)
+    return size
   }
 
   async #atomically<T>(step: () => T): Promise<T> {

@@ -2,6 +2,7 @@
 //
 // A full server refuses a script only if its first write takes memory. So a script that must work even then, to stop
 // something or to record work that is done, begins by deleting a key.
+import { MAX_EVICTED } from './values.js'
 
 export const CHANGED = 'STORECHANGED'
 const WRITER_LIFETIME_MS = 7 * 24 * 3_600_000
@@ -102,7 +103,8 @@ end
 if plan.record then redis.call('SETNX', record, plan.record) end
 return found`
 
-// The words are what to expect, the expected text, the time, and unless it removes the value and its lifetime.
+// The words are what to expect, the expected text, the time, and unless it removes: the value, its lifetime, its expiry
+// and its group's limit. The group is a sorted set of keys, which are all in this slot.
 const setValue = `
 begin()
 if ARGV[1] ~= 'any' then
@@ -112,6 +114,17 @@ if ARGV[1] ~= 'any' then
   if stands ~= (ARGV[1] == 'text') or (stands and string.sub(stored, space + 1) ~= ARGV[2]) then return 0 end
 end
 if ARGV[4] then redis.call('SET', KEYS[1], ARGV[4], 'PX', ARGV[5]) else redis.call('DEL', KEYS[1]) end
+if not KEYS[2] then return 1 end
+redis.call('ZREM', KEYS[2], KEYS[1])
+if not ARGV[4] then return 1 end
+redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', ARGV[3])
+local over = math.min(redis.call('ZCARD', KEYS[2]) + 1 - tonumber(ARGV[7]), ${MAX_EVICTED})
+for _, key in ipairs(over > 0 and redis.call('ZRANGE', KEYS[2], 0, over - 1) or {}) do
+  redis.call('DEL', key)
+  redis.call('ZREM', KEYS[2], key)
+end
+redis.call('ZADD', KEYS[2], ARGV[6], KEYS[1])
+if redis.call('PTTL', KEYS[2]) < tonumber(ARGV[5]) then redis.call('PEXPIRE', KEYS[2], ARGV[5]) end
 return 1`
 
 const swap = `

@@ -10,7 +10,7 @@ const NOT_CANCELABLE = { code: -32002, message: 'Not cancelable' }
 
 /**
  * An agent that keeps tasks, shows them to anyone, and numbers its ids so that a run can be repeated.
- * A message's text is its answer: a state such as "WORKING", or "message", or "error".
+ * A message's text is its answer: a state such as "WORKING", or "message", or "error". "join ID" answers with that task.
  *
  *   tasks             by id, `{ id, contextId, state }`; a test may change a state unseen
  *   contexts          how many it has numbered
@@ -32,6 +32,7 @@ export async function startPuppetAgent({ name, skills }) {
     await agent.beforeAnswer?.()
     const [{ text }] = message.parts
     let task = agent.tasks.get(message.taskId)
+    if (text.startsWith('join ')) return reply.result({ task: shown(agent.tasks.get(text.slice(5))) })
     if (text === 'error' || TERMINAL.includes(task?.state)) return reply.error(UNSUPPORTED)
 
     const answer = streams ? reply.event : reply.result

@@ -49,6 +49,24 @@ export function storeContract(settings) {
       expect(await values.get('a')).toBeUndefined()
     })
 
+    test('a full group loses its own values that expire soonest, and never the one being written', async () => {
+      const { values } = await open()
+      const put = (name, later, group = 'g') =>
+        values.put(name, { text: name, expiresAt: EXPIRY + later }, { group, limit: 3 })
+      const left = async (names) =>
+        (await Promise.all([...names].map((name) => values.get(name)))).map((one) => one?.text ?? '-').join('')
+      await put('x', -9, 'g2')
+      for (const [later, name] of [...'abca'].entries()) await put(name, later)
+      expect(await left('abcx')).toBe('abcx')
+      await put('d', -1)
+      expect(await left('abcdx')).toBe('a-cdx')
+      const names = [...'efghijklmnop']
+      await Promise.all(
+        names.map((name) => values.compareAndSet(name, undefined, lasting(name), { group: 'g', limit: 3 })),
+      )
+      expect((await left(['a', 'c', 'd', ...names, 'x'])).replaceAll('-', '')).toMatch(/^ac.x$/)
+    })
+
     test('an expired value is missing, to a read and to a comparison', async () => {
       const { values } = await open()
       await values.put('a', { text: 'old', expiresAt: Date.now() - 1 })

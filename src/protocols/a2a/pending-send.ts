@@ -37,7 +37,7 @@ export class PendingSend {
   ) {
     const room = Math.max(2 * judged.wire.limits.maxReplyBytes, LEAST_OUTLINED_BYTES)
     this.tap = new OutlineTap(room, (outline) => this.#answerIn(outline) !== undefined)
-    this.#send = { ticket: exchange.ticket, inputs: exchange.allow.facts.inputs }
+    this.#send = { ticket: exchange.ticket, inputs: exchange.allow.facts.inputs, onJoin: exchange.onJoin }
     judged.wire.onGone(() => {
       if (!this.#stored && this.tap.wasSent) exchange.linger((signal, inTurn) => this.#recover(signal, inTurn))
       else this.tap.close()

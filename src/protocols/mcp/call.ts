@@ -1,3 +1,4 @@
+import { dropHandles } from '../../core/baggage.js'
 import { arrayOr, type JsonObject, objectOr, textOr } from '../../core/json.js'
 import { malformed, Refusal } from '../../core/refusal.js'
 import { quote } from '../../core/text.js'
@@ -60,6 +61,7 @@ export function readMessage(envelope: JsonObject): McpCall | Refusal {
   const params = objectOr(envelope.params)
   const items = refusal ?? itemsOf(known, params)
   if (items instanceof Refusal) return items
+  dropHandles(objectOr(params._meta))
   const tasks = tasksOf(known, params)
   if (tasks instanceof Refusal) return tasks
   // A notification may belong to a task that runs at the client, and reaches no task of the server's.

@@ -12,7 +12,7 @@ export interface Method {
 type Fields = ConstructorParameters<typeof Shape>[0]
 
 const task = { taskId: 'id' } as const
-const meta = new Shape({ [RELATED_TASK]: new Shape(task), [REVISION_KEY]: 'any' })
+const meta = new Shape({ [RELATED_TASK]: new Shape(task), [REVISION_KEY]: 'any', baggage: 'text' })
 
 const method = (intent: Intent, names: Method['names'], fields: Fields = {}): Method => ({
   intent,

@@ -5,7 +5,11 @@ import { CAPABILITIES_KEY, RELATED_TASK, REVISION_KEY, TASKS_EXTENSION } from '.
 const only = (...names: string[]) => new View({}, names)
 
 const capabilities = new View({ extensions: only(TASKS_EXTENSION) }, [])
-const clientMeta = new View({ [RELATED_TASK]: FLAT, [CAPABILITIES_KEY]: capabilities }, [REVISION_KEY, '__proto__'])
+const clientMeta = new View({ [RELATED_TASK]: FLAT, [CAPABILITIES_KEY]: capabilities }, [
+  REVISION_KEY,
+  'baggage',
+  '__proto__',
+])
 const filters = new View(viewing('resourceSubscriptions taskIds', FLAT))
 
 export const CLIENT_VIEW = new View({ params: new View({ _meta: clientMeta, ref: FLAT, notifications: filters }) })

@@ -1,0 +1,33 @@
+// What to change when a call from an outbound listener has lost its chain. The listener may be another gateway's.
+import { Refusal } from '../core/refusal.js'
+import type { Wire } from '../protocols/http/wire.js'
+
+/** How the listener's search for a ticket went. It picks a sentence for the audit log, and no decision rests on it. */
+export const SEARCH_HEADER = 'hopward-handle'
+
+export type Search = 'explicit' | 'found' | 'none' | 'unknown' | 'ambiguous' | 'stale'
+
+const MEND =
+  "Open the MCP session for each request or send the current baggage in each call's _meta, and carry the OpenTelemetry context with each queued job"
+
+const INVALID: Record<string, string> = {
+  unknown: `the baggage handle is unknown: it is another agent's, was unused for a day, was pushed out by limits.maxHandles, or came from a gateway with another store. Give each agent its own outbound entry, and replicas one store. If the agent kept an old context: ${MEND}`,
+  ambiguous: 'the baggage holds several different handles. Send only the one of the request being served',
+  stale: `the baggage header is stale: it is of another trace than the call's _meta.traceparent, as in an MCP session kept from an earlier request. ${MEND}`,
+}
+
+function detailFor(search: string, { reason, fields: { detail } }: Refusal): string | undefined {
+  if (search === 'none' && reason === 'chain_required') {
+    return `${detail}. Its call reached the outbound listener with no baggage handle. Run the agent with OpenTelemetry's instrumentation and the baggage propagator. A work queue, or an MCP session opened at start-up, loses the context. ${MEND}`
+  }
+  if (search === 'found' && (reason === 'chain_ended' || reason === 'chain_invalid')) {
+    return `${detail}. The ticket came from a baggage handle. If the call is for a later request, its context is stale, as in an MCP session or a worker kept from an earlier one. ${MEND}`
+  }
+  return reason === 'chain_invalid' && Object.hasOwn(INVALID, search) ? INVALID[search] : undefined
+}
+
+export function withHandleAdvice(wire: Wire, refusal: Refusal): Refusal {
+  const search = wire.header(SEARCH_HEADER)
+  const detail = search && detailFor(search, refusal)
+  return detail ? new Refusal(refusal.reason, { ...refusal.fields, detail }) : refusal
+}
