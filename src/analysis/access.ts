@@ -4,6 +4,7 @@ import { type Allow, decide } from '../policy/decide.js'
 import { factsOf } from '../policy/described-call.js'
 import { callersOf } from '../policy/facts.js'
 import type { Policy, Rule } from '../policy/model.js'
+import { observedBy } from './deciding-rules.js'
 import { crossesTenants, type Path, partsOf } from './path.js'
 import { alwaysRequired, grantsOf, withoutPeople } from './people-terms.js'
 
@@ -53,7 +54,6 @@ export function rulesBehind(policy: Policy, path: Path, now: number): readonly R
   const isDropped = parts.some(({ restart }) => restart)
   const serves = ({ people }: Rule) =>
     isDropped || people.length === 0 || people.some((set) => set.issuer === issuer && !outside.includes(set))
-  return unique(skills.flatMap((skill) => grantsOf(policy, callersOf(facts), [caller, target], skill, now))).filter(
-    serves,
-  )
+  const grants = skills.flatMap((skill) => grantsOf(policy, callersOf(facts), [caller, target], skill, now))
+  return [...observedBy(decision), ...unique(grants).filter(serves)]
 }

@@ -1,12 +1,13 @@
-import { compareText } from '../core/collections.js'
+import { compareText, unique } from '../core/collections.js'
 import type { Problem } from '../core/problem.js'
 import { Refusal } from '../core/refusal.js'
 import { outcomeOf, runTests, type TestResult } from '../policy/described-call.js'
 import type { Policy, Rule } from '../policy/model.js'
+import { mainRule } from './deciding-rules.js'
 import { withoutBans } from './graph.js'
 import { findLints, type Lint } from './lints.js'
 import { breachOf } from './never.js'
-import { describePath, type Path } from './path.js'
+import { describePath, type Path, partsOf } from './path.js'
 import { Reach } from './reach.js'
 
 export interface Findings {
@@ -33,7 +34,7 @@ export function checkPolicy(policy: Policy, now: number): Findings {
         ? {
             ...rule.place,
             message: `the grants break ${rule.id}: ${describePath(breach)}`,
-            fix: `narrow an allow rule or a mayCall on this path${rule.people.length > 0 ? MANY_SETS : ''}`,
+            fix: `narrow an allow rule or a mayCall on this path${orEnforce(breach)}${rule.people.length > 0 ? MANY_SETS : ''}`,
           }
         : [],
     ),
@@ -42,11 +43,16 @@ export function checkPolicy(policy: Policy, now: number): Findings {
   return { nevers, tests, problems, lints: findLints(policy, grants, tests, now).sort(byPlace) }
 }
 
+function orEnforce(path: Path): string {
+  const names = partsOf(path).flatMap(({ before, node: { party } }) => (before && party.observed ? party.name : []))
+  return names.length > 0 ? `, or remove unsafeObserve from ${unique(names).join(', ')}` : ''
+}
+
 function testFailure({ test, decision }: TestResult): Problem {
   const cause =
     decision instanceof Refusal
       ? (decision.fields.rule ?? decision.fields.detail ?? decision.message)
-      : decision.rules[0]?.id
+      : mainRule(decision)?.id
   const people = test.people?.length ? ` --people ${test.people.map(({ name }) => name).join()}` : ''
   const ended = test.ended ? ` --ended ${test.ended}` : ''
   return {

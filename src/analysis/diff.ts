@@ -2,6 +2,7 @@ import { entry, unique } from '../core/collections.js'
 import { splitName } from '../core/names.js'
 import type { Policy } from '../policy/model.js'
 import { type Access, accessOf, byImportance } from './access.js'
+import { withToolsOf } from './align-tools.js'
 import { diffEntitlements } from './entitlements-diff.js'
 import { type Need, NO_PERSON, tellsAll } from './needs.js'
 import { findOpenings, type Openings } from './openings.js'
@@ -34,7 +35,8 @@ export const gainsAccess = ({ gained, changed, settings }: PolicyDiff) =>
   gained.length > 0 || changed.some(({ widens }) => widens) || settings.some(({ widens }) => widens)
 
 /** Compares what any member of any chain can cause, now and at every later moment at which that may come to differ. */
-export function diffPolicies(oldPolicy: Policy, newPolicy: Policy, now: number): PolicyDiff {
+export function diffPolicies(older: Policy, newer: Policy, now: number): PolicyDiff {
+  const [oldPolicy, newPolicy] = [withToolsOf(older, newer), withToolsOf(newer, older)]
   const settings = [
     ...diffSettings(oldPolicy, newPolicy),
     ...diffEntitlements(oldPolicy, newPolicy),

@@ -6,6 +6,7 @@ import { type DescribedCall, factsOf, outcomeOf } from '../policy/described-call
 import { type Facts, INTENTS } from '../policy/facts.js'
 import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy } from '../policy/model.js'
+import { describeLack, type Lack } from '../policy/observe.js'
 import { causeOf, decidingRules } from './deciding-rules.js'
 import { type FailedCheck, failedCheck } from './failed-check.js'
 import { type Membership, membershipsAt } from './memberships.js'
@@ -14,7 +15,12 @@ import { type Proposal, smallestChange } from './remedies.js'
 
 export interface Explanation extends Proposal {
   readonly outcome: Reason | 'allow'
-  readonly checks: readonly { readonly check: string; readonly result: 'passed' | 'failed' | 'not reached' }[]
+  readonly checks: readonly {
+    readonly check: string
+    readonly result: 'passed' | 'observed' | 'failed' | 'not reached'
+  }[]
+  /** In words, all that the chain lacks and `unsafeObserve` lets it do without. Absent if there is nothing. */
+  readonly observed?: readonly string[] | undefined
   readonly cause: string | undefined
   /** The rules that decided. */
   readonly rules: readonly {
@@ -90,29 +96,46 @@ export function explainPath(policy: Policy, call: DescribedCall, now: number): E
   const earlier = callsAlong(policy, call.path.slice(0, -1), now).map((facts) => ({ ...facts, person: last.person }))
   const refused = firstRefused(policy, earlier)
   return {
-    ...judged(policy, refused?.facts ?? last),
+    ...(refused ? judged(policy, refused.facts) : judged(policy, last, lacksAlong(policy, earlier))),
     people: membershipsAt(policy, [...earlier, last]),
     ...smallestChange(policy, [...earlier, last]),
     ...(refused && { stoppedAt: { call: refused.call, step: call.path[refused.call] ?? '' } }),
   }
 }
 
+const lacksAlong = (policy: Policy, calls: readonly Facts[]): Lack[] =>
+  calls.flatMap((facts, at) => {
+    const decision = decide(policy, facts)
+    return decision instanceof Refusal ? [] : decision.lacks.map((lack) => ({ ...lack, link: at + 1 }))
+  })
+
+const waivedCheck = ({ what, link }: Lack): FailedCheck =>
+  link ? 'link' : what === 'mayCall' ? 'not_delegable' : 'not_allowed'
+
 export const stopNote = ({ stoppedAt, outcome }: Explanation) =>
   stoppedAt &&
   `The chain would not get this far: the call to ${stoppedAt.step} is ${outcome}. The checks are those of call ${stoppedAt.call}.`
 
-function judged(policy: Policy, facts: Facts): Omit<Explanation, keyof Proposal | 'people'> {
+function judged(
+  policy: Policy,
+  facts: Facts,
+  earlierLacks: readonly Lack[] = [],
+): Omit<Explanation, keyof Proposal | 'people'> {
   const decision = decide(policy, facts)
   const refusal = decision instanceof Refusal ? decision : undefined
   const failure = refusal && failedCheck(policy, facts, refusal)
   const checks = CHECKS.filter(([, , isMade]) => isMade?.(policy, facts) ?? true)
   const failedAt = failure === undefined ? checks.length : checks.findIndex(([failures]) => failures.includes(failure))
   const rules = decidingRules(policy, decision)
+  const lacks = decision instanceof Refusal ? [] : [...earlierLacks, ...decision.lacks]
+  const passed = (failures: Check[0]) =>
+    lacks.some((lack) => failures.includes(waivedCheck(lack))) ? 'observed' : 'passed'
   return {
     outcome: outcomeOf(decision),
-    checks: checks.map(([, check], at) => ({
+    observed: lacks.length > 0 ? lacks.map(describeLack) : undefined,
+    checks: checks.map(([failures, check], at) => ({
       check,
-      result: at < failedAt ? 'passed' : at === failedAt ? 'failed' : 'not reached',
+      result: at < failedAt ? passed(failures) : at === failedAt ? 'failed' : 'not reached',
     })),
     cause: refusal && causeOf(refusal),
     rules: rules.map(({ id, place, why }) => ({ id, at: formatPlace(place), source: place.source.trim(), why })),

@@ -51,6 +51,8 @@ export class CallGraph {
   readonly #constraintsByParty = new Map<Party, SmallSet>()
   readonly #none = SmallSet.empty()
   readonly #agentsByPattern = new Map<string, Party[]>()
+  /** What a tenant's chains may call with no rule and no `mayCall`. */
+  readonly #observedByTenant = new Map<string, Target[]>()
   readonly #mayCall = new Map<CallNode, string[]>()
   readonly #byPosition = new Map<CallNode, Map<number, Calls>>()
   readonly #byQuestion = new Map<string, Calls>()
@@ -72,6 +74,7 @@ export class CallGraph {
     for (const party of parties) {
       for (const { name, skills } of nodesOf(party, policy, wholeAgents)) {
         const node = { name, party, skills, order: order++ }
+        if (party.observed) entry(this.#observedByTenant, party.tenant, () => []).push(node)
         for (const { patterns } of skills) {
           for (const pattern of patterns) {
             const matching = entry(this.#nodesByPattern, pattern, () => [])
@@ -158,7 +161,7 @@ export class CallGraph {
 
   #candidates(agent: Party, mayCall: readonly string[]): Target[] {
     const patterns = mayCall.includes('*') ? rulesOf(this.policy, agent).flatMap(({ to }) => to) : mayCall
-    const nodes = new Set<Target>()
+    const nodes = new Set<Target>(this.#observedByTenant.get(agent.tenant))
     for (const pattern of new Set(patterns)) for (const node of this.nodesMatching(pattern)) nodes.add(node)
     return [...nodes]
   }

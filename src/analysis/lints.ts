@@ -6,6 +6,7 @@ import { quote, suggest } from '../core/text.js'
 import { firstBrokenLink, type TestResult } from '../policy/described-call.js'
 import { connects, findRule, holdsFor, otherTenants } from '../policy/lookup.js'
 import type { Party, Policy, PolicyTest, Requirement, Rule } from '../policy/model.js'
+import { observedParties, observes } from '../policy/observe.js'
 import { agentsIssuers, setNames, straySets } from '../policy/people.js'
 import { rulesOf } from './graph.js'
 import { inOneOf } from './needs.js'
@@ -26,6 +27,7 @@ export interface Lint extends Problem {
     | 'unreachable'
     | 'unused'
     | 'no-person'
+    | 'observed'
 }
 
 const lint = (name: Lint['lint'], place: Place, message: string, fix: string): Lint => ({
@@ -80,12 +82,21 @@ export function findLints(policy: Policy, grants: Reach, tests: readonly TestRes
   return [
     ...ruleLints,
     ...policy.requirements.flatMap((rule) => noPerson(rule) ?? untested(rule)),
+    ...observedParties(policy).map(observed),
     ...unusedSets(policy),
     ...strayIssuers(policy, now),
     ...policy.tests.flatMap((test) => unreachable(policy, test, now)),
     ...agents.flatMap((agent) => [...unbacked(policy, grants, agent, now), ...partial(policy, agent, now)]),
   ]
 }
+
+const observed = ({ name, tenant, place }: Party) =>
+  lint(
+    'observed',
+    place,
+    `${name} has unsafeObserve, so any chain within ${tenant} may call it`,
+    '`hopward learn` writes the rules for the calls that were observed, and removes the key',
+  )
 
 function unusedSets({ people, rules, requirements }: Policy): Lint[] {
   const named = new Set([...rules, ...requirements].flatMap((rule) => rule.people))
@@ -199,7 +210,7 @@ function partial(policy: Policy, caller: Party, now: number): Lint[] {
         const missing = [...target.skills.values()].filter(
           ({ patterns }) => !isGranted(policy, caller, target, patterns, now),
         )
-        if (missing.length === 0) return []
+        if (missing.length === 0 || observes(policy, target, [caller.name])) return []
         const message = `${caller.name} cannot use the free-text agent ${name} without ${missing.map(({ id }) => id).join(', ')}`
         return [lint('partial', rule.place, message, 'grant all its skills, or make it `dispatch: by-skill`')]
       },

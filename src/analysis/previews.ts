@@ -1,10 +1,12 @@
 // An agent reads cards and MCP lists without a ticket, so a grant that no chain can use may still show it something.
+
 import { entry, unique } from '../core/collections.js'
 import { Refusal } from '../core/refusal.js'
 import { decide } from '../policy/decide.js'
 import type { PersonFacts } from '../policy/facts.js'
 import { credentialsOf } from '../policy/identify.js'
 import type { Party, PeopleSet, Policy } from '../policy/model.js'
+import { observedParties } from '../policy/observe.js'
 import { someoneIn } from '../policy/people.js'
 import type { CallGraph } from './graph.js'
 import type { Openings } from './openings.js'
@@ -72,6 +74,10 @@ function* newlyPaired(
       for (const target of changed.has(rule) || isNew(caller) ? targets : newTargets)
         yield [caller, target, rule.people]
     }
+  }
+  for (const target of observedParties(policy)) {
+    for (const caller of graph.agentsMatching(`${target.tenant}/*`))
+      if (credentialsOf(caller.identity).length > 0) yield [caller, target, []]
   }
 }
 

@@ -9,6 +9,7 @@ import { callersOf, type Facts, hopOf, type PersonFacts } from '../policy/facts.
 import { hasType } from '../policy/inputs.js'
 import { findRule, holdsFor, otherTenants, skillsNeeded } from '../policy/lookup.js'
 import type { Party, PeopleSet, Policy, Rule, Skill } from '../policy/model.js'
+import { observes } from '../policy/observe.js'
 import { audienceOf, isIn, isSurelyAmong, setNames, someoneIn } from '../policy/people.js'
 import { parseWebhook } from '../policy/webhooks.js'
 import { failedCheck } from './failed-check.js'
@@ -102,7 +103,8 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
     case 'not_found':
     case 'not_allowed':
       if (failedCheck(policy, facts, refusal) === 'unlisted') return listSkills(trial, target)
-      return skills.length > 0
+      // No rule can name an unlisted tool, though a person may meet a rule on its whole server.
+      return skills.some(({ unlisted }) => !unlisted || (facts.person && observes(policy, target, callersOf(facts))))
         ? grant(trial, caller, target, skills)
         : [
             `list ${facts.skill === undefined ? 'a skill' : word(facts.skill)} under ${target.name} (${formatPlace(target.place)})`,

@@ -5,6 +5,7 @@ import { callersOf, type Facts } from '../policy/facts.js'
 import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy, Rule } from '../policy/model.js'
 import { parseRecord, type ReadRecord, Repeats } from './audit-reader.js'
+import { mainRule } from './deciding-rules.js'
 import { decisiveUnknowns } from './memberships.js'
 import { recordedFacts } from './recorded-facts.js'
 import { Budgets } from './replay-budgets.js'
@@ -42,6 +43,8 @@ export class Replay {
   readonly totals = { replayed: 0, changed: 0, notListed: 0, withoutFacts: 0, unreadable: 0 }
   /** By set, the calls whose outcome may rest on a membership that their records do not hold. */
   readonly unknownSets = new Map<string, number>()
+  /** The calls that pass only by the candidate's `unsafeObserve`. */
+  observed = 0
   readonly #changes = new Map<string, ReplayChange>()
   readonly #used = new Set<Rule>()
   readonly #budgets = new Budgets()
@@ -71,6 +74,7 @@ export class Replay {
     const facts = isSamePolicy ? recorded : this.#budgets.recount(record, recorded)
     const decision = decide(this.policy, facts)
     this.totals.replayed++
+    if (!(decision instanceof Refusal) && decision.lacks.length > 0) this.observed++
     if (!(decision instanceof Refusal) && facts.intent === 'work') {
       for (const rule of [...decision.rules, ...decision.earlierRules]) this.#used.add(rule)
     }
@@ -85,7 +89,7 @@ export class Replay {
     if (after === 'bad_input' && this.#lacksInputs(facts)) after = 'cannot_tell'
     this.totals.changed++
     const target = facts.skill === undefined ? facts.target : `${facts.target}/${facts.skill}`
-    const rule = decision instanceof Refusal ? decision.fields.rule : decision.rules[0]?.id
+    const rule = decision instanceof Refusal ? decision.fields.rule : mainRule(decision)?.id
     const kind = {
       chain: callersOf(facts),
       target,

@@ -1,5 +1,6 @@
 import { unique } from '../core/collections.js'
 import { credentialsOf, isImpliedBy } from '../policy/identify.js'
+import { opensResources } from '../policy/lookup.js'
 import type { Entitlement, Party, Policy, RateLimit, Requirement, Rule, Skill } from '../policy/model.js'
 import { setNames } from '../policy/people.js'
 import type { Condition, Identity } from '../policy/schema.js'
@@ -63,7 +64,10 @@ export function diffSettings(before: Policy, after: Policy): Setting[] {
   for (const [name, party] of after.parties) {
     const old = before.parties.get(name)
     if (old) diffParty([before, old], [after, party], settings)
-    else for (const key of ['public', 'sharedSessions'] as const) if (party[key]) settings.push(turnedOn(name, key))
+    else {
+      for (const key of ['public', 'sharedSessions'] as const) if (party[key]) settings.push(turnedOn(name, key))
+      if (party.observed) settings.push(turnedOn(name, 'unsafeObserve'))
+    }
     for (const [id, skill] of party.skills) {
       const oldSkill = old?.skills.get(id)
       if (oldSkill) diffSkill(oldSkill, skill, settings)
@@ -103,6 +107,9 @@ function diffParty(before: [Policy, Party], after: [Policy, Party], into: Settin
   term('startsChains', (side) => side.startsChains, String, raised)
   term('public', (side) => side.public, String, raised)
   term('sharedSessions', (side) => side.sharedSessions, String, raised)
+  term('unsafeObserve', (side) => side.observed, String, raised)
+  if (before[1].observed && after[1].observed)
+    term('unlisted resources', opensResources, (isOpen) => (isOpen ? 'open' : 'refused'), raised)
   term(
     'dispatch',
     (side) => side.bySkill,

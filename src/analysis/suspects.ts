@@ -1,6 +1,7 @@
 import { entry } from '../core/collections.js'
 import { splitName, tenantOf } from '../core/names.js'
 import type { Party, Policy, Rule } from '../policy/model.js'
+import { observedParties } from '../policy/observe.js'
 import { changedRules, sidesOf } from './rule-changes.js'
 
 /** What a search of the new policy must tell apart, to miss no chain that the old one would have refused. */
@@ -39,6 +40,16 @@ export function suspectsOf(before: Policy, after: Policy, now: number): Suspects
       if (rule.until > old.until) moments.add(old.until)
     }
   }
+
+  // An observed target is a grant to its own tenant that never ends, and that needs no `mayCall`.
+  const atObserved = (policy: Policy, rules: readonly Rule[]) => {
+    const names = observedParties(policy).map(({ name }) => name)
+    return names.length > 0 ? rules.filter(({ to }) => meet(to, names)) : []
+  }
+  for (const tenant of atObserved(before, newAllows).flatMap((rule) => rule.for)) tenants.add(tenant)
+  // It opens to everyone when a rule that kept it for some people ends.
+  for (const { until } of atObserved(after, [...oldAllows, ...newAllows.filter(({ people }) => people.length > 0)]))
+    moments.add(until)
 
   const guests = [...tenants]
   const bans = before.rules.filter((rule) => !isAllow(rule) && changed.has(rule) && !rule.from.includes('*'))

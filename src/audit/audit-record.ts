@@ -45,7 +45,7 @@ export interface AuditRecord {
   /** The allow that this failure followed. */
   readonly after?: string | undefined
   /** What the shadow policy would have done, where that differs. */
-  readonly shadow?: Pick<AuditRecord, 'decision' | 'reason' | 'rule' | 'policy'> | undefined
+  readonly shadow?: Pick<AuditRecord, 'decision' | 'reason' | 'rule' | 'observed' | 'policy'> | undefined
   /** The rest of what `decide` was given; absent when the call was refused before it. */
   readonly facts?: Omit<Facts, 'now' | 'caller' | 'target' | 'skill'> | undefined
 }

@@ -28,6 +28,13 @@ export class Metrics {
     registers: [this.registry],
   })
 
+  readonly observed = new Counter({
+    name: 'hopward_observed_total',
+    help: 'Calls that passed only because of unsafeObserve.',
+    labelNames: ['target', 'reason'],
+    registers: [this.registry],
+  })
+
   readonly reloads = new Counter({
     name: 'hopward_reloads_total',
     help: 'Attempts to load changed files.',

@@ -70,5 +70,6 @@ const attributesOf = (record: AuditRecord, task: string | undefined) => ({
   'hopward.decision': record.decision,
   'hopward.decision_id': record.id,
   'hopward.reason': record.reason ?? undefined,
+  'hopward.observed': record.observed,
   'hopward.rule': record.rule ?? undefined,
 })

@@ -5,6 +5,7 @@ import { splitName } from '../core/names.js'
 import { quote, suggest } from '../core/text.js'
 import { compileOrThrow } from '../policy/compile.js'
 import { mistakeInPeople, unknownSet } from '../policy/described-call.js'
+import { entryFor } from '../policy/lookup.js'
 import type { Party, Policy } from '../policy/model.js'
 import { readPolicyFiles } from '../policy/read.js'
 import { filesInGit } from './git-files.js'
@@ -44,7 +45,7 @@ export function partyNamed(policy: Policy, name: string): Party {
   const unknown = (what: string, known: Iterable<string>) =>
     new Error([`the policy has no ${quote(name)}`, suggest(what, known)].filter(Boolean).join(': '))
   if (!party) throw unknown(agent, policy.parties.keys())
-  if (skill !== undefined && !party.skills.has(skill)) throw unknown(skill, party.skills.keys())
+  if (skill !== undefined && !entryFor(party, skill)) throw unknown(skill, party.skills.keys())
   return party
 }
 

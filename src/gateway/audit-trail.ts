@@ -74,10 +74,11 @@ export class AuditTrail {
     return this.#trace
   }
 
-  #count({ target: named, operation, decision, reason, shadow }: AuditRecord, { snapshot }: Progress): void {
+  #count({ target: named, operation, decision, reason, observed, shadow }: AuditRecord, { snapshot }: Progress): void {
     const { metrics } = this.services
     const target = named !== null && snapshot.upstreams.has(named) ? named : 'unknown'
     metrics.decisions.inc({ target, operation: operation ?? 'unknown', decision, reason: reason ?? 'allowed' })
+    if (observed) metrics.observed.inc({ target, reason: observed })
     if (shadow) metrics.shadowDisagreements.inc({ target, live: decision, shadow: shadow.decision })
   }
 }

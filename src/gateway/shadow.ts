@@ -5,6 +5,7 @@ import { outcomeOf } from '../policy/described-call.js'
 import type { Facts } from '../policy/facts.js'
 import { identify } from '../policy/identify.js'
 import type { Policy } from '../policy/model.js'
+import { observedReason } from '../policy/observe.js'
 import { personBehind } from './person.js'
 import type { Gathered } from './request.js'
 
@@ -27,5 +28,11 @@ export async function shadowVerdict(shadow: Policy, request: Gathered, facts: Fa
   if (outcomeOf(decision) === outcomeOf(decide(snapshot.policy, facts))) return undefined
   return decision instanceof Refusal
     ? { decision: 'deny', reason: decision.reason, rule: decision.fields.rule ?? null, policy: shadow.hash }
-    : { decision: 'allow', reason: null, rule: decision.rules[0]?.id ?? null, policy: shadow.hash }
+    : {
+        decision: 'allow',
+        reason: null,
+        rule: decision.rules[0]?.id ?? null,
+        observed: observedReason(decision.lacks),
+        policy: shadow.hash,
+      }
 }

@@ -62,6 +62,7 @@ export function compileParties(merged: Merged, names: Names, { limits, rateLimit
         requirements: [],
         chainLifetime: value.chainLifetime,
         outlivesTask: value.outlivesTask ?? false,
+        unlisted: id === ANY_UNLISTED,
         range: uri === undefined ? undefined : { uri, subtree: value.under !== undefined },
       }
       return [id, skill]

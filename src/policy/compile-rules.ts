@@ -7,7 +7,6 @@ import type { Merged, Written } from './merge.js'
 import type { Party, Requirement, Rule, RuleIndex, Skill } from './model.js'
 import { type Names, someSkillOf } from './patterns.js'
 import { setNames } from './people.js'
-import { ANY_UNLISTED } from './resources.js'
 import type { Condition, Entry } from './schema.js'
 
 type RuleEntry = Partial<Entry<'allow'> & Entry<'never'>> & { from: string[] }
@@ -83,21 +82,23 @@ export function compileRequirements(
     const { when = {}, scopes = [] } = value
     const people = findSets({ value: value.people, file, path: [...path, 'people'] })
     const demands = [scopes.toSorted().join(' '), people.length > 0 && `a person in ${setNames(people)}`]
+    const textFor = (conditions: typeof when) =>
+      `${describeConditions(conditions) || 'every call'} needs ${demands.filter(Boolean).join(' and ')}`
     const requirement: Requirement = {
       id: `require.${name}`,
       place: file.place(path),
       to: patterns,
       scopes,
       people,
-      text: `${describeConditions(when) || 'every call'} needs ${demands.filter(Boolean).join(' and ')}`,
+      text: textFor(when),
       why: value.why?.trim() || undefined,
       when: Object.entries(when).map(([input, condition]) => [input, withDigests(condition)]),
     }
     const skills = unique(patterns.flatMap((pattern) => byPattern.get(pattern) ?? []))
-    const listed = skills.filter(({ id }) => id !== ANY_UNLISTED)
+    const listed = skills.filter(({ unlisted }) => !unlisted)
     // An unlisted tool declares no inputs, so no condition can excuse a call to it.
     for (const skill of skills)
-      skill.requirements.push(skill.id === ANY_UNLISTED ? { ...requirement, when: [] } : requirement)
+      skill.requirements.push(skill.unlisted ? { ...requirement, when: [], text: textFor({}) } : requirement)
     for (const [input, condition] of Object.entries(when)) {
       const mistake = listed.map((skill) => conditionMistake(skill, input, condition)).find(Boolean)
       if (mistake) file.report([...path, 'when', input], ...mistake)

@@ -8,6 +8,7 @@ import { compileParties } from './compile-parties.js'
 import { compileSets, type FindSets, indexPeople, setFinder } from './compile-people.js'
 import { compileRequirements, compileRules, indexRules } from './compile-rules.js'
 import { ENDING_FIX, mistakeInEnding, mistakeInPeople } from './described-call.js'
+import { entryFor } from './lookup.js'
 import { GROUP, type Merged, mergeFiles } from './merge.js'
 import type { Limits, Policy, PolicyTest } from './model.js'
 import { Names } from './patterns.js'
@@ -87,11 +88,14 @@ function compileTests(merged: Merged, names: Names, findSets: FindSets, parties:
   return merged.tests.flatMap(({ value, file, path }) => {
     const before = file.problems.length
     for (const [at, step] of value.path.entries()) {
-      const mistake = names.mistakeIn(at === 0 ? 'caller' : 'target', step)
+      const { agent, skill } = splitName(step)
+      const party = parties.get(agent)
+      const isUnlisted = at > 0 && party && skill && entryFor(party, skill)?.unlisted
+      const mistake = isUnlisted ? undefined : names.mistakeIn(at === 0 ? 'caller' : 'target', step)
       const report = (message: string, fix?: string) => file.report([...path, 'path', at], message, fix)
       if (step.includes('*') || step.startsWith(GROUP)) report(`a test names one call, and ${quote(step)} is a pattern`)
       else if (mistake) report(...mistake)
-      else if (at < value.path.length - 1 && merged.mcpServers.has(splitName(step).agent)) {
+      else if (at < value.path.length - 1 && merged.mcpServers.has(agent)) {
         report('a tool makes no calls, so it can only end a path')
       }
     }

@@ -194,7 +194,7 @@ function grants(
   lacks: Lack[],
 ): Rule[] | Refusal {
   const isObserved = observes(policy, target, callers)
-  const isUnlisted = skills[0]?.id === ANY_UNLISTED
+  const isUnlisted = skills[0]?.unlisted
   if (skills.length === 0 || (isUnlisted && !isObserved)) {
     const what = facts.skill === undefined ? 'skills' : quote(facts.skill)
     return new Refusal('not_allowed', { detail: `the policy lists no ${what} for ${target.name}` })

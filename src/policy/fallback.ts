@@ -1,13 +1,17 @@
 // The policy in force while its files do not load: the last good one, and the deny rules that can be read.
+
 import { unique } from '../core/collections.js'
 import { splitName, tenantOf } from '../core/names.js'
 import { quote, sha256 } from '../core/text.js'
 import { indexRules } from './compile-rules.js'
 import { setsForDenies, withSetsOf } from './fallback-people.js'
+import { entryFor } from './lookup.js'
 import { GROUP, ownName } from './merge.js'
-import type { AddedDeny, Policy, Rule, SkippedDeny } from './model.js'
+import type { AddedDeny, Party, Policy, Rule, SkippedDeny } from './model.js'
+import { withUnlisted } from './observe.js'
 import { oneSpelling } from './patterns.js'
 import type { ReadableDenies, ReadableDeny, ReadableSet } from './readable-denies.js'
+import { RESOURCE } from './resources.js'
 import { areWithin } from './tenant-files.js'
 
 type Groups = ReadonlyMap<string, readonly string[]>
@@ -95,7 +99,16 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
   const all = [...good.rules, ...rules]
   const content = JSON.stringify([good.hash, rules.map((rule) => [rule.id, meaningOf(rule)])])
   const hash = Buffer.from(sha256(content), 'base64url').toString('hex', 0, 8)
-  return { ...good, hash, rules: all, deny: indexRules(all, 'deny'), people: withSetsOf(good.people, all), fallback }
+  const parties = withDeniedTools(good.parties, rules)
+  return {
+    ...good,
+    hash,
+    parties,
+    rules: all,
+    deny: indexRules(all, 'deny'),
+    people: withSetsOf(good.people, all),
+    fallback,
+  }
 }
 
 const hasPeopleOf = ({ parties }: Policy, issuer: string) =>
@@ -114,7 +127,21 @@ function matchesIn({ parties, tenants }: Policy, pattern: string, role: 'caller'
   if (!party) return false
   return role === 'caller'
     ? party.kind === 'agent' && skill === undefined
-    : skill === undefined || party.skills.has(skill)
+    : skill === undefined || party.skills.has(skill) || isUnlistedTool(party, skill)
+}
+
+/** A resource is known only by its entry, and a tool or prompt by its own name. */
+const isUnlistedTool = (party: Party, id: string) =>
+  !id.startsWith(RESOURCE) && !id.includes('*') && entryFor(party, id) !== undefined
+
+/** An observed server's unlisted tools can be called, so a deny must be able to name them. */
+function withDeniedTools(parties: Policy['parties'], denies: readonly Rule[]): Policy['parties'] {
+  let all = parties
+  for (const { agent, skill: id } of denies.flatMap(({ to }) => to.map(splitName))) {
+    const party = all.get(agent)
+    if (party && id !== undefined && !party.skills.has(id)) all = new Map(all).set(agent, withUnlisted(party, [{ id }]))
+  }
+  return all
 }
 
 const versionOf = (deny: ReadableDeny) =>

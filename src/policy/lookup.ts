@@ -65,7 +65,7 @@ export const isVisible = (policy: Policy, caller: Party, target: Party, now: num
 /** Whether it is visible without `unsafeObserve`. */
 export function isShown(policy: Policy, caller: Party, target: Party, now: number): boolean {
   if (target.public) return true
-  if (target.skills.size === (target.skills.has(ANY_UNLISTED) ? 1 : 0)) return false
+  if ((target.observed ? listedSkills(target).length : target.skills.size) === 0) return false
   const holds = (rule: Rule) => connects(rule, caller, target, now)
   return Boolean(
     findRule(policy.allow, caller.patterns, target.patterns, holds) ??
@@ -75,21 +75,23 @@ export function isShown(policy: Policy, caller: Party, target: Party, now: numbe
 
 export function listedSkills({ skills, observed }: Party): Skill[] {
   const all = [...skills.values()]
-  return observed ? all.filter(({ id }) => id !== ANY_UNLISTED) : all
+  return observed ? all.filter(({ unlisted }) => !unlisted) : all
 }
 
 /** Above the longest id that an entry can have. A longer one would only swell the audit record. */
 const MAX_UNLISTED_ID = 256
 
 /** The entry that a call with this id is judged by. */
-export function entryFor({ skills }: Party, id: string): Skill | undefined {
-  const listed = skills.get(id)
+export function entryFor(party: Party, id: string): Skill | undefined {
+  const listed = party.skills.get(id)
   if (listed) return listed
-  const unlisted = skills.get(ANY_UNLISTED)
-  if (!unlisted || id.length > MAX_UNLISTED_ID) return undefined
-  // A URI has many spellings, so one that matches no entry may still name a resource that has one.
-  return id.startsWith(RESOURCE) && [...skills.values()].some(({ range }) => range) ? undefined : unlisted
+  const isClosed = id.length > MAX_UNLISTED_ID || (id.startsWith(RESOURCE) && !opensResources(party))
+  return isClosed ? undefined : party.skills.get(ANY_UNLISTED)
 }
+
+/** A URI has many spellings, so one that matches no entry may still name a resource that has one. */
+export const opensResources = (party: Party) =>
+  party.observed && party.kind === 'server' && !listedSkills(party).some(({ range }) => range)
 
 /** The skills that a call needs, and that the agent then serves. Empty when the named one is unknown. */
 export function skillsNeeded(target: Party, named: string | undefined): readonly Skill[] {

@@ -99,6 +99,8 @@ export interface Skill {
   readonly requirements: Requirement[]
   readonly chainLifetime: number | undefined
   readonly outlivesTask: boolean
+  /** It stands for something that an observed server has, and that the policy does not list. */
+  readonly unlisted?: boolean
   /** On a resource only. */
   readonly range: UriRange | undefined
 }

@@ -1,6 +1,7 @@
 // `unsafeObserve`: which calls may pass without their grants, and how what they lacked is told.
 import type { Reason } from '../core/refusal.js'
-import type { Party, Policy } from './model.js'
+import type { Party, Policy, Rule, Skill } from './model.js'
+import { ANY_UNLISTED } from './resources.js'
 
 /** One thing that the policy would have to gain for a call to pass without `unsafeObserve`. */
 export interface Lack {
@@ -36,3 +37,28 @@ export function describeLack({ what, caller, target, skill, serving = [] }: Lack
 }
 
 export const observedParties = ({ parties }: Policy) => [...parties.values()].filter(({ observed }) => observed)
+
+/** An observed server with entries for some of what it does not list, so that a rule or a diff can name them. */
+export function withUnlisted(server: Party, items: readonly { id: string; range?: Skill['range'] }[]): Party {
+  const any = server.skills.get(ANY_UNLISTED)
+  if (!any) return server
+  const entries = items.map(({ id, range }): [string, Skill] => {
+    const name = `${server.name}/${id}`
+    return [id, { ...any, id, name, range, patterns: [name, ...server.patterns] }]
+  })
+  return { ...server, skills: new Map([...server.skills, ...entries]) }
+}
+
+/** A target's `unsafeObserve`, to be cited where an `allow` rule would be. */
+export const observingRule = ({ name, tenant, place }: Party): Rule => ({
+  kind: 'allow',
+  id: 'unsafeObserve',
+  place,
+  from: [`${tenant}/*`],
+  to: [name],
+  crossTenant: false,
+  for: [],
+  people: [],
+  until: Number.POSITIVE_INFINITY,
+  why: `${name} is open to its own tenant's chains`,
+})

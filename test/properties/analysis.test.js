@@ -2,8 +2,10 @@ import { expect, test, vi } from 'vitest'
 import { breachOf } from '../../dist/analysis/never.js'
 import { stepsOf } from '../../dist/analysis/path.js'
 import { Reach } from '../../dist/analysis/reach.js'
+import { seeded } from './chain-moves.js'
 import { matches } from './model.js'
 import { compile, forPolicies, NOW, skillsIn, tenantOf } from './policies.js'
+import { withObserved } from './policy-edits.js'
 import { agentOf, allPaths, firstCallers, follow, shortestPaths, tally } from './walk.js'
 
 // These compute without a pause, so a busy machine slows them in proportion.
@@ -24,6 +26,27 @@ function expectExactReach(policy, seen) {
       expect(follow(policy, steps)?.reached, JSON.stringify(steps)).toContain(skill)
       seen?.(steps, skill)
     }
+  }
+}
+
+function expectExactNevers(document, seen) {
+  const policy = compile(document)
+  const grants = compile({ ...document, deny: {}, never: {} })
+  for (const [name, { from, reaches }] of Object.entries(document.never)) {
+    const barred = (agent) => matches(document, from, agent)
+    const breaks = ({ steps, reached }) =>
+      agentsOn(steps.slice(0, -1)).some(barred) &&
+      reached.some((skill) => matches(document, reaches, agentOf(skill), skill.split('/')[2]))
+    const walked = firstCallers(grants)
+      .flatMap((first) => allPaths(grants, first, ({ steps }) => agentsOn(steps).some(barred)).find(breaks) ?? [])
+      .map(({ steps }) => steps.length)
+
+    const rule = policy.rules.find(({ id }) => id === `never.${name}`)
+    const breach = breachOf(policy, rule, NOW)
+    const steps = breach && stepsOf(breach)
+    expect(steps?.length ?? Number.POSITIVE_INFINITY, name).toBe(Math.min(...walked))
+    if (steps) expect(follow(grants, steps), JSON.stringify(steps)).toSatisfy((end) => end && breaks(end))
+    seen(steps, barred, rule)
   }
 }
 
@@ -48,27 +71,33 @@ test('the analysis reaches what a walk of every path reaches, by a real path tha
 
 test('a `never` is reported exactly when the grants alone break it, with a shortest path', () => {
   const { count, rarerThan } = tally()
-  forPolicies(2, 250, (document) => {
-    const policy = compile(document)
-    const grants = compile({ ...document, deny: {}, never: {} })
-    for (const [name, { from, reaches }] of Object.entries(document.never)) {
-      const barred = (agent) => matches(document, from, agent)
-      const breaks = ({ steps, reached }) =>
-        agentsOn(steps.slice(0, -1)).some(barred) &&
-        reached.some((skill) => matches(document, reaches, agentOf(skill), skill.split('/')[2]))
-      const walked = firstCallers(grants)
-        .flatMap((first) => allPaths(grants, first, ({ steps }) => agentsOn(steps).some(barred)).find(breaks) ?? [])
-        .map(({ steps }) => steps.length)
-
-      const rule = policy.rules.find(({ id }) => id === `never.${name}`)
-      const breach = breachOf(policy, rule, NOW)
-      const steps = breach && stepsOf(breach)
-      expect(steps?.length ?? Number.POSITIVE_INFINITY, name).toBe(Math.min(...walked))
-      if (steps) expect(follow(grants, steps), JSON.stringify(steps)).toSatisfy((end) => end && breaks(end))
-      count({ holds: !steps, deep: steps?.length > 3, byLaterCaller: steps && !barred(steps[0].name) })
-    }
-  })
+  forPolicies(2, 250, (document) =>
+    expectExactNevers(document, (steps, barred) =>
+      count({ holds: !steps, deep: steps?.length > 3, byLaterCaller: steps && !barred(steps[0].name) }),
+    ),
+  )
   expect(rarerThan(15)).toEqual([])
+})
+
+test('an observed target is open to the analysis as it is to a walk, its unlisted tools included', () => {
+  const { count, rarerThan } = tally()
+  const random = seeded(4)
+  forPolicies(4, 150, (plain) => {
+    const document = withObserved(random, plain)
+    const enforcing = compile(JSON.parse(JSON.stringify(document, (key, it) => (key === 'unsafeObserve' ? false : it))))
+    expectExactReach(compile(document), (steps, skill) =>
+      count({
+        unlisted: skill.endsWith('(unlisted)'),
+        beyond: steps.length > 2 && !follow(enforcing, steps.slice(0, -1)),
+        crossesLater: new Set(agentsOn(steps).map(tenantOf)).size > 1 && !follow(enforcing, steps),
+      }),
+    )
+    expectExactNevers(document, (steps, _, { id }) => {
+      const rule = enforcing.rules.find((one) => one.id === id)
+      count({ holds: !steps, brokenByObserving: steps && !breachOf(enforcing, rule, NOW) })
+    })
+  })
+  expect(rarerThan(10)).toEqual([])
 })
 
 test('the agents in mid-chain are those through which some path reaches a skill', () => {

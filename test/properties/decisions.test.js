@@ -3,10 +3,11 @@ import { decide } from '../../dist/policy/decide.js'
 import { outcomeOf } from '../../dist/policy/described-call.js'
 import { coverageOf } from '../support/thoroughness.js'
 import { seeded } from './chain-moves.js'
-import { inForce, matches, outcome } from './model.js'
+import { inForce, lacking, matches, outcome } from './model.js'
+import { tokensAt, withPeople } from './people.js'
 import { compile, forPolicies, NOW, tenantOf } from './policies.js'
-import { withTenantFiles } from './policy-edits.js'
-import { agentOf, allPaths, firstCallers, probes, shortestPaths, tally } from './walk.js'
+import { withObserved, withTenantFiles } from './policy-edits.js'
+import { agentOf, allPaths, firstCallers, personIn, probes, shortestPaths, tally } from './walk.js'
 
 // These compute without a pause, so a busy machine slows them in proportion.
 vi.setConfig({ testTimeout: 300_000 })
@@ -72,6 +73,40 @@ test('`decide` agrees with the model on tenant files and entitlements', () => {
     }
   })
   expect(rarerThan(5)).toEqual([])
+})
+
+test('`decide` agrees with the model on observed targets, and on all that a call lacked', () => {
+  const { count, rarerThan } = tally()
+  const random = seeded(9)
+  forPolicies(9, 50, (plain) => {
+    const document = withObserved(random, random.chance(0.5) ? withPeople(random, plain) : plain)
+    if (random.chance(0.3)) document.require.whole = { to: Object.keys(document.mcpServers), scopes: ['large'] }
+    const policy = compile(document)
+    const enforcing = compile(JSON.parse(JSON.stringify(document, (key, it) => (key === 'unsafeObserve' ? false : it))))
+    const tokens = firstCallers(policy).flatMap((name) => tokensAt(document.agents[name], document))
+    for (const probe of probes(policy)) {
+      const token = random.pick(tokens)
+      const facts = { ...probe, person: personIn(policy, token) }
+      const decision = decide(policy, facts)
+      const [actual, modelled] = [outcomeOf(decision), outcome(document, facts, token)]
+      if (actual !== modelled) expect(actual, JSON.stringify(facts)).toBe(modelled)
+      const { lacks = [] } = decision
+      const found = lacks.map(({ what, caller, target, skill }) => `${what} ${caller} ${target}/${skill}`).sort()
+      const wanted = actual === 'allow' ? lacking(document, facts, token).sort() : []
+      if (found.join() !== wanted.join()) expect(found, JSON.stringify(facts)).toEqual(wanted)
+      // The key takes nothing away, and whatever it adds is reported.
+      const isGranted = actual === 'allow' && lacks.length === 0
+      if (isGranted !== (judge(enforcing, facts) === 'allow')) expect.fail(JSON.stringify(facts))
+      count({
+        allow: lacks.some(({ what }) => what === 'allow'),
+        mayCall: lacks.some(({ what }) => what === 'mayCall'),
+        entry: lacks.some(({ what }) => what === 'entry'),
+        earlier: lacks.some(({ link }) => link),
+        forOthers: policy.parties.get(facts.target)?.observed && decision.fields?.detail?.includes('holds only for'),
+      })
+    }
+  })
+  expect(rarerThan(20)).toEqual([])
 })
 
 /** Every list and mapping, at every depth, in the opposite order. */

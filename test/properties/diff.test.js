@@ -7,8 +7,8 @@ import { runsOf } from '../support/thoroughness.js'
 import { seeded } from './chain-moves.js'
 import { meets, tokensAt, withPeople } from './people.js'
 import { compile, NOW, pairs, SCOPES, tryToCompile } from './policies.js'
-import { editsOf, LATER, peopleEditsOf, withTenantFiles } from './policy-edits.js'
-import { callsIn, factsOf, firstCallers, follow, shortestPaths, startAt, take, tally } from './walk.js'
+import { editsOf, LATER, observeEditsOf, peopleEditsOf, withObserved, withTenantFiles } from './policy-edits.js'
+import { agentOf, callsIn, factsOf, firstCallers, follow, shortestPaths, startAt, take, tally } from './walk.js'
 
 // These compute without a pause, so a busy machine slows them in proportion.
 vi.setConfig({ testTimeout: 300_000 })
@@ -22,7 +22,9 @@ const TOKENS = [SCOPES, ...SCOPES.map((lacking) => SCOPES.filter((scope) => scop
 
 /** Walks every chain of `after` in step with `before`, and gives the first that only `after` allows. */
 function witness(before, after, now, token, firsts = firstCallers(after)) {
-  const calls = callsIn(after)
+  // A tool that has lost its entry at an observed server can still be called.
+  const dropped = callsIn(before).filter((call) => after.parties.get(agentOf(call))?.observed)
+  const calls = [...new Set([...callsIn(after), ...dropped])]
   const walks = firsts.map((first) => [startAt(first, token), startAt(first, token)])
   const tried = new Set()
   for (const [was, is] of walks) {
@@ -56,16 +58,19 @@ function newlyShown(before, after, now) {
   const names = [...after.parties.keys()]
   for (const caller of names) {
     for (const target of names) {
-      const skill = shown(after, caller, target).find((name) => !shown(before, caller, target).includes(name))
+      const had = shown(before, caller, target)
+      const wasUnlisted = (name) => had.includes(`${target}/* (unlisted)`) && !callsIn(before).includes(name)
+      const skill = shown(after, caller, target).find((name) => !had.includes(name) && !wasUnlisted(name))
       if (skill) return [caller, 'sees', skill]
     }
   }
 }
 
-function forEditedPolicies(seed, property) {
+function forEditedPolicies(seed, property, isObserved = false) {
   const check = ({ document: plain, donor, seed }) => {
     const random = seeded(seed)
-    const document = random.chance(0.3) ? withTenantFiles(random, plain) : plain
+    const enforcing = random.chance(0.3) ? withTenantFiles(random, plain) : plain
+    const document = isObserved ? withObserved(random, enforcing) : enforcing
     const original = compile(document)
     for (let round = 0; round < EDITS_PER_PAIR; round++) {
       const edited = structuredClone(document)
@@ -73,6 +78,11 @@ function forEditedPolicies(seed, property) {
       const names = Array.from({ length: random.pick([1, 1, 2, 3]) }, () =>
         random.pick(random.chance(0.4) ? SUBTLE : Object.keys(edits)),
       )
+      if (isObserved && random.chance(0.4)) {
+        const own = observeEditsOf(random, edited)
+        Object.assign(edits, own)
+        names[0] = random.pick(Object.keys(own))
+      }
       for (const name of names) edits[name]()
       const policy = tryToCompile(edited).policy
       if (!policy) continue
@@ -83,23 +93,28 @@ function forEditedPolicies(seed, property) {
   fc.assert(fc.property(pairs, check), { seed, numRuns: RUNS, endOnFailure: true })
 }
 
+function expectExactGains(before, after, edits) {
+  const diff = diffPolicies(before, after, NOW)
+  const today = witness(before, after, NOW)
+  const found = LATER.reduce((earlier, now) => earlier ?? witness(before, after, now), today)
+  if (found) expect(gainsAccess(diff), `${edits}: ${JSON.stringify(found)}`).toBe(true)
+
+  const routes = diff.changed.filter(({ what }) => what.includes('new route'))
+  for (const { path, from } of [...diff.gained, ...routes]) {
+    const steps = stepsOf(path)
+    expect(follow(after, steps, from), `${edits}: ${JSON.stringify(steps)} ${from}`).toBeDefined()
+  }
+  const shown = found ?? [NOW, ...LATER].map((now) => newlyShown(before, after, now)).find(Boolean)
+  if (shown) expect(gainsAccess(diff), `${edits}: ${shown}`).toBe(true)
+  const bySettings = diff.settings.some(({ widens }) => widens)
+  if (!bySettings && gainsAccess(diff)) expect(found, `${edits}`).toBeDefined()
+  return { diff, today, found, bySettings }
+}
+
 test('whatever the new policy allows and the old one refused is a gain, and each gained route is real', () => {
   const { count, rarerThan } = tally()
   forEditedPolicies(Number(process.env.DIFF_SEED ?? 2), (before, after, edits) => {
-    const diff = diffPolicies(before, after, NOW)
-    const today = witness(before, after, NOW)
-    const found = LATER.reduce((earlier, now) => earlier ?? witness(before, after, now), today)
-    if (found) expect(gainsAccess(diff), `${edits}: ${JSON.stringify(found)}`).toBe(true)
-
-    const routes = diff.changed.filter(({ what }) => what.includes('new route'))
-    for (const { path, from } of [...diff.gained, ...routes]) {
-      const steps = stepsOf(path)
-      expect(follow(after, steps, from), `${edits}: ${JSON.stringify(steps)} ${from}`).toBeDefined()
-    }
-    const shown = found ?? [NOW, ...LATER].map((now) => newlyShown(before, after, now)).find(Boolean)
-    if (shown) expect(gainsAccess(diff), `${edits}: ${shown}`).toBe(true)
-    const bySettings = diff.settings.some(({ widens }) => widens)
-    if (!bySettings && gainsAccess(diff)) expect(found, `${edits}`).toBeDefined()
+    const { diff, today, found, bySettings } = expectExactGains(before, after, edits)
     count({
       nothing: !gainsAccess(diff),
       onlyLater: found && !today && !bySettings,
@@ -108,6 +123,26 @@ test('whatever the new policy allows and the old one refused is a gain, and each
       deep: found?.length > 3 && !bySettings,
     })
   })
+  expect(rarerThan(3)).toEqual([])
+})
+
+test('what an observed target newly lets through is a gain, and listing one of its tools is none', () => {
+  const { count, rarerThan } = tally()
+  const property = (before, after, edits) => {
+    const { diff, found, bySettings } = expectExactGains(before, after, edits)
+    const opened = [...after.parties.values()].filter(
+      ({ name, observed }) => observed && !before.parties.get(name)?.observed,
+    )
+    if (opened.length > 0) expect(gainsAccess(diff), `${edits}`).toBe(true)
+    for (const { path, from } of diff.gained) expect(follow(before, stepsOf(path), from), `${edits}`).toBeUndefined()
+    count({
+      nothing: !gainsAccess(diff),
+      opened: opened.length > 0 && diff.gained.length > 0,
+      unlisted: diff.gained.some(({ target }) => target.endsWith('(unlisted)')),
+      bySearchAlone: found && !bySettings,
+    })
+  }
+  forEditedPolicies(Number(process.env.DIFF_SEED ?? 4), property, true)
   expect(rarerThan(3)).toEqual([])
 })
 
@@ -144,7 +179,9 @@ test('whatever some person may newly do is a gain, which names them and nobody w
   }
   const check = ({ document: plain, donor, seed }) => {
     const random = seeded(seed)
-    const document = withPeople(random, plain)
+    const observing = seeded(seed + 1)
+    const enforcing = withPeople(random, plain)
+    const document = observing.chance(0.25) ? withObserved(observing, enforcing) : enforcing
     const original = [document, compile(document)]
     for (let round = 0; round < 8; round++) {
       const edited = structuredClone(document)

@@ -39,7 +39,10 @@ function rulesOn(document, now, token, callers, target, skill) {
   const { agents, mcpServers } = document
   const party = agents[target] ?? mcpServers[target]
   const caller = callers.at(-1)
-  const offered = party.skills ?? party.tools
+  const listed = party.skills ?? party.tools
+  const isObserved = party.unsafeObserve && callers.every((name) => tenantOf(name) === tenantOf(target))
+  const isUnlisted = party.unsafeObserve && target in mcpServers && skill !== undefined && !(skill in listed)
+  const offered = isUnlisted && isObserved ? { ...listed, [skill]: {} } : listed
   const isBySkill = target in mcpServers || party.dispatch === 'by-skill'
   const needed = skill !== undefined && (isBySkill || !(skill in offered)) ? [skill] : Object.keys(offered)
   const rules = (section) => Object.values(document[section]).filter((rule) => inForce(rule, now))
@@ -57,14 +60,25 @@ function rulesOn(document, now, token, callers, target, skill) {
   const others = callers.map(tenantOf).filter((tenant) => !ends.includes(tenant))
   const grants = (id) =>
     allowing(id).some((rule) => surely(rule) && others.every((tenant) => rule.for?.includes(tenant)))
+  const delegates = (serving, id) => serving.some((own) => covers(agents[caller].skills[own].mayCall, id))
   return {
     offered,
     needed,
+    lacks: (serving) =>
+      needed.flatMap((id) =>
+        Object.entries({ entry: isUnlisted, allow: !grants(id), mayCall: serving && !delegates(serving, id) })
+          .filter(([, isLacking]) => isLacking)
+          .map(([what]) => `${what} ${caller} ${target}/${id}`),
+      ),
     // An agent exists for a caller that may use it in some chain, even if not in this one.
-    isVisible: () => party.public || Object.keys(offered).some((id) => allowing(id).length > 0),
-    isGranted: () => needed.length > 0 && needed.every((id) => id in offered && grants(id)),
-    isDelegable: (serving) =>
-      needed.every((id) => serving.some((own) => covers(agents[caller].skills[own].mayCall, id))),
+    isVisible: () =>
+      party.public ||
+      (party.unsafeObserve && ends[0] === ends[1] && (target in mcpServers || Object.keys(listed).length > 0)) ||
+      Object.keys(listed).some((id) => allowing(id).length > 0),
+    isGranted: () =>
+      needed.length > 0 &&
+      needed.every((id) => id in offered && (grants(id) || (isObserved && allowing(id).length === 0))),
+    isDelegable: (serving) => (isObserved && serving.length > 0) || needed.every((id) => delegates(serving, id)),
     forbids: (section) =>
       rules(section).some(
         (rule) =>
@@ -73,7 +87,7 @@ function rulesOn(document, now, token, callers, target, skill) {
           (needed.length > 0 ? needed : [undefined]).some((id) => covers(rule.to ?? rule.reaches, id)),
       ),
     requires: (id, amount) =>
-      rules('require').filter(({ to, when }) => covers(to, id) && (!when || amount > when.amount.above)),
+      rules('require').filter(({ to, when }) => covers(to, id) && (!when || isUnlisted || amount > when.amount.above)),
     surely,
   }
 }
@@ -90,6 +104,20 @@ function linkRefusal(document, now, token, callers, links) {
     serving = link.needed
   }
   return undefined
+}
+
+/** All that an allowed call and the calls before it did without. */
+export function lacking(document, { now, caller, chain, target, skill }, token) {
+  const callers = [...(chain.upstream ?? []), caller]
+  let serving
+  const earlier = (chain.links ?? []).flatMap((named, at) => {
+    const link = rulesOn(document, now, token, callers.slice(0, at + 1), callers[at + 1], named ?? undefined)
+    const lacks = link.lacks(serving)
+    serving = link.needed
+    return lacks
+  })
+  const stillServed = chain.serving?.filter((id) => !chain.ended || document.agents[caller].skills[id].outlivesTask)
+  return [...earlier, ...rulesOn(document, now, token, callers, target, skill).lacks(stillServed)]
 }
 
 /** `allow`, or the reason for refusing a send or a tool call. `token` is that of the chain's person. */

@@ -8,15 +8,17 @@ import { seeded } from './chain-moves.js'
 import { isIn, matches, outcome } from './model.js'
 import { meets, SET_NAMES, SETS, tokensAt, withPeople } from './people.js'
 import { compile, forPolicies, NOW } from './policies.js'
+import { withObserved } from './policy-edits.js'
 import { agentOf, allPaths, firstCallers, follow, personIn, probes, shortestPaths, tally } from './walk.js'
 
 // These compute without a pause, so a busy machine slows them in proportion.
 vi.setConfig({ testTimeout: 300_000 })
 
 function forPeople(seed, runs, property) {
-  const random = seeded(seed)
+  const [random, observing] = [seeded(seed), seeded(seed + 1)]
   forPolicies(seed, runs, (plain) => {
-    const document = withPeople(random, plain)
+    const personal = withPeople(random, plain)
+    const document = observing.chance(0.2) ? withObserved(observing, personal) : personal
     property(document, compile(document), random)
   })
 }

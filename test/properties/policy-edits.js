@@ -108,6 +108,33 @@ export function peopleEditsOf(random, document) {
   }
 }
 
+/** The same policy with `unsafeObserve` on some targets, and with fewer rules, so that it has something to let through. */
+export function withObserved({ pick, chance }, plain) {
+  const document = structuredClone(plain)
+  for (const agent of Object.values(document.agents)) if (chance(0.3)) agent.unsafeObserve = true
+  for (const [name, server] of Object.entries(document.mcpServers)) {
+    server.unsafeObserve = chance(0.7)
+    if (chance(0.2)) document.never.whole = { from: [pick(Object.keys(document.agents))], reaches: [name] }
+  }
+  for (const name of Object.keys(document.allow).slice(1)) if (chance(0.25)) delete document.allow[name]
+  // An open target multiplies the paths that a walk must take.
+  document.limits.maxHops = Math.min(document.limits.maxHops, 3)
+  return document
+}
+
+/** For a document that `withObserved` made. */
+export function observeEditsOf({ pick }, { agents, mcpServers }) {
+  const [{ tools }] = Object.values(mcpServers)
+  return {
+    unsafeObserve: () => {
+      const party = pick(Object.values({ ...agents, ...mcpServers }))
+      party.unsafeObserve = !party.unsafeObserve
+    },
+    'list a tool': () =>
+      Object.assign(tools, { z: pick([{}, { scopes: ['large'] }, { inputs: { amount: 'number' } }]) }),
+  }
+}
+
 /** The same policy with some tenants in files of their own, where they may be, and a few entitlements. */
 export function withTenantFiles(random, document) {
   let edited = document

@@ -142,7 +142,8 @@ export function probes(policy, someToken) {
     ...agents.map((name) => startAt(name)),
     ...reached.filter((state, at) => at % stride === 0 && agents.includes(state.caller)),
   ]
-  const calls = [...callsIn(policy), 'red/nobody']
+  const observed = [...policy.parties.values()].filter(({ observed }) => observed)
+  const calls = [...callsIn(policy), 'red/nobody', ...observed.map(({ name }) => `${name}/never-listed`)]
   let turn = 0
   return states.flatMap((state) => {
     const chain = withLinks(state)

@@ -10,6 +10,7 @@ const world = useWorld({
   policy: (policy) => {
     policy.agents['finance/payments'].skills.charge.outlivesTask = true
     policy.mcpServers = { 'retail/search': { sharedSessions: true, tools: { find: {} } } }
+    policy.agents['retail/inventory'].unsafeObserve = true
   },
   agents: { 'retail/helpdesk': { skills: ['ask', 'refund', 'erase'] } },
   config: (config) => Object.assign(config, { console: { port: 0, token: digestSecret(token) } }),
@@ -70,6 +71,21 @@ test("an agent's and a server's panel show the keys that loosen a chain", async 
   await textOf(page.getByLabel('Chosen agent')).toContain('sharedSessions')
   await button(page, 'finance/payments').press('Enter')
   await textOf(page.getByLabel('Chosen agent')).toContain('outlivesTask: charge')
+})
+
+test('an observed call shows what it lacked, and the map marks its target', async () => {
+  await world.client('retail/storefront', 'retail/orders').send(message('track-order', { text: 'need input' }))
+  const orders = world.caller('retail/orders', { ticket: world.received('retail/orders').ticket })
+  await orders.send('retail/inventory', message('check-stock'))
+  const page = await choose('observed')
+  await textOf(page.getByLabel('Chosen decision')).toContain(
+    'not_delegable: mayCall of retail/orders/track-order lacks',
+  )
+  await textOf(page.locator('[data-result=observed]')).toContain('The skill being served may make the call')
+
+  const map = await view('Access map')
+  await button(map, 'retail/inventory').press('Enter')
+  await textOf(map.getByLabel('Chosen agent')).toContain('unsafeObserve: any chain within retail')
 })
 
 test('status shows what unlisted skills stop, what needs a restart, and a broken configuration', async () => {

@@ -25,7 +25,7 @@ interface Options {
   json?: boolean
 }
 
-const MARKS = { passed: '✓', failed: '✗', 'not reached': '·' }
+const MARKS = { passed: '✓', observed: '!', failed: '✗', 'not reached': '·' }
 
 export function registerExplain(program: Command): void {
   program
@@ -161,7 +161,7 @@ const pathOf = (facts: Facts) => [
 
 function report(
   path: readonly string[],
-  { outcome, checks, cause, rules, people, changes }: Explanation,
+  { outcome, checks, observed, cause, rules, people, changes }: Explanation,
   breaches: readonly NewBreach[],
   notes: readonly string[],
 ): string {
@@ -171,6 +171,7 @@ function report(
       `  ${MARKS[result]} ${check}`,
       ...(result === 'failed' ? [`      ${cause}`] : []),
     ]),
+    observed ? ['It passes only because of unsafeObserve:', ...observed.map((lack) => `  ${lack}`)] : [],
     people.length > 0
       ? [
           "Is the chain's person in these sets?",

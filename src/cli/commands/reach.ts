@@ -6,7 +6,9 @@ import { unique } from '../../core/collections.js'
 import { splitName } from '../../core/names.js'
 import { quote, suggest } from '../../core/text.js'
 import { unknownSet } from '../../policy/described-call.js'
+import { entryFor } from '../../policy/lookup.js'
 import type { Policy } from '../../policy/model.js'
+import { ANY_UNLISTED } from '../../policy/resources.js'
 import { type AccessFormat, printAccess } from '../output/access.js'
 import { type FormatOptions, formatOptions } from '../output/formats.js'
 import { loadPolicy, partyNamed, policiesOption } from '../policy-source.js'
@@ -54,11 +56,14 @@ export function registerWhoCan(program: Command): void {
     .argument('<target>', 'tenant/agent/skill, tenant/agent, tenant/* or "*"')
     .action(async (target: string, options: Options) => {
       const policy = await loadPolicy(options.policies)
-      const pattern = policy.tenants.includes(target) ? `${target}/*` : target.replace(/^([^/]+\/[^/]+)\/\*$/, '$1')
+      const typed = policy.tenants.includes(target) ? `${target}/*` : target.replace(/^([^/]+\/[^/]+)\/\*$/, '$1')
       const wildcards = ['*', ...policy.tenants.map((tenant) => `${tenant}/*`)]
-      if (!pattern.includes('*')) partyNamed(policy, pattern)
-      else if (!wildcards.includes(pattern))
-        throw new Error(`${quote(target)} matches nothing: ${suggest(pattern, wildcards)}`)
+      const { skill: id } = splitName(typed)
+      const party = typed.includes('*') && id !== ANY_UNLISTED ? undefined : partyNamed(policy, typed)
+      if (!party && !wildcards.includes(typed))
+        throw new Error(`${quote(target)} matches nothing: ${suggest(typed, wildcards)}`)
+      // An observed server has one entry for all its unlisted tools.
+      const pattern = (party && id !== undefined && entryFor(party, id)?.name) || typed
 
       const reach = reachFor(policy, options.people)
       const skills = unique(

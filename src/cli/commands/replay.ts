@@ -20,14 +20,15 @@ export function registerReplay(program: Command): void {
         (line) => replay.add(line),
         () => `${replay.totals.replayed} calls replayed`,
       )
-      const { totals, changes } = replay
+      const { totals, changes, observed } = replay
       if (totals.unreadable > 0 && totals.replayed + totals.withoutFacts === 0) {
         throw new Error(`no line of ${paths.join(', ')} is an audit record`)
       }
       process.exitCode = totals.changed > 0 ? 1 : 0
       const unusedGrants = replay.unusedGrants.map(({ id, place }) => ({ id, at: formatPlace(place) }))
       const unknownSets = [...replay.unknownSets].map(([set, calls]) => ({ set, calls }))
-      if (options.json) return printJson({ ...totals, changes, unusedGrants, unknownSets })
+      if (options.json)
+        return printJson({ ...totals, observed: observed || undefined, changes, unusedGrants, unknownSets })
 
       const rows = changes.map(({ count, before, after, chain, target, operation, rule, example, unknownSets }) => [
         String(count),
@@ -42,6 +43,7 @@ export function registerReplay(program: Command): void {
         `${plural(totals.replayed, 'call')} replayed, and ${totals.changed} would change.`,
         rows.length > 0 && table(['calls', 'was', 'would be', 'path', 'operation', 'rule', 'example'], rows),
         totals.notListed > 0 && `${totals.notListed} of them are of further kinds, which are not listed.`,
+        observed > 0 && `${plural(observed, 'call')} would pass only because of unsafeObserve.`,
         ...unknownSets.map(
           ({ set, calls }) =>
             `For ${plural(calls, 'call')}, the log does not say whether the person is in ${set}, and a new chain may fare otherwise.`,

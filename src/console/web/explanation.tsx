@@ -4,7 +4,7 @@ import { newBreaches } from '../../analysis/new-breaches.js'
 import type { Policy } from '../../policy/model.js'
 import { At, Badge, Notice } from './parts.js'
 
-const MARKS = { passed: '✓', failed: '✗', 'not reached': '·' }
+const MARKS = { passed: '✓', observed: '!', failed: '✗', 'not reached': '·' }
 
 interface Props {
   readonly policy: Policy
@@ -27,9 +27,14 @@ export const Explained = ({
   policy,
   now,
   explanation,
-  explanation: { checks, cause, rules, people, changes },
+  explanation: { checks, observed, cause, rules, people, changes },
 }: Props) => (
   <>
+    {observed && (
+      <Notice tone="warn">
+        It passes only because of <code>unsafeObserve</code>: {observed.join('; ')}.
+      </Notice>
+    )}
     {rules.length > 0 && <h3>Decided by</h3>}
     {rules.map(({ id, at, why }) => (
       <p key={id} class="rule">

@@ -4,6 +4,7 @@ import { isLoopback } from '../../core/net/address.js'
 import { quote, suggest } from '../../core/text.js'
 import { profileOf } from '../../identity/oauth/profiles.js'
 import type { PeopleSet, Policy } from '../../policy/model.js'
+import { observedParties } from '../../policy/observe.js'
 import { agentsIssuers, straySets } from '../../policy/people.js'
 import { ANY_CLIENT } from '../../policy/token-agents.js'
 
@@ -43,6 +44,10 @@ export function reportMismatches(config: Config, policy: Policy, log: Log): void
     if (policy.parties.has(target)) continue
     const hint = suggest(target, policy.parties.keys())
     log('warn', 'an upstream is not in the policy, so nobody can reach it', { target, hint })
+  }
+  const targets = observedParties(policy).map(({ name }) => name)
+  if (targets.length > 0) {
+    log('warn', "unsafeObserve lets their own tenant's chains call these targets without a rule", { targets })
   }
   for (const issuer of agentsIssuers(policy)) {
     if (Object.hasOwn(config.issuers, issuer)) continue

@@ -1,7 +1,7 @@
 import { useRef, useState } from 'preact/hooks'
 import type { AuditRecord } from '../../../audit/audit-record.js'
 import type { Policy } from '../../../policy/model.js'
-import { Empty, Outcome, PartialView, usePage } from '../parts.js'
+import { Badge, Empty, Outcome, PartialView, usePage } from '../parts.js'
 import type { Question } from '../what-if/question.js'
 import { callerIn, outcomeIn, targetIn } from './chain.js'
 import { DecisionPanel } from './decision-panel.js'
@@ -17,6 +17,7 @@ const textOf = (record: AuditRecord) =>
     record.person?.sub,
     ...(record.people ?? []),
     record.rule,
+    record.observed && `observed ${record.observed}`,
     record.operation,
     record.id,
     record.task,
@@ -148,6 +149,12 @@ export function DecisionFeed({
                     </td>
                     <td>
                       <Outcome outcome={outcomeIn(record)} />
+                      {record.observed && (
+                        <>
+                          {' '}
+                          <Badge tone="warn">observed</Badge>
+                        </>
+                      )}
                     </td>
                     <td>
                       <code>{callerIn(record)}</code>

@@ -4,6 +4,7 @@ import { recordedFacts } from '../../../analysis/recorded-facts.js'
 import type { AuditRecord } from '../../../audit/audit-record.js'
 import { REASONS } from '../../../core/refusal.js'
 import type { Policy } from '../../../policy/model.js'
+import { describeLack } from '../../../policy/observe.js'
 import { Explained } from '../explanation.js'
 import { Notice, Outcome, Terms } from '../parts.js'
 import type { Question } from '../what-if/question.js'
@@ -135,6 +136,7 @@ export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClos
             Peer: record.peer,
             Binding: record.binding,
             Rule: record.rule,
+            Observed: record.lacks && `${record.observed}: ${record.lacks.map(describeLack).join('; ')}`,
             Scopes: record.facts?.scopes.join(' '),
             Hop: record.hop,
             ...stateTerms(record),

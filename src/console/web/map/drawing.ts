@@ -40,14 +40,16 @@ export interface Focus {
   readonly around: Party | undefined
 }
 
-export const roleOf = ({ kind, skills, startsChains, identity }: Party) =>
-  kind === 'server'
-    ? `MCP · ${plural(skills.size, 'tool')}`
-    : startsChains
-      ? identity.oauth?.forPeople
-        ? 'For people'
-        : 'Starts chains'
-      : plural(skills.size, 'skill')
+export const roleOf = ({ kind, skills, startsChains, identity, observed }: Party) =>
+  observed
+    ? `${kind === 'server' ? 'MCP · ' : ''}Observed`
+    : kind === 'server'
+      ? `MCP · ${plural(skills.size, 'tool')}`
+      : startsChains
+        ? identity.oauth?.forPeople
+          ? 'For people'
+          : 'Starts chains'
+        : plural(skills.size, 'skill')
 
 function linksOf(calls: readonly Call[], idOf: (party: Party) => string): Link[] {
   const links = new Map<string, Link>()

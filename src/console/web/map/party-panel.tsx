@@ -62,11 +62,17 @@ const Denials = ({ block }: { block: Block | undefined }) => (
   </>
 )
 
-/** The keys that loosen what a chain's end and origin would enforce. */
+/** The keys that loosen what is enforced. */
 function Loosenings({ party }: { party: Party }) {
   const outliving = [...party.skills.values()].filter(({ outlivesTask }) => outlivesTask).map(({ id }) => id)
   return (
     <>
+      {party.observed && (
+        <Notice tone="warn">
+          <code>unsafeObserve</code>: any chain within {party.tenant} may call it without a rule
+          {party.kind === 'server' && ', its unlisted tools included'}.
+        </Notice>
+      )}
       {outliving.length > 0 && (
         <Notice tone="plain">
           <code>outlivesTask</code>: {outliving.join(', ')} may go on calling after the task has finished.

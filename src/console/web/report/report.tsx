@@ -2,6 +2,7 @@ import { useState } from 'preact/hooks'
 import { formatPlace } from '../../../core/problem.js'
 import { plural } from '../../../core/text.js'
 import type { Policy } from '../../../policy/model.js'
+import { observedParties } from '../../../policy/observe.js'
 import type { ReportData } from '../../api.js'
 import { AccessMap } from '../map/access-map.js'
 import { Card, formatTime, Heading, Table, Tile } from '../parts.js'
@@ -24,6 +25,7 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
   const crossings = policy.rules.filter(crossesTenants)
   const unexplained = crossings.filter(({ why }) => !why).length
   const servers = [...policy.parties.values()].filter(({ kind }) => kind === 'server').length
+  const observed = observedParties(policy).length
   // Nothing at the top is green while the command fails, whatever the cause.
   const score = (label: string, good: number, all: number, unrun = false) => (
     <Tile
@@ -68,6 +70,11 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
           >
             {crossings.length}
           </Tile>
+          {observed > 0 && (
+            <Tile label="Observed targets" tone="warn" note="Open to their own tenant">
+              {observed}
+            </Tile>
+          )}
           {score('Never rules proved', nevers.filter(({ breach }) => !breach).length, nevers.length)}
           {score('Tests passed', tests.filter(({ passed }) => passed).length, tests.length, testProblems.length > 0)}
           {comparison && <ChangeTiles changes={comparison.changes} />}

@@ -2,7 +2,7 @@ import { splitName } from '../../../core/names.js'
 import { quote, suggest } from '../../../core/text.js'
 import { mistakeInPeople, unknownSet } from '../../../policy/described-call.js'
 import type { Ending } from '../../../policy/facts.js'
-import { skillsNeeded } from '../../../policy/lookup.js'
+import { entryFor, skillsNeeded } from '../../../policy/lookup.js'
 import type { Policy } from '../../../policy/model.js'
 
 /** The form, as typed. */
@@ -32,7 +32,7 @@ export function mistakeIn({ parties }: Policy, step: string): string | undefined
   const { agent, skill } = splitName(step)
   const party = parties.get(agent)
   if (!party) return `The policy has no ${quote(agent)}: ${suggest(agent, parties.keys()) ?? 'it is empty'}`
-  if (skill === undefined || party.skills.has(skill)) return undefined
+  if (skill === undefined || entryFor(party, skill)) return undefined
   return `${agent} has no ${quote(skill)}: ${suggest(skill, party.skills.keys()) ?? 'it has no skills'}`
 }
 
