@@ -72,7 +72,7 @@ test('a call that has its rules is not observed, and one that lacks only mayCall
 })
 
 test('the official MCP client sees and uses a server as it would without the gateway', async () => {
-  const client = await world.mcp(INVENTORY, { ticket: (await chain()).ticket })
+  const { client } = await world.mcp(INVENTORY, { ticket: (await chain()).ticket })
   const tools = ['read-stock', 'write-stock', 'drop-tables', 'write-off', 'slow-count']
   expect(names((await client.listTools()).tools)).toEqual(tools)
   expect(names((await client.listPrompts()).prompts)).toContain('debug')
@@ -81,7 +81,7 @@ test('the official MCP client sees and uses a server as it would without the gat
   expect((await client.getPrompt({ name: 'debug', arguments: { item: 'a' } })).messages).toHaveLength(1)
   expect((await client.readResource({ uri: RESOURCES[0] })).contents).toHaveLength(1)
 
-  const atStartUp = await world.mcp(INVENTORY)
+  const { client: atStartUp } = await world.mcp(INVENTORY)
   expect(names((await atStartUp.listTools()).tools)).toEqual(tools)
 })
 
@@ -101,8 +101,8 @@ test("an unlisted tool's task can be followed by its owner alone", async () => {
 test('the official A2A client finds a private agent, streams, polls and cancels', async () => {
   const client = world.client('retail/storefront', ORDERS, { discover: true })
   const task = await client.send(message('track-order', { text: 'need input' }))
-  expect((await client.get(task.id)).id).toBe(task.id)
-  expect((await client.cancel(task.id)).id).toBe(task.id)
+  expect((await client.getTask(task.id)).id).toBe(task.id)
+  expect((await client.cancelTask(task.id)).id).toBe(task.id)
   const events = []
   for await (const event of client.stream(message('track-order'))) events.push(event)
   expect(events.length).toBeGreaterThan(1)

@@ -134,7 +134,8 @@ test('what an observed target newly lets through is a gain, and listing one of i
       ({ name, observed }) => observed && !before.parties.get(name)?.observed,
     )
     if (opened.length > 0) expect(gainsAccess(diff), `${edits}`).toBe(true)
-    for (const { path, from } of diff.gained) expect(follow(before, stepsOf(path), from), `${edits}`).toBeUndefined()
+    for (const { target, path, from } of diff.gained)
+      expect(follow(before, stepsOf(path), from)?.reached ?? [], `${edits}`).not.toContain(target)
     count({
       nothing: !gainsAccess(diff),
       opened: opened.length > 0 && diff.gained.length > 0,
