@@ -113,7 +113,7 @@ class Editor {
     const [before, after] = [this.#text.slice(0, start), this.#text.slice(end)]
     const length = (pattern: RegExp, text: string) => pattern.exec(text)?.[0].length ?? 0
     if (map.flow) {
-      const comma = length(/^\s*,\s*/, after)
+      const comma = length(/^\s*,(?:\s*(?=[^\s#]))?/, after)
       this.#splices.push([comma > 0 ? start : start - length(/,\s*$/, before.slice(-200)), end + comma, ''])
     } else if (map.items.length === 1) this.#splices.push([start, end, '{}'])
     else if (/^[ \t]*#/.test(after)) this.#splices.push([start, end + length(/^[ \t]*/, after), ''])
@@ -195,10 +195,13 @@ class Editor {
       return void this.#splices.push([start, start, padding + items.join(', ') + padding])
     }
     const hasOwnLine = this.#text.slice(start, startOf(first)).includes('\n')
-    const comma = hasOwnLine ? `,\n${' '.repeat(this.#column(startOf(first)))}` : ', '
+    const gap = hasOwnLine ? `\n${' '.repeat(this.#column(startOf(first)))}` : ' '
     const last = lastOffset(node.items.at(-1))
-    const end = last + (/^ *:/.exec(this.#text.slice(last))?.[0].length ?? 0)
-    this.#splices.push([end, end, items.map((item) => (end > last ? ' ' : '') + comma + item).join('')])
+    // The last item may be a key with no value, and its comment stays on its line.
+    const [, colon = '', comment = ''] = /^( *:)?( +#.*)?/.exec(this.#text.slice(last, endOf(node))) ?? []
+    const kept = `${colon && `${colon} `},${hasOwnLine ? comment : ''}`
+    const end = last + colon.length + (hasOwnLine ? comment.length : 0)
+    this.#splices.push([last, end, kept + gap + items.join(`,${gap}`)])
   }
 
   #appendLines(node: YAMLMap | YAMLSeq, first: unknown, lines: readonly string[]): void {
