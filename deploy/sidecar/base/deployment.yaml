@@ -30,6 +30,10 @@ spec:
           env:
             - { name: HOST, value: 127.0.0.1 }
             - { name: PORT, value: "9001" }
+            # It calls others through the gateway's outbound listener, with no credential.
+            - { name: LEDGER_URL, value: "http://127.0.0.1:8444/agents/retail/ledger/" }
+            # Its image runs it under OpenTelemetry's auto-instrumentation, whose baggage ties each call to its chain.
+            - { name: OTEL_PROPAGATORS, value: "tracecontext,baggage" }
           # Outlasts the gateway's shutdown delay and timeout, so that calls under way can finish.
           lifecycle: { preStop: { sleep: { seconds: 30 } } }
           securityContext:

@@ -6,6 +6,12 @@ trustDomains:
   corp.example: { bundle: /etc/hopward/bundle/ca.crt }
 upstreams:
   retail/inventory: { url: "http://127.0.0.1:9001/a2a", path: / }
+outbound:
+  retail/inventory:
+    port: 8444
+    tls: { cert: /etc/hopward/identity/tls.crt, key: /etc/hopward/identity/tls.key }
+peers:
+  retail/ledger: { url: https://ledger.retail.svc, tls: { ca: /etc/hopward/bundle/ca.crt } }
 policies: /etc/hopward/policies
 keys: /etc/hopward/keys/keys.json
 store: { url: "${STORE_URL}", password: "${STORE_PASSWORD}", ca: /etc/hopward/store/ca.crt }

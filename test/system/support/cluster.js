@@ -15,10 +15,10 @@ import { serve, useFolder } from './run.js'
 function policyFor(domain, more) {
   const agent = (name, fields) => [name, { identity: { spiffe: spiffeId(name, domain) }, ...fields }]
   const agents = Object.fromEntries([
-    ...Object.entries(more),
     agent('retail/kiosk', { startsChains: true }),
     agent('retail/inventory', { skills: { reserve: { mayCall: ['retail/ledger/record'] } } }),
     agent('retail/ledger', { skills: { record: {} } }),
+    ...Object.entries(more),
   ])
   return { version: 1, tenants: ['retail'], agents, allow: { retail: { from: ['retail/*'], to: ['retail/*'] } } }
 }
@@ -40,14 +40,20 @@ export function useCluster() {
       const certificate = name && issue(authority, { uris: [spiffeId(name, 'corp.example')] })
       return createCaller({ url, tls: { ca: authority.cert, ...certificate }, ...options })
     },
-    start(objects, { domain = 'corp.example', agents = {}, apiServer, edit } = {}) {
+    /** `holder` is the agent whose certificate the pod is given. */
+    start(
+      objects,
+      { domain = 'corp.example', holder = 'retail/inventory', agents = {}, mcpServers, apiServer, edit } = {},
+    ) {
+      const identity = issue(authority, { uris: [spiffeId(holder, domain)] })
       const configMap = {
         'corp-bundle': bundle,
-        'hopward-policies': { 'retail.yaml': toYaml(policyFor(domain, agents)) },
+        'hopward-policies': { 'retail.yaml': toYaml({ ...policyFor(domain, agents), mcpServers }) },
       }
       const secret = {
         'hopward-tls': tls,
         'inventory-hopward-tls': tls,
+        'inventory-identity': { 'tls.crt': identity.cert, 'tls.key': identity.key },
         'hopward-keys': { 'keys.json': readFileSync(file('keys.json')) },
         'hopward-store': { url: cluster.storeUrl, password, ...bundle },
       }

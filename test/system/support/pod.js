@@ -3,13 +3,14 @@ import { join } from 'node:path'
 import { expect, onTestFinished } from 'vitest'
 import { parse } from 'yaml'
 import { startGateway } from '../../support/gateway.js'
+import { reservePort } from '../../support/loopback.js'
 import { toYaml } from '../../support/world.js'
 import { ofKind } from './kubernetes.js'
 
 /**
  * Does a kubelet's part for the `hopward` container, until the test ends: lays out its volumes under `folder`, fills its
  * environment and starts it. `supplied` holds the data of the user's `configMap`s and `secret`s by name, and any
- * `apiServer`, without which a projected volume stays empty. The configuration changes only in its paths, its two
+ * `apiServer`, without which a projected volume stays empty. The configuration changes only in its paths, its
  * listeners, which move to loopback, and by `edit`.
  */
 export async function startPod(objects, supplied, folder, edit) {
@@ -53,6 +54,7 @@ export async function startPod(objects, supplied, folder, edit) {
   expect(config.listen).toEqual({ host: '0.0.0.0', port: portOf('calls') })
   expect(config.admin).toEqual({ host: '0.0.0.0', port: portOf('admin') })
   Object.assign(config, { listen: { port: 0 }, admin: { port: 0 } })
+  for (const entry of Object.values(config.outbound ?? {})) entry.port = await reservePort()
   edit?.(config)
   writeFileSync(join(root, file), toYaml(config))
 
@@ -62,5 +64,5 @@ export async function startPod(objects, supplied, folder, edit) {
     expect([httpGet.port, (await gateway.admin(httpGet.path)).status]).toEqual(['admin', 200])
   }
   const { port } = gateway.logs.find(({ message }) => message === 'listening')
-  return { gateway, root, url: `${config.tls ? 'https' : 'http'}://127.0.0.1:${port}` }
+  return { gateway, root, config, url: `${config.tls ? 'https' : 'http'}://127.0.0.1:${port}` }
 }
