@@ -19,6 +19,9 @@ export function bundleFault(config: Config, policy: Policy, trust: Trust, now: n
   // Another replica's Workload API may be sound, so this one steps aside whoever else could call.
   if (trust.svidDomain && !vouches(trust.svidDomain)) return fault([trust.svidDomain])
 
+  // One that only makes its agents' calls has no callers to verify.
+  if (Object.keys(config.upstreams).length === 0 && Object.keys(config.outbound).length > 0) return undefined
+
   const failing = new Set<string>()
   for (const { identity } of policy.parties.values()) {
     if (!Object.values(identity).some(Boolean)) continue

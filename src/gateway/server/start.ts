@@ -62,7 +62,7 @@ async function start(
   let storeWorked = !store.error
   let fault: string | undefined
   const bundlesWork = () => {
-    const found = bundleFault(config, snapshots.current.policy, trust, Date.now())
+    const found = bundleFault(snapshots.current.config, snapshots.current.policy, trust, Date.now())
     if (found && found !== fault) log('error', 'not ready, since callers cannot be verified', { error: found })
     fault = found
     return !fault
