@@ -7,12 +7,14 @@ import type { Current } from '../../core/files/reloading.js'
 import { tenantOf } from '../../core/names.js'
 import { Refusal, unavailable } from '../../core/refusal.js'
 import { errorMessage } from '../../core/text.js'
+import { PUSH_SEGMENT } from '../../protocols/a2a/push-call.js'
 import { BufferBudget } from '../../protocols/http/buffer-budget.js'
 import { checkHead } from '../../protocols/http/hygiene.js'
 import { NO_ROOM, readBody } from '../../protocols/http/read-body.js'
 import { Wire } from '../../protocols/http/wire.js'
 import { AuditTrail } from '../audit-trail.js'
 import { admitCall } from '../connection-table.js'
+import { relayNotification } from '../push/relay.js'
 import { route } from '../route.js'
 import type { Services } from '../services.js'
 import { asksForCard, isCardPath, localCard, localCardResult, localDirectory } from './addresses.js'
@@ -26,7 +28,7 @@ import { passOn, type Rewrite } from './pass-on.js'
 export type LocalRoute = (services: Services, agent: string, wire: Wire) => Promise<Refusal | undefined>
 
 /** What the listener serves itself, by the path's first segment after the secret. */
-const LOCAL_ROUTES = new Map<string, LocalRoute>()
+const LOCAL_ROUTES = new Map<string, LocalRoute>([[PUSH_SEGMENT, relayNotification]])
 
 const ADDRESS = /^\/(?:agents\/?|(agents|mcp)\/([^/]+\/[^/]+)(.*))$/
 
@@ -63,10 +65,13 @@ export class Outbound {
   }
 
   async serve(client: AgentClient, request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const address = belowSecret(request.url ?? '', client.config.secret)
+    const { limits } = this.services.snapshot.current.config
+    // A push address is a secret of its own. An agent may quote it to a caller, so it must not hold the entry's.
+    const isPush = request.url?.startsWith(`/${PUSH_SEGMENT}/`)
+    const address = isPush ? request.url : belowSecret(request.url ?? '', client.config.secret)
     // From here on, nothing can log or forward the secret, or a guess at it.
     request.url = address ?? '/'
-    const wire = new Wire(request, response, this.services.snapshot.current.config.limits)
+    const wire = new Wire(request, response, isPush ? { ...limits, maxBodyBytes: limits.maxReplyBytes } : limits)
     this.#open++
     wire.onGone(() => this.#open--)
     const refusal =

@@ -1,14 +1,13 @@
 // A notification's way from an agent's outbound listener to its caller's webhook.
-import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Registration } from '../../chain/registrations.js'
 import { tenantOf } from '../../core/names.js'
 import { malformed, Refusal, unavailable } from '../../core/refusal.js'
 import { readingNotification } from '../../protocols/a2a/notification.js'
 import { Ownership } from '../../protocols/a2a/ownership.js'
-import { checkHead, isJsonType } from '../../protocols/http/hygiene.js'
+import { isJsonType } from '../../protocols/http/hygiene.js'
 import { readBody } from '../../protocols/http/read-body.js'
 import { readInTurn } from '../../protocols/http/reading.js'
-import { Wire } from '../../protocols/http/wire.js'
+import type { Wire } from '../../protocols/http/wire.js'
 import { AuditTrail } from '../audit-trail.js'
 import { type Progress, Refused } from '../request.js'
 import { refuse, responseHeaders } from '../respond.js'
@@ -21,30 +20,23 @@ const UNREGISTERED = new Refusal('not_found', {
   detail: "the registration was deleted, is another agent's, or was sealed by a key that is gone",
 })
 
-/** Takes what `agent` posts to the push address of registration `id`. Whatever goes wrong ends in an audited refusal. */
-export async function relayNotification(
-  services: Services,
-  { agent, id }: { agent: string; id: string },
-  incoming: IncomingMessage,
-  response: ServerResponse,
-): Promise<void> {
+/** Answers what `agent` posts to a push address. Whatever goes wrong ends in an audited refusal. */
+export async function relayNotification(services: Services, agent: string, wire: Wire): Promise<undefined> {
   const snapshot = services.snapshot.current
-  const { limits } = snapshot.config
-  // A notification holds what a reply does.
-  const wire = new Wire(incoming, response, { ...limits, maxBodyBytes: limits.maxReplyBytes })
+  const [, id] = /^\/[^/]+\/([0-9a-f]{32})$/.exec(wire.path) ?? []
   const trail = new AuditTrail(services)
   let request: Progress = { wire, snapshot, protocol: pushProtocol(wire, 'PushNotification'), target: agent }
 
   const relay = async () => {
-    const unreadable = checkHead(wire) ?? notJson(wire)
+    const unreadable = notJson(wire)
     if (unreadable) return unreadable
-    const found = /^\w{32}$/.test(id) && (await services.push.registrations.find('relayed-push', agent, id))
+    const found = id && (await services.push.registrations.find('relayed-push', agent, id))
     if (!found) return UNREGISTERED
     request = onBehalfOf(request, found)
     const { caller, onward } = found.terms
     const payer = { tenant: tenantOf(onward.origin.agent), caller: caller.agent, hop: onward.hops }
     return services.push.client.inTurn(payer.tenant, payer.caller, () => {
-      wire.chargeTo(services.buffers.lease(payer, limits.maxBufferedBytes))
+      wire.chargeTo(services.buffers.lease(payer, wire.limits.maxBufferedBytes))
       return deliver(services, request, trail, found)
     })
   }

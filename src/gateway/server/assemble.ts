@@ -44,7 +44,7 @@ export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal
     metrics,
     log,
     keys,
-    push: new Push(store, keys, signal),
+    push: new Push(snapshots, store, keys, signal),
     tracing: await openTracing(log),
     recent: config.console && new RecentDecisions(),
     buffers: new BufferBudget(),

@@ -8,11 +8,8 @@ import type { JudgedCall } from './judged-call.js'
 import { configsInCall, configsInItem, itemsInReply, readWebhook, webhookIn } from './push-configs.js'
 
 const MAX_WEBHOOKS = 1000
-const PUSH_PATH = '/hopward-push/'
-const PUSH_ADDRESS = new RegExp(`^http://127\\.0\\.0\\.1:\\d+${PUSH_PATH}([0-9a-f]{32})$`)
-
-/** The id of the registration that a path on an outbound listener names. */
-export const registrationAt = (path: string) => (path.startsWith(PUSH_PATH) ? path.slice(PUSH_PATH.length) : undefined)
+export const PUSH_SEGMENT = 'hopward-push'
+const PUSH_ADDRESS = new RegExp(`^http://[^/]+/${PUSH_SEGMENT}/([0-9a-f]{32})$`)
 
 /** Why the webhook of an allowed call cannot be taken. */
 export function refuseWebhook({ scope, binding, call, task }: JudgedCall): Refusal | undefined {
@@ -58,7 +55,7 @@ export class PushCall {
     }
     if (listener) {
       const { id } = await this.#add('relayed-push', this.#terms)
-      const standIn = { url: listener + PUSH_PATH + id, token: undefined, authentication: undefined }
+      const standIn = { url: `${listener}/${PUSH_SEGMENT}/${id}`, token: undefined, authentication: undefined }
       for (const one of configs) Object.assign(one, standIn)
     }
     if (task) await this.#bind(task.id)
