@@ -47,7 +47,9 @@ export class Registrations {
     const owned = { kind, agent, id: randomHex(32) }
     const createdAt = Date.now()
     const sealed = this.keys.current.seal(binding(owned), terms, createdAt)
-    return { ...owned, terms, record: await this.store.claim(owned, { owner, createdAt, terms: sealed, configId }) }
+    const { chainId, above } = terms.onward
+    const record = await this.store.claim(owned, { owner, createdAt, chainId, above, terms: sealed, configId })
+    return { ...owned, terms, record }
   }
 
   /** Undefined too if the key that sealed it has left the key set. */

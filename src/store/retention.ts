@@ -53,11 +53,17 @@ async function sweep(store: Store, { retention, longestLifetime }: Retention, si
     if (owned.kind === 'task' && record?.usedAt !== undefined && record.createdAt < cutoff)
       for (const id of idsIn(owned, record)) inUse.add(id)
   }
+  let kept = 0
   const forget = async (owned: OwnedId, record: OwnerRecord) => {
     if (owned.kind === 'session-use' && !(await forgetSession(store, owned, cutoff))) return
     // A webhook lasts as long as its task, and a direct one until it has been deleted at its agent.
     const { task } = record
-    if (task && (owned.kind === 'direct-push' || (await store.get({ ...owned, kind: 'task', id: task })))) return
+    if (task && (owned.kind === 'direct-push' || (await store.get({ ...owned, kind: 'task', id: task })))) {
+      // Its chain's revocation must last as long.
+      for (const id of idsIn(owned, record)) inUse.add(id)
+      kept++
+      return
+    }
     await store.remove(owned, record)
     // A use since it was read has kept it.
     if (owned.kind === 'task') keepFlags(owned, await store.get(owned))
@@ -73,7 +79,7 @@ async function sweep(store: Store, { retention, longestLifetime }: Retention, si
     if (flag.split(' ').some((id) => inUse.has(id))) return store.renewFlag(flag, now)
     return at < flagCutoff ? store.removeFlag(flag) : undefined
   })
-  return removed
+  return removed - kept
 }
 
 /** Resolves to whether it is gone. A session that outlived the record of its use would be free for another origin. */

@@ -240,9 +240,9 @@ test('credentials that no header can hold are refused', async () => {
 test('a registration survives a restart, and an export and import of the store', async () => {
   const { id, hook } = await pushTask()
   await world.gateway.stop()
-  const store = (verb) =>
-    hopward(['store', verb, '--config', world.path('gateway.yaml'), '--file', world.path('all.jsonl')])
-  expect(await store('export')).toMatchObject({ code: 0 })
+  const store = (...args) =>
+    hopward(['store', ...args, world.path('all.jsonl'), '--config', world.path('gateway.yaml')])
+  expect(await store('export', '--out')).toMatchObject({ code: 0 })
   for (const file of await readdir(world.path('data')))
     if (file.startsWith('owners.')) await rm(world.path(`data/${file}`))
   expect(await store('import')).toMatchObject({ code: 0 })
@@ -250,4 +250,29 @@ test('a registration survives a restart, and an export and import of the store',
   world.agents[AGENT].release(id)
   await hook.sees(/COMPLETED/)
   expect(await connect(world).getWebhook(id, 'hook')).toMatchObject({ url: hook.url, ...secrets })
+})
+
+test("the retention keeps a registration, and its chain's revocation, for as long as its task is in use", async () => {
+  world.config.store = { retention: '1h' }
+  await world.restart()
+  // Two chains of one owner: the first makes the task, and the second registers a webhook.
+  const order = () => walk(world, ['retail/kiosk', 'retail/orders/place-order'])
+  const { ticket } = await order()
+  const { id, address } = await pushTask({ caller: 'retail/orders', ticket })
+  const second = await order()
+  await connect(world, { caller: 'retail/orders', ticket: second.ticket }).createWebhook(id, {
+    id: 'b',
+    url: webhooks.create().url,
+  })
+  const revoked = (await heldBy(world, AGENT, id)).find((one) => one.id === 'b').url
+  await hopward(['revoke', '--config', world.path('gateway.yaml'), '--chain', second.message.metadata.hopward.chainId])
+  const idle = await pushTask()
+
+  for (let step = 0; step < 10; step++) {
+    await world.advanceClock(30 * 60_000, { keep: true })
+    expect(await post(address, update(id))).toMatchObject({ status: 200 })
+  }
+  await expect.poll(() => world.gateway.logs.some(({ removed }) => removed > 0)).toBe(true)
+  expect(await post(revoked, update(id))).toEqual({ status: 403, reason: 'revoked' })
+  expect(await post(idle.address, update(idle.id))).toMatchObject({ status: 404 })
 })
