@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto'
 import { unique } from '../core/collections.js'
 import { repeat } from '../core/net/refresher.js'
 import { Refusal } from '../core/refusal.js'
@@ -21,6 +22,8 @@ export interface OpenStream {
 /** One timer and one question to the store serve every open stream. */
 export class OpenStreams {
   readonly all = new Set<OpenStream>()
+  /** Tells the calls of this gateway's own outbound listeners, whose agents have no other replica to turn to. */
+  readonly ownMark: string = randomUUID()
   stopping = false
   #checking = false
   #checkedAt = performance.now()

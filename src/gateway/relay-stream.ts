@@ -1,4 +1,5 @@
 import { revocationFlags } from '../chain/state.js'
+import { BY_NAME } from '../config/routes.js'
 import { Refusal, unavailable, upstreamFailed } from '../core/refusal.js'
 import { errorMessage } from '../core/text.js'
 import type { StreamRelay } from '../protocols/protocol.js'
@@ -72,7 +73,7 @@ export function relayStream<Event>(
     await check(Date.now())
     if (over) return undefined
     wroteAt = performance.now()
-    mayStop ||= onStop === 'after first event'
+    mayStop ||= onStop === 'after first event' && wire.header(BY_NAME) !== streams.ownMark
     return { writing: Promise.resolve(sink.write(event)).catch(fail) }
   }
   const fail = (error: unknown) => finish(unavailable(error))

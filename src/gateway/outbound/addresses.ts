@@ -51,6 +51,16 @@ export function localCardResult(written: unknown, base: string): JsonObject {
   return answer.result ? { ...answer, result: localCard(answer.result, base) } : answer
 }
 
-export function localDirectory(written: unknown, _listener: string): JsonObject {
-  return objectOr(written)
+/** The listener serves each target by its name, whatever `path` it has at its gateway. */
+export function localDirectory(written: unknown, listener: string): JsonObject {
+  const directory = objectOr(written)
+  const listed = (key: string) => arrayOr(directory[key]).map(objectOr)
+  return {
+    ...directory,
+    agents: listed('agents').map((agent) => {
+      const url = `${listener}/agents/${agent.name}/`
+      return { ...agent, url, cardUrl: `${url}.well-known/agent-card.json` }
+    }),
+    mcpServers: listed('mcpServers').map((server) => ({ ...server, url: `${listener}/mcp/${server.name}` })),
+  }
 }

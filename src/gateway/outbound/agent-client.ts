@@ -9,6 +9,8 @@ export interface Link {
   readonly origin: string | undefined
   /** Those with the Workload API's SVID, if it is the one for `spiffeId` and the entry has no certificate of its own. */
   connections(spiffeId: string | undefined): Current<Connections>
+  /** The entry's own certificate, in PEM. */
+  certificate(): string | undefined
 }
 
 /** All that calls are made with in one agent's name. Its links are the only addresses to which they go. */

@@ -4,7 +4,7 @@ import { Counter } from 'prom-client'
 import { listenerUrl } from '../../config/outbound-schema.js'
 import { BY_NAME } from '../../config/routes.js'
 import type { Current } from '../../core/files/reloading.js'
-import { tenantOf } from '../../core/names.js'
+import { AGENT_NAME, tenantOf } from '../../core/names.js'
 import { Refusal, unavailable } from '../../core/refusal.js'
 import { errorMessage } from '../../core/text.js'
 import { PUSH_SEGMENT } from '../../protocols/a2a/push-call.js'
@@ -42,7 +42,7 @@ export class Outbound {
   readonly #buffers = new BufferBudget()
   readonly #warned = new Set<string>()
   readonly #requests: Counter
-  #open = 0
+  readonly #open = new Set<Wire>()
 
   /** `own` is the origin of this gateway's listener. */
   constructor(
@@ -56,12 +56,13 @@ export class Outbound {
       registers: [services.metrics.registry],
     })
     services.metrics.gauge('hopward_outbound_open_calls', "Agents' own calls and streams under way.", [], () => [
-      [{}, this.#open],
+      [{}, this.#open.size],
     ])
   }
 
+  /** A GET only reads, and may be a stream that never ends. */
   get isBusy(): boolean {
-    return this.#open > 0
+    return [...this.#open].some(({ method }) => method !== 'GET')
   }
 
   async serve(client: AgentClient, request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -72,8 +73,8 @@ export class Outbound {
     // From here on, nothing can log or forward the secret, or a guess at it.
     request.url = address ?? '/'
     const wire = new Wire(request, response, isPush ? { ...limits, maxBodyBytes: limits.maxReplyBytes } : limits)
-    this.#open++
-    wire.onGone(() => this.#open--)
+    this.#open.add(wire)
+    wire.onGone(() => this.#open.delete(wire))
     const refusal =
       fromBrowser(wire) ??
       (address === undefined ? WRONG_SECRET : undefined) ??
@@ -99,13 +100,14 @@ export class Outbound {
     if (authorization instanceof Refusal) return authorization
 
     const identity = services.snapshot.current.policy.parties.get(agent)?.identity
+    const link = client.peers.get(target ?? '') ?? client.own
     const headers: Record<string, string> = {
       ...onwardHeaders(wire.headers),
       ...this.#ownCredentials(client, wire, identity?.oauth?.forPeople ?? false),
       ...config.headers,
       ...(authorization && { authorization }),
       ...ticketed.headers,
-      [BY_NAME]: '1',
+      [BY_NAME]: link.origin ? 'peer' : services.streams.ownMark,
     }
     const listener = listenerUrl(config, wire.header('host'))
     const rewriteFor = (sent: Buffer | undefined): Rewrite | undefined => {
@@ -115,7 +117,6 @@ export class Outbound {
       if (isCardPath(rest)) return (card) => localCard(card, base)
       return rest.length <= 1 && sent && asksForCard(sent) ? (answer) => localCardResult(answer, base) : undefined
     }
-    const link = client.peers.get(target ?? '') ?? client.own
     return passOn(wire, {
       origin: link.origin ?? this.own.current,
       connections: link.connections(identity?.spiffe),
@@ -156,7 +157,8 @@ export class Outbound {
   async #refuse({ agent }: AgentClient, wire: Wire, { reason, fields, message }: Refusal): Promise<void> {
     const detail = `the outbound listener of ${agent}: ${fields.detail ?? message}`
     const refusal = new Refusal(reason, { ...fields, detail })
-    const routed = route(this.services.snapshot.current, wire)
+    const [, , name = ''] = ADDRESS.exec(wire.path) ?? []
+    const routed = { ...route(this.services.snapshot.current, wire), target: AGENT_NAME.test(name) ? name : undefined }
     const id = await new AuditTrail(this.services).refusal(routed, refusal)
     if (wire.response.headersSent) return void wire.response.destroy()
     routed.protocol.binding.refuse(refusal, id, {

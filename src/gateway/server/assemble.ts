@@ -75,7 +75,7 @@ export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal
   const { retention } = config.store
   if (retention) sweepOldOwners(store, { retention, longestLifetime: () => longestLifetime }, signal, log)
   new WebhookWatch(services, signal).start()
-  registerStateMetrics(services, trust, reloads)
+  registerStateMetrics(services, snapshots, trust, reloads)
   return { services, snapshots, trust, reloads }
 }
 

@@ -51,7 +51,7 @@ export function outboundClients({ config: started, trust, reloads, log }: Source
       return withSvid && pair && spiffeId && idOf(pair) === spiffeId ? withSvid : usual
     }
     return {
-      value: { origin, connections },
+      value: { origin, connections, certificate: () => usual.ownPair?.cert },
       drain: async () => void (await Promise.all([usual.drain(), withSvid?.drain()])),
     }
   }

@@ -104,8 +104,8 @@ async function start(
     // Load balancers need a moment to notice, and calls that they send meanwhile must still work.
     const { delay, timeout } = snapshots.current.config.shutdown
     await sleep(delay)
-    if (outbound.ports) await own.stayReachable()
     services.streams.stopAll()
+    if (outbound.ports) await own.stayReachable()
     const deadline = performance.now() + timeout
     await drain(listener, timeout)
     // A send whose caller has left still needs its task's owner stored, and an agent's own calls their answers.

@@ -3,14 +3,16 @@ import type { Trust } from '../../identity/spiffe/trust.js'
 import type { Services } from '../services.js'
 import { driftOf } from './card-drift.js'
 import type { Reloads } from './reloads.js'
+import type { Snapshots } from './snapshots.js'
+
+const dates = (what: string, { validFrom, validTo }: X509Certificate) => ({
+  what,
+  from: Date.parse(validFrom),
+  to: Date.parse(validTo),
+})
 
 /** The listener's certificate, and the root of each bundle that lasts longest. */
 export function certificatesInUse({ serverPair, bundles }: Trust): { what: string; from: number; to: number }[] {
-  const dates = (what: string, { validFrom, validTo }: X509Certificate) => ({
-    what,
-    from: Date.parse(validFrom),
-    to: Date.parse(validTo),
-  })
   const roots = [...bundles.current].flatMap(([domain, bundle]) =>
     bundle.roots
       .map((root) => dates(`bundle ${domain}`, root))
@@ -21,8 +23,8 @@ export function certificatesInUse({ serverPair, bundles }: Trust): { what: strin
 }
 
 /** Gauges that are read when they are scraped. */
-export function registerStateMetrics(services: Services, trust: Trust, reloads: Reloads): void {
-  const { metrics, snapshot, streams, lateReplies, audit, store } = services
+export function registerStateMetrics(services: Services, snapshot: Snapshots, trust: Trust, reloads: Reloads): void {
+  const { metrics, streams, lateReplies, audit, store } = services
   const single = (name: string, help: string, read: () => number) => metrics.gauge(name, help, [], () => [[{}, read()]])
 
   single('hopward_open_streams', 'Streams being relayed.', () => streams.all.size)
@@ -65,13 +67,20 @@ export function registerStateMetrics(services: Services, trust: Trust, reloads: 
       return drift ? [[{ target }, drift.unlisted.length] as const] : []
     }),
   )
+  const certificates = () => [
+    ...certificatesInUse(trust),
+    ...[...snapshot.current.outbound.values()].flatMap(({ agent, own }) => {
+      const pem = own.certificate()
+      return pem ? [dates(`outbound ${agent}`, new X509Certificate(pem))] : []
+    }),
+  ]
   metrics.gauge(
     'hopward_certificate_start_timestamp_seconds',
     'When a certificate in use became valid.',
     ['what'],
-    () => certificatesInUse(trust).map(({ what, from }) => [{ what }, from / 1000]),
+    () => certificates().map(({ what, from }) => [{ what }, from / 1000]),
   )
   metrics.gauge('hopward_certificate_expiry_timestamp_seconds', 'When a certificate in use expires.', ['what'], () =>
-    certificatesInUse(trust).map(({ what, to }) => [{ what }, to / 1000]),
+    certificates().map(({ what, to }) => [{ what }, to / 1000]),
   )
 }

@@ -67,6 +67,11 @@ export class TlsConnections {
     return this.#newest
   }
 
+  /** The certificate and key that the configuration names. */
+  get ownPair(): KeyPair | undefined {
+    return this.#ownPair?.current
+  }
+
   /** Resolves once the calls under way have finished. */
   async drain(): Promise<void> {
     this.#newest = undefined
