@@ -14,6 +14,7 @@ agents:
     skills:
       settle: { mayCall: [finance/payables] }
 
+  # Nobody changed this agent. Its outbound listener holds its certificate and finds its ticket.
   finance/payables:
     identity: { spiffe: spiffe://corp.example/ns/finance/sa/payables }
     skills:

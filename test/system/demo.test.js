@@ -46,6 +46,12 @@ test('the demo policy passes its own tests', async () => {
   expect(await run.status, run.output).toBe(0)
 })
 
+test("the demo's unchanged agent imports nothing of ours, and names no header of ours", () => {
+  const source = readFileSync(new URL('../../src/cli/demo/unchanged/payables.ts', import.meta.url), 'utf8')
+  expect(source).toContain("from '@a2a-js/sdk/server'")
+  expect(source).not.toMatch(/from '\.|hopward|baggage/i)
+})
+
 test('two tours at once show every boundary and leave nothing behind', async () => {
   for (const run of [hopward('demo', '--once'), hopward('demo', '--once')]) {
     expect(await run.status, run.output).toBe(0)

@@ -48,12 +48,10 @@ const WRITE_STOCK = `${STOCK_SERVER}/write-stock`
 /** Needs no stock, so its payment is the order's only call. */
 export const GIFT_CARD = 'gift card'
 
-const passingTo =
-  (agent: string, skill: string): Skill['run'] =>
-  ({ input: { amount, lastTaskAt: at }, delegate, lastTaskAt }) =>
-    at === agent ? lastTaskAt(agent) : delegate(`${agent}/${skill}`, { amount, lastTaskAt: at })
+/** It imports nothing of ours, and calls the bank through its outbound listener. */
+export const UNCHANGED_AGENT = 'finance/payables'
 
-/** The agents behind the gateway, and their skills. */
+/** The other agents behind the gateway, and their skills. */
 export const AGENTS: Record<string, Record<string, Skill>> = {
   'retail/orders': {
     'place-order': {
@@ -97,12 +95,12 @@ export const AGENTS: Record<string, Record<string, Skill>> = {
     'pay-supplier': { description: 'Pays a supplier.', run: async ({ input }) => `$${input.amount} paid` },
   },
   'finance/assistant': {
-    settle: { description: 'Has an invoice paid.', run: passingTo('finance/payables', 'pay-invoice') },
-  },
-  'finance/payables': {
-    'pay-invoice': {
-      description: 'Checks an invoice and orders its transfer.',
-      run: passingTo('finance/bank', 'transfer'),
+    settle: {
+      description: 'Has an invoice paid.',
+      run: ({ input: { amount, lastTaskAt: at }, delegate, lastTaskAt }) =>
+        at === UNCHANGED_AGENT
+          ? lastTaskAt(at)
+          : delegate(`${UNCHANGED_AGENT}/pay-invoice`, { amount, lastTaskAt: at }),
     },
   },
   'finance/bank': {
@@ -114,4 +112,11 @@ export const AGENTS: Record<string, Record<string, Skill>> = {
 }
 
 /** Everyone who holds a certificate. */
-export const WORKLOADS = [...Object.keys(OAUTH_CLIENTS), PORTAL, ...Object.keys(AGENTS), STOCK_SERVER, LEDGER]
+export const WORKLOADS = [
+  ...Object.keys(OAUTH_CLIENTS),
+  PORTAL,
+  ...Object.keys(AGENTS),
+  UNCHANGED_AGENT,
+  STOCK_SERVER,
+  LEDGER,
+]

@@ -69,9 +69,10 @@ export function createCaller(gatewayUrl: string, send: typeof fetch, token?: str
     async send(target, input, serviceParameters) {
       const request = requestFor(target, input)
       const client = await discover(splitName(target).agent)
-      let last: { taskId: string; status?: TaskStatus } = { taskId: '' }
+      let last: { taskId: string; status?: TaskStatus | undefined } = { taskId: '' }
       for await (const { payload } of client.sendMessageStream(request, { serviceParameters })) {
         if (payload?.$case === 'statusUpdate') last = payload.value
+        if (payload?.$case === 'task') last = { taskId: payload.value.id, status: payload.value.status }
       }
       return answerOf(last.taskId, last.status)
     },
@@ -116,6 +117,9 @@ function answerOf(taskId: string, status: TaskStatus | undefined): Answer {
   const parts = status?.message?.parts ?? []
   const text = textOf(parts)
   if (status?.state === TaskState.TASK_STATE_COMPLETED) return { taskId, text }
-  const { reason, decision } = dataOf(parts)
-  throw reason ? new Refused(String(reason), String(decision)) : new Error(text || 'The task did not complete')
+  // An agent that only passes on the protocol's error has the reason in upper case, and no id.
+  const { reason, decision = '' } = dataOf(parts)
+  throw reason
+    ? new Refused(String(reason).toLowerCase(), String(decision))
+    : new Error(text || 'The task did not complete')
 }

@@ -9,13 +9,14 @@ import type { Log } from '../../core/log.js'
 import { startGateway } from '../../gateway/server/start.js'
 import { ensurePki } from '../pki/folder.js'
 import { startAgent } from './agent-server.js'
-import { AGENTS, OAUTH_CLIENTS, TRUST_DOMAIN, WORKLOADS } from './agents.js'
+import { AGENTS, OAUTH_CLIENTS, TRUST_DOMAIN, UNCHANGED_AGENT, WORKLOADS } from './agents.js'
 import { type Caller, createCaller } from './caller.js'
 import { Holds } from './holds.js'
 import { LOOPBACK, reservePort } from './listen.js'
 import type { Who } from './steps.js'
 import { requestToken, startTokenServer, type TokenServer } from './token-server.js'
 import { startToolServer, TOOL_SERVERS } from './tool-servers.js'
+import { startUnchangedAgent } from './unchanged-agent.js'
 
 export interface Deployment {
   gatewayUrl: string
@@ -80,6 +81,11 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
     onClose(agent.close)
     upstreams[name] = { url: agent.rpcUrl }
   }
+  const outbound = await reservePort()
+  onClose(outbound.close)
+  const unchanged = await startUnchangedAgent(`${outbound.url}/agents/finance/bank/`)
+  onClose(unchanged.close)
+  upstreams[UNCHANGED_AGENT] = { url: unchanged.rpcUrl }
   for (const [name, tools] of Object.entries(TOOL_SERVERS)) {
     const server = await startToolServer(name, tools, gatewayUrl, fetchAs(name))
     onClose(server.close)
@@ -96,12 +102,18 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
     trustDomains: { [TRUST_DOMAIN]: { bundle: `certs/${TRUST_DOMAIN}.pem` } },
     issuers: { corp: { issuer: tokens.url, audience: gatewayUrl } },
     upstreams,
+    outbound: {
+      [UNCHANGED_AGENT]: {
+        port: outbound.port,
+        tls: { cert: `certs/${UNCHANGED_AGENT}.pem`, key: `certs/${UNCHANGED_AGENT}.key` },
+      },
+    },
     policies,
     dataDir: 'data',
     audit: { file: 'audit.jsonl' },
   }
   writeFileSync(files.config, stringify(config))
-  await reserved.close()
+  await Promise.all([reserved.close(), outbound.close()])
   const gateway = await startGateway(files.config, { log })
   onClose(() => gateway.close())
 

@@ -3,7 +3,7 @@
 import type { AuditRecord } from '../../audit/audit-record.js'
 import type { Log } from '../../core/log.js'
 import { printable } from '../../core/text.js'
-import { AGENTS, OAUTH_CLIENTS, PORTAL } from './agents.js'
+import { AGENTS, OAUTH_CLIENTS, PORTAL, UNCHANGED_AGENT } from './agents.js'
 import type { Deployment } from './deployment.js'
 import type { Step } from './steps.js'
 import { paint, wrap } from './terminal.js'
@@ -19,7 +19,7 @@ export function introduction({ gatewayUrl, adminUrl, tokens, files }: Deployment
     Tokens: `${tokens.tokenUrl} ${paint('dim', '(OAuth2 client credentials)')}`,
     Metrics: `${adminUrl}/metrics`,
     Callers: [...Object.keys(OAUTH_CLIENTS), PORTAL].join(', '),
-    Agents: wrap(Object.keys(AGENTS).join(', '), INDENT + ' '.repeat(9)).trimStart(),
+    Agents: wrap([...Object.keys(AGENTS), UNCHANGED_AGENT].join(', '), INDENT + ' '.repeat(9)).trimStart(),
     Tools: `${Object.keys(TOOL_SERVERS).join(', ')} ${paint('dim', '(MCP)')}`,
     Policy: files.policies,
     Config: files.config,

@@ -22,7 +22,8 @@ export const PEOPLE_STEPS: Step[] = [
     title: 'The person behind the chain',
     story:
       'A treasurer and an intern sign in to the same web app, and each asks for a payment of $20,000. The agents ' +
-      'are the same, but three hops down the policy wants someone from treasury. The ledger learns who asked.',
+      'are the same, but three hops down the policy wants someone from treasury. The ledger learns who asked. ' +
+      'Nobody changed the payables agent for this: it holds no credential, and OpenTelemetry carries its chain.',
     calls: [
       by(TREASURER, settle({ amount: 20_000 }), WHOLE_WAY, LARGE_PAYMENT),
       by(INTERN, settle({ amount: 20_000 }), ['allow', 'allow', 'missing_person']),

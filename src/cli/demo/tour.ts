@@ -45,7 +45,8 @@ export async function runStep(deployment: Deployment, step: Step): Promise<CallR
     const madeNoCall = call.does.kind === 'release' && !earlier?.hold
     const decisions: AuditRecord[] = []
     for (const deadline = performance.now() + AUDIT_WAIT_MS; performance.now() < deadline; await sleep(20)) {
-      decisions.push(...newDecisions().filter((each) => each.traceId === traceId || each.id === seen.decision))
+      const isOfCall = (each: AuditRecord) => each.traceId === traceId && !isCardFetch(each)
+      decisions.push(...newDecisions().filter((each) => isOfCall(each) || each.id === seen.decision))
       if (madeNoCall || decisions.length >= call.expect.length || decisions.some((each) => each.id === seen.decision))
         break
     }
@@ -57,6 +58,9 @@ export async function runStep(deployment: Deployment, step: Step): Promise<CallR
   }
   return results
 }
+
+/** An agent looks for a card once, at whichever call comes first. */
+const isCardFetch = ({ operation, reason }: AuditRecord) => operation === 'GetAgentCard' && !reason
 
 /** The call that started the task that this one is about. */
 const earlierResult = ({ does }: Call, results: readonly CallResult[]) =>
