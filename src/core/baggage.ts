@@ -6,6 +6,9 @@ const KEY = 'hopward'
 const MAX_BYTES = 8192
 const MAX_MEMBERS = 180
 
+/** In a message's body, where no limit on headers keeps it quick to read. */
+export const MAX_BAGGAGE_LENGTH = 65_536
+
 const TOKEN = "[\\w!#$%&'*+.^`|~-]+"
 const VALUE = '[\\x21\\x23-\\x2b\\x2d-\\x3a\\x3c-\\x5b\\x5d-\\x7e]'
 const ASSIGNED = `[ \\t]*=(?:[ \\t]*${VALUE}+)?`

@@ -1,10 +1,11 @@
 import { decodeJwt } from 'jose'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test } from 'vitest'
 import { auditLog } from '../support/audit-log.js'
 import { grpc } from '../support/bindings/index.js'
 import { callTool, LEDGER, ORDERS, ordersFor, PAYMENTS, send, useHandlesWorld } from '../support/handles.js'
 import { message } from '../support/messages.js'
 import { useOutboundWorld } from '../support/outbound.js'
+import { startReplica } from '../support/replicas.js'
 
 const HOUR = 3_600_000
 const ONLY_A_HANDLE = /^hopward=[\w-]{22}$/
@@ -45,12 +46,12 @@ describe('an agent with an outbound entry', () => {
   const originOfTool = () => decodeJwt(lastTool().headers['hopward-identity']).chain[0]
 
   /** Gives the audit record's detail. */
-  async function refused(reason, call) {
+  async function refused(reason, call, log = 'audit.jsonl') {
     const reached = () => world.requestCount() + world.books.requests.length
     const before = reached()
     const reply = await call()
     expect([reply.reason, reached()]).toEqual([reason, before])
-    return (await auditLog(world.path('audit.jsonl')).find(reply.decision)).detail
+    return (await auditLog(world.path(log)).find(reply.decision)).detail
   }
 
   test('gets a short handle that carries its chain onward, and an agent without an entry gets none', async () => {
@@ -125,7 +126,7 @@ describe('an agent with an outbound entry', () => {
     await callTool(caller, { baggage, progressToken: 1 })
     expect(lastTool().headers.baggage).toBe(others)
     expect(JSON.parse(lastTool().text).params._meta).toEqual({ baggage: others, progressToken: 1 })
-    for (const meta of [{ baggage: ['hopward=x'] }, { Baggage: 'hopward=x' }]) {
+    for (const meta of [{ baggage: ['hopward=x'] }, { Baggage: 'hopward=x' }, { baggage: ','.repeat(65_537) }]) {
       await refused('bad_request', () => callTool(caller, meta))
     }
   })
@@ -162,6 +163,15 @@ describe('an agent with an outbound entry', () => {
     expect((await record(first.baggage)).chainId).toBe(later.orders.chainId)
   })
 
+  test('while serving a list it can read what it started, and start nothing', async () => {
+    const { orders, baggage } = await charge('retail/storefront')
+    const child = await record(baggage)
+    await orders.caller().rpc(PAYMENTS, 'ListTasks', {})
+    const listing = world.agents[PAYMENTS].requests.findLast(({ text }) => text.includes('ListTasks')).headers.baggage
+    expect((await payments(listing).rpc(LEDGER, 'GetTask', { id: child.task })).json.result.id).toBe(child.task)
+    await refused('chain_invalid', () => record(listing))
+  })
+
   test('a follow-up that the agent turns down leaves the work under way its ticket', async () => {
     const first = await charge()
     for (let turn = 0; turn < 5; turn++) await charge('retail/kiosk', { taskId: first.task, answer: 'error' })
@@ -195,6 +205,21 @@ describe('an agent with an outbound entry', () => {
       expect(json.result.status.state).toBe('TASK_STATE_CANCELED')
       await refused(reason, () => record(lastBaggage()))
     }
+  })
+
+  test('a peer that judges the call gives the same advice', async () => {
+    const peer = await startReplica(world, (config) =>
+      Object.assign(config, { outbound: {}, keys: 'data/keys.json', audit: { file: 'peer.jsonl' } }),
+    )
+    const { baggage } = await charge()
+    await world.changeConfig((config) => {
+      delete config.upstreams[LEDGER]
+      config.peers = { [LEDGER]: { url: peer.url, tls: { ca: 'certs/corp.test.pem' } } }
+    })
+    onTestFinished(() => world.changeConfig())
+    expect((await record(baggage)).chainId).toBeDefined()
+    expect(await refused('chain_required', () => record('a=1'), 'peer.jsonl')).toMatch(/work queue/)
+    expect(await refused('chain_invalid', () => record('hopward=x'), 'peer.jsonl')).toMatch(/handle is unknown/)
   })
 
   test("a tenant past maxHandles loses its own oldest handles, and no other tenant's", async () => {

@@ -60,6 +60,20 @@ describe.each([
         expect((await (await newStore(settings)).open()).error).toMatch(cause)
     })
 
+  test('expiring values are compared, set and bounded', async () => {
+    const store = await openStore(await loadConfig(world.path('gateway.yaml')), () => {})
+    onTestFinished(() => store.close())
+    await expect.poll(() => store.error).toBeUndefined()
+    const [value, quota] = [
+      { text: 'kept', expiresAt: Date.now() + 600_000 },
+      { group: 'one', limit: 1 },
+    ]
+    await store.values.put('first', value, quota)
+    expect(await store.values.compareAndSet('first', undefined, value, quota)).toBe(false)
+    expect(await store.values.compareAndSet('second', undefined, value, quota)).toBe(true)
+    expect([await store.values.get('first'), await store.values.get('second')]).toEqual([undefined, value])
+  })
+
   test('a write does not count until the replica has it', async () => {
     const store = await openStore(await loadConfig(world.path('gateway.yaml')), () => {})
     onTestFinished(() => store.close())

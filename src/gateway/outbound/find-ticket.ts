@@ -1,7 +1,7 @@
 // Which chain a call to an outbound listener belongs to.
 
 import { Handles } from '../../chain/handles.js'
-import { dropHandles, handlesIn } from '../../core/baggage.js'
+import { dropHandles, handlesIn, MAX_BAGGAGE_LENGTH } from '../../core/baggage.js'
 import { piecesOf } from '../../core/body.js'
 import { unique } from '../../core/collections.js'
 import { readJson } from '../../core/json/read.js'
@@ -33,11 +33,12 @@ export interface Ticketed {
 
 /** It refuses nothing itself, since the gateway that judges the call does. Rejects with a `StoreError` in an outage. */
 export async function findTicket({ store }: Services, agent: string, call: AgentCall): Promise<Ticketed> {
-  // A body that cannot be read goes on as it is, to be refused.
+  // A body that cannot be read, or whose baggage is too long, goes on as it is, to be refused.
   const json = call.mcpBody && (await readJson(call.mcpBody, META_VIEW))
   const message = json instanceof Refusal ? undefined : json?.value
   const meta = objectOr(objectOr(objectOr(message).params)._meta)
-  const inMeta = handlesIn(textOr(meta.baggage))
+  const written = textOr(meta.baggage) ?? ''
+  const inMeta = written.length > MAX_BAGGAGE_LENGTH ? [] : handlesIn(written)
 
   const search = async (): Promise<[Search, ticket?: string]> => {
     const explicit = call.header('hopward-chain')

@@ -1,4 +1,4 @@
-import { dropHandles } from '../../core/baggage.js'
+import { dropHandles, MAX_BAGGAGE_LENGTH } from '../../core/baggage.js'
 import { arrayOr, type JsonObject, objectOr, textOr } from '../../core/json.js'
 import { malformed, Refusal } from '../../core/refusal.js'
 import { quote } from '../../core/text.js'
@@ -61,13 +61,17 @@ export function readMessage(envelope: JsonObject): McpCall | Refusal {
   const params = objectOr(envelope.params)
   const items = refusal ?? itemsOf(known, params)
   if (items instanceof Refusal) return items
-  dropHandles(objectOr(params._meta))
+  const meta = objectOr(params._meta)
+  if ((textOr(meta.baggage)?.length ?? 0) > MAX_BAGGAGE_LENGTH) {
+    return malformed('params', `params._meta.baggage must be at most ${MAX_BAGGAGE_LENGTH} characters.`)
+  }
+  dropHandles(meta)
   const tasks = tasksOf(known, params)
   if (tasks instanceof Refusal) return tasks
   // A notification may belong to a task that runs at the client, and reaches no task of the server's.
   const related = id === undefined ? undefined : textOr(relatedTask(params))
 
-  const { extensions } = objectOr(objectOr(params._meta)[CAPABILITIES_KEY])
+  const { extensions } = objectOr(meta[CAPABILITIES_KEY])
   const listens = known.names === 'subscriptions'
   const intent = listens && items.length === 0 ? (tasks.length > 0 ? 'observe' : 'preview') : known.intent
   return {
