@@ -21,7 +21,9 @@ export class AuditTrail {
   constructor(private readonly services: Services) {}
 
   /** Gives the trace to pass on. A call that cannot be audited does not go on. */
-  async allow(request: Progress): Promise<Trace | Refusal> {
+  async allow(
+    request: Progress & (Required<Pick<Progress, 'permit'>> | { readonly call?: undefined }),
+  ): Promise<Trace | Refusal> {
     const record = this.#record(request, undefined)
     if (!(await this.services.audit.write(record))) return AUDIT_FAILED
     this.#count(record, request)
