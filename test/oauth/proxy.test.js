@@ -40,6 +40,7 @@ describe('a gateway behind a proxy', () => {
         serverNames.add(socket.servername)
         const answers = {
           '/jwks': world.issuers.lab.jwks,
+          '/token': { access_token: 'from-afar', token_type: 'Bearer' },
           '/introspect': { ...claims, active: true, aud: world.url, exp: now() + 60 },
         }
         const endpoints = { jwks_uri: 'https://keys.test/jwks', introspection_endpoint: `${ISSUER}/introspect` }
@@ -66,6 +67,14 @@ describe('a gateway behind a proxy', () => {
     }
     expect(serverNames).toEqual(new Set(['idp.test', 'keys.test']))
     expect(world.audit.text() + JSON.stringify(world.gateway.logs)).not.toContain('sesame')
+  })
+
+  test("gets an upstream's token through it, with the token endpoint's own CA", async () => {
+    const oauth = { tokenUrl: `${ISSUER}/token`, clientId: 'gateway', clientSecret: 'secret', ca: 'idp.pem' }
+    await world.changeConfig(({ upstreams }) => Object.assign(upstreams['retail/inventory'], { oauth }))
+    await checkStock(world.caller('retail/kiosk'))
+    expect(world.received('retail/inventory').headers.authorization).toBe('Bearer from-afar')
+    await world.changeConfig()
   })
 
   test('calls issuers on loopback, and agents by HTTP and gRPC, directly', async () => {
