@@ -75,8 +75,11 @@ export class TokenSource {
         ? this.#running
         : Promise.race([this.#running, sleep(Math.min(PATIENCE_MS, (held.expiresAt - now) / 2))]))
     }
+    // The old token may have run out during that wait.
+    const hasExpired = !held || performance.now() >= held.expiresAt
+    if (hasExpired && this.#held === held) await this.#running
     const best = this.#held
-    if (best && (best !== held || performance.now() < best.expiresAt)) return best.token
+    if (best && (best !== held || !hasExpired)) return best.token
     return new Refusal('unavailable', {
       message: 'The gateway could not get a token for this call. Try again.',
       detail: `no token for ${this.owner}: ${this.#error}`,
