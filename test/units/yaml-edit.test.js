@@ -8,6 +8,7 @@ test.each([
   ['top:\n  a:\n    list:\n    - old\n    gone: true', 'top:\n  a:\n    list:\n    - old\n    - new\n'],
   ['top:\n  a:\n    list: old # one\n    gone:\n      true\n', 'top:\n  a:\n    list: [old, new] # one\n'],
   ['top:\n  a: {gone: true, # why\n    list}\n', 'top:\n  a: { # why\n    list: [new]}\n'],
+  ['top: { a: { gone: true } }\n', 'top: { a: { list: [new] } }\n'],
   ['top: { a: { x: } }\n', 'top: { a: { x: , list: [new] } }\n'],
   ['top: { a: { list: [old,], gone: true } }', 'top: { a: { list: [old, new,] } }'],
   [

@@ -148,6 +148,18 @@ test('a new rule holds only for the people who were observed, unless told otherw
   })
 })
 
+test('with --any-person, someone whom the policy has since banned still stands apart', async () => {
+  const by = (subject) => ({ path: ORDER, person: { issuer: 'corp', subject, in: [], catalog: '' } })
+  const folder = observed({ 'policy.yaml': POLICY }, [by('left'), by('a'), by('b')])
+  const ban =
+    'people:\n  gone: { issuer: corp, subjects: [left] }\ndeny:\n  gone: { from: "*", to: "*", people: gone }\n'
+  folder.write('policy.yaml', POLICY + ban)
+  expect(JSON.parse((await folder.learn('--any-person', '--json')).stdout)).toMatchObject({
+    added: [{ calls: 2 }],
+    uncovered: [{ calls: 1, why: expect.stringContaining('refuses it too (denied: deny.gone') }],
+  })
+})
+
 test("a tool's name from a log stays text, and never becomes a pattern", async () => {
   const odd = ['a, b] #c', '"}\u2028x: \'', '<<', 'true', '1e3', 'x/y', '&a', 'group:all', 'constructor', '\u202egnp']
   const unwritable = ['*', 'get*', 'x/*', '__proto__', 'two\nlines\u001b[2J', ' padded']

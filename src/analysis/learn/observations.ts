@@ -1,13 +1,15 @@
+import { entry } from '../../core/collections.js'
 import { Refusal } from '../../core/refusal.js'
+import { sha256 } from '../../core/text.js'
 import { decide } from '../../policy/decide.js'
-import type { Facts } from '../../policy/facts.js'
+import type { Facts, PersonFacts } from '../../policy/facts.js'
 import type { Policy } from '../../policy/model.js'
 import { type Lack, observes } from '../../policy/observe.js'
 import { parseRecord, type ReadRecord, Repeats } from '../audit-reader.js'
 import { recordedFacts } from '../recorded-facts.js'
 
-/** Memory stays bounded whatever the log's size. Each person makes kinds of their own. */
-export const MAX_KINDS = 500_000
+/** Memory stays bounded whatever the log's size. Unless `anyPerson`, each person makes kinds of their own. */
+export const MAX_KINDS = 250_000
 
 /** Observed calls that any policy that `learn` may write judges alike. */
 export interface Observation {
@@ -25,9 +27,14 @@ export interface Observation {
 export class Observations {
   readonly totals = { records: 0, observed: 0, pastLimit: 0, unreadable: 0 }
   readonly #kinds = new Map<string, Observation>()
+  /** One copy of each list, however many people's calls have it. */
+  readonly #lacks = new Map<string, readonly Lack[]>()
   readonly #repeats = new Repeats()
 
-  constructor(private readonly policy: Policy) {}
+  constructor(
+    private readonly policy: Policy,
+    private readonly anyPerson = false,
+  ) {}
 
   /** The most frequent first. */
   get all(): Observation[] {
@@ -45,13 +52,25 @@ export class Observations {
 
     const decision = decide(this.policy, facts)
     const refusal = decision instanceof Refusal ? decision : undefined
-    const lacks = decision instanceof Refusal ? [] : this.#lacksOf(record, decision.lacks)
-    const { now: _now, inputs: _inputs, webhook: _webhook, scopes: _scopes, chain, ...alike } = facts
-    const key = JSON.stringify([alike, { ...chain, calls: 0 }, lacks, refusal?.reason])
+    const lacking = decision instanceof Refusal ? [] : this.#lacksOf(record, decision.lacks)
+    const { now: _now, inputs: _inputs, webhook: _webhook, scopes: _scopes, chain, person, ...alike } = facts
+    const key = sha256(
+      JSON.stringify([alike, { ...chain, calls: 0 }, person && this.#telling(person), lacking, refusal?.reason]),
+    )
     const known = this.#kinds.get(key)
     if (known) known.count++
     else if (this.#kinds.size === MAX_KINDS) this.totals.pastLimit++
-    else this.#kinds.set(key, { facts, operation: record.operation, example: record.id, lacks, refusal, count: 1 })
+    else {
+      const lacks = entry(this.#lacks, JSON.stringify(lacking), () => lacking)
+      this.#kinds.set(key, { facts, operation: record.operation, example: record.id, lacks, refusal, count: 1 })
+    }
+  }
+
+  /** As much of the person as the new policy can tell from others. */
+  #telling(person: PersonFacts): PersonFacts {
+    const { issuer, aliases = [], subject } = person
+    const isListed = [issuer, ...aliases].some((name) => this.policy.people.bySubject.has(`${name} ${subject}`))
+    return this.anyPerson && !isListed ? { ...person, subject: '' } : person
   }
 
   /** A call may ask several things. Its facts are those of the first, and only the record has what the others lacked. */

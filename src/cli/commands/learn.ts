@@ -30,7 +30,7 @@ export function registerLearn(program: Command): void {
     .option('--json', 'print JSON')
     .action(async (paths: string[], options: Options) => {
       const given = await readPolicyFiles(options.policies)
-      const observations = new Observations(compileOrThrow(given))
+      const observations = new Observations(compileOrThrow(given), options.anyPerson)
       const { totals } = observations
       checkOut(options)
       await readLogs(
@@ -92,7 +92,7 @@ function report({ added, uncovered }: Learned, totals: Observations['totals'], {
     refused.length > 0 &&
       `These are not covered, and the new policy refuses them:\n${table(['calls', 'path', 'operation', 'why'], refused)}`,
     totals.pastLimit > 0 &&
-      `${plural(totals.pastLimit, 'call')} came after ${MAX_KINDS} kinds of call, and may not be covered. Learn from a shorter log.`,
+      `${plural(totals.pastLimit, 'call')} came after ${MAX_KINDS} kinds of call, and may not be covered. Use a shorter log, or --any-person.`,
     totals.unreadable > 0 && `${plural(totals.unreadable, 'line')} could not be read as audit records.`,
     `Wrote the policy to ${out}, without unsafeObserve. Review it with:\n\n  hopward diff ${policies} ${out}`,
   ]

@@ -112,10 +112,13 @@ class Editor {
     const [start, end] = [startOf(pair.key), endOf(pair.value)]
     const [before, after] = [this.#text.slice(0, start), this.#text.slice(end)]
     const length = (pattern: RegExp, text: string) => pattern.exec(text)?.[0].length ?? 0
-    if (map.flow) {
+    const isAlone = map.items.length === 1
+    if (map.flow && isAlone && !this.#text.slice(startOf(map), endOf(map)).includes('#')) {
+      this.#splices.push([startOf(map), endOf(map), '{}'])
+    } else if (map.flow) {
       const comma = length(/^\s*,(?:\s*(?=[^\s#]))?/, after)
       this.#splices.push([comma > 0 ? start : start - length(/,\s*$/, before.slice(-200)), end + comma, ''])
-    } else if (map.items.length === 1) this.#splices.push([start, end, '{}'])
+    } else if (isAlone) this.#splices.push([start, end, '{}'])
     else if (/^[ \t]*#/.test(after)) this.#splices.push([start, end + length(/^[ \t]*/, after), ''])
     else this.#splices.push([start - this.#column(start), end + length(/^.*\n?/, after), ''])
   }

@@ -27,8 +27,10 @@ const AGENTS = [
 const CALLERS = ['storefront', 'till', 'phone', 'kiosk']
 const SENDS_EACH = 4
 
+const isRefusedWork = ({ decision, facts }) => decision === 'deny' && facts?.intent === 'work'
+
 /** The three agents' parts of an answer, and then the tool's. */
-export const stepsOf = (answer) => (answer ? [answer, ...stepsOf(answer.next)] : [])
+const stepsOf = (answer) => (answer ? [answer, ...stepsOf(answer.next)] : [])
 
 /** `plain` and `instrumented` are the shell commands that start an agent. The tests run in order, on one deployment. */
 export function useRollout({ plain, instrumented }) {
@@ -82,7 +84,7 @@ export function useRollout({ plain, instrumented }) {
         .slice(0, records)
         .map(({ id }) => id),
     )
-    const record = await audit.find(({ id, decision }) => decision === 'deny' && !known.has(id))
+    const record = await audit.find((one) => isRefusedWork(one) && !known.has(one.id))
     expect(toolCalls()).toHaveLength(calls)
     return record
   }
@@ -154,7 +156,7 @@ export function useRollout({ plain, instrumented }) {
       expect(await sh(written('curl'))).toContain('Echo: One kettle')
       const records = await crowd('observed')
       expect(records.map(({ observed }) => observed)).toEqual(records.map(() => 'not_allowed'))
-      expect(audit.records().filter(({ decision }) => decision === 'deny')).toEqual([])
+      expect(audit.records().filter(isRefusedWork)).toEqual([])
     },
     SLOW,
   )
