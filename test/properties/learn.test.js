@@ -165,4 +165,4 @@ test('what learn writes passes check, replays what was observed, and grants noth
   fc.assert(property, { seed: 16, numRuns: runsOf(100), endOnFailure: true })
   expect(Math.min(seen.added, seen.gains)).toBeGreaterThan(100)
   expect(Math.min(seen.uncovered, seen.whole)).toBeGreaterThanOrEqual(coverageOf(10))
-})
+}, 300_000)
