@@ -229,6 +229,27 @@ test('logs may be packed, repeated and cut short, but one with no record is an e
   expect([code, stderr]).toEqual([2, 'no line of policy.yaml is an audit record\n'])
 })
 
+test('an empty log is an error, since its policy would refuse everything', async () => {
+  const folder = observed({ 'policy.yaml': POLICY }, [])
+  const { code, stderr } = await folder.learn()
+  expect([code, stderr]).toEqual([2, expect.stringContaining('there is no record in audit.jsonl')])
+  expect(readdirSync(folder.cwd)).not.toContain('new')
+})
+
+test('it counts the calls that the gateway refused, and says why it added nothing', async () => {
+  const folder = observed({ 'policy.yaml': POLICY }, [ORDER])
+  const { observed: _observed, lacks: _lacks, ...record } = JSON.parse(folder.lines[0])
+  const lost = (id) => JSON.stringify({ ...record, id, decision: 'deny', reason: 'chain_required' })
+  folder.write('lost.jsonl', ['a', 'b'].map(lost).join('\n'))
+  expect(JSON.parse((await folder.learn('lost.jsonl', '--json')).stdout).refused).toEqual({ chain_required: 2 })
+  expect((await folder.run('learn', 'lost.jsonl', '--out', 'none')).stdout).toMatch(
+    /Only calls to a target with unsafeObserve.*nothing is learned from those: 2 chain_required/s,
+  )
+  const { stdout } = await folder.run('learn', 'audit.jsonl', '-p', 'new', '--out', 'again')
+  expect(stdout).toContain('the policy already allows these calls')
+  expect(stdout).not.toContain('refused')
+})
+
 test('the input is never overwritten, under any name', async () => {
   const folder = observed({ 'policies/policy.yaml': POLICY }, [ORDER])
   symlinkSync('policies', join(folder.cwd, 'link'))

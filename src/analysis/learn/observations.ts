@@ -1,5 +1,5 @@
 import { entry } from '../../core/collections.js'
-import { Refusal } from '../../core/refusal.js'
+import { REASONS, Refusal } from '../../core/refusal.js'
 import { sha256 } from '../../core/text.js'
 import { decide } from '../../policy/decide.js'
 import type { Facts, PersonFacts } from '../../policy/facts.js'
@@ -10,6 +10,8 @@ import { recordedFacts } from '../recorded-facts.js'
 
 /** Memory stays bounded whatever the log's size. Unless `anyPerson`, each person makes kinds of their own. */
 export const MAX_KINDS = 250_000
+
+const isReason = (text: string) => Object.hasOwn(REASONS, text)
 
 /** Observed calls that any policy that `learn` may write judges alike. */
 export interface Observation {
@@ -26,6 +28,8 @@ export interface Observation {
 /** Gathers the calls of a log that only `unsafeObserve` let through. */
 export class Observations {
   readonly totals = { records: 0, observed: 0, pastLimit: 0, unreadable: 0 }
+  /** The calls that the gateway refused, by reason. Whatever they would have led to is missing from the log. */
+  readonly refused = new Map<string, number>()
   readonly #kinds = new Map<string, Observation>()
   /** One copy of each list, however many people's calls have it. */
   readonly #lacks = new Map<string, readonly Lack[]>()
@@ -46,6 +50,9 @@ export class Observations {
     if (!record) return void this.totals.unreadable++
     if (this.#repeats.has(record)) return
     this.totals.records++
+    if (record.reason && isReason(record.reason)) {
+      this.refused.set(record.reason, (this.refused.get(record.reason) ?? 0) + 1)
+    }
     const facts = record.observed && recordedFacts(record)
     if (!facts) return
     this.totals.observed++

@@ -38,8 +38,10 @@ export function registerLearn(program: Command): void {
         (line) => observations.add(line),
         () => `${totals.records} records read`,
       )
-      if (totals.unreadable > 0 && totals.records === 0) {
-        throw new Error(`no line of ${paths.join(', ')} is an audit record`)
+      if (totals.records === 0) {
+        const logs = paths.join(', ')
+        if (totals.unreadable > 0) throw new Error(`no line of ${logs} is an audit record`)
+        throw new Error(`there is no record in ${logs}: send traffic through the gateway, and give its audit log`)
       }
 
       const learned = learn(given, observations.all, { now: Date.now(), anyPerson: options.anyPerson })
@@ -49,8 +51,9 @@ export function registerLearn(program: Command): void {
       process.exitCode = learned.uncovered.length + totals.pastLimit > 0 ? 1 : 0
 
       const added = learned.added.map((one) => ({ ...one, file: copyOf(one.file) }))
-      if (options.json) printJson({ ...totals, added, uncovered: learned.uncovered })
-      else print(report({ ...learned, added }, totals, options))
+      if (options.json)
+        printJson({ ...totals, refused: Object.fromEntries(observations.refused), added, uncovered: learned.uncovered })
+      else print(report({ ...learned, added }, observations, options))
     })
 }
 
@@ -77,7 +80,15 @@ function row({ what, caller, target, skill, serving, rule = '', sets = [], peopl
   return [String(calls), rule, `${caller} → ${called}${whom}`]
 }
 
-function report({ added, uncovered }: Learned, totals: Observations['totals'], { policies, out }: Options): string {
+function whyNothing({ observed }: Observations['totals'], uncovered: number): string {
+  if (observed === 0)
+    return 'Nothing was added. Only calls to a target with unsafeObserve that lack a rule are learned.'
+  return uncovered > 0 ? 'Nothing was added.' : 'Nothing was added: the policy already allows these calls.'
+}
+
+function report({ added, uncovered }: Learned, observations: Observations, { policies, out }: Options): string {
+  const { totals } = observations
+  const reasons = [...observations.refused].map(([reason, calls]) => `${calls} ${reason}`)
   const refused = uncovered.map(({ calls, path, operation, why }) => [
     String(calls),
     path.join(' → '),
@@ -86,11 +97,15 @@ function report({ added, uncovered }: Learned, totals: Observations['totals'], {
   ])
   const blocks = [
     `${plural(totals.records, 'record')} read, and ${totals.observed} passed only by unsafeObserve.`,
-    added.length > 0 ? table(['calls', 'added', 'what'], added.map(row)) : 'Nothing was added.',
+    added.length > 0
+      ? table(['calls', 'added', 'what'], added.map(row))
+      : whyNothing(totals, uncovered.length + totals.pastLimit),
     added.some(({ people }) => people) &&
       'Rules with people hold only for those who were observed. Name your own sets in them, or learn again with --any-person.',
     refused.length > 0 &&
       `These are not covered, and the new policy refuses them:\n${table(['calls', 'path', 'operation', 'why'], refused)}`,
+    reasons.length > 0 &&
+      `The gateway refused some calls, and nothing is learned from those: ${reasons.join(', ')}.\nIf one should have passed, mend what its record's detail says, and run that flow again.`,
     totals.pastLimit > 0 &&
       `${plural(totals.pastLimit, 'call')} came after ${MAX_KINDS} kinds of call, and may not be covered. Use a shorter log, or --any-person.`,
     totals.unreadable > 0 && `${plural(totals.unreadable, 'line')} could not be read as audit records.`,
