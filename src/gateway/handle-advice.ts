@@ -2,13 +2,17 @@
 import { Refusal } from '../core/refusal.js'
 import type { Wire } from '../protocols/http/wire.js'
 
-/** How the listener's search for a ticket went. It picks a sentence for the audit log, and no decision rests on it. */
+/** How the listener's search for a ticket went. It picks the advice, and no decision rests on it. */
 export const SEARCH_HEADER = 'hopward-handle'
 
 export type Search = 'explicit' | 'found' | 'none' | 'unknown' | 'ambiguous' | 'stale'
 
 const MEND =
   "Open the MCP session for each request or send the current baggage in each call's _meta, and carry the OpenTelemetry context with each queued job"
+
+/** The usual message asks for a header, which an unchanged agent cannot send. */
+const NO_BAGGAGE =
+  "This agent may only call while it serves a call, and no baggage shows which. Run it with OpenTelemetry's instrumentation, and open MCP sessions for each request."
 
 const INVALID: Record<string, string> = {
   unknown: `the baggage handle is unknown: it is another agent's, was unused for a day, was pushed out by limits.maxHandles, or came from a gateway with another store. Give each agent its own outbound entry, and replicas one store. If the agent kept an old context: ${MEND}`,
@@ -29,5 +33,7 @@ function detailFor(search: string, { reason, fields: { detail } }: Refusal): str
 export function withHandleAdvice(wire: Wire, refusal: Refusal): Refusal {
   const search = wire.header(SEARCH_HEADER)
   const detail = search && detailFor(search, refusal)
-  return detail ? new Refusal(refusal.reason, { ...refusal.fields, detail }) : refusal
+  if (!detail) return refusal
+  const told = refusal.reason === 'chain_required' && { message: NO_BAGGAGE }
+  return new Refusal(refusal.reason, { ...told, ...refusal.fields, detail })
 }

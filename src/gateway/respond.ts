@@ -25,9 +25,10 @@ export function responseHeaders(
 
 /** The one exit for refusals, and so each is audited. */
 export async function refuse(services: Services, trail: AuditTrail, refused: Refused): Promise<void> {
-  const { request, refusal } = refused
+  const { request } = refused
   const { wire, protocol } = request
-  const id = await trail.refusal(request, withHandleAdvice(wire, refusal))
+  const refusal = withHandleAdvice(wire, refused.refusal)
+  const id = await trail.refusal(request, refusal)
   if (wire.response.headersSent) return void wire.response.destroy()
   const { reason, fields } = refusal
   const headers = responseHeaders(services, wire, id, { 'hopward-reason': reason })

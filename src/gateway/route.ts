@@ -12,6 +12,10 @@ import type { Routed } from './request.js'
 import type { Snapshot } from './snapshot.js'
 
 const CARD_PATH = /^\/\.well-known\/agent(?:-card)?\.json$/
+/** What a client asks for when it resolves the card's path against an agent's URL that has no final slash. */
+const CARD_WITHOUT_NAME = /^\/agents\/[^/]+\/\.well-known\/agent(?:-card)?\.json$/
+const LOST_NAME =
+  "a card was asked for with half of an agent's name. Give the caller a URL that ends in /agents/TENANT/NAME/, with the last slash"
 const DIRECTORY_PATH = /^\/agents\/?$/
 
 /** Picks the target and the protocol by the request's address. */
@@ -40,7 +44,8 @@ export function route(snapshot: Snapshot, wire: Wire): Routed {
   if (couldBeAgent && (rest === '' || rest === '/')) return to(a2aProtocol(wire, new JsonRpcBinding(wire)))
   if (couldBeAgent && isRestPath(rest)) return to(a2aProtocol(wire, new RestBinding(wire, rest)))
   const hasPublicCard = party?.kind === 'agent' && party.public && upstreams.has(party.name)
-  return to(CARD_PATH.test(rest) ? cardProtocol(wire, hasPublicCard) : nothing(wire))
+  if (CARD_PATH.test(rest)) return to(cardProtocol(wire, hasPublicCard))
+  return to(nothing(wire, CARD_WITHOUT_NAME.test(wire.path) ? LOST_NAME : undefined))
 }
 
 /** The name of the MCP server that would be at this path. A server that has moved leaves an address like any unused one. */
@@ -52,7 +57,7 @@ export function serverNameAt({ routes, policy }: Snapshot, path: string): string
 }
 
 /** It refuses only after the caller is known, so a stranger gets the same answer as at a private agent's address. */
-const nothing = (wire: Wire): Protocol => ({
+const nothing = (wire: Wire, detail = 'nothing is served at this path'): Protocol => ({
   binding: new JsonRpcBinding(wire),
-  decode: () => new Refusal('not_found', { detail: 'nothing is served at this path' }),
+  decode: () => new Refusal('not_found', { detail }),
 })

@@ -58,7 +58,8 @@ export async function gather({ store, keys, push }: Services, request: Received)
   if (!upstream) return new Refusal('not_found', { detail: 'no upstream is served at this address' })
   const target = policy.parties.get(upstream.name)
   if (target?.kind !== decoded.targetKind) {
-    return new Refusal('not_found', { detail: `the policy has no ${decoded.targetKind} of this name` })
+    const instead = target ? `: it is ${target.kind === 'server' ? 'an MCP server' : 'an agent'}` : ''
+    return new Refusal('not_found', { detail: `the policy has no ${decoded.targetKind} of this name${instead}` })
   }
 
   const owner = ticket

@@ -148,3 +148,13 @@ test.each([
 ])('init %j is refused', async (args, message) => {
   expect(await newFolder().run('init', ...args)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) })
 })
+
+test('a closed port and https:// to a plain server are each named, with no advice about paths', async () => {
+  const { origin } = await serveJson({})
+  const closed = `127.0.0.1:${await reservePort()}`
+  const { code, stderr } = await newFolder().run('init', `a=http://${closed}`, `b=${origin.replace('http', 'https')}`)
+  expect(code).toBe(2)
+  expect(stderr).toContain(`Nothing listens at ${closed}`)
+  expect(stderr).toContain('does not speak TLS')
+  expect(stderr).not.toContain('under a path')
+})

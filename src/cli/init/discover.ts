@@ -35,6 +35,15 @@ async function identify(target: Target, dispatcher: Agent) {
       causes.push(`  ${role}: ${causeOf(error, credentials)}`)
     }
   }
-  if (url.pathname === '/') causes.push(`  If it is served under a path, give that too, as in ${url.origin}/mcp`)
-  return [`Cannot read ${url.origin}${url.pathname}`, ...causes].join('\n')
+  return [`Cannot read ${url.origin}${url.pathname}`, ...explained(url, causes)].join('\n')
+}
+
+/** Where no connection was made, neither the role nor the path is at fault. */
+function explained(url: URL, causes: readonly string[]): readonly string[] {
+  const all = (text: string) => causes.every((cause) => cause.includes(text))
+  if (all('connect ECONNREFUSED'))
+    return [`  Nothing listens at ${url.host} (ECONNREFUSED). Start it, or check the port.`]
+  if (all(':wrong version number:')) return [`  ${url.host} does not speak TLS. If it serves plain HTTP, write http://`]
+  if (url.pathname !== '/') return causes
+  return [...causes, `  If it is served under a path, give that too, as in ${url.origin}/mcp`]
 }
