@@ -14,6 +14,7 @@ export interface Route {
 export const BY_NAME = 'hopward-by-name'
 
 const NAMED = /^\/(agents|mcp)\/([^/]+\/[^/]+)(.*)$/
+export const DIRECTORY_PATH = /^\/agents\/?$/
 
 /** Maps paths to targets and back. */
 export class Routes {
@@ -39,12 +40,19 @@ export class Routes {
     return { target: undefined, rest: path }
   }
 
-  /** The address of a target that has moved, for one that names it. Any other comes back as it is. */
-  followMove(address: string): string {
-    const [, name = '', rest = ''] = /^\/(?:agents|mcp)\/([^/?]+\/[^/?]+)(.*)$/.exec(address) ?? []
+  /**
+   * The address of a target that has moved, for one that names it. Any other comes back as it is, and so does one that
+   * is under the wrong prefix or would lead to something else, as it can below a target at `/`.
+   */
+  followMove(address: string, isServer: (name: string) => boolean): string {
+    const [path = ''] = address.split('?', 1)
+    const [, prefix, name = '', rest = ''] = NAMED.exec(path) ?? []
     const base = this.#moved.get(name)
-    if (base === undefined) return address
-    return base === '' && !rest.startsWith('/') ? `/${rest}` : base + rest
+    if (base === undefined || isServer(name) !== (prefix === 'mcp')) return address
+    const moved = base + rest || '/'
+    return this.find(moved).target === name && !DIRECTORY_PATH.test(moved)
+      ? moved + address.slice(path.length)
+      : address
   }
 
   /** The agent that a gRPC call names or, when it names none, the one at the root. */

@@ -1,4 +1,5 @@
 import type { KeySet } from '../chain/key-set.js'
+import { BY_NAME } from '../config/routes.js'
 import { ASYMMETRIC_ALGORITHMS } from '../identity/signing-keys.js'
 import { metadataUrl } from '../protocols/mcp/resource-metadata.js'
 import { asIssued } from '../protocols/mcp/token-advice.js'
@@ -9,7 +10,8 @@ import type { Refused } from './request.js'
 export function challengeFor({ request, refusal: { reason, fields } }: Refused, keys: KeySet): string | undefined {
   const { wire, snapshot, protocol, caller } = request
   const { publicUrl, issuers } = snapshot.config
-  const { resource } = protocol.binding
+  // An outbound listener signs in nowhere, and anyone else would learn which server has moved, and where to.
+  const resource = !wire.header(BY_NAME) && protocol.binding.resource
   const metadata = resource ? `, resource_metadata="${metadataUrl(publicUrl, wire)}"` : ''
   if (reason === 'missing_scope') {
     const needed = asIssued(caller?.token && issuers[caller.token.issuer], fields.scopes ?? [])

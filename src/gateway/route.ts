@@ -1,3 +1,4 @@
+import { DIRECTORY_PATH } from '../config/routes.js'
 import { Refusal } from '../core/refusal.js'
 import { GrpcBinding, isGrpc } from '../protocols/a2a/bindings/grpc-binding.js'
 import { JsonRpcBinding } from '../protocols/a2a/bindings/json-rpc-binding.js'
@@ -16,7 +17,6 @@ const CARD_PATH = /^\/\.well-known\/agent(?:-card)?\.json$/
 const CARD_WITHOUT_NAME = /^\/agents\/[^/]+\/\.well-known\/agent(?:-card)?\.json$/
 const LOST_NAME =
   "a card was asked for with half of an agent's name. Give the caller a URL that ends in /agents/TENANT/NAME/, with the last slash"
-const DIRECTORY_PATH = /^\/agents\/?$/
 
 /** Picks the target and the protocol by the request's address. */
 export function route(snapshot: Snapshot, wire: Wire): Routed {

@@ -278,7 +278,39 @@ describe('who calls', () => {
     ['not_found', '/agents/retail/nobody/.well-known/agent-card.json'],
     ['bad_request', `/agents/${INVENTORY}/../../../.well-known/jwks.json`],
     ['bad_request', '//elsewhere.test/agents'],
+    ['not_found', `/agents/${RAW}/agents`],
+    ['not_found', `/agents/${RAW}/agents/${INVENTORY}/extendedAgentCard`],
+    ['not_found', `/agents/${RAW}/db`],
+    ['not_found', `/mcp/${RAW}/extendedAgentCard`],
   ])('the listener passes on nothing but calls to targets: %s for %s', (reason, path) =>
     world.expectRefusal(reason, () => kiosk().request(path)),
   )
+})
+
+describe('a target with a path of its own', () => {
+  test('a server is not reached under /agents, where the listener would miss the handle in _meta', () =>
+    world.expectRefusal('bad_request', () =>
+      kiosk().request(`/agents/${servers[0].target}`, {
+        body: envelope('initialize', {
+          protocolVersion: '2025-11-25',
+          capabilities: {},
+          clientInfo: { name: 'kiosk', version: '1' },
+        }),
+        headers: { accept: 'application/json, text/event-stream' },
+      }),
+    ))
+
+  test("a stranger who sends the listener's header learns neither its name nor its path", async () => {
+    const ask = async (path) => {
+      const { status, headers } = await world
+        .caller()
+        .request(path, { body: run(), headers: { 'hopward-by-name': 'peer' } })
+      return [status, headers['www-authenticate']?.replace(path, '')]
+    }
+    for (const prefix of ['agents', 'mcp']) {
+      for (const name of [servers[0].target, RAW]) {
+        expect(await ask(`/${prefix}/${name}`)).toEqual(await ask(`/${prefix}/retail/nobody`))
+      }
+    }
+  })
 })

@@ -60,7 +60,10 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
   })
   // Hono normalises paths and joins headers, so the pipeline reads Node's own request.
   const serve = async (incoming: IncomingMessage, outgoing: ServerResponse) => {
-    if (incoming.headers[BY_NAME]) incoming.url = snapshots.current.routes.followMove(incoming.url ?? '')
+    if (incoming.headers[BY_NAME]) {
+      const { routes, policy } = snapshots.current
+      incoming.url = routes.followMove(incoming.url ?? '', (name) => policy.parties.get(name)?.kind === 'server')
+    }
     const wire = new Wire(incoming, outgoing, limits())
     // The caller may have left by the time that its call's turn comes.
     snapshots.current.authenticator.readCertificate(wire)
