@@ -5,6 +5,9 @@ import type { Wire } from '../protocols/http/wire.js'
 /** How the listener's search for a ticket went. It picks the advice, and no decision rests on it. */
 export const SEARCH_HEADER = 'hopward-handle'
 
+/** In place of a ticket, so that the call is refused even if its agent may start chains. */
+export const NO_SUCH_TICKET = 'invalid'
+
 export type Search = 'explicit' | 'found' | 'none' | 'unknown' | 'ambiguous' | 'stale'
 
 const MEND =
@@ -20,19 +23,21 @@ const INVALID: Record<string, string> = {
   stale: `the baggage header is stale: it is of another trace than the call's _meta.traceparent, as in an MCP session kept from an earlier request. ${MEND}`,
 }
 
-function detailFor(search: string, { reason, fields: { detail } }: Refusal): string | undefined {
+function detailFor(wire: Wire, search: string, { reason, fields: { detail } }: Refusal): string | undefined {
   if (search === 'none' && reason === 'chain_required') {
     return `${detail}. Its call reached the outbound listener with no baggage handle. Run the agent with OpenTelemetry's instrumentation and the baggage propagator. A work queue, or an MCP session opened at start-up, loses the context. ${MEND}`
   }
   if (search === 'found' && (reason === 'chain_ended' || reason === 'chain_invalid')) {
     return `${detail}. The ticket came from a baggage handle. If the call is for a later request, its context is stale, as in an MCP session or a worker kept from an earlier one. ${MEND}`
   }
-  return reason === 'chain_invalid' && Object.hasOwn(INVALID, search) ? INVALID[search] : undefined
+  // Any caller can send the header, so it must not replace what is known of a ticket.
+  const hasNone = wire.header('hopward-chain') === NO_SUCH_TICKET
+  return hasNone && reason === 'chain_invalid' && Object.hasOwn(INVALID, search) ? INVALID[search] : undefined
 }
 
 export function withHandleAdvice(wire: Wire, refusal: Refusal): Refusal {
   const search = wire.header(SEARCH_HEADER)
-  const detail = search && detailFor(search, refusal)
+  const detail = search && detailFor(wire, search, refusal)
   if (!detail) return refusal
   const told = refusal.reason === 'chain_required' && { message: NO_BAGGAGE }
   return new Refusal(refusal.reason, { ...told, ...refusal.fields, detail })

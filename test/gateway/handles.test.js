@@ -72,6 +72,15 @@ describe('an agent with an outbound entry', () => {
     await refused('chain_required', () => send(world, world.caller(PAYMENTS, { headers: { baggage } }), LEDGER))
   })
 
+  test("a caller cannot hide a forged ticket from the audit log behind the listener's advice", async () => {
+    const detail = (headers) =>
+      refused('chain_invalid', () => send(world, world.caller(PAYMENTS, { ticket: 'forged', headers }), LEDGER))
+    const cause = await detail()
+    for (const search of ['unknown', 'ambiguous', 'stale', 'found']) {
+      expect(await detail({ 'hopward-handle': search })).toContain(cause)
+    }
+  })
+
   test('a lost context is refused although only one task is live, and the record says what to change', async () => {
     await charge()
     expect(await refused('chain_required', () => record('other=1'))).toMatch(
@@ -136,6 +145,18 @@ describe('an agent with an outbound entry', () => {
     await callTool(payments(`a=1,${baggage}`), { baggage: `${baggage},b=2`, other: { kept: [1] } })
     expect(lastTool().headers.baggage).toBe('a=1')
     expect(JSON.parse(lastTool().text).params._meta).toEqual({ baggage: 'b=2', other: { kept: [1] } })
+  })
+
+  test('taking the handle out of _meta changes nothing else in the message', async () => {
+    const { baggage } = await charge()
+    const args = '{"big":12345678901234567890,"exact":1.10,"__proto__":{"a":"\\ud83d"}}'
+    const params = `{"name":"read","arguments":${args},"_meta":{"n":12345678901234567890,"baggage":"${baggage}"}}`
+    await payments().request('/mcp/finance/books', {
+      body: `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":${params}}`,
+      headers: { accept: 'application/json, text/event-stream', 'mcp-protocol-version': '2025-11-25' },
+    })
+    expect(lastTool().text).toContain(`"arguments":${args}`)
+    expect(lastTool().text).toContain('"_meta":{"n":12345678901234567890}')
   })
 
   test("a caller's baggage cannot crowd the handle out", async () => {

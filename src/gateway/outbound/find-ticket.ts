@@ -9,13 +9,10 @@ import { View } from '../../core/json/view.js'
 import { encodeJson } from '../../core/json/write.js'
 import { objectOr, textOr } from '../../core/json.js'
 import { Refusal } from '../../core/refusal.js'
-import { SEARCH_HEADER, type Search } from '../handle-advice.js'
+import { NO_SUCH_TICKET, SEARCH_HEADER, type Search } from '../handle-advice.js'
 import type { Services } from '../services.js'
 
 const META_VIEW = new View({ params: new View({ _meta: new View({}, ['baggage', 'traceparent']) }, []) }, [])
-
-/** In place of a ticket, so that the call is refused even if its agent may start chains. */
-const NO_SUCH_TICKET = 'invalid'
 
 export interface AgentCall {
   /** A header of the agent's request, with repeated ones joined by commas. */
