@@ -3,6 +3,7 @@ import { createServer, request } from 'node:http'
 import { connect } from 'node:net'
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest'
 import { issue } from '../../dist/cli/pki/authority.js'
+import { walk } from '../support/chains.js'
 import { hopward } from '../support/cli.js'
 import { spiffeId } from '../support/company.js'
 import { expectNoFailures, serialOf, servedSerial } from '../support/load.js'
@@ -32,6 +33,7 @@ describe('a gateway with several entries', () => {
   const endpoint = { grants: 0, seconds: 2 }
   const world = useOutboundWorld({
     entries: [KIOSK, ORDERS, STOREFRONT, BATCH, BUYER],
+    policy: ({ allow }) => Object.assign(allow, { 'acme-orders': { from: [BUYER], to: [ORDERS], crossTenant: true } }),
     async config(config) {
       await shareKeys(config, world)
       config.shutdown = { timeout: '10m' }
@@ -133,7 +135,7 @@ describe('a gateway with several entries', () => {
       }
     })
 
-    test("a peer's redirect is not followed, and an answer that it cuts short is cut short", async () => {
+    test("a peer's redirect is neither followed nor left for the agent to follow, and an answer that it cuts short is cut short", async () => {
       const seen = []
       const peer = await listen(
         createServer(({ url, method, headers }, response) => {
@@ -148,7 +150,8 @@ describe('a gateway with several entries', () => {
       onTestFinished(peer.stop)
       await changeConfig(reach({ url: peer.origin }))
       const caller = world.through(KIOSK, { referer: world.outboundUrl(KIOSK) })
-      expect((await checkStock(caller)).status).toBe(307)
+      const { record, headers } = await world.expectRefusal('upstream_failed', () => checkStock(caller))
+      expect([record.detail, headers.location]).toEqual([expect.stringContaining('redirect (307)'), undefined])
       await expect(caller.request(`/agents/${INVENTORY}/tasks/1:subscribe?a=b`)).rejects.toThrow(/aborted/)
       expect(seen.map(({ url }) => url)).toEqual([
         `/agents/${INVENTORY}/`,
@@ -189,7 +192,25 @@ describe('a gateway with several entries', () => {
       expect((await checkStock(callerThrough({ ...world.config.outbound[KIOSK], port }))).status).toBe(200)
     })
 
-    test("one agent's calls leave room for another's under the cap", async () => {
+    test('a reload that fails at an entry leaves nothing of itself running', async () => {
+      const ca = world.write('token-ca.pem', world.authority.cert)
+      await changeConfig(({ upstreams, outbound }) => {
+        upstreams[INVENTORY].oauth = { tokenUrl: 'https://idp.test/token', clientId: 'a', clientSecret: 'b', ca }
+        outbound[KIOSK].tls.cert = world.write('broken.pem', 'not a certificate')
+      })
+      expect(await world.gateway.metric('hopward_reload_failing', { what: 'configuration' })).toBe(1)
+      await world.changeConfig(({ shutdown }) => Object.assign(shutdown, { timeout: '9m' }))
+      await expect.poll(() => world.gateway.metric('hopward_reload_failing', { what: 'configuration' })).toBe(0)
+      world.write('token-ca.pem', `${world.authority.cert}\n`)
+      await world.gateway.pollFiles()
+      expect(await world.gateway.metrics()).not.toContain('oauth.ca of upstream')
+    })
+
+    test("under the cap, an agent's calls for one tenant leave room for its other tenants and for other agents", async () => {
+      const ticketFor = async (origin) => ({
+        'hopward-chain': (await walk(world, [origin, `${ORDERS}/place-order`])).ticket,
+      })
+      const [forAcme, forRetail] = [await ticketFor(BUYER), await ticketFor(KIOSK)]
       await changeConfig((config) => Object.assign(config, { limits: { maxConnections: 32 } }))
       const held = []
       const peer = await listen(createServer((_, response) => held.push(response)))
@@ -201,7 +222,7 @@ describe('a gateway with several entries', () => {
       while (!refused) {
         const count = held.length
         world
-          .through(KIOSK)
+          .through(ORDERS, forAcme)
           .request('/agents/retail/far/tasks/1')
           .then(
             (reply) => (refused = reply),
@@ -211,6 +232,7 @@ describe('a gateway with several entries', () => {
       }
       expect(refused.reason).toBe('rate_limited')
       expect(held.length).toBeLessThan(32)
+      expect((await world.through(ORDERS, forRetail).card(INVENTORY)).status).toBe(200)
       expect((await checkStock(world.through(STOREFRONT))).status).toBe(200)
     })
   })

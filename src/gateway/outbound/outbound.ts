@@ -1,6 +1,7 @@
 // The outbound listener is the agent's client. It judges nothing: the gateway that fronts the target does.
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { Counter } from 'prom-client'
+import { openTicket } from '../../chain/ticket.js'
 import { listenerUrl } from '../../config/outbound-schema.js'
 import { BY_NAME } from '../../config/routes.js'
 import type { Current } from '../../core/files/reloading.js'
@@ -79,7 +80,6 @@ export class Outbound {
       fromBrowser(wire) ??
       (address === undefined ? WRONG_SECRET : undefined) ??
       checkHead(wire) ??
-      admitCall(wire, client.agent, client.agent) ??
       (await this.#answer(client, wire).catch(unavailable))
     this.#requests.inc({ agent: client.agent, outcome: refusal?.reason ?? 'passed' })
     if (refusal) await this.#refuse(client, wire, refusal)
@@ -89,13 +89,15 @@ export class Outbound {
     const { services } = this
     const { agent, config, tokens } = client
     const local = LOCAL_ROUTES.get(wire.path.split('/', 2)[1] ?? '')
-    if (local) return local(services, agent, wire)
+    if (local) return admitCall(wire, agent, agent) ?? local(services, agent, wire)
     const [known, kind, target, rest = ''] = ADDRESS.exec(wire.path) ?? []
     if (!known) return NO_ADDRESS
 
     const mcpBody = kind === 'mcp' && wire.method === 'POST' ? await this.#read(agent, wire) : undefined
     if (mcpBody instanceof Refusal) return mcpBody
     const ticketed = await findTicket(services, agent, { header: (name) => wire.header(name), mcpBody })
+    const crowded = this.#admit(agent, wire, ticketed.headers['hopward-chain'])
+    if (crowded) return crowded
     const authorization = await tokens?.authorization()
     if (authorization instanceof Refusal) return authorization
 
@@ -133,6 +135,12 @@ export class Outbound {
           detail: `the call to ${link.origin ?? "this gateway's listener"} failed: ${errorMessage(error)}`,
         }),
     )
+  }
+
+  /** What a shared agent does for one tenant must leave room for its others. */
+  #admit(agent: string, wire: Wire, sealed: string | undefined): Refusal | undefined {
+    const ticket = sealed === undefined ? undefined : openTicket(this.services.keys.current, agent, sealed)
+    return admitCall(wire, agent, `${agent} for ${tenantOf(ticket?.origin.agent ?? agent)}`)
   }
 
   /** An MCP message is read whole, because the `_meta` that may name its ticket can come last. */

@@ -65,9 +65,13 @@ export function passOn(wire: Wire, passage: Passage): Promise<void> {
         flow = control
         if (wire.gone) hangUp()
       },
-      onResponseStart(_, status, given) {
+      onResponseStart(control, status, given) {
         if (status < 200) return
         whole?.answered()
+        // No gateway redirects, and the agent would take its message and its handle to that address.
+        if (status >= 300 && status < 400 && given.location) {
+          return control.abort(new Error(`it answered with a redirect (${status}), so check its url`))
+        }
         passage.onAnswer(status)
         const returned = returnedHeaders(given)
         const rewrite = status === 200 ? passage.rewriteFor(sent) : undefined

@@ -140,11 +140,7 @@ function configurer(sources: Sources): (config: Config) => Promise<Configured> {
     const clients = Object.entries(config.upstreams).flatMap(([name, { oauth }]) => (oauth ? [[name, oauth]] : []))
     bearers = await tokenSources.prepare(Object.fromEntries(clients)).catch(undoing(nextIssuers))
     const nextUpstreams = await upstreams.prepare(config.upstreams).catch(undoing(nextIssuers, bearers))
-    const nextClients = await prepareClients(config).catch((error: unknown) => {
-      nextIssuers.abandon()
-      nextUpstreams.abandon()
-      throw error
-    })
+    const nextClients = await prepareClients(config).catch(undoing(nextIssuers, bearers, nextUpstreams))
     nextClients.commit()
     nextIssuers.commit()
     bearers.commit()
