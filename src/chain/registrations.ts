@@ -26,6 +26,8 @@ export interface Terms {
   readonly onward: Ticket
   /** The context that a send named, by the caller's name for it. */
   readonly context: string | undefined
+  /** The id that the caller asked for, which the agent may ignore. */
+  readonly configId: string | undefined
 }
 
 export interface Registration extends OwnedId {

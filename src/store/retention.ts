@@ -50,19 +50,23 @@ async function sweep(store: Store, { retention, longestLifetime }: Retention, si
   /** The work and chains of tasks that use has kept for longer than their flags would last. */
   const inUse = new Set<string>()
   const keepFlags = (owned: OwnedId, record: OwnerRecord | undefined) => {
-    if (owned.kind === 'task' && record?.usedAt !== undefined && record.createdAt < cutoff)
+    if ((owned.kind === 'task' || record?.task) && record?.usedAt !== undefined && record.createdAt < cutoff)
       for (const id of idsIn(owned, record)) inUse.add(id)
   }
   let kept = 0
   const forget = async (owned: OwnedId, record: OwnerRecord) => {
     if (owned.kind === 'session-use' && !(await forgetSession(store, owned, cutoff))) return
-    // A webhook lasts as long as its task, and a direct one until it has been deleted at its agent.
+    // A webhook lasts as long as its task.
     const { task } = record
-    if (task && (owned.kind === 'direct-push' || (await store.get({ ...owned, kind: 'task', id: task })))) {
+    if (task && (await store.get({ ...owned, kind: 'task', id: task }))) {
       // Its chain's revocation must last as long.
       for (const id of idsIn(owned, record)) inUse.add(id)
       kept++
       return
+    }
+    // A direct one gets another period, in which it can be deleted at its agent.
+    for (const { kind, id } of record.webhooks ?? []) {
+      if (kind === 'direct-push') await store.update({ ...owned, kind, id }, (one) => ({ ...one, usedAt: now }))
     }
     await store.remove(owned, record)
     // A use since it was read has kept it.

@@ -26,15 +26,19 @@ export function refuseWebhook({ scope, binding, call, task }: JudgedCall): Refus
 export class PushCall {
   /** What this call registers, until the agent has accepted it. */
   #terms: Terms | undefined
-  #configId: string | undefined
   #added: Registration | undefined
+  /** The task's registrations before the call went on. One that came later may have reached the agent later too. */
+  #earlier: Registration[] = []
 
   constructor(private readonly judged: JudgedCall) {}
 
   /** Runs before the call goes on, since the agent may act on it though its reply is lost. */
   async prepare({ allow, ticket }: Exchange): Promise<Refusal | undefined> {
     const { scope, binding, call, task } = this.judged
-    if (call.operation === 'DeleteTaskPushNotificationConfig') await this.#forget('relayed-push')
+    const deletes = call.operation === 'DeleteTaskPushNotificationConfig'
+    if (task && (deletes || call.webhook !== undefined))
+      this.#earlier = await scope.push.registrations.of(scope.target.name, task.id)
+    if (deletes) await this.#forget('relayed-push')
     const configs = call.webhook === undefined ? [] : configsInCall(binding.dialect, call)
     const [config] = configs
     if (!config) return undefined
@@ -43,7 +47,6 @@ export class PushCall {
     if (webhook instanceof Refusal) return webhook
 
     const { scopes, chain, skill, inputs } = allow.facts
-    this.#configId = textOr(config.id)
     this.#terms = {
       webhook,
       via: { transport: binding.transport, version: binding.dialect.version },
@@ -52,20 +55,22 @@ export class PushCall {
       held: scope.ticket,
       onward: ticket,
       context: call.context,
+      configId: textOr(config.id),
     }
     if (listener) {
-      const { id } = await this.#add('relayed-push', this.#terms)
-      const standIn = { url: `${listener}/${PUSH_SEGMENT}/${id}`, token: undefined, authentication: undefined }
-      for (const one of configs) Object.assign(one, standIn)
-    }
-    if (task) await this.#bind(task.id)
+      const { registrations } = scope.push
+      const { target, owner } = scope
+      this.#added = await registrations.add('relayed-push', target.name, owner.key, this.#terms, this.#terms.configId)
+      const url = `${listener}/${PUSH_SEGMENT}/${this.#added.id}`
+      for (const one of configs) Object.assign(one, { url, token: undefined, authentication: undefined })
+      if (task) await registrations.bind(this.#added, task.id)
+    } else if (task) this.#added = await this.#addDirect(this.#terms, task.id)
     return undefined
   }
 
   /** The agent has answered a send with this task of the caller's. */
-  async sent(task: string): Promise<void> {
-    await this.#bind(task)
-    await this.#accepted(task, this.#configId)
+  sent(task: string): Promise<void> {
+    return this.#accepted(task, undefined)
   }
 
   /** Takes note of the agent's answer to a call on a task's configurations, and puts the caller's own values back. */
@@ -98,47 +103,48 @@ export class PushCall {
     return undefined
   }
 
-  async #add(kind: Registration['kind'], terms: Terms): Promise<Registration> {
+  /** Only the agent's word counts for `configId`: a wrong one would let a delete end the watch over a webhook that stays. */
+  async #addDirect(terms: Terms, task: string, configId?: string): Promise<Registration> {
     const { push, target, owner } = this.judged.scope
-    // A wrong id would let a delete end the watch over a webhook that stays, so there only the agent's word counts.
-    const configId = kind === 'relayed-push' ? this.#configId : undefined
-    this.#added = await push.registrations.add(kind, target.name, owner.key, terms, configId)
-    return this.#added
+    const added = await push.registrations.add('direct-push', target.name, owner.key, terms, configId)
+    await push.registrations.bind(added, task)
+    push.watch(added)
+    return added
   }
 
-  /** A direct registration is stored only now, since there is nothing to delete without a task. */
-  async #bind(task: string): Promise<void> {
-    if (!this.#terms) return
-    const { push } = this.judged.scope
-    const added = this.#added ?? (await this.#add('direct-push', this.#terms))
-    if (!(await push.registrations.bind(added, task))) return
-    this.#added = { ...added, record: { ...added.record, task } }
-    if (added.kind === 'direct-push') push.watch(this.#added)
-  }
-
-  /** The configuration replaces any other of its id. */
-  async #accepted(task: string, configId: unknown): Promise<void> {
-    const added = this.#added
-    if (added && isId(configId)) {
-      const { registrations } = this.judged.scope.push
-      await registrations.name(added, configId)
-      for (const other of await registrations.of(added.agent, task)) {
-        const isReplaced = other.record.configId === configId && other.record.createdAt < added.record.createdAt
-        if (isReplaced) await registrations.remove(other)
-      }
+  /** The agent has the configuration, under `toldId` if it said so. It replaces any earlier one of its id. */
+  async #accepted(task: string, toldId: unknown): Promise<void> {
+    const [terms, added] = [this.#terms, this.#added]
+    if (!terms) return
+    const { registrations } = this.judged.scope.push
+    let configId = isId(toldId) ? toldId : undefined
+    if (added?.kind === 'relayed-push') {
+      if (!(await registrations.bind(added, task))) return
+      configId ??= terms.configId
+      if (configId) await registrations.name(added, configId)
+    } else {
+      // A new one, since the first may have been withdrawn before the agent had anything to delete.
+      await this.#addDirect(terms, task, configId)
+      if (added && this.judged.task?.id === task) await registrations.remove(added)
     }
+    // A direct one with no id is withdrawn by its URL, so one registration stands for all that have that URL.
+    const isReplaced = ({ kind, record, terms: { webhook } }: Registration) =>
+      record.task === task &&
+      record.configId === configId &&
+      (configId !== undefined || (kind === 'direct-push' && added?.kind === kind && webhook.url === terms.webhook.url))
+    for (const other of this.#earlier.filter(isReplaced)) await registrations.remove(other)
     this.#terms = this.#added = undefined
+    this.#earlier = []
   }
 
   async #forget(kind: Registration['kind']): Promise<void> {
     const { scope, binding, call } = this.judged
     const { task = '', params } = call
-    const { registrations } = scope.push
     // Most servers give a configuration without an id that of its task.
     const configId = textOr(binding.dialect.form === '0.3' ? params.pushNotificationConfigId : params.id) ?? task
     const unnamed = kind === 'relayed-push' ? task : undefined
-    for (const one of await registrations.of(scope.target.name, task)) {
-      if (one.kind === kind && (one.record.configId ?? unnamed) === configId) await registrations.remove(one)
+    for (const one of this.#earlier) {
+      if (one.kind === kind && (one.record.configId ?? unnamed) === configId) await scope.push.registrations.remove(one)
     }
   }
 }

@@ -1,3 +1,4 @@
+import querystring from 'node:querystring'
 import type { Registration } from '../../chain/registrations.js'
 import type { Withdrawal } from '../../chain/withdrawal.js'
 import { type JsonObject, objectOr, textOr } from '../../core/json.js'
@@ -14,6 +15,11 @@ import { RestBinding } from './bindings/rest-binding.js'
 import { configsInItem, itemsInReply } from './push-configs.js'
 
 const MAX_PAGES = 100
+
+/** An agent may store a URL as its parser writes it: in lower case, with no default port, or with other escapes. */
+function plain(url: unknown): string | undefined {
+  return typeof url === 'string' && URL.canParse(url) ? querystring.unescape(new URL(url).href) : undefined
+}
 
 function bindingOf({ terms: { via } }: Registration, wire: Wire): A2aBinding {
   if (via.transport === 'GRPC') return new GrpcBinding(wire)
@@ -32,13 +38,14 @@ export async function withdrawWebhook(
   const binding = bindingOf(registration, wire)
   const { form } = binding.dialect
   const { task = '', configId } = registration.record
+  const { webhook, configId: askedId } = registration.terms
   const ask = <T>(operation: Operation, params: JsonObject, read: (answer: Answer) => T) => {
     const ofTask = { [binding.dialect.taskField(operation)]: task, tenant: form === '1.0' ? tenant : undefined }
     const request = { operation, params: { ...ofTask, ...params } }
     return askAgent({ binding, channel }, request, (answer) => (answer instanceof Refusal ? answer : read(answer)))
   }
 
-  /** For a configuration whose id the agent chose, and never told. */
+  /** For a configuration whose id the agent never told. */
   const findIds = async () => {
     const ids: string[] = []
     let pageToken: string | undefined
@@ -46,7 +53,7 @@ export async function withdrawWebhook(
       const listed = await ask('ListTaskPushNotificationConfigs', { pageToken }, ({ failed, result }) => {
         if (failed) return false
         const configs = itemsInReply(result).flatMap(configsInItem)
-        for (const { id, url } of configs) if (url === registration.terms.webhook.url) ids.push(isId(id) ? id : task)
+        for (const { id, url } of configs) if (plain(url) === plain(webhook.url)) ids.push(isId(id) ? id : task)
         pageToken = textOr(objectOr(result).nextPageToken)
         return true
       })
@@ -60,12 +67,13 @@ export async function withdrawWebhook(
   const ids = configId === undefined ? await findIds() : [configId]
   if (ids instanceof Refusal) return ids
   // Most servers give a configuration without an id that of its task.
-  for (const id of ids ?? [task]) {
+  for (const id of ids ?? [askedId ?? task]) {
     const params = form === '0.3' ? { pushNotificationConfigId: id } : { id }
     const answer = await ask('DeleteTaskPushNotificationConfig', params, (one) => one)
     if (answer instanceof Refusal) return answer
     if (answer.taskNotFound) return undefined
     if (answer.failed) return upstreamFailed('the agent refused to delete the push configuration')
   }
-  return ids ? undefined : upstreamFailed("the agent refused to list the task's push configurations")
+  if (ids || askedId !== undefined) return undefined
+  return upstreamFailed("the agent refused to list the task's push configurations")
 }
