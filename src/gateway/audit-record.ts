@@ -5,7 +5,7 @@ import type { Refusal } from '../core/refusal.js'
 import { allWebhooks } from '../policy/entitlements.js'
 import { callersOf, type Facts, hopOf } from '../policy/facts.js'
 import type { Fallback, Policy } from '../policy/model.js'
-import { type Lack, observedReason } from '../policy/observe.js'
+import { distinctLacks, type Lack, observedReason } from '../policy/observe.js'
 import { matchWebhook, parseWebhook } from '../policy/webhooks.js'
 import { isId } from '../protocols/http/shape.js'
 import type { Progress } from './request.js'
@@ -71,7 +71,7 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
 /** A call may ask several things, such as a skill and the tasks that it refers to. */
 function lacksOf(allows: Allows): readonly Lack[] {
   if (allows.length === 1) return allows[0].lacks
-  return [...new Map(allows.flatMap(({ lacks }) => lacks).map((lack) => [JSON.stringify(lack), lack])).values()]
+  return distinctLacks(allows.flatMap(({ lacks }) => lacks))
 }
 
 /** The gateway's log has the whole list. Here it must not swell every record. */

@@ -19,6 +19,10 @@ export interface Lack {
 
 export const NOTHING_LACKING: readonly Lack[] = []
 
+export const distinctLacks = (lacks: readonly Lack[]) => [
+  ...new Map(lacks.map((lack) => [JSON.stringify(lack), lack])).values(),
+]
+
 /** Whether the target lets these callers through without grants. */
 export const observes = (policy: Policy, target: Party, callers: readonly string[]) =>
   target.observed && callers.every((name) => policy.parties.get(name)?.tenant === target.tenant)

@@ -213,13 +213,14 @@ test('a registration that its agent never deletes outlasts its task by one reten
   world.config.store = { retention: '1h' }
   await inFront(() => undefined)
   const sweepAfter = async (minutes) => {
-    await world.advanceClock(minutes * 60_000, { keep: true })
+    // Only the next gateway sees the time pass, and it sweeps as it starts.
+    world.clock.ahead += minutes * 60_000
     await world.restart()
     await expect.poll(() => world.gateway.logs.some(({ removed }) => removed > 0)).toBe(true)
   }
   await sweepAfter(70)
-  expect(await withdrawal(id)).toMatchObject({ reason: 'task_not_found' })
   expect(await storedFor(id)).toHaveLength(1)
+  expect(await withdrawal(id)).toMatchObject({ reason: 'task_not_found' })
   await sweepAfter(70)
   expect(await storedFor(id)).toEqual([])
 })

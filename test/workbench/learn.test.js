@@ -177,6 +177,33 @@ test("a tool's name from a log stays text, and never becomes a pattern", async (
   expect((await folder.run('check', 'new')).code).toBe(0)
 })
 
+test("a send that refers to another skill's task is granted both skills", async () => {
+  const folder = observed({ 'policy.yaml': POLICY }, [ORDER])
+  const record = JSON.parse(folder.lines[0])
+  record.lacks.push({ ...record.lacks[0], skill: 'refund' })
+  folder.write('audit.jsonl', JSON.stringify(record))
+  expect((await folder.learn()).stdout).toMatch(/orders\/place$.*orders\/refund$/ms)
+})
+
+test("a record's own list of what it lacked brings no pattern, new skill or other caller", async () => {
+  const folder = observed({ 'policy.yaml': POLICY }, [ORDER, [...ORDER, 'shop/db/read']])
+  await folder.learn()
+  const record = JSON.parse(folder.lines[1])
+  const lack = { caller: 'shop/orders', target: 'shop/db', skill: 'read' }
+  const lacks = [
+    { ...lack, what: 'allow' },
+    { ...lack, what: 'mayCall', serving: ['place'] },
+    { ...lack, what: 'mayCall', serving: ['invented'] },
+    { ...lack, what: 'allow', caller: 'shop/cron' },
+    { ...lack, what: 'allow', target: 'shop/helper', skill: 'ask' },
+  ]
+  const patterns = lacks.map((one) => ({ ...one, skill: '*' }))
+  const odd = [lacks, patterns].map((lacks, at) => JSON.stringify({ ...record, id: `odd-${at}`, lacks }))
+  folder.write('odd.jsonl', [folder.lines[0], ...odd].join('\n'))
+  expect(await folder.run('learn', 'odd.jsonl', '--out', 'odd')).toMatchObject({ code: 0 })
+  expect(folder.text('odd/policy.yaml')).toBe(folder.text('new/policy.yaml'))
+})
+
 test('what cannot be covered without granting more, or failing check, is left out with its reason', async () => {
   const policy = `${POLICY.replace('[shop]', '[shop, acme]').replace('agents:', 'agents:\n  acme/buyer: { identity: { spiffe: spiffe://corp.test/buyer }, startsChains: true }')}  shop/files: { unsafeObserve: true, tools: { list: {} } }
 allow:

@@ -1,10 +1,10 @@
-import { entry } from '../../core/collections.js'
+import { entry, unique } from '../../core/collections.js'
 import { REASONS, Refusal } from '../../core/refusal.js'
 import { sha256 } from '../../core/text.js'
 import { decide } from '../../policy/decide.js'
 import type { Facts, PersonFacts } from '../../policy/facts.js'
 import type { Policy } from '../../policy/model.js'
-import { type Lack, observes } from '../../policy/observe.js'
+import { distinctLacks, type Lack } from '../../policy/observe.js'
 import { parseRecord, type ReadRecord, Repeats } from '../audit-reader.js'
 import { recordedFacts } from '../recorded-facts.js'
 
@@ -59,7 +59,7 @@ export class Observations {
 
     const decision = decide(this.policy, facts)
     const refusal = decision instanceof Refusal ? decision : undefined
-    const lacking = decision instanceof Refusal ? [] : this.#lacksOf(record, decision.lacks)
+    const lacking = decision instanceof Refusal ? [] : this.#lacksOf(record, facts, decision.lacks)
     const { now: _now, inputs: _inputs, webhook: _webhook, scopes: _scopes, chain, person, ...alike } = facts
     const key = sha256(
       JSON.stringify([alike, { ...chain, calls: 0 }, person && this.#telling(person), lacking, refusal?.reason]),
@@ -80,12 +80,17 @@ export class Observations {
     return this.anyPerson && !isListed ? { ...person, subject: '' } : person
   }
 
-  /** A call may ask several things. Its facts are those of the first, and only the record has what the others lacked. */
-  #lacksOf({ policy, lacks = [] }: ReadRecord, judged: readonly Lack[]): readonly Lack[] {
-    if (policy !== this.policy.hash || lacks.length <= judged.length) return judged
-    return lacks.filter(({ caller, target }) => {
-      const party = this.policy.parties.get(target)
-      return party !== undefined && observes(this.policy, party, [caller])
+  /**
+   * A call may ask for several skills. Its facts are those of the first, and only the record's `lacks` name the others.
+   * Those are judged too, so that nothing is learned on a log's word alone.
+   */
+  #lacksOf({ lacks = [] }: ReadRecord, facts: Facts, judged: readonly Lack[]): readonly Lack[] {
+    if (lacks.length <= judged.length) return judged
+    const skills = unique(lacks.flatMap(({ target, skill, link }) => (target === facts.target && !link && skill) || []))
+    const further = skills.flatMap((skill) => {
+      const decision = decide(this.policy, { ...facts, intent: 'observe', skill, webhook: undefined })
+      return decision instanceof Refusal ? [] : decision.lacks
     })
+    return distinctLacks([...judged, ...further])
   }
 }
