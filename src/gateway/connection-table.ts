@@ -52,7 +52,9 @@ export interface TableOptions {
 type Groups = Map<string, Set<Connection>>
 
 const bySocket = new WeakMap<Socket, Connection>()
-const keyOf = (socket: Socket) => `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress}`
+/** A table may stand for several ports, and the kernel reuses a source port for each. */
+const keyOf = (socket: Socket) =>
+  `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress} ${socket.localPort}`
 
 /** Counts a known caller's call against the share of `payer`, the tenant that it is for, on its listener. */
 export const admitCall = (wire: Wire, tenant: string, payer: string) => {

@@ -1,5 +1,5 @@
 import { once } from 'node:events'
-import { createServer, request } from 'node:http'
+import { Agent, createServer, request } from 'node:http'
 import { connect } from 'node:net'
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest'
 import { issue } from '../../dist/cli/pki/authority.js'
@@ -57,6 +57,26 @@ describe('a gateway with several entries', () => {
     onTestFinished(() => world.changeConfig())
     await world.changeConfig(edit)
   }
+
+  test("a connection to one entry does not cut one to another's that has the same source port", async () => {
+    const localPort = await reservePort()
+    const [kiosk, orders] = [KIOSK, ORDERS].map((name) => {
+      const { port, secret } = world.config.outbound[name]
+      const agent = new Agent({ keepAlive: true, localAddress: '127.0.0.1', localPort })
+      onTestFinished(() => agent.destroy())
+      return async () => {
+        const call = request({ host: '127.0.0.1', port, path: `/${secret}/agents`, agent }).end()
+        const [response] = await once(call, 'response')
+        await once(response.resume(), 'end')
+        return [response.statusCode, call.reusedSocket]
+      }
+    })
+    expect([await kiosk(), await orders(), await kiosk()]).toEqual([
+      [200, false],
+      [200, false],
+      [200, true],
+    ])
+  })
 
   describe('credentials', () => {
     test('an entry presents a certificate and a token together', async () => {
