@@ -5,7 +5,7 @@ export default defineConfig({
   root: fileURLToPath(new URL('..', import.meta.url)),
   test: {
     include: ['test/**/*.test.js'],
-    exclude: ['test/system/**'],
+    exclude: ['test/system/**', 'test/interop/**'],
     // Most files start real processes, which take their time on a busy machine.
     testTimeout: 60_000,
     hookTimeout: 60_000,
