@@ -226,10 +226,35 @@ describe('a gateway with several entries', () => {
       expect(await world.gateway.metrics()).not.toContain('oauth.ca of upstream')
     })
 
-    test("under the cap, an agent's calls for one tenant leave room for its other tenants and for other agents", async () => {
-      const ticketFor = async (origin) => ({
-        'hopward-chain': (await walk(world, [origin, `${ORDERS}/place-order`])).ticket,
+    const ticketFor = async (origin) => ({
+      'hopward-chain': (await walk(world, [origin, `${ORDERS}/place-order`])).ticket,
+    })
+
+    test("an agent's MCP messages for one tenant leave room in the buffer for its other tenants", async () => {
+      const [forAcme, forRetail] = [await ticketFor(BUYER), await ticketFor(KIOSK)]
+      const peer = await listen(
+        createServer((request, response) => request.resume().on('end', () => response.end('{}'))),
+      )
+      onTestFinished(peer.stop)
+      await changeConfig((config) => {
+        Object.assign(config, { limits: { maxBufferedBytes: 2 ** 20 }, peers: { 'retail/far': { url: peer.origin } } })
       })
+      const { port, secret } = world.config.outbound[ORDERS]
+      const upload = (ticket) => {
+        const headers = { ...ticket, 'content-type': 'application/json', 'content-length': 40_000 }
+        const path = `/${secret}/mcp/retail/far`
+        const call = request({ host: '127.0.0.1', port, path, method: 'POST', headers, agent: false })
+        onTestFinished(() => void call.destroy())
+        call.on('error', () => {}).write(' '.repeat(39_998))
+        return call
+      }
+      const answer = (call) => new Promise((resolve) => call.on('response', resolve))
+      const unfinished = Array.from({ length: 320 }, () => answer(upload(forAcme)))
+      expect((await Promise.race(unfinished)).headers['hopward-reason']).toBe('unavailable')
+      expect((await answer(upload(forRetail).end('{}'))).statusCode).toBe(200)
+    })
+
+    test("under the cap, an agent's calls for one tenant leave room for its other tenants and for other agents", async () => {
       const [forAcme, forRetail] = [await ticketFor(BUYER), await ticketFor(KIOSK)]
       await changeConfig((config) => Object.assign(config, { limits: { maxConnections: 32 } }))
       const held = []

@@ -21,7 +21,7 @@ import type { Services } from '../services.js'
 import { asksForCard, isCardPath, localCard, localCardResult, localDirectory } from './addresses.js'
 import { belowSecret, fromBrowser, WRONG_SECRET } from './admit.js'
 import type { AgentClient } from './agent-client.js'
-import { findTicket } from './find-ticket.js'
+import { findTicket, type Ticketed } from './find-ticket.js'
 import { CREDENTIALS, onwardHeaders } from './headers.js'
 import { passOn, type Rewrite } from './pass-on.js'
 
@@ -96,7 +96,7 @@ export class Outbound {
     const mcpBody = kind === 'mcp' && wire.method === 'POST' ? await this.#read(agent, wire) : undefined
     if (mcpBody instanceof Refusal) return mcpBody
     const ticketed = await findTicket(services, agent, { header: (name) => wire.header(name), mcpBody })
-    const crowded = this.#admit(agent, wire, ticketed.headers['hopward-chain'])
+    const crowded = admitCall(wire, agent, `${agent} for ${this.#tenantServed(agent, ticketed)}`)
     if (crowded) return crowded
     const authorization = await tokens?.authorization()
     if (authorization instanceof Refusal) return authorization
@@ -138,14 +138,16 @@ export class Outbound {
   }
 
   /** What a shared agent does for one tenant must leave room for its others. */
-  #admit(agent: string, wire: Wire, sealed: string | undefined): Refusal | undefined {
+  #tenantServed(agent: string, { headers }: Ticketed): string {
+    const sealed = headers['hopward-chain']
     const ticket = sealed === undefined ? undefined : openTicket(this.services.keys.current, agent, sealed)
-    return admitCall(wire, agent, `${agent} for ${tenantOf(ticket?.origin.agent ?? agent)}`)
+    return tenantOf(ticket?.origin.agent ?? agent)
   }
 
-  /** An MCP message is read whole, because the `_meta` that may name its ticket can come last. */
-  #read(agent: string, wire: Wire): Promise<Buffer | Refusal> | Buffer | Refusal {
-    wire.chargeTo(this.#buffers.lease({ tenant: tenantOf(agent), caller: agent }, wire.limits.maxBufferedBytes))
+  /** An MCP message is read whole, because the `_meta` that may name its ticket can come last. So its headers say who pays. */
+  async #read(agent: string, wire: Wire): Promise<Buffer | Refusal> {
+    const tenant = this.#tenantServed(agent, await findTicket(this.services, agent, wire))
+    wire.chargeTo(this.#buffers.lease({ tenant, caller: agent }, wire.limits.maxBufferedBytes))
     return wire.isCrowded ? NO_ROOM : readBody(wire)
   }
 
