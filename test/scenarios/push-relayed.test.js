@@ -149,6 +149,21 @@ test('a notification is judged by the allow-list, the earlier calls and the revo
     expect(await post(address, update(id))).toMatchObject({ status: 200 })
 })
 
+test("a context that only a nested message names goes by the caller's name too", async () => {
+  const [client, inSend, later] = [connect(world), webhooks.create(), webhooks.create()]
+  const { id } = await startTask(client, { url: inSend.url }, { contextId: 'our-name' })
+  const { contextId } = world.received(AGENT)
+  await client.createWebhook(id, { id: 'later', url: later.url })
+  const said = { contextId, parts: [{ text: 'news' }] }
+  const bodies = [{ statusUpdate: { taskId: id, status: { message: said } } }, { kind: 'task', id, history: [said] }]
+  for (const { url } of await heldBy(world, AGENT, id))
+    for (const body of bodies) expect(await post(url, body)).toMatchObject({ status: 200 })
+  for (const hook of [inSend, later]) {
+    expect(hook.got.filter(({ body }) => /our-name.*news/.test(body))).toHaveLength(2)
+    expect(hook.bodies()).not.toContain(contextId)
+  }
+})
+
 test("a push address takes only its own task, from its own agent, with no id of someone else's", async () => {
   const [{ id, address, hook }, sibling] = [await pushTask(), await pushTask()]
   const old = await pushTask({ agent: OLD_AGENT, binding: restV03 })

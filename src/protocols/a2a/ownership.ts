@@ -81,6 +81,7 @@ export class Ownership {
 
     const messages = [object, objectOr(object.status).message].concat(arrayOr(object.history))
     const cleared = new Set<unknown>([undefined, task])
+    const lookedUp = new Set<unknown>([undefined, context])
     let steps = 0
     for (const message of messages) {
       if (!isObject(message)) continue
@@ -91,6 +92,8 @@ export class Ownership {
         const isForeign = isId(id) && !this.#known.has(id) && (await this.tasks.isForeign(id))
         if (isForeign) return upstreamFailed("the reply names someone else's task")
       }
+      if (!lookedUp.has(message.contextId)) await this.#findAlias(message.contextId)
+      lookedUp.add(message.contextId)
       const alias = this.#contexts.get(String(message.contextId))
       if (alias === undefined || alias === message.contextId) continue
       message.contextId = alias
@@ -122,6 +125,15 @@ export class Ownership {
     if (isOwn && likelyNew && isUseDue(store, record)) noteUse(store, owned, record)
     if (isOwn) this.#contexts.set(id, record.alias ?? id)
     return isOwn
+  }
+
+  /** For a context that only a nested message names. That claims none but the one which the call itself named. */
+  async #findAlias(id: unknown): Promise<void> {
+    if (!isId(id) || this.#contexts.has(id)) return
+    if (id === this.#substitute?.id) return void (await this.#holdContext(id, false))
+    const { store, target, owner } = this.scope
+    const record = await store.get({ kind: 'context', agent: target.name, id })
+    if (owner.owns(record)) this.#contexts.set(id, record.alias ?? id)
   }
 
   #remember(task: OwnedTask | undefined): OwnedTask | undefined {
