@@ -3,7 +3,7 @@ import type { A2aInterface } from '../core/a2a.js'
 import type { Current } from '../core/files/reloading.js'
 import type { JsonObject } from '../core/json.js'
 import { randomHex } from '../core/random.js'
-import type { Facts } from '../policy/facts.js'
+import type { AuthorizationRequest, Facts } from '../policy/facts.js'
 import type { OwnedId, OwnerRecord, PushKind, Store } from '../store/store.js'
 import type { KeySet } from './key-set.js'
 import type { Principal, Ticket } from './ticket.js'
@@ -20,6 +20,8 @@ export interface Terms {
   readonly via: A2aInterface
   readonly caller: Principal
   readonly facts: Pick<Facts, 'scopes' | 'chain' | 'skill' | 'inputs'>
+  /** For a webhook in a send: all that the send asked for. */
+  readonly send?: readonly AuthorizationRequest[] | undefined
   /** The caller's own ticket. */
   readonly held: Ticket | undefined
   /** The one that the agent was given. */

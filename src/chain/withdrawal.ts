@@ -15,8 +15,8 @@ class Withdrawal {
 export type { Withdrawal }
 
 /** Undefined unless the verdict refuses this very webhook. */
-export function withdrawalOf(registration: Registration, { facts, outcome }: Verdict<unknown>): Withdrawal | undefined {
+export function withdrawalOf(registration: Registration, { first, outcome }: Verdict<unknown>): Withdrawal | undefined {
   const { agent, terms } = registration
-  const isOfIt = facts.target === agent && facts.caller === terms.caller.agent && facts.webhook === terms.webhook.url
+  const isOfIt = first.target === agent && first.caller === terms.caller.agent && first.webhook === terms.webhook.url
   return isOfIt && outcome instanceof Refusal ? new Withdrawal(registration, outcome) : undefined
 }

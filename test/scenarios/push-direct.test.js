@@ -199,6 +199,13 @@ test('a webhook is deleted at an agent that gives it another id, and spells its 
   await isWithdrawn(id)
 })
 
+test('a webhook in a send is withdrawn once the send would fail a require', async () => {
+  const { id } = await watchedTask()
+  await world.changePolicy(({ require }) => Object.assign(require, { write: { to: [AGENT], scopes: ['sign'] } }))
+  await isWithdrawn(id)
+  expect(await withdrawal(id)).toMatchObject({ reason: 'missing_scope', rule: 'require.write' })
+})
+
 test('follow-ups that repeat a webhook leave one registration to withdraw', async () => {
   const [client, { url }] = [connect(world), webhooks.create()]
   const { id } = await startTask(client, { url })

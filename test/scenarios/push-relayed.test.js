@@ -149,6 +149,26 @@ test('a notification is judged by the allow-list, the earlier calls and the revo
     expect(await post(address, update(id))).toMatchObject({ status: 200 })
 })
 
+test("a webhook in a send stops once the send would fail a require, or lose a referenced task's skill", async () => {
+  const withRead = ({ agents }) => Object.assign(agents[AGENT].skills, { read: {} })
+  await world.changePolicy(withRead)
+  const [client, hook] = [connect(world), webhooks.create()]
+  const referenced = await client.send(message('read'))
+  const { id } = await startTask(client, { url: hook.url }, { referenceTaskIds: [referenced.id] })
+  const [{ url: address }] = await heldBy(world, AGENT, id)
+  const edits = {
+    denied: ({ deny }) => Object.assign(deny, { read: { from: [CALLER], to: [`${AGENT}/read`] } }),
+    missing_scope: ({ require }) => Object.assign(require, { write: { to: [`${AGENT}/write`], scopes: ['sign'] } }),
+  }
+  for (const [reason, edit] of Object.entries(edits)) {
+    await world.changePolicy((policy) => withRead(policy) && edit(policy))
+    expect(await post(address, update(id))).toEqual({ status: 403, reason })
+  }
+  expect(hook.bodies()).not.toContain('news')
+  await world.changePolicy(withRead)
+  expect(await post(address, update(id))).toMatchObject({ status: 200 })
+})
+
 test("a context that only a nested message names goes by the caller's name too", async () => {
   const [client, inSend, later] = [connect(world), webhooks.create(), webhooks.create()]
   const { id } = await startTask(client, { url: inSend.url }, { contextId: 'our-name' })

@@ -34,7 +34,7 @@ export function judgeWebhook(
   registration: Registration,
   { task, foreignTask }: { task: OwnedTask | undefined; foreignTask: boolean },
 ): Promise<Verdict<Permit<Authorizable>>> {
-  const { caller, facts, webhook } = registration.terms
+  const { caller, facts, webhook, send = [] } = registration.terms
   const person = personOf(snapshot, registration)
   const { scopes, chain } = facts
   const skill = task ? task.record.skill : facts.skill
@@ -45,7 +45,7 @@ export function judgeWebhook(
     ticket: undefined,
     person: person?.key,
     call: {
-      requests: [{ intent: 'manage', skill, webhook: webhook.url, foreignTask: foreignTask || undefined }],
+      requests: [{ intent: 'manage', skill, webhook: webhook.url, foreignTask: foreignTask || undefined }, ...send],
       follows: chainsBehind(registration, task),
     },
     objection: async () => undefined,

@@ -1,4 +1,5 @@
 import type { OwnedTask } from '../../chain/tasks.js'
+import type { AuthorizationRequest } from '../../policy/facts.js'
 import type { Wire } from '../http/wire.js'
 import type { Scope } from '../protocol.js'
 import type { A2aBinding } from './bindings/binding.js'
@@ -11,6 +12,7 @@ export interface JudgedCall {
   readonly wire: Wire
   readonly binding: A2aBinding
   readonly call: A2aCall
+  readonly requests: readonly AuthorizationRequest[]
   readonly ownership: Ownership
   /** The task that the call acts on. */
   readonly task: OwnedTask | undefined

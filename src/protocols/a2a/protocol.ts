@@ -62,16 +62,18 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: A2aBinding, call: 
     unlistedSkills: agentMayChoose ? await unlistedSkills(scope) : undefined,
   }
 
-  const judged = { scope, wire, binding, call, ownership, task, context }
+  const requests = [
+    request,
+    ...otherInputs.map((other) => ({ ...request, inputs: other })),
+    // A referenced task is handed to the agent, so the caller must still be allowed its skill as well.
+    ...unique(referenced.map((one) => one?.record.skill)).map(
+      (other) => ({ intent: 'observe', skill: other }) as const,
+    ),
+  ] as const
+
+  const judged = { scope, wire, binding, call, requests, ownership, task, context }
   return {
-    requests: [
-      request,
-      ...otherInputs.map((other) => ({ ...request, inputs: other })),
-      // A referenced task is handed to the agent, so the caller must still be allowed its skill as well.
-      ...unique(referenced.map((one) => one?.record.skill)).map(
-        (other) => ({ intent: 'observe', skill: other }) as const,
-      ),
-    ],
+    requests,
     reread: async (party) => ({ skill, inputs: (await inputSets(party))[0] }),
     task,
     followsTask: intent === 'work' || isStreaming(operation) || webhook !== undefined,

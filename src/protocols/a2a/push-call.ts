@@ -34,7 +34,7 @@ export class PushCall {
 
   /** Runs before the call goes on, since the agent may act on it though its reply is lost. */
   async prepare({ allow, ticket }: Exchange): Promise<Refusal | undefined> {
-    const { scope, binding, call, task } = this.judged
+    const { scope, binding, call, requests, task } = this.judged
     const deletes = call.operation === 'DeleteTaskPushNotificationConfig'
     if (task && (deletes || call.webhook !== undefined))
       this.#earlier = await scope.push.registrations.of(scope.target.name, task.id)
@@ -46,12 +46,13 @@ export class PushCall {
     const webhook: Webhook | Refusal = listener ? readWebhook(config) : { url: String(config.url) }
     if (webhook instanceof Refusal) return webhook
 
-    const { scopes, chain, skill, inputs } = allow.facts
+    const { intent, scopes, chain, skill, inputs } = allow.facts
     this.#terms = {
       webhook,
       via: { transport: binding.transport, version: binding.dialect.version },
       caller: scope.owner.caller,
       facts: { scopes, chain, skill, inputs },
+      send: intent === 'work' ? requests : undefined,
       held: scope.ticket,
       onward: ticket,
       context: call.context,
