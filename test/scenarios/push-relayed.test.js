@@ -184,6 +184,21 @@ test("a context that only a nested message names goes by the caller's name too",
   }
 })
 
+test('follow-ups that repeat a webhook with no id leave one registration, and other credentials another', async () => {
+  const [client, hook] = [connect(world), webhooks.create()]
+  const [repeated, other] = [
+    { url: hook.url, ...secrets },
+    { url: hook.url, token: 'other' },
+  ]
+  const { id } = await startTask(client, repeated)
+  for (const webhook of [other, repeated, repeated]) await startTask(client, webhook, { taskId: id })
+  expect(await client.listWebhooks(id)).toMatchObject([other, repeated])
+  world.agents[AGENT].release(id)
+  const told = () =>
+    hook.got.filter(({ body }) => /COMPLETED/.test(body)).map(({ headers }) => headers['x-a2a-notification-token'])
+  await expect.poll(() => new Set(told())).toEqual(new Set(['other', secrets.token]))
+})
+
 test("a push address takes only its own task, from its own agent, with no id of someone else's", async () => {
   const [{ id, address, hook }, sibling] = [await pushTask(), await pushTask()]
   const old = await pushTask({ agent: OLD_AGENT, binding: restV03 })

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import type { Registration, Terms, Webhook } from '../../chain/registrations.js'
 import { arrayOr, type JsonObject, objectOr, textOr } from '../../core/json.js'
 import { Refusal } from '../../core/refusal.js'
@@ -128,11 +129,11 @@ export class PushCall {
       await this.#addDirect(terms, task, configId)
       if (added && this.judged.task?.id === task) await registrations.remove(added)
     }
-    // A direct one with no id is withdrawn by its URL, so one registration stands for all that have that URL.
-    const isReplaced = ({ kind, record, terms: { webhook } }: Registration) =>
-      record.task === task &&
-      record.configId === configId &&
-      (configId !== undefined || (kind === 'direct-push' && added?.kind === kind && webhook.url === terms.webhook.url))
+    const isReplaced = (other: Registration) =>
+      other.record.task === task &&
+      (configId === undefined
+        ? other.kind === added?.kind && isRepeatedBy(other, terms)
+        : other.record.configId === configId)
     for (const other of this.#earlier.filter(isReplaced)) await registrations.remove(other)
     this.#terms = this.#added = undefined
     this.#earlier = []
@@ -148,6 +149,20 @@ export class PushCall {
       if (one.kind === kind && (one.record.configId ?? unnamed) === configId) await scope.push.registrations.remove(one)
     }
   }
+}
+
+/** Whether a webhook with no id stands for this earlier one. */
+function isRepeatedBy({ kind, record: { task, configId }, terms }: Registration, { webhook, via }: Terms): boolean {
+  // A direct one with no id is withdrawn by its URL, so one registration stands for all that have that URL.
+  if (kind === 'direct-push') return configId === undefined && terms.webhook.url === webhook.url
+  const { url, token, authentication } = terms.webhook
+  return (
+    (configId ?? task) === task &&
+    terms.via.version === via.version &&
+    url === webhook.url &&
+    token === webhook.token &&
+    isDeepStrictEqual(authentication, webhook.authentication)
+  )
 }
 
 const DELETED = new Refusal('task_not_found', {
