@@ -10,6 +10,7 @@ export default defineConfig({
       'test/scenarios/{scopes,tenants,delegation,ownership,webhooks,lists,streams,extended-card}.test.js',
       'test/interop/*.test.js',
     ],
+    exclude: [],
     env: { ...usual.test.env, HOPWARD_TEST_BINDINGS: new URL('bindings.js', import.meta.url).href },
     maxWorkers: 2,
   },
