@@ -1,8 +1,8 @@
 import { createReadStream } from 'node:fs'
-import { createInterface } from 'node:readline'
 import { pipeline, type Readable } from 'node:stream'
 import { createGunzip } from 'node:zlib'
 import { z } from 'zod'
+import { linesOf } from '../core/files/lines.js'
 import { ENDINGS, INTENTS, type Intent } from '../policy/facts.js'
 import { inputsSchema } from '../policy/inputs-schema.js'
 
@@ -102,7 +102,7 @@ export class Repeats {
 export async function* auditLines(path: string, onBytes?: (count: number) => void): AsyncGenerator<string> {
   const source: Readable = path === '-' ? process.stdin : createReadStream(path)
   const input = path.endsWith('.gz') ? pipeline(source, createGunzip(), () => {}) : source
-  const lines = createInterface({ input, crlfDelay: Number.POSITIVE_INFINITY })
+  const lines = linesOf(input)
   source.on('data', (chunk: Buffer) => onBytes?.(chunk.length))
   try {
     for await (const line of lines) if (line.trim() !== '') yield line

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto'
 import { createReadStream, createWriteStream } from 'node:fs'
 import { link, rm } from 'node:fs/promises'
-import { createInterface } from 'node:readline'
 import { pipeline } from 'node:stream/promises'
 import { z } from 'zod'
+import { linesOf } from '../core/files/lines.js'
 import { AGENT_NAME } from '../core/names.js'
 import { inputsSchema } from '../policy/inputs-schema.js'
 import { isCutoff } from './cutoffs.js'
@@ -132,7 +132,7 @@ async function* readBackup(path: string): AsyncGenerator<Entry> {
   let number = 0
   let records = 0
   let ended = false
-  for await (const line of createInterface({ input: createReadStream(path), crlfDelay: Number.POSITIVE_INFINITY })) {
+  for await (const line of linesOf(createReadStream(path))) {
     number++
     if (line.trim() === '') continue
     const value = parseLine(line.trim())
