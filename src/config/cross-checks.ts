@@ -14,6 +14,7 @@ export function crossCheck(config: Config, file: YamlFile): void {
   checkConsole(config, file)
   checkOutbound(config, file)
   checkPeers(config, file)
+  checkEngines(config, file)
   const taken = new Set<string>()
   const claim = (what: unknown[], path: Path, message: string, fix?: string) => {
     if (taken.has(JSON.stringify(what))) file.report(path, message, fix)
@@ -152,6 +153,23 @@ function checkPeers(config: Config, file: YamlFile): void {
     guardPlaintext(url, [...path, 'url'], unsafePlaintext, file)
     if (!tls) continue
     if (url.startsWith('http:')) {
+      file.report([...path, 'tls'], 'tls is set, but the URL is plain HTTP', 'start the URL with https://')
+    }
+    checkPin(config, tls, [...path, 'tls'], file)
+  }
+}
+
+function checkEngines(config: Config, file: YamlFile): void {
+  for (const [name, { kind, url, tls, unsafePlaintext }] of Object.entries(config.engines)) {
+    const path = ['engines', name]
+    guardPlaintext(url, [...path, 'url'], unsafePlaintext, file)
+    if (new URL(url).pathname === '/') {
+      const usual = kind === 'opa' ? '/v1/data/PACKAGE/RULE' : '/access/v1/evaluation'
+      file.report([...path, 'url'], 'the URL has no path', `give the whole address, which usually ends in ${usual}`)
+    }
+    if (!tls) continue
+    if (Boolean(tls.cert) !== Boolean(tls.key)) file.report([...path, 'tls'], 'cert and key go together')
+    if (/^http:/i.test(url)) {
       file.report([...path, 'tls'], 'tls is set, but the URL is plain HTTP', 'start the URL with https://')
     }
     checkPin(config, tls, [...path, 'tls'], file)

@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { closed, digests, duration, list, orEmpty, positiveDuration, section, text } from '../core/files/fields.js'
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
+import { engineSchema } from './engine-schema.js'
 import { flag, inputPath, origin, outputPath, trustDomain, whole } from './fields.js'
 import { issuerSchema, meshSchema, workloadApiSchema } from './identity-schema.js'
 import { outboundSchema, peerSchema } from './outbound-schema.js'
@@ -66,6 +67,10 @@ export function configSchema(folder: string) {
     upstreams: section(partyName, upstreamSchema(path)),
     outbound: section(partyName, outboundSchema(path)),
     peers: section(partyName, peerSchema(path)),
+    engines: section(
+      z.string().regex(SIMPLE_NAME, 'expected letters, digits, dots, dashes and underscores'),
+      engineSchema(path),
+    ),
     policies: path.prefault('policies'),
     shadowPolicies: path.optional().describe('Judged beside the live policy. It only ever writes to the audit log.'),
     dataDir: outputPath(folder).prefault('data'),

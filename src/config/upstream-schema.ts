@@ -14,6 +14,27 @@ export const headerName = z
   .toLowerCase()
   .refine((name) => !GATEWAY_HEADER.test(name), 'the gateway sets this header itself')
 
+export const headersSchema = section(
+  headerName,
+  z
+    .string()
+    .trim()
+    .regex(/^[ -~]*$/, 'a header value is printable ASCII'),
+)
+
+export const clientTlsSchema = (path: ReturnType<typeof inputPath>, server: string) =>
+  closed({
+    spiffeId: spiffeId.optional().describe(`The ID that the ${server} must prove.`),
+    ca: path.optional(),
+    cert: path.optional(),
+    key: path.optional(),
+  })
+
+export const oneAuthorization: [(entry: { oauth?: unknown; headers: object }) => boolean, z.core.$ZodCustomParams] = [
+  ({ oauth, headers }) => !oauth || !Object.hasOwn(headers, 'authorization'),
+  { path: ['oauth'], error: 'oauth sets the Authorization header, and so does headers: keep one of them' },
+]
+
 export const upstreamSchema = (path: ReturnType<typeof inputPath>) =>
   closed({
     url: url.describe('The JSON-RPC or MCP endpoint.'),
@@ -35,13 +56,7 @@ export const upstreamSchema = (path: ReturnType<typeof inputPath>) =>
       .regex(SIMPLE_NAME, 'a routing tenant is made of letters, digits, dots, dashes and underscores')
       .refine((name) => !/^(?:v1|tasks)$/i.test(name), 'agents would read this as part of a REST path')
       .optional(),
-    headers: section(
-      headerName,
-      z
-        .string()
-        .trim()
-        .regex(/^[ -~]*$/, 'a header value is printable ASCII'),
-    ),
+    headers: headersSchema,
     oauth: oauthClientSchema(path).optional().describe('Gets the upstream a bearer token, by client credentials.'),
     forwardHeaders: list(headerName.refine((name) => !CREDENTIAL_HEADER.test(name), 'credentials never go upstream')),
     forwardQuery: list(
@@ -50,15 +65,7 @@ export const upstreamSchema = (path: ReturnType<typeof inputPath>) =>
     issuers: list(text).describe("The issuers that this server's OAuth clients are sent to, best first."),
     // Absent is not the same as empty, which names none.
     scopes: list(scope).optional().describe('The scopes that they are told to ask for. Default: from the policy.'),
-    tls: closed({
-      spiffeId: spiffeId.optional().describe('The ID that the agent must prove.'),
-      ca: path.optional(),
-      cert: path.optional(),
-      key: path.optional(),
-    }).optional(),
+    tls: clientTlsSchema(path, 'agent').optional(),
     timeout: positiveDuration.prefault('5m'),
     unsafePlaintext: flag,
-  }).refine(({ oauth, headers }) => !oauth || !Object.hasOwn(headers, 'authorization'), {
-    path: ['oauth'],
-    error: 'oauth sets the Authorization header, and so does headers: keep one of them',
-  })
+  }).refine(...oneAuthorization)

@@ -25,6 +25,9 @@ export interface JsonRequest {
   readonly headers?: Record<string, string>
   readonly body?: string
   readonly readErrors?: boolean
+  /** In place of the usual time limit. */
+  readonly signal?: AbortSignal
+  readonly maxBytes?: number
 }
 
 /** A look-up changes nothing, so one whose connection is lost before the answer is sent again. */
@@ -36,40 +39,53 @@ function send(dispatcher: Dispatcher, options: Dispatcher.RequestOptions, tries 
 }
 
 /** The gateway's own look-ups: bounded in time and inflated size, and never redirected. */
-export async function fetchJson(dispatcher: Dispatcher, url: URL, request: JsonRequest = {}): Promise<unknown> {
+export const fetchJson = async (dispatcher: Dispatcher, url: URL, request: JsonRequest = {}): Promise<unknown> =>
+  parse(url, await fetchJsonBytes(dispatcher, url, request))
+
+/** Like `fetchJson`, for a caller that reads the answer itself. */
+export async function fetchJsonBytes(dispatcher: Dispatcher, url: URL, request: JsonRequest): Promise<Buffer> {
   const response = await send(dispatcher, {
     origin: url.origin,
     path: url.pathname + url.search,
     method: request.body === undefined ? 'GET' : 'POST',
     headers: { accept: 'application/json', 'accept-encoding': 'gzip', ...request.headers },
     body: request.body,
-    signal: AbortSignal.timeout(TIMEOUT_MS),
+    signal: request.signal ?? AbortSignal.timeout(TIMEOUT_MS),
   })
-  if (response.statusCode === 200) return readJson(url, response)
-  const said = request.readErrors ? await readJson(url, response).catch(() => undefined) : await response.body.dump()
+  const read = () => readBody(url, response, request.maxBytes ?? MAX_FETCHED_BYTES)
+  if (response.statusCode === 200) return read()
+  const said = request.readErrors
+    ? await read()
+        .then((bytes) => parse(url, bytes))
+        .catch(() => undefined)
+    : await response.body.dump()
   throw new HttpStatusError(url, response.statusCode, said)
 }
 
-async function readJson(url: URL, { headers, body }: Dispatcher.ResponseData): Promise<unknown> {
+async function readBody(url: URL, { headers, body }: Dispatcher.ResponseData, maxBytes: number): Promise<Buffer> {
   const source = `${url.origin}${url.pathname}`
-  const tooLarge = () => new Error(`${source} sent over ${MAX_FETCHED_BYTES} bytes`)
+  const tooLarge = () => new Error(`${source} sent over ${maxBytes} bytes`)
   const chunks: Buffer[] = []
   let size = 0
   for await (const chunk of body) {
     size += chunk.length
-    if (size > MAX_FETCHED_BYTES) throw tooLarge()
+    if (size > maxBytes) throw tooLarge()
     chunks.push(chunk)
   }
   let bytes: Buffer = Buffer.concat(chunks)
   const encoding = String(headers['content-encoding'] || 'identity').toLowerCase()
   if (encoding === 'gzip' || encoding === 'x-gzip') {
-    bytes = await promisify(gunzip)(bytes, { maxOutputLength: MAX_FETCHED_BYTES }).catch(({ code }) => {
+    bytes = await promisify(gunzip)(bytes, { maxOutputLength: maxBytes }).catch(({ code }) => {
       throw code === 'ERR_BUFFER_TOO_LARGE' ? tooLarge() : new Error(`${source} sent broken gzip`)
     })
   }
+  return bytes
+}
+
+function parse(url: URL, bytes: Buffer): unknown {
   try {
     return JSON.parse(new TextDecoder().decode(bytes))
   } catch {
-    throw new Error(`${source} did not answer with JSON`)
+    throw new Error(`${url.origin}${url.pathname} did not answer with JSON`)
   }
 }
