@@ -14,6 +14,7 @@ export function crossCheck(config: Config, file: YamlFile): void {
   checkConsole(config, file)
   checkOutbound(config, file)
   checkPeers(config, file)
+  checkApprovals(config, file)
   checkEngines(config, file)
   const taken = new Set<string>()
   const claim = (what: unknown[], path: Path, message: string, fix?: string) => {
@@ -173,6 +174,23 @@ function checkEngines(config: Config, file: YamlFile): void {
       file.report([...path, 'tls'], 'tls is set, but the URL is plain HTTP', 'start the URL with https://')
     }
     checkPin(config, tls, [...path, 'tls'], file)
+  }
+}
+
+function checkApprovals({ approvals, issuers, upstreams }: Config, file: YamlFile): void {
+  if (!approvals) return
+  const { issuer, client, notify, unsafePlaintext } = approvals
+  const entry = Object.hasOwn(issuers, issuer) ? issuers[issuer] : undefined
+  if (!entry) {
+    const fix = suggest(issuer, Object.keys(issuers)) ?? 'add it under the top-level issuers'
+    file.report(['approvals', 'issuer'], `unknown issuer ${quote(issuer)}`, fix)
+  } else if (entry.clients.length > 0 && !entry.clients.includes(client)) {
+    file.report(['approvals', 'client'], `${issuer} accepts only the clients that it lists`, 'add this one to them')
+  }
+  if (client === '*') file.report(['approvals', 'client'], 'approvers need a client of their own', 'name it')
+  guardPlaintext(notify, ['approvals', 'notify'], unsafePlaintext, file)
+  for (const [name, { path }] of Object.entries(upstreams)) {
+    if (/^\/approvals(?:\/|$)/.test(path ?? '')) file.report(['upstreams', name, 'path'], '/approvals is for approvers')
   }
 }
 

@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { closed, digests, duration, list, orEmpty, positiveDuration, section, text } from '../core/files/fields.js'
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
+import { approvalsSchema } from './approvals-schema.js'
 import { engineSchema } from './engine-schema.js'
 import { flag, inputPath, origin, outputPath, trustDomain, whole } from './fields.js'
 import { issuerSchema, meshSchema, workloadApiSchema } from './identity-schema.js'
@@ -71,6 +72,7 @@ export function configSchema(folder: string) {
       z.string().regex(SIMPLE_NAME, 'expected letters, digits, dots, dashes and underscores'),
       engineSchema(path),
     ),
+    approvals: approvalsSchema.optional(),
     policies: path.prefault('policies'),
     shadowPolicies: path.optional().describe('Judged beside the live policy. It only ever writes to the audit log.'),
     dataDir: outputPath(folder).prefault('data'),
