@@ -5,6 +5,7 @@ import { SERVER_SECTIONS } from '../../policy/patterns.js'
 import { workloadFor } from '../pki/names.js'
 import { type PlannedOutbound, secretFileOf } from './outbound.js'
 import type { Planned, PlannedEntry } from './plan.js'
+import type { Suggestion } from './suggest-marks.js'
 import { block, comment, described, indent, modeline, scalar } from './yaml-text.js'
 
 export interface Draft {
@@ -96,6 +97,7 @@ export function draftPolicy(draft: Draft): string {
       ...ofKind('agent'),
     ]),
     ...(servers.length > 0 ? ['', ...block('mcpServers', servers)] : []),
+    ...leakRule(parties),
     ...firstRule(caller, parties),
     '',
   ].join('\n')
@@ -107,13 +109,46 @@ function party({ name, found, sections, notes }: Planned, { trustDomain, unsafeO
     ...indent(notes.map((note) => comment(`Note: ${note}`))),
     ...indent(found.kind === 'agent' ? [`identity: { spiffe: ${workloadFor(name, trustDomain).id} }`] : []),
     ...indent([`${unsafeObserve ? '' : '# '}unsafeObserve: true`]),
-    ...indent(Object.entries(sections).flatMap(([section, entries]) => block(section, entries.map(entry)))),
+    ...indent(Object.entries(sections).flatMap(([section, entries]) => block(section, entries.flatMap(entry)))),
   ]
 }
 
-function entry({ name, description, range }: PlannedEntry): string {
+function entry({ name, description, range, suggestion }: PlannedEntry): string[] {
+  if (suggestion) {
+    return [
+      described(`${scalar(name)}:`, description),
+      ...indent([`# marks: [${suggestion.mark}] # ${suggestion.why}`]),
+    ]
+  }
   const value = range ? `{ ${range.subtree ? 'under' : 'uri'}: ${scalar(range.uri)} }` : '{}'
-  return described(`${scalar(name)}: ${value}`, description)
+  return [described(`${scalar(name)}: ${value}`, description)]
+}
+
+/** Even a read-only tool can carry data out to the open world, in its arguments. */
+function leakRule(parties: readonly Planned[]): string[] {
+  const marked = (mark: Suggestion['mark']) =>
+    parties.flatMap(({ name, sections: { tools = [] } }) =>
+      tools.filter(({ suggestion }) => suggestion?.mark === mark).map((tool) => `${name}/${tool.name}`),
+    )
+  const exits = marked('untrusted')
+  if (exits.length === 0 || marked('confidential').length === 0) return []
+  const lines = block(
+    'deny',
+    block('no-leak', [
+      'from: "*"',
+      'after: [untrusted, confidential]',
+      ...block(
+        'to',
+        exits.map((tool) => `- ${scalar(tool)}`),
+      ),
+    ]),
+  )
+  return [
+    '',
+    "# The marks above come from the servers' own hints, so check them. With them uncommented, this rule",
+    '# keeps a chain that has seen both kinds of data from the tools that deal with the open world.',
+    ...lines.map((line) => `# ${line}`),
+  ]
 }
 
 function firstRule(caller: string, parties: readonly Planned[]): string[] {

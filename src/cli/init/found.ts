@@ -1,10 +1,17 @@
 import { errorMessage } from '../../core/text.js'
 import { type Credentials, redact } from './credentials.js'
 
+/** What a tool's annotations say, where they say it. */
+export interface Hints {
+  readonly readOnly?: boolean | undefined
+  readonly openWorld?: boolean | undefined
+}
+
 /** A skill, tool or prompt, in its owner's own words. */
 export interface Offer {
   readonly name: string
   readonly description?: string | undefined
+  readonly hints?: Hints | undefined
 }
 
 /** A resource or a template. */

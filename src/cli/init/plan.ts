@@ -6,9 +6,11 @@ import type { UriRange } from '../../policy/uri-range.js'
 import type { Credentials, Target } from './credentials.js'
 import type { Found, Offer } from './found.js'
 import { type PlannedResource, planResources } from './plan-resources.js'
+import { type Suggestion, withSuggestions } from './suggest-marks.js'
 
 export interface PlannedEntry extends Offer {
   readonly range?: UriRange
+  readonly suggestion?: Suggestion | undefined
 }
 
 export interface Planned {
@@ -56,7 +58,7 @@ export function planParties(sources: readonly (Target & { found: Found })[], ten
       found.kind === 'agent'
         ? { skills: nameable('skills', found.skills) }
         : {
-            tools: nameable('tools', found.tools),
+            tools: withSuggestions(nameable('tools', found.tools)),
             prompts: nameable('prompts', found.prompts),
             resources: named(planResources(found, notes)),
           }

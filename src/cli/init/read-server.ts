@@ -12,6 +12,7 @@ import { type Credentials, redact, type Target } from './credentials.js'
 import { causeOf, type FoundServer } from './found.js'
 import { ServerLink } from './server-link.js'
 import { USE_A_BRIDGE } from './source.js'
+import { hintsOf } from './suggest-marks.js'
 
 const MAX_PAGES = 1000
 const METHOD_NOT_FOUND = -32601
@@ -72,7 +73,8 @@ export async function readServer(target: Target, dispatcher: Dispatcher): Promis
       .flatMap(({ list: { method, key }, entries }) =>
         entries.flatMap((entry) => {
           const [id, name, description] = [entry[key], textOr(entry.name), textOr(entry.description)]
-          if (typeof id === 'string') return { name: name ?? id, description, uri: id }
+          if (typeof id === 'string')
+            return { name: name ?? id, description, uri: id, hints: hintsOf(entry.annotations) }
           notes.push(`left out of ${method}: an entry that has no text for a ${key}`)
           return []
         }),

@@ -32,8 +32,10 @@ export function report(draft: Draft): string {
 
 function summary({ name, found, credentials, sections, notes }: Planned): string[] {
   const counts = Object.entries(sections).map(([section, { length }]) => plural(length, section.slice(0, -1)))
+  const marked = sections.tools?.filter(({ suggestion }) => suggestion).length ?? 0
   return [
     `${name}: ${found.kind === 'agent' ? 'an agent' : 'an MCP server'} with ${counts.join(', ')}`,
+    ...(marked > 0 ? [`  comments in the policy suggest marks for ${plural(marked, 'tool')}`] : []),
     ...notes.map((note) => `  note: ${escaped(note)}`),
     ...credentials.headers.map(({ name, variable }) => `  set ${variable} for the gateway, to the secret for ${name}`),
   ]
