@@ -35,6 +35,21 @@ export class Metrics {
     registers: [this.registry],
   })
 
+  readonly engineAnswers = new Counter({
+    name: 'hopward_engine_answers_total',
+    help: 'Questions to outside engines, by what came of them.',
+    labelNames: ['engine', 'answer'],
+    registers: [this.registry],
+  })
+
+  readonly engineDuration = new Histogram({
+    name: 'hopward_engine_duration_seconds',
+    help: 'Time that calls waited for an outside engine.',
+    labelNames: ['engine'],
+    buckets: [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10],
+    registers: [this.registry],
+  })
+
   readonly reloads = new Counter({
     name: 'hopward_reloads_total',
     help: 'Attempts to load changed files.',

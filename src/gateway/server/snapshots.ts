@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import type { EngineConfig } from '../../config/engine-schema.js'
 import { parseConfig } from '../../config/load.js'
 import type { OAuthClientConfig } from '../../config/oauth-client-schema.js'
 import { Routes } from '../../config/routes.js'
@@ -20,6 +21,8 @@ import type { Trust } from '../../identity/spiffe/trust.js'
 import type { CardSite } from '../../protocols/cards/publish.js'
 import { CardSigner } from '../../protocols/cards/signatures.js'
 import { type Store, spend } from '../../store/store.js'
+import type { Engine } from '../engines/engine.js'
+import { openEngine } from '../engines/open.js'
 import type { AgentClient } from '../outbound/agent-client.js'
 import type { Snapshot } from '../snapshot.js'
 import { Connections } from '../upstream/connections.js'
@@ -32,7 +35,16 @@ import { outboundClients } from './outbound-clients.js'
 import type { Reloads } from './reloads.js'
 
 /** The other keys are bound up with listeners, open files or the gateway's own identity. */
-const RELOADED = ['upstreams', 'outbound', 'peers', 'issuers', 'limits', 'allowedOrigins', 'shutdown'] as const
+const RELOADED = [
+  'upstreams',
+  'outbound',
+  'peers',
+  'issuers',
+  'engines',
+  'limits',
+  'allowedOrigins',
+  'shutdown',
+] as const
 
 export interface Sources {
   /** gateway.yaml as it was read at the start. */
@@ -125,6 +137,9 @@ function configurer(sources: Sources): (config: Config) => Promise<Configured> {
   const issuers = new Entries<IssuerConfig, Issuer>(reloads, async (name, settings, watcher) => ({
     value: await openIssuer(name, settings, watcher, log),
   }))
+  const engines = new Entries<EngineConfig, Engine>(reloads, async (name, settings, watcher) => ({
+    value: await openEngine(name, settings, trust, watcher, log),
+  }))
   const signer = new CardSigner(`${started.publicUrl}/.well-known/jwks.json`)
   const useOnce = (name: string, expiresAt: number) => spend(store, { name, expiresAt }, 1)
   let tokens: BearerTokens | undefined
@@ -140,7 +155,9 @@ function configurer(sources: Sources): (config: Config) => Promise<Configured> {
     const clients = Object.entries(config.upstreams).flatMap(([name, { oauth }]) => (oauth ? [[name, oauth]] : []))
     bearers = await tokenSources.prepare(Object.fromEntries(clients)).catch(undoing(nextIssuers))
     const nextUpstreams = await upstreams.prepare(config.upstreams).catch(undoing(nextIssuers, bearers))
-    const nextClients = await prepareClients(config).catch(undoing(nextIssuers, bearers, nextUpstreams))
+    const nextEngines = await engines.prepare(config.engines).catch(undoing(nextIssuers, bearers, nextUpstreams))
+    const nextClients = await prepareClients(config).catch(undoing(nextIssuers, bearers, nextUpstreams, nextEngines))
+    nextEngines.commit()
     nextClients.commit()
     nextIssuers.commit()
     bearers.commit()
@@ -152,6 +169,7 @@ function configurer(sources: Sources): (config: Config) => Promise<Configured> {
       config,
       routes,
       upstreams: nextUpstreams.values,
+      engines: nextEngines.values,
       outbound: nextClients.values,
       authenticator: new Authenticator(config, trust.bundles, tokens, useOnce),
       site: cardSite(config, routes, tokens.issuers, signer),

@@ -21,7 +21,7 @@ export async function withBearer<Request extends { readonly headers: Headers }, 
   return send({ ...request, headers: { ...request.headers, authorization }, onUnauthenticated })
 }
 
-export async function readWithBearer(tokens: TokenSource, read: (headers: Headers) => Promise<unknown>) {
+export async function readWithBearer<T>(tokens: TokenSource, read: (headers: Headers) => Promise<T>) {
   const authorization = await tokens.authorization()
   if (authorization instanceof Refusal) throw new Error(authorization.fields.detail)
   return read({ authorization }).catch((error: unknown) => {
