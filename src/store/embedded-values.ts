@@ -1,4 +1,5 @@
 import type { Database, RootDatabase } from 'lmdb'
+import type { OneTimeValue } from './store.js'
 import { type Expiring, MAX_EVICTED, type Quota, unlessExpired, type Values } from './values.js'
 
 const SWEEP_BATCH = 5000
@@ -43,6 +44,17 @@ export class EmbeddedValues implements Values {
 
   remove(name: string): Promise<void> {
     return this.#atomically(() => this.#set(name, undefined))
+  }
+
+  /** This and `use` are parts of the store's transaction. */
+  stands({ name, text }: OneTimeValue): boolean {
+    return unlessExpired(this.#values.get(name))?.text === text
+  }
+
+  use({ name, leaves }: OneTimeValue): void {
+    const value = this.#values.get(name)
+    if (value && leaves !== undefined) this.#values.put(name, { ...value, text: leaves })
+    else this.#delete(name)
   }
 
   async sweep(): Promise<void> {

@@ -4,9 +4,12 @@ import { type Database, open, type RootDatabase } from 'lmdb'
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
 import { isCutoff, parseFlag } from './cutoffs.js'
+import { EmbeddedMarks } from './embedded-marks.js'
+import { EmbeddedSums } from './embedded-sums.js'
 import { EmbeddedValues } from './embedded-values.js'
 import { StoreIdentity } from './identity.js'
 import { lastUseOf } from './last-use.js'
+import { markIn } from './marks.js'
 import { RateWindows } from './rate-windows.js'
 import {
   type Counter,
@@ -26,6 +29,7 @@ import {
   type Transaction,
   unreadableFormat,
 } from './store.js'
+import { exceeds, plus } from './sums.js'
 
 const EXPIRING = 'flag '
 const SWEEP_MS = 60_000
@@ -36,6 +40,7 @@ const PROBE = ' '.repeat(256 * 1024)
 
 const OPTIONS = {
   encoding: 'json',
+  maxDbs: 16,
   // With overlapping sync, a write would be acknowledged before it is on disk.
   overlappingSync: false,
   // The library's own batches have a promise that nobody holds, so a failed commit would end the process.
@@ -45,6 +50,24 @@ const OPTIONS = {
   maxFreeSpaceToLoad: 1000,
   maxFreeSpaceToRetain: 1500,
 } as const
+
+function isStopped(
+  { counter, bearers = [], sums = [] }: Transaction,
+  { unless, despiteLoss, unlessMarked = [], add = [] }: NonNullable<Transaction['writes']>,
+  found: Found,
+): boolean {
+  return (
+    (found.lost && !despiteLoss) ||
+    found.claimedByOther ||
+    found.usedUp ||
+    (counter !== undefined && found.count >= counter.limit) ||
+    unless.some((flag) => found.raised.has(flag)) ||
+    unlessMarked.some(
+      ({ bearer, mark, since }) => (markIn(found.marks[bearers.indexOf(bearer)], mark)?.at ?? -1) > since,
+    ) ||
+    add.some(({ name, amount, max }) => exceeds(plus(found.sums[sums.indexOf(name)]?.amount ?? '0', amount), max))
+  )
+}
 
 /** One LMDB file. Writes of the same moment share a commit, off the event loop. */
 export class EmbeddedStore implements Store {
@@ -56,6 +79,8 @@ export class EmbeddedStore implements Store {
   readonly identity: StoreIdentity
   readonly format: number
   readonly values: EmbeddedValues
+  readonly bearers: EmbeddedMarks
+  readonly sums: EmbeddedSums
   readonly #meta: Database<number | string | string[], string>
   readonly #rates = new RateWindows()
   #prober: NodeJS.Timeout | undefined
@@ -90,6 +115,9 @@ export class EmbeddedStore implements Store {
     this.#flags = this.#root.openDB({ name: 'flags' })
     this.#counters = this.#root.openDB({ name: 'counters' })
     this.values = new EmbeddedValues(this.#root, (write) => this.#committed(write))
+    const atomically = <T>(step: () => T) => this.#committed(this.#root.transaction(step))
+    this.bearers = new EmbeddedMarks(this.#root, atomically)
+    this.sums = new EmbeddedSums(this.#root, atomically)
     // A failed sweep is harmless, and the next one covers it.
     this.#sweeper = setInterval(() => this.#sweep().catch(() => {}), SWEEP_MS).unref()
   }
@@ -155,19 +183,20 @@ export class EmbeddedStore implements Store {
     if (!writes) return this.#read(transaction)
     const writing = this.#root.transaction(() => {
       const found = this.#read(transaction)
-      const spent = counter && found.count >= counter.limit
-      if (found.lost && !writes.despiteLoss) return found
-      if (spent || found.claimedByOther || writes.unless.some((flag) => found.raised.has(flag))) return found
+      if (isStopped(transaction, writes, found)) return found
       if (counter) this.#counters.put([counter.expiresAt, counter.name], found.count + 1)
       for (const flag of writes.raise) if (!this.#flags.doesExist(flag)) this.#flags.put(flag, Date.now())
-      const { claim } = writes
+      const { claim, add = [], use = [], marking, decision = '' } = writes
       if (claim && !this.#records.doesExist(idKey(claim.id))) this.#records.put(idKey(claim.id), claim.record)
-      return found
+      for (const addition of add) this.sums.add(addition, decision)
+      for (const value of use) this.values.use(value)
+      if (marking) this.bearers.apply(marking, decision)
+      return { ...found, written: true }
     })
     return this.#committed(writing)
   }
 
-  #read({ flags, counter, writes, chain }: Transaction): Found {
+  #read({ flags, counter, bearers = [], sums = [], writes, chain }: Transaction): Found {
     const lost = chain !== undefined && this.identity.hasLost(chain)
     if (lost) this.identity.noteLostChain()
     const owner = writes?.claim && this.#records.get(idKey(writes.claim.id))?.owner
@@ -176,6 +205,10 @@ export class EmbeddedStore implements Store {
       count: (counter && this.#counters.get([counter.expiresAt, counter.name])) ?? 0,
       claimedByOther: owner !== undefined && !writes?.claim?.owners.includes(owner),
       lost,
+      marks: bearers.map((bearer) => this.bearers.read(bearer)),
+      sums: sums.map((name) => this.sums.read(name)),
+      usedUp: writes?.use?.some((value) => !this.values.stands(value)) ?? false,
+      written: false,
     }
   }
 
@@ -282,6 +315,7 @@ export class EmbeddedStore implements Store {
     this.#rates.dropExpired()
     await this.values.sweep()
     // A call judged just before its chain ended may still be on its way to spend.
+    await this.sums.sweep(Date.now() - SWEEP_MS)
     const range = { end: [Date.now() - SWEEP_MS], limit: SWEEP_BATCH }
     let expired: [number, string][]
     do {

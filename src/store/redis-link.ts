@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
+import type { Redis } from 'ioredis'
 import type { Config } from '../config/schema.js'
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
@@ -126,6 +127,36 @@ export class RedisLink {
       }
       await this.#probe()
     }
+  }
+
+  /** The names and texts of one kind of key. */
+  async *scan(kind: 'holding' | 'flag' | 'sum', under = ''): AsyncGenerator<[name: string, text: string]> {
+    const start = `${this.client.prefix}${kind} `
+    const pages = this.pages((server, cursor) => server.scan(cursor, 'MATCH', `${start}${under}*`, 'COUNT', 1000))
+    for await (const keys of pages) {
+      const texts = keys.length > 0 ? await this.run(() => this.client.redis.mget(keys)) : []
+      for (const [at, key] of keys.entries()) {
+        const text = texts[at]
+        if (text) yield [key.slice(start.length), text]
+      }
+    }
+  }
+
+  /** Follows the cursor of a SCAN or its like. */
+  async *pages(read: (server: Redis, cursor: string) => Promise<[string, string[]]>): AsyncGenerator<string[]> {
+    const { primary } = this.client
+    let socket: unknown
+    let cursor = '0'
+    do {
+      const [next, words] = await this.run(async () => {
+        // A cursor means nothing to another server.
+        socket ??= primary().stream
+        if (primary().stream !== socket) throw new Error('the connection changed while its keys were being read')
+        return read(primary(), cursor)
+      })
+      yield words
+      cursor = next
+    } while (cursor !== '0')
   }
 
   #failure(error: unknown): StoreError {

@@ -2,6 +2,14 @@
 //
 // A full server refuses a script only if its first write takes memory. So a script that must work even then, to stop
 // something or to record work that is done, begins by deleting a key.
+import {
+  markFunctions,
+  mergeBearer,
+  mergeSum,
+  removeBearer,
+  renewBearer,
+  sumFunctions,
+} from './redis-memory-scripts.js'
 import { MAX_EVICTED } from './values.js'
 
 export const CHANGED = 'STORECHANGED'
@@ -72,28 +80,43 @@ return new`
 
 // The keys are the flags to read, the flags to raise, the counter and the record, in that order.
 const transact = `
-local plan = cjson.decode(ARGV[1])
+local plan = cjson.decode(ARGV[1])${sumFunctions}${markFunctions}
 if plan.write or plan.needsRoom then begin(plan.needsRoom) end
-local reads, write, found = #plan.blocking, plan.write, { 0, 0 }
+local reads, write = #plan.blocking, plan.write
+local count, foreign, raised, marks, sums, usedUp = 0, 0, {}, {}, {}, 0
 local counter, record = KEYS[reads + plan.raises + 1], KEYS[#KEYS]
 for at = 1, reads do
-  found[at + 2] = redis.call('EXISTS', KEYS[at])
-  if found[at + 2] == 1 and plan.seen[at] and tonumber(redis.call('GET', KEYS[at])) <= plan.seen[at] then
-    found[at + 2] = 0
-  end
-  if found[at + 2] == 1 and plan.blocking[at] then write = false end
+  raised[at] = redis.call('EXISTS', KEYS[at])
+  if raised[at] == 1 and plan.seen[at] and tonumber(redis.call('GET', KEYS[at])) <= plan.seen[at] then raised[at] = 0 end
+  if raised[at] == 1 and plan.blocking[at] then write = false end
 end
 if plan.limit then
-  found[1] = tonumber(redis.call('GET', counter) or '0')
-  if found[1] >= plan.limit then write = false end
+  count = tonumber(redis.call('GET', counter) or '0')
+  if count >= plan.limit then write = false end
 end
 local standing = plan.record and redis.call('GET', record)
 if standing then
   local owner = cjson.decode(standing).owner
-  found[2] = 1
-  for _, own in ipairs(plan.owners) do if own == owner then found[2] = 0 end end
+  foreign = 1
+  for _, own in ipairs(plan.owners) do if own == owner then foreign = 0 end end
 end
-if not write or found[2] == 1 then return found end
+for at, name in ipairs(plan.bearers or {}) do marks[at] = redis.call('HGETALL', marksKey(name)) end
+for _, test in ipairs(plan.unlessMarked or {}) do
+  if timeOf(redis.call('HGET', marksKey(test.bearer), test.mark)) > test.since then write = false end
+end
+for at, name in ipairs(plan.sums or {}) do sums[at] = redis.call('GET', plan.prefix .. 'sum ' .. name) or '' end
+for _, one in ipairs(plan.add or {}) do
+  one.key = plan.prefix .. 'sum ' .. one.name
+  one.sum = plus(readSum(one.key), one.amount)
+  if exceeds(one.sum, one.max) then write = false end
+end
+for _, one in ipairs(plan.use or {}) do
+  one.key = plan.prefix .. 'value ' .. one.name
+  local expiry, text = string.match(redis.call('GET', one.key) or '0 ', '^(%S+) (.*)$')
+  if tonumber(expiry) <= tonumber(plan.now) or text ~= one.text then usedUp = 1 end
+  one.expiry = expiry
+end
+if not write or foreign == 1 or usedUp == 1 then return { count, foreign, raised, marks, sums, usedUp, 0 } end
 
 for at = reads + 1, reads + plan.raises do redis.call('SETNX', KEYS[at], plan.now) end
 if plan.limit then
@@ -101,7 +124,12 @@ if plan.limit then
   redis.call('PEXPIRE', counter, plan.lifetime)
 end
 if plan.record then redis.call('SETNX', record, plan.record) end
-return found`
+for _, one in ipairs(plan.add or {}) do raiseSum(one.key, one.sum, plan.decision, one.expiresAt, one.lifetime) end
+for _, one in ipairs(plan.use or {}) do
+  if one.leaves then redis.call('SET', one.key, one.expiry .. ' ' .. one.leaves, 'KEEPTTL') else redis.call('DEL', one.key) end
+end
+if plan.marking then applyMarking(plan.marking) end
+return { count, foreign, raised, marks, sums, usedUp, 1 }`
 
 // The words are what to expect, the expected text, the time, and unless it removes: the value, its lifetime, its expiry
 // and its group's limit. The group is a sorted set of keys, which are all in this slot.
@@ -150,6 +178,10 @@ export const SCRIPTS = {
   advance: { lua: guard + advance },
   transact: { lua: guard + transact },
   setValue: { lua: guard + setValue },
+  mergeSum: { lua: guard + mergeSum },
+  mergeBearer: { lua: guard + mergeBearer },
+  renewBearer: { lua: guard + renewBearer },
+  removeBearer: { lua: guard + removeBearer },
   swap: { lua: swap },
   enrol: { lua: enrol },
 }
@@ -165,8 +197,20 @@ export interface Guarded {
   raise: number
   renew: unknown
   advance: unknown
-  /** The count, whether the record is another's, and whether each flag is raised. */
-  transact: number[]
+  transact: [
+    count: number,
+    foreign: number,
+    raised: number[],
+    marks: string[][],
+    sums: string[],
+    usedUp: number,
+    written: number,
+  ]
+  /** 1 if the sum rose. */
+  mergeSum: number
+  mergeBearer: unknown
+  renewBearer: unknown
+  removeBearer: unknown
   /** 1 if the value was as expected. */
   setValue: number
 }

@@ -3,7 +3,9 @@ import type { Log } from '../core/log.js'
 import { parseFlag } from './cutoffs.js'
 import { lastUseOf } from './last-use.js'
 import { RedisLink } from './redis-link.js'
+import { parseMarks, plannedBearer, RedisMarks } from './redis-marks.js'
 import { lifetimeUntil } from './redis-scripts.js'
+import { parseSum, RedisSums } from './redis-sums.js'
 import { RedisValues } from './redis-values.js'
 import {
   type Counter,
@@ -26,6 +28,8 @@ export class RedisStore implements Store {
   readonly isShared = true
   useInterval = LONGEST_USE_INTERVAL_MS
   readonly values: RedisValues
+  readonly bearers: RedisMarks
+  readonly sums: RedisSums
   readonly #link: RedisLink
   readonly #redis: RedisLink['client']['redis']
   readonly #prefix: string
@@ -39,6 +43,8 @@ export class RedisStore implements Store {
   private constructor(link: RedisLink) {
     this.#link = link
     this.values = new RedisValues(link)
+    this.bearers = new RedisMarks(link)
+    this.sums = new RedisSums(link)
     this.#redis = link.client.redis
     this.#prefix = link.client.prefix
   }
@@ -114,14 +120,17 @@ export class RedisStore implements Store {
   }
 
   async *entries(kind?: OwnedId['kind']): AsyncGenerator<[OwnedId, OwnerRecord]> {
-    for await (const [key, text] of this.#scan('holding', kind && `${kind} `)) yield [parseIdKey(key), JSON.parse(text)]
+    for await (const [key, text] of this.#link.scan('holding', kind && `${kind} `))
+      yield [parseIdKey(key), JSON.parse(text)]
   }
 
   transact(transaction: Transaction): Promise<Found> {
     return this.#transact(transaction, true)
   }
 
-  async #transact({ flags, counter, writes, chain, needsRoom }: Transaction, durable: boolean): Promise<Found> {
+  async #transact(transaction: Transaction, durable: boolean): Promise<Found> {
+    const { flags, counter, bearers, sums, writes, chain, needsRoom } = transaction
+    const marking = writes?.marking
     const claim = writes?.claim
     const asked = flags.map(parseFlag)
     const keys = [
@@ -130,7 +139,7 @@ export class RedisStore implements Store {
       ...(claim ? [this.#recordKey(claim.id)] : []),
     ]
     let lost = false
-    const [count = 0, foreign, ...raised] = await this.#link.step('transact', () => {
+    const [count, foreign, raised, marks, amounts, usedUp, written] = await this.#link.step('transact', () => {
       lost = chain !== undefined && this.identity.hasLost(chain)
       const write = writes !== undefined && (!lost || writes.despiteLoss === true)
       const plan = {
@@ -144,11 +153,36 @@ export class RedisStore implements Store {
         lifetime: counter && lifetimeUntil(counter.expiresAt),
         record: claim && JSON.stringify(claim.record),
         owners: claim?.owners,
+        prefix: this.#prefix,
+        bearers,
+        sums,
+        unlessMarked: writes?.unlessMarked,
+        add: writes?.add?.map((one) => ({
+          ...one,
+          expiresAt: String(one.expiresAt),
+          lifetime: lifetimeUntil(one.expiresAt),
+        })),
+        use: writes?.use,
+        marking: marking && {
+          ...marking,
+          bearer: plannedBearer(marking.bearer),
+          recent: marking.recent && plannedBearer(marking.recent),
+        },
+        decision: writes?.decision ?? '',
       }
       return { keys, words: [JSON.stringify(plan)], durable: durable && write }
     })
     if (lost) this.identity.noteLostChain()
-    return { raised: new Set(flags.filter((_, at) => raised[at] === 1)), count, claimedByOther: foreign === 1, lost }
+    return {
+      raised: new Set(flags.filter((_, at) => raised[at] === 1)),
+      count,
+      claimedByOther: foreign === 1,
+      lost,
+      marks: marks.map(parseMarks),
+      sums: amounts.map((text) => (text ? parseSum(text) : undefined)),
+      usedUp: usedUp === 1,
+      written: written === 1,
+    }
   }
 
   async raise(flags: readonly string[], at: number, expiresAt?: number): Promise<boolean> {
@@ -158,7 +192,7 @@ export class RedisStore implements Store {
   }
 
   async *flags(): AsyncGenerator<Flag> {
-    for await (const [flag, text] of this.#scan('flag')) yield [flag, ...text.split(' ').map(Number)] as Flag
+    for await (const [flag, text] of this.#link.scan('flag')) yield [flag, ...text.split(' ').map(Number)] as Flag
   }
 
   async renewFlag(flag: string, at: number): Promise<void> {
@@ -184,27 +218,6 @@ export class RedisStore implements Store {
 
   close(): Promise<void> {
     return this.#link.close()
-  }
-
-  async *#scan(kind: 'holding' | 'flag', under = ''): AsyncGenerator<[key: string, text: string]> {
-    const start = `${this.#prefix}${kind} `
-    const { primary } = this.#link.client
-    let socket: unknown
-    let cursor = '0'
-    do {
-      const [next, keys] = await this.#link.run(async () => {
-        // A cursor means nothing to another server.
-        socket ??= primary().stream
-        if (primary().stream !== socket) throw new Error('the connection changed while its keys were being read')
-        return primary().scan(cursor, 'MATCH', `${start}${under}*`, 'COUNT', 1000)
-      })
-      const texts = keys.length > 0 ? await this.#link.run(() => this.#redis.mget(keys)) : []
-      for (const [at, key] of keys.entries()) {
-        const text = texts[at]
-        if (text) yield [key.slice(start.length), text]
-      }
-      cursor = next
-    } while (cursor !== '0')
   }
 
   #recordKey = (owned: OwnedId) => `${this.#prefix}holding ${idKey(owned)}`

@@ -3,6 +3,8 @@ import { derivedId } from '../core/derived-id.js'
 import { Outage } from '../core/refusal.js'
 import type { Inputs } from '../policy/facts.js'
 import type { ChainOrigin, StoreIdentity } from './identity.js'
+import type { Bearers, Marking, Marks, MarkTest } from './marks.js'
+import type { Addition, Sum, Sums } from './sums.js'
 import type { Values } from './values.js'
 
 /** Raised with every change to the records or their keys, together with a migration. */
@@ -112,11 +114,23 @@ export interface Counter {
 
 export type Flag = [name: string, raisedAt: number, expiresAt?: number]
 
+/** One of the store's `values`, which is used up if it still has this text. */
+export interface OneTimeValue {
+  readonly name: string
+  readonly text: string
+  /** The text that it has from then until it expires. Without one it is removed. */
+  readonly leaves?: string | undefined
+}
+
 /** Reads, and writes that depend on them, as one step. A flag is a name that, once raised, stays raised. */
 export interface Transaction {
   /** A cutoff is asked for by `movedPast`. */
   readonly flags: readonly string[]
   readonly counter?: (Counter & { readonly limit: number }) | undefined
+  /** The bearers whose marks it reads. */
+  readonly bearers?: readonly string[] | undefined
+  /** The sums that it reads. */
+  readonly sums?: readonly string[] | undefined
   /** The chain that it is for, whose state the store may have lost. */
   readonly chain?: ChainOrigin | undefined
   /** It admits work that will need records, and so fails on a full store. Nothing else does. */
@@ -131,6 +145,15 @@ export interface Transaction {
         readonly raise: readonly string[]
         /** Nor if this id has an owner other than `owners`. It is not a task's. */
         readonly claim?: { readonly id: OwnedId; readonly record: OwnerRecord; readonly owners: readonly string[] }
+        /** Nor if one of these holds. Their bearers are among `bearers`. */
+        readonly unlessMarked?: readonly MarkTest[] | undefined
+        /** Nor if one of these, each to another of `sums`, would pass its `max`. */
+        readonly add?: readonly Addition[] | undefined
+        /** Nor if one of these is gone or has changed. */
+        readonly use?: readonly OneTimeValue[] | undefined
+        readonly marking?: Marking | undefined
+        /** The id that marks and sums remember. */
+        readonly decision?: string | undefined
       }
     | undefined
 }
@@ -141,6 +164,14 @@ export interface Found {
   readonly count: number
   readonly claimedByOther: boolean
   readonly lost: boolean
+  /** One for each of `bearers`. */
+  readonly marks: readonly Marks[]
+  /** One for each of `sums`. Undefined for one that is still zero. */
+  readonly sums: readonly (Sum | undefined)[]
+  /** A value to use is gone or has changed. */
+  readonly usedUp: boolean
+  /** Its writes were made. */
+  readonly written: boolean
 }
 
 export const LONGEST_USE_INTERVAL_MS = 3_600_000
@@ -160,6 +191,8 @@ export interface Store {
   useInterval: number
   readonly format: number
   readonly values: Values
+  readonly bearers: Bearers
+  readonly sums: Sums
   get(owned: OwnedId): Promise<OwnerRecord | undefined>
   /** Stores durably unless the id already has an owner, and returns the record that stands. */
   claim(owned: OwnedId, record: OwnerRecord): Promise<OwnerRecord>

@@ -1,0 +1,60 @@
+import type { Database, RootDatabase } from 'lmdb'
+import { type Addition, exceeds, plus, type StoredSum, type Sum, type Sums } from './sums.js'
+
+const SWEEP_BATCH = 5000
+
+/** `read` and `add` are parts of the store's transaction. */
+export class EmbeddedSums implements Sums {
+  readonly #sums: Database<Omit<StoredSum, 'name'>, string>
+  readonly #byExpiry: Database<true, [expiresAt: number, name: string]>
+
+  constructor(
+    root: RootDatabase,
+    private readonly atomically: <T>(step: () => T) => Promise<T>,
+  ) {
+    this.#sums = root.openDB({ name: 'sums' })
+    this.#byExpiry = root.openDB({ name: 'sumsByExpiry' })
+  }
+
+  read(name: string): Sum | undefined {
+    const sum = this.#sums.get(name)
+    return sum && { amount: sum.amount, decision: sum.decision }
+  }
+
+  add({ name, amount, expiresAt }: Addition, decision: string): void {
+    this.#raise({ name, amount: plus(this.read(name)?.amount ?? '0', amount), decision, expiresAt })
+  }
+
+  async *entries(): AsyncGenerator<StoredSum> {
+    for (const { key, value } of this.#sums.getRange({ snapshot: false })) yield { name: key, ...value }
+  }
+
+  merge(sum: StoredSum): Promise<boolean> {
+    return this.atomically(() => this.#raise(sum))
+  }
+
+  async sweep(before: number): Promise<void> {
+    const expired = (limit: number) => [...this.#byExpiry.getKeys({ end: [before], limit })]
+    while (expired(1).length > 0) {
+      await this.atomically(() => {
+        for (const key of expired(SWEEP_BATCH)) {
+          this.#byExpiry.remove(key)
+          this.#sums.remove(key[1])
+        }
+      })
+    }
+  }
+
+  #raise({ name, ...next }: StoredSum): boolean {
+    const standing = this.#sums.get(name)
+    const rises = exceeds(next.amount, standing?.amount ?? '0')
+    const sum = rises ? next : standing
+    if (!sum) return false
+    const expiresAt = Math.max(next.expiresAt, standing?.expiresAt ?? 0)
+    this.#sums.put(name, { ...sum, expiresAt })
+    if (expiresAt === standing?.expiresAt) return rises
+    if (standing) this.#byExpiry.remove([standing.expiresAt, name])
+    this.#byExpiry.put([expiresAt, name], true)
+    return rises
+  }
+}
