@@ -50,6 +50,20 @@ export class Metrics {
     registers: [this.registry],
   })
 
+  readonly approvals = new Counter({
+    name: 'hopward_approvals_total',
+    help: 'Approval requests that were opened, approved, rejected and used.',
+    labelNames: ['target', 'event'],
+    registers: [this.registry],
+  })
+
+  readonly approvalNotifications = new Counter({
+    name: 'hopward_approval_notifications_total',
+    help: 'Posts to approvals.notify.',
+    labelNames: ['outcome'],
+    registers: [this.registry],
+  })
+
   readonly reloads = new Counter({
     name: 'hopward_reloads_total',
     help: 'Attempts to load changed files.',

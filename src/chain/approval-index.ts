@@ -49,9 +49,7 @@ export class ApprovalIndex {
     const change = (entries: readonly Listed[]) => {
       isListed = entries.some(({ id }) => id === entry.id)
       if (isListed) return undefined
-      // An entry with this key is left from a request that has ended.
-      const others = entries.filter(({ key }) => key !== entry.key)
-      return hasRoom(others.filter(({ account }) => account === entry.account)) ? [...others, entry] : undefined
+      return hasRoom(entries.filter(({ account }) => account === entry.account)) ? [...entries, entry] : undefined
     }
     return this.#change(entry.account, change).then((changed) => changed || isListed)
   }

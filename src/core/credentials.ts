@@ -6,6 +6,8 @@ export interface Credentials {
   /** From a certificate, a mesh header or a JWT-SVID. */
   readonly workloads: readonly Workload[]
   readonly token?: AccessToken | undefined
+  /** The token was issued to `approvals.client`, and so stands for no agent. */
+  readonly isApprovers?: boolean | undefined
   /** Unlike the others, these are good only if the policy lists them. */
   readonly secrets: readonly Secret[]
   /** Why an identity that was expected is not here, for the audit log. */

@@ -46,6 +46,8 @@ export interface RefusalFields {
   readonly rule?: string
   /** The number of the chain's earlier call that is refused, where it is not this one. */
   readonly link?: number
+  /** The approval request that the call waits for, or that was rejected. */
+  readonly approvalId?: string
   readonly malformation?: Malformation
   readonly scopes?: readonly string[]
   /** The `error` of an OAuth challenge. */

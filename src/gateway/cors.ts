@@ -11,6 +11,7 @@ import type { Routed } from './request.js'
 const EXPOSED = [
   'Hopward-Decision',
   'Hopward-Reason',
+  'Hopward-Approval',
   'WWW-Authenticate',
   'Retry-After',
   'Allow',

@@ -15,7 +15,7 @@ import { giveHandle } from './give-handle.js'
 import { carried, personBehind } from './person.js'
 import { onwardQuery } from './query.js'
 import { relayStream } from './relay-stream.js'
-import type { Permitted } from './request.js'
+import type { Gathered, Permitted } from './request.js'
 import { responseHeaders } from './respond.js'
 import type { Services } from './services.js'
 import type { Snapshot } from './snapshot.js'
@@ -64,21 +64,26 @@ function takesHandle({ snapshot, permit }: Permitted): boolean {
   return hasEntry && facts.intent !== 'card' && facts.intent !== 'discover'
 }
 
-/** Built from an allow-list, so no credential and no `Hopward-*` header of the caller's can slip through. */
-async function onwardHeaders(services: Services, request: Permitted, trace: Trace, handle?: string): Promise<Headers> {
-  const { wire, upstream, permit, onward, known, person } = request
+/** The caller's own that go on. They are an allow-list, so no credential and no `Hopward-*` header can slip through. */
+export function callersHeaders({ wire, upstream }: Gathered, more: readonly string[] = []): Headers {
   const headers: Headers = {}
   const hopByHop = wire
     .header('connection')
     ?.toLowerCase()
     .split(',')
     .map((name) => name.trim())
-  for (const names of [FORWARDED, upstream.config.forwardHeaders, trace.origin === 'caller' ? ['tracestate'] : []]) {
+  for (const names of [FORWARDED, upstream.config.forwardHeaders, more]) {
     for (const name of names) {
       const value = wire.header(name)
       if (value !== undefined && !hopByHop?.includes(name)) headers[name] = value
     }
   }
+  return headers
+}
+
+async function onwardHeaders(services: Services, request: Permitted, trace: Trace, handle?: string): Promise<Headers> {
+  const { upstream, permit, onward, known, person } = request
+  const headers = callersHeaders(request, trace.origin === 'caller' ? ['tracestate'] : [])
   Object.assign(headers, upstream.config.headers)
   dropHandles(headers)
   if (handle) headers.baggage = withHandle(handle, headers.baggage)

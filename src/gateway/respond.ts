@@ -29,11 +29,12 @@ export async function refuse(services: Services, trail: AuditTrail, refused: Ref
   const { wire, protocol } = request
   const refusal = withHandleAdvice(wire, refused.refusal)
   const id = await trail.refusal(request, refusal)
-  if (wire.response.headersSent) return void wire.response.destroy()
+  if (wire.response.headersSent && !wire.carriesEvents) return void wire.response.destroy()
   const { reason, fields } = refusal
   const headers = responseHeaders(services, wire, id, { 'hopward-reason': reason })
   const challenge = challengeFor(refused, services.keys.current)
   if (challenge) headers['www-authenticate'] = challenge
+  if (fields.approvalId !== undefined) headers['hopward-approval'] = fields.approvalId
   if (fields.retryAfter !== undefined) headers['retry-after'] = String(fields.retryAfter)
   if (reason === 'unauthenticated' || reason === 'unknown_caller') await services.throttle.holdBackFailure(wire.peer)
   protocol.binding.refuse(refusal, id, headers)

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net'
 import { TLSSocket } from 'node:tls'
+import { entriesFor } from '../config/issuer-urls.js'
 import { type Config, hasBundle } from '../config/schema.js'
 import { type AccessToken, type Credentials, digestSecret, type Secret, type Workload } from '../core/credentials.js'
 import type { Current } from '../core/files/reloading.js'
@@ -65,7 +66,13 @@ export class Authenticator {
       const refusal = await checkProof(proof, this.useOnce, now)
       if (refusal) return refusal
     }
-    return { workloads, token, secrets, absence }
+    return { workloads, token, secrets, absence, isApprovers: this.#isApprovers(token) }
+  }
+
+  /** Under any entry for the approvers' provider. */
+  #isApprovers({ client, issuerUrl }: AccessToken): boolean {
+    const { approvals } = this.config
+    return client === approvals?.client && entriesFor(this.config, issuerUrl).includes(approvals.issuer)
   }
 
   /** Credentials that `earlier` accepted, with their token verified again if its issuer has since been changed. */
@@ -77,14 +84,15 @@ export class Authenticator {
   ): Promise<Credentials | Refusal> {
     const { token: before } = credentials
     const issuerIn = ({ tokens }: Authenticator) => tokens.issuers.find(({ name }) => name === before?.issuer)
-    if (!before || issuerIn(this) === issuerIn(earlier)) return credentials
+    if (!before) return credentials
+    if (issuerIn(this) === issuerIn(earlier)) return { ...credentials, isApprovers: this.#isApprovers(before) }
     const [, , text = ''] = AUTHORIZATION.exec(request.header('authorization') ?? '') ?? []
     const token = await this.tokens.verify(text, Date.now(), request, credentials.workloads[0]?.spiffeId)
     if (token instanceof Refusal) return token
     if ('spiffeId' in token || token.issuerUrl !== before.issuerUrl || token.subject !== before.subject) {
       return invalidToken("the token is someone else's under the new configuration")
     }
-    return wrongResource(token, resource) ?? { ...credentials, token }
+    return wrongResource(token, resource) ?? { ...credentials, token, isApprovers: this.#isApprovers(token) }
   }
 
   /** Must first be called while the connection is open, since a closed one no longer shows its certificate. */

@@ -84,6 +84,10 @@ const matched = new WeakMap<Policy, WeakMap<Proof, { credentials: Credentials; c
 
 /** The one agent that the credentials prove. */
 export function identify(policy: Policy, credentials: Credentials): Caller | Refusal {
+  if (credentials.isApprovers) {
+    const detail = 'the token was issued to approvals.client, which only approves: give each agent another client'
+    return new Refusal('unknown_caller', { detail })
+  }
   const proof = credentials.workloads[0] ?? credentials.token
   if (!proof) return match(policy, credentials)
   const known = entry(matched, policy, () => new WeakMap())

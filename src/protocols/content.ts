@@ -16,7 +16,11 @@ const TRACE_FIELDS = ['traceparent', 'tracestate', 'baggage']
 /** The paths of the trace fields in the object at this path. */
 export const traceFieldsIn = (...path: string[]) => TRACE_FIELDS.map((name) => [...path, name])
 
-export const contentOf = (message: Tree, incidental: readonly (readonly string[])[], headers: Headers = {}): Content => ({
+export const contentOf = (
+  message: Tree,
+  incidental: readonly (readonly string[])[],
+  headers: Headers = {},
+): Content => ({
   message,
   substance: incidental.reduce(without, message),
   headers,

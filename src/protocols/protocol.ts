@@ -17,6 +17,7 @@ import type { Party, Policy } from '../policy/model.js'
 import type { Store } from '../store/store.js'
 import type { CardSite } from './cards/publish.js'
 import type { UpstreamCard } from './cards/upstream-card.js'
+import type { Content } from './content.js'
 import type { Binding, EventSink, EventSource } from './http/binding.js'
 import type { Channel } from './http/channel.js'
 
@@ -42,6 +43,8 @@ export type Decoded = { readonly operation: string; readonly addressee?: string 
       readonly task?: string | undefined
       /** The query parameters that the protocol has read itself. */
       readonly queryRead?: readonly string[] | undefined
+      /** What it says, if it can be work. Asked only of a call that needs approval. */
+      content?(): Promise<Content> | Content
       /** Looks up all that the decision needs from this protocol. It changes nothing. */
       gather(scope: Scope): Promise<Call> | Call
     }

@@ -40,6 +40,7 @@ const RELOADED = [
   'outbound',
   'peers',
   'issuers',
+  'approvals',
   'engines',
   'limits',
   'allowedOrigins',

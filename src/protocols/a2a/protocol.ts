@@ -13,6 +13,7 @@ import type { A2aBinding } from './bindings/binding.js'
 import { type A2aCall, readCall } from './bindings/call.js'
 import { isStreaming, OPERATIONS } from './bindings/operations.js'
 import { VERSION_PARAMETER, versionConflict } from './bindings/version.js'
+import { a2aContent } from './content.js'
 import { checkOffered, missingCapability, unlistedSkills } from './offer.js'
 import { Ownership } from './ownership.js'
 import { refuseWebhook } from './push-call.js'
@@ -29,8 +30,9 @@ export const a2aProtocol = (wire: Wire, binding: A2aBinding): Protocol => ({
     const call = versionConflict(wire) ?? readCall(binding.dialect, request, wire.header('hopward-skill'))
     if (call instanceof Refusal) return { operation, addressee, refusal: call }
     const gather = (scope: Scope) => gatherFacts(scope, wire, binding, call)
+    const content = () => a2aContent(binding, call)
     const queryRead = [VERSION_PARAMETER, ...(request.queryRead ?? [])]
-    return { operation, addressee, targetKind: 'agent', task: call.task, queryRead, gather }
+    return { operation, addressee, targetKind: 'agent', task: call.task, queryRead, content, gather }
   },
 })
 

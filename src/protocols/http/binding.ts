@@ -8,6 +8,18 @@ export interface Binding {
   /** The OAuth resource that the request is for, where the protocol has one. */
   readonly resource?: URL
   refuse(refusal: Refusal, decisionId: string, headers: OutgoingHttpHeaders): void
+  /** When the caller has said that it gives up, on the monotonic clock. */
+  readonly deadline?: number
+  /** For a call that the gateway holds. Undefined where nothing can come before the answer. */
+  heartbeat?(): Heartbeat | undefined
+}
+
+/** Tells a waiting caller that its call is alive. The first beat begins an event stream, which then carries the answer. */
+export interface Heartbeat {
+  readonly intervalMs: number
+  /** The first beat is not put off for an interval. */
+  readonly startsAtOnce?: boolean
+  beat(headers: OutgoingHttpHeaders, note: string): void
 }
 
 /** Events from an agent. A refusal among them ends the stream, and so does an exception. */

@@ -51,11 +51,8 @@ function asLines(data: Buffer): Buffer {
 
 const joined = (event: SseEvent) => Buffer.concat([...formatEvent(event)])
 
-export function openEventStream(
-  wire: Wire,
-  headers: OutgoingHttpHeaders,
-  farewell: (refusal: Refusal, decisionId: string) => SseEvent,
-): EventSink<SseEvent> {
+function beginEvents(wire: Wire, headers: OutgoingHttpHeaders): void {
+  wire.carriesEvents = true
   wire.response.writeHead(200, {
     ...headers,
     'content-type': 'text/event-stream',
@@ -64,6 +61,15 @@ export function openEventStream(
     'x-accel-buffering': 'no',
   })
   wire.response.flushHeaders()
+}
+
+/** A held call's stream may have begun already, and keeps the headers that it began with. */
+export function openEventStream(
+  wire: Wire,
+  headers: OutgoingHttpHeaders,
+  farewell: (refusal: Refusal, decisionId: string) => SseEvent,
+): EventSink<SseEvent> {
+  if (!wire.carriesEvents) beginEvents(wire, headers)
   return {
     write: (event) =>
       sizeOf(event.data) > WRITE_BYTES / 8 ? wire.pour(formatEvent(event)) : wire.write(joined(event)),

@@ -24,6 +24,8 @@ export class Wire {
   readonly headers: IncomingHttpHeaders
   readonly socket: Socket
   readonly peer: string | undefined
+  /** The response has begun as an event stream, so whatever is still to be said must be an event. */
+  carriesEvents = false
   #gone = false
   #lease: Lease | undefined
   #upload: Upload | undefined

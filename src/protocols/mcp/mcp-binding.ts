@@ -2,7 +2,7 @@ import type { OutgoingHttpHeaders } from 'node:http'
 import { encodeJson, writeJson } from '../../core/json/write.js'
 import { type JsonObject, objectOr } from '../../core/json.js'
 import { malformed, Refusal } from '../../core/refusal.js'
-import type { Binding, EventSink } from '../http/binding.js'
+import type { Binding, EventSink, Heartbeat } from '../http/binding.js'
 import type { Channel, Headers, HttpReply } from '../http/channel.js'
 import { readJsonBody } from '../http/hygiene.js'
 import { type RpcId, readEnvelope, rpcCode, rpcId } from '../http/json-rpc.js'
@@ -12,6 +12,7 @@ import type { Wire } from '../http/wire.js'
 import { type McpCall, readMessage } from './call.js'
 import { REVISION_KEY } from './meta-keys.js'
 import { checkMirrors, writeMirrors } from './mirror-headers.js'
+import { PROGRESS_MS, progressOf, progressTokenOf } from './progress.js'
 import { type Refused, refusalStatus } from './refusal-status.js'
 import {
   DISCOVERY,
@@ -36,6 +37,8 @@ export class McpBinding implements Binding {
   #revision: string | undefined
   #id: RpcId | null = null
   #isRequest = false
+  #progressToken: RpcId | undefined
+  #beats = 0
 
   /** `resource` is this server's canonical URI, which tokens may name as their audience. */
   constructor(
@@ -66,6 +69,7 @@ export class McpBinding implements Binding {
     const mismatch = checkMirrors(this.wire, envelope)
     if (mismatch) return mismatch
     const params = objectOr(envelope.params)
+    this.#progressToken = progressTokenOf(params)
     if (envelope.method === 'initialize') this.#negotiate(params)
     return this.#ofUnknownRevision(objectOr(params._meta)[REVISION_KEY]) ?? readMessage(envelope)
   }
@@ -128,7 +132,26 @@ export class McpBinding implements Binding {
     return openEventStream(this.wire, headers, (refusal) => ({ event, data: this.#errorText(refusal) }))
   }
 
-  refuse(refusal: Refusal, _decisionId: string, headers: OutgoingHttpHeaders): void {
+  heartbeat(): Heartbeat | undefined {
+    if (!this.#isRequest || !this.wire.header('accept')?.includes('text/event-stream')) return undefined
+    const { keepAliveInterval } = this.wire.limits
+    const token = this.#progressToken
+    if (token === undefined) return { intervalMs: keepAliveInterval, beat: (head) => this.openStream(head).keepAlive() }
+    return {
+      intervalMs: Math.min(PROGRESS_MS, keepAliveInterval),
+      startsAtOnce: true,
+      beat: (headers, note) => {
+        const sink = this.openStream(headers)
+        if (!this.wire.isBehind) void sink.write({ event: 'message', data: progressOf(token, ++this.#beats, note) })
+      },
+    }
+  }
+
+  refuse(refusal: Refusal, decisionId: string, headers: OutgoingHttpHeaders): void {
+    if (this.wire.carriesEvents) {
+      this.openStream(headers).fail(refusal, decisionId)
+      return
+    }
     const { stateless, missing } = this
     const status = refusalStatus(refusal, { isRequest: this.#isRequest, stateless, missing })
     if (status === 200) delete headers['www-authenticate']
@@ -139,7 +162,8 @@ export class McpBinding implements Binding {
 
   #errorText(refusal: Refusal): string {
     const { reason, fields } = refusal
-    const error = { code: rpcCode(refusal), message: refusal.message, data: { reason, scopes: fields.scopes } }
+    const data = { reason, scopes: fields.scopes, approval: fields.approvalId }
+    const error = { code: rpcCode(refusal), message: refusal.message, data }
     if (fields.malformation === 'mirror') error.code = HEADER_MISMATCH
     if (reason === 'task_not_found') {
       Object.assign(error, this.missing === 'task' ? { code: INVALID_PARAMS } : { message: 'Session not found.' })

@@ -12,6 +12,7 @@ import type { Wire } from '../http/wire.js'
 import { readInputs } from '../inputs.js'
 import type { Call, Protocol, Scope } from '../protocol.js'
 import { type Item, isOpenEnded, type McpCall } from './call.js'
+import { mcpContent } from './content.js'
 import { McpBinding } from './mcp-binding.js'
 import { relayReply } from './relay.js'
 import { refuseRevision } from './revisions.js'
@@ -29,7 +30,8 @@ export function mcpProtocol(wire: Wire, resource: URL): Protocol {
       // The refusal quotes it, once the server has answered.
       if (call.unknownRevision !== undefined) wire.keepRequest()
       const gather = (scope: Scope) => gatherFacts(scope, wire, binding, call)
-      return { operation: call.operation, targetKind: 'server', task: call.tasks?.[0], gather }
+      const content = () => mcpContent(wire, call, binding.stateless)
+      return { operation: call.operation, targetKind: 'server', task: call.tasks?.[0], content, gather }
     },
   }
 }

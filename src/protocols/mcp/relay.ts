@@ -61,11 +61,24 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
   const { purpose, clear } = clearing(judged, exchange)
   const unreadable = () => upstreamFailed(`the server's answer (HTTP ${status}) is not one JSON-RPC message`)
 
+  /** Its stream has begun, so no status can reach the client, which waits for a message with its request's id. */
+  const answerHeldCall = async (message: ServerMessage | undefined, status: number) => {
+    if (!message || (message.message.id ?? null) === null) {
+      return upstreamFailed(`the server answered a held call with HTTP ${status}, and no response to it`)
+    }
+    const data = await clear(message)
+    if (data instanceof Refusal) return data
+    const sink = binding.openStream(headers)
+    await sink.write({ event: 'message', data })
+    return void sink.end()
+  }
+
   if (Buffer.isBuffer(body)) {
     const unusable = unusableStatus(status)
     if (unusable) return unusable
     const message = await readServerMessage(wire, body)
     if (message instanceof Refusal) return message
+    if (wire.carriesEvents) return answerHeldCall(message, status)
     if (!message) {
       // Here the status alone is the answer: accepted, session ended, session unknown, no stream offered.
       const needsBody = status === 200 && (isRequest(call) || wire.method === 'GET')

@@ -8,6 +8,7 @@ const capabilities = new View({ extensions: only(TASKS_EXTENSION) }, [])
 const clientMeta = new View({ [RELATED_TASK]: FLAT, [CAPABILITIES_KEY]: capabilities }, [
   REVISION_KEY,
   'baggage',
+  'progressToken',
   '__proto__',
 ])
 const filters = new View(viewing('resourceSubscriptions taskIds', FLAT))

@@ -1,5 +1,6 @@
 import type { OutgoingHttpHeaders } from 'node:http'
 import type { Transport } from '../../../core/a2a.js'
+import type { Tree } from '../../../core/json/tree.js'
 import type { JsonObject } from '../../../core/json.js'
 import type { Refusal } from '../../../core/refusal.js'
 import type { Binding, EventSink, EventSource } from '../../http/binding.js'
@@ -32,6 +33,8 @@ export interface A2aBinding<A extends Answer = Answer> extends Binding {
   forward(channel: Channel, request: A2aRequest, tap?: Tap): Promise<Reply<A> | Refusal>
   /** The answer of which `tap` has made an outline. Only HTTP replies can be tapped. */
   readOutline?(outline: Outline): Answer | undefined
+  /** All of a request's `params`, where they are not JSON. */
+  treeOf?(params: JsonObject): Promise<Tree>
   /** An answer that the gateway makes itself. */
   answer(result: JsonObject): A
   reply(answer: A, headers: OutgoingHttpHeaders): Promise<void> | void

@@ -29,12 +29,12 @@ export const a2aCode = (refusal: Refusal) => protocolError(refusal)?.code ?? rpc
 /** The `google.rpc.ErrorInfo` detail, which is how SDK clients learn the reason. */
 export function errorInfo(refusal: Refusal) {
   const own = protocolError(refusal)
-  const { scopes } = refusal.fields
+  const { scopes, approvalId } = refusal.fields
   return {
     '@type': 'type.googleapis.com/google.rpc.ErrorInfo',
     reason: own?.reason ?? refusal.reason.toUpperCase(),
     domain: own ? 'a2a-protocol.org' : 'hopward',
-    metadata: scopes && { scopes: scopes.join(' ') },
+    metadata: scopes ? { scopes: scopes.join(' ') } : approvalId === undefined ? undefined : { approval: approvalId },
   }
 }
 

@@ -1,11 +1,13 @@
 import type { OutgoingHttpHeaders } from 'node:http'
 import { AgentCard } from '@a2a-js/sdk'
 import { A2AService } from '@a2a-js/sdk/server/grpc'
-import type { Body } from '../../../core/body.js'
+import { type Body, piecesOf } from '../../../core/body.js'
+import type { Tree } from '../../../core/json/tree.js'
 import { writeJson } from '../../../core/json/write.js'
 import { type JsonObject, objectOr, textOr } from '../../../core/json.js'
 import { readingProtobuf } from '../../../core/protobuf/read.js'
 import type { MessageType } from '../../../core/protobuf/schema.js'
+import { treeOfProtobuf } from '../../../core/protobuf/tree.js'
 import { encodeProtobuf } from '../../../core/protobuf/write.js'
 import { malformed, Refusal, upstreamFailed } from '../../../core/refusal.js'
 import { replyTally, Tally } from '../../../core/tally.js'
@@ -42,7 +44,7 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
   readonly dialect = V1
   readonly label = 'GRPC 1.0'
   readonly #arrivedAt = performance.now()
-  #deadline = Number.POSITIVE_INFINITY
+  deadline = Number.POSITIVE_INFINITY
   #operation: Operation = 'SendMessage'
 
   constructor(private readonly wire: Wire) {}
@@ -60,7 +62,7 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
     const written = this.wire.header('grpc-timeout')
     const timeout = written === undefined ? Number.POSITIVE_INFINITY : parseTimeout(written)
     if (timeout === undefined) return malformed('envelope', 'grpc-timeout is not a duration.')
-    this.#deadline = this.#arrivedAt + timeout
+    this.deadline = this.#arrivedAt + timeout
 
     const message = readOnlyFrame(body)
     if (message instanceof Refusal) return message
@@ -77,7 +79,7 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
     const streaming = isStreaming(operation)
     const message = frame(await encodeProtobuf(params, request))
     const call = { path: SERVICE_PATH + operation, headers, message, streaming }
-    const deadline = channel.attended ? this.#deadline : Number.POSITIVE_INFINITY
+    const deadline = channel.attended ? this.deadline : Number.POSITIVE_INFINITY
     const reply = await channel.grpc({ ...call, deadline }, tap)
     if (reply instanceof Refusal) return reply
     const relayed = relayedHeaders(reply.headers, ['a2a-extensions'])
@@ -94,6 +96,12 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
     }
     if (!content) return upstreamFailed('the agent answered with no message')
     return { headers: relayed, content, release: reply.cancel }
+  }
+
+  async treeOf(params: JsonObject): Promise<Tree> {
+    const { request } = METHODS[this.#operation]
+    const pieces = piecesOf(await encodeProtobuf(params, request))
+    return treeOfProtobuf(Buffer.concat(pieces.map((piece) => Buffer.from(piece))), request)
   }
 
   answer(result: JsonObject): GrpcAnswer {

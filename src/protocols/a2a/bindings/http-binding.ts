@@ -5,7 +5,7 @@ import { encodeJson, writeJson } from '../../../core/json/write.js'
 import { objectOr } from '../../../core/json.js'
 import { Refusal, upstreamFailed } from '../../../core/refusal.js'
 import { atOnce, type Sliced } from '../../../core/turns.js'
-import type { EventSink } from '../../http/binding.js'
+import type { EventSink, Heartbeat } from '../../http/binding.js'
 import type { HttpReply } from '../../http/channel.js'
 import type { EventReader, ReceivedEvent } from '../../http/event-reader.js'
 import { isJsonType } from '../../http/hygiene.js'
@@ -17,6 +17,7 @@ import type { Wire } from '../../http/wire.js'
 import type { Answer, Reply } from './binding.js'
 import type { Dialect } from './dialect.js'
 import { hasPayload } from './dialect-1.0.js'
+import { isStreaming, type Operation } from './operations.js'
 import { type Respelling, respell, spellAsWritten } from './reply-spellings.js'
 import { REPLY_VIEW } from './views.js'
 
@@ -48,6 +49,8 @@ const TWO_READINGS = "the agent's answer spells a field in two ways, with differ
 /** What JSON-RPC and REST share: JSON replies, and streams as server-sent events. */
 export abstract class HttpBinding {
   #sink: EventSink<SseEvent> | undefined
+  /** Once it is decoded. */
+  protected operation: Operation | undefined
 
   constructor(protected readonly wire: Wire) {}
 
@@ -64,13 +67,32 @@ export abstract class HttpBinding {
     return refusal.http
   }
 
-  refuse(refusal: Refusal, _decisionId: string, headers: OutgoingHttpHeaders): void {
+  heartbeat(): Heartbeat | undefined {
+    if (this.operation === undefined || !isStreaming(this.operation)) return undefined
+    return { intervalMs: this.wire.limits.keepAliveInterval, beat: (headers) => this.openStream(headers).keepAlive() }
+  }
+
+  /** Whether the caller would read an answer with this status only as an event. */
+  protected expectsEvents(_status: number): boolean {
+    return this.wire.carriesEvents
+  }
+
+  refuse(refusal: Refusal, decisionId: string, headers: OutgoingHttpHeaders): void {
+    if (this.expectsEvents(this.errorStatus(refusal))) {
+      this.openStream(headers).fail(refusal, decisionId)
+      return
+    }
     // The only type under which Go's client reads an error.
     headers['content-type'] = 'application/json'
     this.wire.send(this.errorStatus(refusal), headers, writeJson(this.errorBody(refusal)))
   }
 
   async reply(answer: HttpAnswer, headers: OutgoingHttpHeaders): Promise<void> {
+    if (this.wire.carriesEvents || (answer.taskNotFound && this.expectsEvents(answer.status))) {
+      const sink = this.openStream(headers)
+      await sink.write(answer)
+      return sink.end()
+    }
     headers['content-type'] = answer.contentType ?? (answer.failed ? 'application/json' : this.contentType)
     this.wire.send(answer.status, headers, await bodyOf(answer))
   }

@@ -1,4 +1,3 @@
-import type { OutgoingHttpHeaders } from 'node:http'
 import { encodeJson } from '../../../core/json/write.js'
 import { isObject, type JsonObject } from '../../../core/json.js'
 import { malformed, Refusal } from '../../../core/refusal.js'
@@ -38,8 +37,6 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
   protected readonly errorEvent
   readonly #version
   #id: RpcId | null = null
-  /** By the method's name in either version. */
-  #operation: Operation | undefined
   #bodyRead = false
 
   constructor(wire: Wire) {
@@ -63,7 +60,7 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
     if (jsonrpc !== '2.0' || typeof method !== 'string' || this.#id === null) {
       return malformed('envelope', 'A call needs "jsonrpc": "2.0", a method and an id of at most 1,024 characters.')
     }
-    this.#operation = isOperation(method) ? method : LEGACY_METHODS.get(method)
+    this.operation = isOperation(method) ? method : LEGACY_METHODS.get(method)
     if ((envelope.result ?? envelope.error ?? null) !== null) {
       return malformed('envelope', 'A call cannot have a result or an error.')
     }
@@ -78,22 +75,11 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
     return { operation, params: given, envelope: otherMembers(envelope) }
   }
 
-  override refuse(refusal: Refusal, decisionId: string, headers: OutgoingHttpHeaders): void {
-    if (this.#expectsEvents(this.errorStatus(refusal))) this.openStream(headers).fail(refusal, decisionId)
-    else super.refuse(refusal, decisionId, headers)
-  }
-
-  override async reply(answer: HttpAnswer, headers: OutgoingHttpHeaders): Promise<void> {
-    if (answer.taskNotFound && this.#expectsEvents(answer.status)) {
-      const sink = this.openStream(headers)
-      await sink.write(answer)
-      sink.end()
-    } else await super.reply(answer, headers)
-  }
-
   /** Under 200, Go's client and the 0.3 clients read nothing else once they have asked for a stream. */
-  #expectsEvents(status: number): boolean {
-    return status === 200 && this.#operation !== undefined && isStreaming(this.#operation)
+  protected override expectsEvents(status: number): boolean {
+    return (
+      super.expectsEvents(status) || (status === 200 && this.operation !== undefined && isStreaming(this.operation))
+    )
   }
 
   async forward(channel: Channel, { operation, params, envelope }: A2aRequest, tap?: Tap) {
@@ -105,7 +91,7 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
     }
     const method = this.#version === '0.3' ? LEGACY_NAMES[operation] : operation
     // A call of the gateway's own has decoded nothing.
-    if (this.#id === null) this.#operation = operation
+    if (this.#id === null) this.operation = operation
     const body = await encodeJson({ jsonrpc: '2.0', id: this.#id ?? 1, method, params, ...envelope })
     return await this.readReply(
       await channel.http(origin, { method: 'POST', path: pathname + search, headers, body }, tap),
@@ -119,7 +105,7 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
   protected classify(body: unknown): Answer | undefined {
     if (!isObject(body)) return undefined
     // Python's 0.3 server leaves out a result that is null.
-    const isEmpty = this.#operation === 'DeleteTaskPushNotificationConfig' && body.jsonrpc === '2.0' && !body.error
+    const isEmpty = this.operation === 'DeleteTaskPushNotificationConfig' && body.jsonrpc === '2.0' && !body.error
     if (!isObject(body.error)) return 'result' in body || isEmpty ? { failed: false, result: body.result } : undefined
     // A result beside an error would pass unchecked.
     if (body.result !== undefined && body.result !== null) return undefined

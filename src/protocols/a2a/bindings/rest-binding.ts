@@ -49,6 +49,7 @@ export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
     if (!route) return malformed('method', `A2A ${version} has no ${this.wire.method} at this path.`)
 
     const { operation } = route
+    this.operation = operation
     const isPost = this.wire.method === 'POST'
     const params = isPost ? await this.#readBody(body) : this.#readQuery(body, operation)
     if (params instanceof Refusal) return params
