@@ -7,9 +7,13 @@ import { linesOf } from '../core/files/lines.js'
 import { AGENT_NAME } from '../core/names.js'
 import { inputsSchema } from '../policy/inputs-schema.js'
 import { isCutoff } from './cutoffs.js'
+import { markIn } from './marks.js'
 import { ID_KINDS, type OwnedId, PUSH_KINDS, STORE_FORMAT, type Store, unreadableFormat } from './store.js'
+import { AMOUNT } from './sums.js'
 
 const BATCH = 500
+/** Imported marks wait at least this long for the records that name them. */
+const IMPORT_MS = 24 * 3_600_000
 
 const word = z.string().regex(/^[\w-]{1,64}$/)
 const time = z.int().min(0)
@@ -42,13 +46,22 @@ const owner = z.strictObject({
   task: z.string().optional(),
   configId: z.string().optional(),
 })
+const bearer = z.string().regex(/^[\w -]{1,128}$/)
+const decision = z.string().regex(/^[\w-]{0,64}$/)
 const entry = z.union([
   owner,
+  z.strictObject({
+    bearer,
+    until: time,
+    marks: z.array(z.strictObject({ mark: z.string().min(1), decision, at: time })),
+    followers: z.array(bearer),
+  }),
+  z.strictObject({ sum: z.string().min(1).max(1024), amount: z.string().regex(AMOUNT), decision, expiresAt: time }),
   z.strictObject({ flag: z.string().regex(/^[\w -]{1,256}$/), createdAt: time, expiresAt: time.optional() }),
 ])
 type Entry = z.output<typeof entry>
 
-/** Writes every owner and flag as JSON lines, whole or not at all, and never over another file. Returns the count. */
+/** Writes every owner, flag, mark and sum as JSON lines, whole or not at all, and never over another file. Returns the count. */
 export async function exportStore(store: Store, path: string): Promise<number> {
   let records = 0
   async function* lines() {
@@ -57,10 +70,19 @@ export async function exportStore(store: Store, path: string): Promise<number> {
       records++
       yield `${JSON.stringify({ ...owned, ...record })}\n`
     }
-    // Last, so that every task in the file has the end that it had when it was read.
+    // After them, so that every task in the file has the end and the marks that it had when it was read.
     for await (const [flag, createdAt, expiresAt] of store.flags()) {
       records++
       yield `${JSON.stringify({ flag, createdAt, expiresAt })}\n`
+    }
+    for await (const { name, until, marks, followers } of store.bearers.entries()) {
+      records++
+      const listed = Object.entries(marks).map(([mark, set]) => ({ mark, ...set }))
+      yield `${JSON.stringify({ bearer: name, until, marks: listed, followers })}\n`
+    }
+    for await (const { name, ...sum } of store.sums.entries()) {
+      records++
+      yield `${JSON.stringify({ sum: name, ...sum })}\n`
     }
     yield `${JSON.stringify({ records })}\n`
   }
@@ -86,6 +108,19 @@ export async function importStore(
   let present = 0
   const conflicts: OwnedId[] = []
   const add = async (one: Entry) => {
+    if ('sum' in one) {
+      const { sum: name, ...sum } = one
+      if (sum.expiresAt <= Date.now() || !(await store.sums.merge({ name, ...sum }))) present++
+      return
+    }
+    if ('bearer' in one) {
+      const { bearer: name, followers } = one
+      const [standing] = (await store.transact({ flags: [], bearers: [name] })).marks
+      if (one.marks.every(({ mark }) => markIn(standing, mark))) present++
+      const marks = Object.fromEntries(one.marks.map(({ mark, ...set }) => [mark, set]))
+      await store.bearers.merge({ name, until: Math.max(one.until, Date.now() + IMPORT_MS), marks, followers })
+      return
+    }
     if ('flag' in one && isCutoff(one.flag)) {
       if ((await store.cutoff(one.flag)) >= one.createdAt) present++
       else await store.advanceCutoff(one.flag, one.createdAt)
@@ -114,14 +149,14 @@ export async function importStore(
     for await (const one of readBackup(path)) if (takes(one) && batch.push(one) === BATCH) await flush()
     await flush()
   }
-  const isOrigin = (one: Entry) => !('flag' in one) && one.kind === 'session-use'
-  // So that a running gateway never sees a task without its end, or a session without the origin that it is used for.
-  const goesFirst = (one: Entry) => 'flag' in one || isOrigin(one)
+  const isOrigin = (one: Entry) => 'kind' in one && one.kind === 'session-use'
+  // So that a running gateway never sees a task without its end or marks, or a session without the origin that it is used for.
+  const goesFirst = (one: Entry) => !('kind' in one) || isOrigin(one)
   await pass(goesFirst, add)
   await pass((one) => !goesFirst(one), add)
   // A sweep may have taken an old origin for an orphan before its session came.
   await pass(isOrigin, async (one) => {
-    if ('flag' in one) return
+    if (!('kind' in one)) return
     const { kind, agent, id, ...record } = one
     await store.claim({ kind, agent, id }, record)
   })

@@ -65,7 +65,7 @@ export interface OwnerRecord {
   readonly context?: string | undefined
   /** The owner's own name for a context. */
   readonly alias?: string | undefined
-  /** The chain that made a task. Absent in format 1, like the fields below. */
+  /** The chain that made a task or context. Absent in format 1, like the fields below. */
   readonly chainId?: string | undefined
   /** For an MCP task, the key of its chain's person. A session's stream may tell of it without a ticket. */
   readonly person?: string | undefined

@@ -4,6 +4,7 @@ import { exportStore, importStore } from '../../dist/store/backup.js'
 import { cutoffFlag, movedPast } from '../../dist/store/cutoffs.js'
 import { sweepOldOwners } from '../../dist/store/retention.js'
 import { newestFirst, spend } from '../../dist/store/store.js'
+import { memoryContract } from './memory-contract.js'
 import { collect } from './messages.js'
 import { heldBy, newCounter, newStore, ownedTask } from './stores.js'
 
@@ -17,6 +18,8 @@ const details = { skill: 'place-order', inputs: [{ amount: 10 }], context: 'cont
 /** What every store must do. `settings()` gives what goes under `store`. */
 export function storeContract(settings) {
   const open = async () => (await newStore(settings())).open()
+
+  memoryContract(settings)
 
   describe('expiring values', () => {
     const lasting = (text) => ({ text, expiresAt: EXPIRY })
@@ -338,6 +341,10 @@ export function storeContract(settings) {
         count: 0,
         claimedByOther: owner === 'bob',
         lost: false,
+        marks: [],
+        sums: [],
+        usedUp: false,
+        written,
       })
       expect(await spent(store, counter)).toBe(Number(written))
       expect(await store.raise(['new'], 1)).toBe(!written)

@@ -6,6 +6,7 @@ import { RecentDecisions } from '../../console/recent-decisions.js'
 import { Trust } from '../../identity/spiffe/trust.js'
 import type { Policy } from '../../policy/model.js'
 import { BufferBudget } from '../../protocols/http/buffer-budget.js'
+import { sweepOldMarks } from '../../store/mark-sweep.js'
 import { sweepOldOwners } from '../../store/retention.js'
 import { LateReplies } from '../late-replies.js'
 import { OpenStreams } from '../open-streams.js'
@@ -74,6 +75,7 @@ export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal
   })
   const { retention } = config.store
   if (retention) sweepOldOwners(store, { retention, longestLifetime: () => longestLifetime }, signal, log)
+  sweepOldMarks(store, retention, signal, log)
   new WebhookWatch(services, signal).start()
   registerStateMetrics(services, snapshots, trust, reloads)
   return { services, snapshots, trust, reloads }

@@ -1,0 +1,59 @@
+import { setImmediate as breathe } from 'node:timers/promises'
+import type { Log } from '../core/log.js'
+import { repeat } from '../core/net/refresher.js'
+import { mapInParallel } from '../core/parallel.js'
+import { errorMessage } from '../core/text.js'
+import { bearersOf, isContextBearer } from './bearer-names.js'
+import type { Bearer } from './marks.js'
+import type { Store } from './store.js'
+
+const PAUSE_MS = 3_600_000
+/** How long a bearer that is still in use is left alone, at most. */
+const RENEWAL_MS = 30 * 24 * 3_600_000
+/** For one walk through the records. */
+const MAX_DUE = 200_000
+const BATCH = 500
+
+/** Forgets, every hour, the marks that nothing can use any more. */
+export function sweepOldMarks(store: Store, retention: number | undefined, signal: AbortSignal, log: Log): void {
+  let running = false
+  repeat(PAUSE_MS, signal, async () => {
+    if (running) return
+    running = true
+    await forgetMarks(store, Date.now(), retention).catch((error: unknown) => {
+      if (!signal.aborted) log('warn', 'cannot forget old marks', { error: errorMessage(error) })
+    })
+    running = false
+  })
+}
+
+/** A bearer whose time is up stays if a record names it, since that task or context can still be read. */
+export async function forgetMarks(store: Store, now: number, retention: number | undefined): Promise<void> {
+  const due = new Map<string, Bearer>()
+  const settle = async () => {
+    const named = await namedByRecords(store, due)
+    await mapInParallel([...due.values()], BATCH, async (bearer) => {
+      if (named.has(bearer.name))
+        await store.bearers.renew({ ...bearer, until: now + Math.min(retention ?? RENEWAL_MS, RENEWAL_MS) })
+      else await store.bearers.remove(bearer)
+    })
+    due.clear()
+  }
+  for await (const bearer of store.bearers.due(now)) {
+    // The agent may remember a context for which it never gave an answer, and which so has no record.
+    if (!isContextBearer(bearer.name) || (retention && bearer.until + retention < now)) due.set(bearer.name, bearer)
+    else if (!retention) await store.bearers.renew({ ...bearer, until: now + RENEWAL_MS })
+    if (due.size === MAX_DUE) await settle()
+  }
+  if (due.size > 0) await settle()
+}
+
+async function namedByRecords(store: Store, due: ReadonlyMap<string, Bearer>): Promise<Set<string>> {
+  const named = new Set<string>()
+  let seen = 0
+  for await (const [owned, record] of store.entries()) {
+    for (const name of bearersOf(owned, record)) if (due.has(name)) named.add(name)
+    if (++seen % BATCH === 0) await breathe()
+  }
+  return named
+}
