@@ -4,15 +4,16 @@ import { nextBatch } from '../core/turns.js'
 import type { Wire } from '../protocols/http/wire.js'
 import { StoreError } from '../store/store.js'
 import { AuditTrail } from './audit-trail.js'
-import { authenticate, reauthenticate } from './caller.js'
+import { authenticate } from './caller.js'
 import { serveDirectory } from './directory.js'
 import { forward } from './forward.js'
-import { type Permitted, type Progress, type Received, Refused } from './request.js'
+import { fetcherFor } from './missing-facts.js'
+import { extend, type Judged, type Permitted, type Progress, type Received, Refused } from './request.js'
 import { refuse } from './respond.js'
 import { route } from './route.js'
 import type { Services } from './services.js'
 
-import { gather, judge, receive, STALE } from './stages.js'
+import { gather, judge, receive, renew, STALE } from './stages.js'
 
 /** Takes one request from its first byte to its answer. Whatever goes wrong ends in an audited refusal. */
 export async function handle(services: Services, wire: Wire): Promise<void> {
@@ -32,22 +33,36 @@ async function pipeline(services: Services, wire: Wire, trail: AuditTrail): Prom
   if (routed.protocol.isDirectory) return run((_, request) => serveDirectory(services, request, trail), identified)
   const received = await run(receive, identified)
   if (received instanceof Refused) return received
-  const permitted = await admit(run, received)
+  const permitted = await admit(run, trail, received)
   if (permitted instanceof Refused) return permitted
   const trace = await trail.allow(permitted)
   if (trace instanceof Refusal) return new Refused(permitted, trace)
   return run((_, request) => forward(services, request, trail, trace), permitted)
 }
 
-/** Gathers and judges, and does so again if a wait for the agent's card has made the answer stale. */
-async function admit(run: ReturnType<typeof stageRunner>, received: Received): Promise<Permitted | Refused> {
+/** Gathers and judges. It does so afresh once it has fetched a missing fact, or if a wait has made the answer stale. */
+async function admit(run: Runner, trail: AuditTrail, received: Received): Promise<Permitted | Refused> {
   const gathered = await run(gather, received)
   if (gathered instanceof Refused) return gathered
-  const permitted = await run(judge, gathered)
-  if (!(permitted instanceof Refused) || permitted.refusal !== STALE) return permitted
-  const renewed = await run(({ snapshot }, request) => reauthenticate(request, snapshot.current), received)
-  return renewed instanceof Refused ? renewed : admit(run, renewed)
+  const judged = await run(judge, gathered)
+  if (!(judged instanceof Refused)) return judged
+
+  const { refusal } = judged
+  let { fetched } = received
+  if (refusal !== STALE) {
+    const { facts, shadow } = judged.request
+    const fetch = fetcherFor(refusal)
+    if (!fetch || !facts) return judged
+    const lacking: Judged = { ...gathered, facts, shadow }
+    const outcome = await run((services, request) => fetch(services, request, refusal, trail), lacking)
+    if (outcome instanceof Refused) return outcome
+    fetched = outcome
+  }
+  const renewed = await run(renew, extend(received, { fetched }))
+  return renewed instanceof Refused ? renewed : admit(run, trail, renewed)
 }
+
+type Runner = ReturnType<typeof stageRunner>
 
 /** Pairs a stage's refusal with the request that it was given. An exception means a broken dependency or a bug. */
 function stageRunner(services: Services, { id }: AuditTrail) {

@@ -31,6 +31,16 @@ export interface Identified extends Routed {
 
 export interface Received extends Identified {
   readonly decoded: Decoded
+  /** Of its body, in bytes. */
+  readonly size: number
+  /** On the monotonic clock. */
+  readonly receivedAt: number
+  readonly fetched?: Fetched | undefined
+}
+
+/** What an engine or an approver has said of a call that was judged before. */
+export interface Fetched {
+  readonly facts?: Partial<Facts>
 }
 
 export interface Gathered extends Received {
@@ -63,7 +73,7 @@ export function extend<Request extends Routed, More extends Partial<Permitted>>(
   more: More,
 ): Request & More {
   const from: Progress = request
-  const next: { [Field in keyof Permitted]: Progress[Field] | undefined } = {
+  const next: { [Field in keyof Required<Permitted>]: Progress[Field] | undefined } = {
     wire: from.wire,
     snapshot: from.snapshot,
     protocol: from.protocol,
@@ -74,6 +84,9 @@ export function extend<Request extends Routed, More extends Partial<Permitted>>(
     person: from.person,
     parentTask: from.parentTask,
     decoded: from.decoded,
+    size: from.size,
+    receivedAt: from.receivedAt,
+    fetched: from.fetched,
     upstream: from.upstream,
     known: from.known,
     call: from.call,

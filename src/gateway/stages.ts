@@ -46,7 +46,14 @@ export async function receive(services: Services, identified: Identified): Promi
   const decoded = lapsedCredential(request, Date.now()) ?? (await protocol.decode(body))
   if (decoded instanceof Refusal) return new Refused(request, decoded)
   const target = decoded.addressee === undefined ? request.target : current.routes.addressed(decoded.addressee)
-  return extend(request, { target, decoded })
+  return extend(request, { target, decoded, size: body.length, receivedAt: performance.now() })
+}
+
+/** The call under the snapshot of this moment. What was fetched under another one may no longer hold. */
+export async function renew({ snapshot: { current } }: Services, request: Received): Promise<Received | Refusal> {
+  const renewed = await reauthenticate(request, current)
+  if (renewed instanceof Refusal) return renewed
+  return current === request.snapshot ? renewed : extend(renewed, { fetched: undefined })
 }
 
 /** Finds the target, and has the protocol look up what the call names there. */
@@ -77,7 +84,8 @@ export async function gather({ store, keys, push }: Services, request: Received)
     keys,
     push,
   })
-  const known = callerFacts(request, target.name, Date.now())
+  const own = callerFacts(request, target.name, Date.now())
+  const known = request.fetched ? { ...own, ...request.fetched.facts } : own
   return extend(request, { upstream, known, call, gatheredAt: performance.now() })
 }
 
