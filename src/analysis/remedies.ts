@@ -245,6 +245,7 @@ function grant(trial: Trial, caller: Party, target: Party, skills: readonly Skil
   const crossTenant = caller.tenant !== target.tenant
   const rule: Rule = {
     kind: 'allow',
+    after: [],
     id: 'allow.new',
     place: target.place,
     from: [caller.name],
@@ -303,6 +304,9 @@ function listSkills(trial: Trial, target: Party): Remedy {
       mayCall: new Set(),
       inputs: [],
       requirements: [],
+      marks: [],
+      totals: [],
+      firstInputs: undefined,
       chainLifetime: undefined,
       outlivesTask: false,
       range: undefined,

@@ -9,6 +9,11 @@ export const REASONS = {
   denied: { http: 403, grpc: 7, message: 'The policy denies this call.' },
   missing_scope: { http: 403, grpc: 7, message: 'The caller lacks a scope.' },
   missing_person: { http: 403, grpc: 7, message: 'This call needs a person who may ask for it.' },
+  not_matching: { http: 403, grpc: 7, message: 'The call does not match what its chain was started for.' },
+  over_total: { http: 403, grpc: 7, message: 'The call would pass a total that the policy sets.' },
+  vetoed: { http: 403, grpc: 7, message: 'A policy engine refused this call.' },
+  approval_pending: { http: 403, grpc: 7, message: "The call awaits a person's approval. Send it again later." },
+  approval_rejected: { http: 403, grpc: 7, message: 'An approver rejected this call.' },
   bad_input: { http: 403, grpc: 7, message: 'An input is missing or has the wrong type.' },
   webhook_refused: { http: 403, grpc: 7, message: 'The caller may not register this webhook.' },
   chain_required: {
@@ -48,6 +53,12 @@ export interface RefusalFields {
   readonly link?: number
   /** The approval request that the call waits for, or that was rejected. */
   readonly approvalId?: string
+  /** On `unavailable`: the engines whose answers the call lacks. It has passed all that comes before them. */
+  readonly ask?: readonly string[]
+  /** On `approval_pending`: the ids of the rules that still need an approval. The call lacks nothing else. */
+  readonly awaits?: readonly string[]
+  /** The id of the request for approval, which the caller is told. */
+  readonly approval?: string
   readonly malformation?: Malformation
   readonly scopes?: readonly string[]
   /** The `error` of an OAuth challenge. */

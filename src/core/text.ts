@@ -48,3 +48,13 @@ export function suggest(wrong: string, known: Iterable<string>): string | undefi
   const names = ranked.slice(0, 12).map(({ name }) => name)
   return `choose from ${names.join(', ')}${ranked.length > names.length ? ', …' : ''}`
 }
+
+/** As a policy would write it, such as 1h30m. */
+export function describeDuration(milliseconds: number): string {
+  let [rest, text] = [milliseconds, '']
+  for (const [unit, size] of Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 })) {
+    if (rest >= size) text += `${Math.floor(rest / size)}${unit}`
+    rest %= size
+  }
+  return text || '0s'
+}

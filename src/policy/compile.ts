@@ -4,15 +4,19 @@ import { splitName, tenantOf } from '../core/names.js'
 import { type Problem, ProblemsError } from '../core/problem.js'
 import { quote, sha256 } from '../core/text.js'
 import { compileEntitlements } from './compile-entitlements.js'
+import { afterReader, longestWindow, marksSetIn } from './compile-marks.js'
 import { compileParties } from './compile-parties.js'
 import { compileSets, type FindSets, indexPeople, setFinder } from './compile-people.js'
-import { compileRequirements, compileRules, indexRules } from './compile-rules.js'
+import { compileRequirements } from './compile-requirements.js'
+import { compileRules, indexRules } from './compile-rules.js'
+import { compileTotals } from './compile-totals.js'
 import { ENDING_FIX, mistakeInEnding, mistakeInPeople } from './described-call.js'
 import { entryFor } from './lookup.js'
 import { GROUP, type Merged, mergeFiles } from './merge.js'
 import type { Limits, Policy, PolicyTest } from './model.js'
 import { Names } from './patterns.js'
 import { compileRateLimits } from './rate-limits.js'
+import { skillFinder } from './skill-index.js'
 import { checkTenantFiles } from './tenant-files.js'
 
 const DEFAULT_LIMITS: Limits = { maxHops: 3, maxVisits: 1, maxCallsPerChain: 100, chainLifetime: 15 * 60_000 }
@@ -44,8 +48,12 @@ export function compilePolicy(sources: readonly SourceFile[]): Compiled {
   const { parties, byCredential } = compileParties(merged, names, { limits, rateLimits, entitlements })
   const sets = compileSets(merged)
   const findSets = setFinder(merged, sets)
-  const rules = compileRules(merged, names, findSets)
-  const requirements = compileRequirements(merged, names, findSets, parties)
+  const findSkills = skillFinder(parties)
+  const marks = marksSetIn(parties)
+  const readAfter = afterReader(merged, marks)
+  const rules = compileRules(merged, names, findSets, readAfter)
+  const requirements = compileRequirements(merged, names, { findSets, findSkills, readAfter })
+  const totals = compileTotals(merged, names, findSkills)
   checkTenantFiles(merged, names, limits, rules)
   const problems = [...faults, ...takeProblems(files)]
   const tests = compileTests(merged, names, findSets, parties)
@@ -66,6 +74,9 @@ export function compilePolicy(sources: readonly SourceFile[]): Compiled {
     deny: indexRules(rules, 'deny'),
     never: indexRules(rules, 'never'),
     requirements,
+    totals,
+    marks,
+    markWindow: longestWindow([...rules, ...requirements]),
     rateLimits,
     entitlements,
     groups: new Map([...merged.groups].map(([name, { value }]) => [name, value])),

@@ -13,13 +13,16 @@ import {
 } from './chain-checks.js'
 import { heldAt, ownCountAt } from './entitlements.js'
 import { callersOf, type Facts, INTENTS } from './facts.js'
-import { hasType, matches } from './inputs.js'
+import { hasType } from './inputs.js'
 import { findBan, findRule, holdsFor, isShown, isVisible, otherTenants, skillsNeeded } from './lookup.js'
-import type { Party, Policy, Requirement, Rule, Skill } from './model.js'
+import { isAfter, markNames } from './marks.js'
+import type { Party, Policy, Rule, Skill } from './model.js'
 import { type Lack, NOTHING_LACKING, observes } from './observe.js'
 import { audienceOf, isSurelyAmong, setNames } from './people.js'
+import { applies } from './requirements.js'
 import { ANY_UNLISTED } from './resources.js'
 import { matchWebhook } from './webhooks.js'
+import { badAmount, unmetByChain, unmetByOthers } from './work-checks.js'
 
 /** Proof that these facts were allowed. Only `decide` makes one. */
 class Allow {
@@ -91,7 +94,9 @@ function judge(call: Call, skills: readonly Skill[], earlier = recheckLinks(call
     badInput(call, skills) ??
     missingScope(call, skills) ??
     missingPerson(call, skills) ??
+    unmetByChain(call, skills) ??
     refusedWebhook(call, skills) ??
+    unmetByOthers(call, skills) ??
     new Allow(facts, target, skills, rules, earlier.rules, lacks)
   )
 }
@@ -177,9 +182,12 @@ function grantsOfLink(policy: Policy, facts: Facts, lacks: Lack[]): Rule[] | Ref
 }
 
 function banned({ policy, facts, target, callers, audience }: Call, kind: 'deny' | 'never', skills: readonly Skill[]) {
+  const isMarked = facts.marks || facts.recentMarks ? (rule: Rule) => isAfter(rule, facts, target) : undefined
   for (const { patterns } of skills.length > 0 ? skills : [target]) {
-    const rule = findBan(policy, kind, callers, patterns, facts.now, audience)
-    if (rule) return new Refusal('denied', { rule: rule.id, detail: rule.why })
+    const rule = findBan(policy, kind, callers, patterns, facts.now, audience, isMarked)
+    if (!rule) continue
+    const marked = rule.after.length > 0 ? `it comes after ${markNames(rule.after)}` : undefined
+    return new Refusal('denied', { rule: rule.id, detail: rule.why ?? marked })
   }
   return undefined
 }
@@ -271,7 +279,8 @@ function undelegable(call: Call, skills: readonly Skill[], lacks: Lack[]): Refus
   return undefined
 }
 
-function badInput({ facts }: Call, skills: readonly Skill[]): Refusal | undefined {
+function badInput(call: Call, skills: readonly Skill[]): Refusal | undefined {
+  const { facts } = call
   if (facts.intent !== 'work') return undefined
   for (const skill of skills) {
     for (const [name, type] of skill.inputs) {
@@ -279,21 +288,17 @@ function badInput({ facts }: Call, skills: readonly Skill[]): Refusal | undefine
       return new Refusal('bad_input', { message: `The input ${quote(name)} must be given once, as ${type}.` })
     }
   }
-  return undefined
-}
-
-/** A rule with no condition also keeps its skill off cards and lists. Following and stopping work needs neither kind. */
-function applies({ when }: Requirement, { intent, inputs }: Facts): boolean {
-  if (intent !== 'work') return when.length === 0 && (intent === 'card' || intent === 'preview')
-  return when.every(([input, condition]) => matches(inputs?.[input] ?? 0, condition))
+  return badAmount(call, skills)
 }
 
 const whoAsked = ({ person }: Facts) =>
   person ? "the chain's person is not known to be one of them" : 'the chain has no person'
 
-function missingPerson({ policy, facts, audience }: Call, skills: readonly Skill[]): Refusal | undefined {
+function missingPerson({ policy, facts, target, audience }: Call, skills: readonly Skill[]): Refusal | undefined {
   for (const { requirements } of skills) {
-    const unmet = requirements.find((one) => applies(one, facts) && !isSurelyAmong(policy, audience, one.people))
+    const unmet = requirements.find(
+      (one) => applies(one, facts, target) && !isSurelyAmong(policy, audience, one.people),
+    )
     if (!unmet) continue
     const detail = `it needs a person in ${setNames(unmet.people)}, and ${whoAsked(facts)}`
     return new Refusal('missing_person', { rule: unmet.id, detail })
@@ -318,7 +323,7 @@ function missingScope({ facts, caller, target }: Call, skills: readonly Skill[])
     }
     need(skill.scopes)
     for (const requirement of skill.requirements) {
-      if (applies(requirement, facts) && need(requirement.scopes)) rule ??= requirement.id
+      if (applies(requirement, facts, target) && need(requirement.scopes)) rule ??= requirement.id
     }
   }
   if (lacking.length === 0) return undefined

@@ -41,9 +41,9 @@ export type Ending = (typeof ENDINGS)[number]
 
 /**
  * An input as it is judged, stored and audited. Text is held as a digest, because it may be a customer's
- * data; `near` is a number with more digits than a double keeps.
+ * data; `near` is a number with more digits than a double keeps, and `exact` has them all, as a decimal.
  */
-export type InputValue = number | boolean | string | { readonly near: number }
+export type InputValue = number | boolean | string | { readonly near: number; readonly exact?: string | undefined }
 export type Inputs = Readonly<Record<string, InputValue>>
 
 /** All that `decide` knows of a call. Plain data, so that an audit record can hold it. */
@@ -70,6 +70,34 @@ export interface Facts {
   readonly revokedTask?: boolean | undefined
   /** Skills on the target's own card that the policy lacked. */
   readonly unlistedSkills?: readonly string[] | undefined
+  /** The marks that the chain bore before this call, with those of the tasks and contexts that the call names. */
+  readonly marks?: readonly string[] | undefined
+  /** When a chain of the same origin last bore each mark, in milliseconds like `now`. */
+  readonly recentMarks?: Readonly<Record<string, number>> | undefined
+  /** What each total stood at before this call, by its id, as a decimal. An absent one is 0. */
+  readonly spent?: Readonly<Record<string, string>> | undefined
+  /** Absent with a ticket, it is unknown. Absent without one, it is this call: so a follow-up must give it. */
+  readonly first?: FirstCall | undefined
+  /** A follow-up without a data part. It is judged by its task's inputs, and adds to no total. */
+  readonly bareFollowUp?: boolean | undefined
+  /** The chain's marks and totals are in a store that this gateway does not have. */
+  readonly foreignStore?: boolean | undefined
+  /** Whether each engine that gave a clear answer lets the call pass. */
+  readonly engines?: Readonly<Record<string, boolean>> | undefined
+  /** What approvers decided about this very call. Each rule needs one from its own sets, and one may serve several. */
+  readonly approvals?: readonly Approval[] | undefined
+}
+
+/** A chain's first call. Of its inputs, those in the skill's `firstInputs` are enough. */
+export interface FirstCall {
+  readonly target: string
+  readonly skill?: string | undefined
+  readonly inputs?: Inputs | undefined
+}
+
+export interface Approval {
+  readonly decision: 'approve' | 'reject'
+  readonly by: PersonFacts
 }
 
 /** The person who started a chain. Sets go by their keys, and the token's claims are not kept. */
@@ -92,7 +120,15 @@ export interface PersonFacts {
 /** What a call asks for: the facts that come from its protocol. */
 export type AuthorizationRequest = Pick<
   Facts,
-  'intent' | 'skill' | 'inputs' | 'webhook' | 'foreignTask' | 'sessionTaken' | 'unrelatedTask' | 'unlistedSkills'
+  | 'intent'
+  | 'skill'
+  | 'inputs'
+  | 'webhook'
+  | 'foreignTask'
+  | 'sessionTaken'
+  | 'unrelatedTask'
+  | 'unlistedSkills'
+  | 'bareFollowUp'
 >
 
 export type ChainFacts =

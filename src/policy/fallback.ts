@@ -83,7 +83,20 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
     for (let count = 1; ids.has(id); count++)
       id = `deny.${ownName(name, owner)}${owner && count === 1 ? '' : `#${count + 1}`}`
     ids.add(id)
-    rules.push({ kind: 'deny', id, place, from, to, crossTenant: false, for: [], people, until, untilWritten, why })
+    rules.push({
+      kind: 'deny',
+      id,
+      place,
+      from,
+      to,
+      crossTenant: false,
+      for: [],
+      people,
+      after: [],
+      until,
+      untilWritten,
+      why,
+    })
     const notes = [
       ...deny.notes,
       ...lacks,

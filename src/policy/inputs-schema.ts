@@ -3,5 +3,16 @@ import { z } from 'zod'
 /** Stored `Inputs`. Apart from the rest, so that `decide` runs in a browser without zod. */
 export const inputsSchema = z.record(
   z.string(),
-  z.union([z.number(), z.boolean(), z.string(), z.object({ near: z.number() })]),
+  z.union([
+    z.number(),
+    z.boolean(),
+    z.string(),
+    z.object({
+      near: z.number(),
+      exact: z
+        .string()
+        .regex(/^-?\d+(\.\d+)?$/)
+        .optional(),
+    }),
+  ]),
 )

@@ -1,3 +1,4 @@
+import { toDecimal } from '../core/decimal.js'
 import { foldKey, isObject, LiteralNumber } from '../core/json.js'
 import { sha256 } from '../core/text.js'
 import type { Inputs, InputValue } from './facts.js'
@@ -37,7 +38,25 @@ function inputValue(value: unknown): InputValue | undefined {
   const number = Number(value.literal)
   if (!Number.isFinite(number)) return undefined
   const digits = /[1-9](?:\d*[1-9])?/.exec(value.literal.replace(/[eE].*|\./g, ''))?.[0].length ?? 0
-  return digits <= 15 && (number !== 0 || digits === 0) ? number : { near: number }
+  const exact = toDecimal(value.literal)
+  return digits <= 15 && exact === decimalOf(number) ? number : { near: number, ...(exact && { exact }) }
+}
+
+/** An input may be called `constructor`. */
+export const inputNamed = (inputs: Inputs | undefined, name: string) =>
+  inputs && Object.hasOwn(inputs, name) ? inputs[name] : undefined
+
+/** Undefined for what is no number, or has too many digits. */
+export function decimalOf(value: InputValue | undefined): string | undefined {
+  if (typeof value === 'number') return toDecimal(String(value))
+  return typeof value === 'object' ? value.exact : undefined
+}
+
+/** Doubt counts as a difference. */
+export function areEqual(one: InputValue | undefined, other: InputValue | undefined): boolean {
+  if (typeof one === 'string' || typeof one === 'boolean') return one === other
+  const decimal = decimalOf(one)
+  return decimal !== undefined && decimal === decimalOf(other)
 }
 
 export function hasType(value: InputValue | undefined, type: InputType): boolean {

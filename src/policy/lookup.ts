@@ -22,7 +22,10 @@ export function findRule(
   return undefined
 }
 
-/** A `deny` or `never` rule against anyone in the chain, even an agent that has since left the policy. */
+/**
+ * A `deny` or `never` rule against anyone in the chain, even an agent that has since left the policy. One with `after`
+ * counts only if `isMarked`, which is asked last.
+ */
 export function findBan(
   policy: Policy,
   kind: 'deny' | 'never',
@@ -30,10 +33,14 @@ export function findBan(
   to: readonly string[],
   now: number,
   audience: Audience,
+  isMarked?: (rule: Rule) => boolean,
 ): Rule | undefined {
   const index = policy[kind]
   if (index.size === 0) return undefined
-  const holds = ({ until, people }: Rule) => now < until && mayBeAmong(policy, audience, people)
+  const holds = (rule: Rule) =>
+    now < rule.until &&
+    mayBeAmong(policy, audience, rule.people) &&
+    (rule.after.length === 0 || isMarked?.(rule) === true)
   for (const name of callers) {
     const rule = findRule(index, policy.parties.get(name)?.patterns ?? patternsOf(name), to, holds)
     if (rule) return rule

@@ -43,7 +43,7 @@ export const PEOPLE = 'people:'
 /** What a tenant file's group or rule is called beside those of other files. */
 export const ownName = (name: string, owner: string | undefined) => (owner === undefined ? name : `${name}@${owner}`)
 
-const RULE_SECTIONS = ['allow', 'require', 'entitlements', 'deny', 'never', 'rateLimits'] as const
+const RULE_SECTIONS = ['allow', 'require', 'entitlements', 'deny', 'never', 'totals', 'rateLimits'] as const
 const SECTION_NAMES = Object.keys(SECTIONS) as SectionName[]
 export const TOP_LEVEL = ['$schema', 'version', 'tenant', 'tenants', 'limits', ...SECTION_NAMES, 'tests']
 const anyMapping = section(z.string(), z.unknown())
@@ -70,6 +70,7 @@ export function mergeFiles(files: readonly YamlFile[]): Merged {
     entitlements: new Map(),
     deny: new Map(),
     never: new Map(),
+    totals: new Map(),
     rateLimits: new Map(),
   }
   const defined = new Map<string, Omit<Written<never>, 'value'>>()

@@ -16,6 +16,11 @@ export interface Policy {
   readonly deny: RuleIndex
   readonly never: RuleIndex
   readonly requirements: readonly Requirement[]
+  readonly totals: readonly Total[]
+  /** Every mark that some skill sets. */
+  readonly marks: ReadonlySet<string>
+  /** The longest time for which any rule counts the marks of an origin's other chains. */
+  readonly markWindow: number
   readonly rateLimits: readonly RateLimit[]
   readonly entitlements: readonly Entitlement[]
   /** Members by the group's name; see `ownName` for a tenant file's. Rules hold the members themselves. */
@@ -96,7 +101,11 @@ export interface Skill {
   readonly public: boolean
   readonly mayCall: ReadonlySet<string>
   readonly inputs: readonly (readonly [name: string, type: InputType])[]
+  readonly marks: readonly string[]
   readonly requirements: Requirement[]
+  readonly totals: Total[]
+  /** The inputs that rules read from a chain's first call to it. Undefined where no `startedAt` names it. */
+  firstInputs: readonly string[] | undefined
   readonly chainLifetime: number | undefined
   readonly outlivesTask: boolean
   /** It stands for something that an observed server has, and that the policy does not list. */
@@ -131,7 +140,15 @@ export interface People {
   readonly catalog: string
 }
 
-export interface Rule {
+/** A rule's `after` and `within`. */
+export interface After {
+  /** Empty for a rule that holds whatever the chain has done. */
+  readonly after: readonly string[]
+  /** In milliseconds, if the rule states it. See `windowOf`. */
+  readonly within?: number | undefined
+}
+
+export interface Rule extends After {
   readonly kind: 'allow' | 'deny' | 'never'
   /** `allow.NAME`, `deny.NAME` or `never.NAME` */
   readonly id: string
@@ -151,14 +168,46 @@ export interface Rule {
 /** Rules by `from` pattern, then by `to` pattern, so that a look-up never meets an unrelated rule. */
 export type RuleIndex = ReadonlyMap<string, ReadonlyMap<string, readonly Rule[]>>
 
-export interface Requirement {
+/** `first.NAME` */
+export interface FirstInput {
+  readonly first: string
+}
+
+export interface Requirement extends After {
   readonly id: string
   readonly place: Place
   readonly to: readonly string[]
   readonly when: readonly (readonly [input: string, condition: Condition])[]
   readonly scopes: readonly string[]
   readonly people: readonly PeopleSet[]
+  readonly equal: readonly (readonly [input: string, source: FirstInput | 'person.sub'])[]
+  /** Patterns. Empty for a rule that takes a chain wherever it started. */
+  readonly startedAt: readonly string[]
+  /** `approval.by`. Empty for a rule that needs no approval. */
+  readonly approvers: readonly PeopleSet[]
+  /** Engines, by their names in gateway.yaml. */
+  readonly ask: readonly string[]
   /** The conditions and demands as they were written. */
+  readonly text: string
+  readonly why: string | undefined
+}
+
+export interface Total {
+  /** `totals.NAME` */
+  readonly id: string
+  /** Its name in the store. A new `max` or `to` keeps it, and so does another tenant's use of the same name. */
+  readonly key: string
+  readonly place: Place
+  readonly to: readonly string[]
+  /** The input that it adds up. Undefined where it counts calls. */
+  readonly sum: string | undefined
+  /** A decimal; see core/decimal.ts. */
+  readonly max: string | FirstInput
+  readonly per: 'chain' | 'person' | 'caller' | 'tenant'
+  /** In milliseconds. Undefined only per chain. */
+  readonly every: number | undefined
+  readonly startedAt: readonly string[]
+  /** What it limits, in words. */
   readonly text: string
   readonly why: string | undefined
 }

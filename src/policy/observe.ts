@@ -63,6 +63,7 @@ export const observingRule = ({ name, tenant, place }: Party): Rule => ({
   crossTenant: false,
   for: [],
   people: [],
+  after: [],
   until: Number.POSITIVE_INFINITY,
   why: `${name} is open to its own tenant's chains`,
 })

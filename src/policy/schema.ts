@@ -53,10 +53,13 @@ const identity = closed({
   }).optional(),
 }).describe('Every credential listed here must be presented.')
 
+const mark = z.string().regex(SIMPLE_NAME, `a mark is made of ${NAME_RULE}`).max(64, 'a mark has at most 64 characters')
+
 const tool = {
+  marks: list(mark).describe('A call to it gives its whole chain these marks, which rules name in `after`.'),
   scopes: list(scope).describe('The caller needs all of these.'),
   inputs: section(inputName, z.enum(['number', 'integer', 'string', 'boolean'])).describe(
-    'Typed top-level fields that every call must carry.',
+    'Typed fields that every call must carry, by name or dotted path.',
   ),
   public: flag.describe('Shown to anyone. Calling it still takes a rule.'),
 }
@@ -94,6 +97,7 @@ const resource = closed({
   uri: resourceUri.optional().describe('Exactly this URI.'),
   under: resourceUri.optional().describe('This URI and everything below it.'),
   scopes: tool.scopes,
+  marks: tool.marks,
 }).refine(({ uri, under }) => (uri === undefined) !== (under === undefined), 'needs either uri or under')
 
 const mcpServer = closed({
@@ -101,7 +105,7 @@ const mcpServer = closed({
     skillId.refine((name) => toolId(name) === name, "a tool's name cannot start with prompt: or resource:"),
     orEmpty(closed(tool)),
   ),
-  prompts: section(skillId, orEmpty(closed({ scopes: tool.scopes }))),
+  prompts: section(skillId, orEmpty(closed({ scopes: tool.scopes, marks: tool.marks }))),
   resources: section(skillId, resource),
   sharedSessions: flag.describe('Keeps nothing in a session, so that an agent may use one for all its callers.'),
   unsafeObserve,
@@ -114,6 +118,15 @@ const until = deadline.optional().describe('The last day, or the moment, at whic
 
 const people = nonEmptyList(text).optional()
 const onlyFor = people.describe("Holds only if the chain's person is in one of these sets.")
+
+export const after = nonEmptyList(mark).optional().describe('Holds only once the chain bears all these marks.')
+export const within = positiveDuration
+  .refine((milliseconds) => milliseconds <= 31 * 86_400_000, 'must be at most 31d')
+  .optional()
+  .describe("Also counts the marks of the first caller's other chains, this far back.")
+const startedAt = nonEmptyList(text).optional().describe("The chain's first call must be to one of these skills.")
+const MAX_HINT = 'expected a number, or first.NAME for an input of the first call'
+const SOURCE_HINT = 'expected first.NAME or person.sub. To compare with a fixed value, use `when`'
 
 const condition = closed({
   above: z.number().optional(),
@@ -155,10 +168,43 @@ export const SECTIONS = {
         .refine((inputs) => Object.keys(inputs).length > 0, 'needs an input')
         .optional()
         .describe('Without it, the rule holds for every call.'),
+      after,
+      within,
       scopes: nonEmptyList(scope).optional(),
       people: people.describe("The chain's person must be in one of these sets."),
+      equal: z
+        .record(inputName, z.string({ error: SOURCE_HINT }).regex(/^(?:first\..+|person\.sub)$/, SOURCE_HINT))
+        .refine((inputs) => Object.keys(inputs).length > 0, 'needs an input')
+        .optional()
+        .describe("Inputs that must equal first.NAME, an input of the chain's first call, or person.sub."),
+      startedAt,
+      approval: closed({ by: nonEmptyList(text).describe('Sets of people.') })
+        .optional()
+        .describe('The call waits until a person in one of these sets approves it.'),
+      ask: nonEmptyList(z.string().regex(SIMPLE_NAME, `an engine's name is made of ${NAME_RULE}`))
+        .optional()
+        .describe('Names under `engines` in gateway.yaml. Each of them may refuse the call.'),
       why,
-    }).refine(({ scopes, people }) => scopes || people, 'demands nothing: it needs scopes or people'),
+    }).refine(
+      (rule) => rule.scopes || rule.people || rule.equal || rule.startedAt || rule.approval || rule.ask,
+      'demands nothing: it needs scopes, people, equal, startedAt, approval or ask',
+    ),
+  },
+  totals: {
+    key: text,
+    entry: closed({
+      to,
+      sum: inputName.optional().describe('The declared input to add up. Without it, calls are counted.'),
+      max: z
+        .union([z.number().min(0, 'cannot be negative'), z.string().regex(/^first\..+$/, MAX_HINT)], {
+          error: MAX_HINT,
+        })
+        .describe("The most that it may reach: a number, or first.NAME for an input of the chain's first call."),
+      per: z.enum(['chain', 'person', 'caller', 'tenant']).default('chain').describe('Who has a total of their own.'),
+      every: positiveDuration.optional().describe('The period, for all but a total per chain.'),
+      startedAt,
+      why,
+    }),
   },
   entitlements: {
     key: text,
@@ -170,7 +216,7 @@ export const SECTIONS = {
       why,
     }).refine(({ scopes, webhooks }) => scopes.length + webhooks.length > 0, 'needs scopes or webhooks'),
   },
-  deny: { key: text, entry: closed({ from, to, people: onlyFor, until, why }) },
+  deny: { key: text, entry: closed({ from, to, people: onlyFor, after, within, until, why }) },
   rateLimits: {
     key: text,
     entry: closed({
@@ -185,7 +231,7 @@ export const SECTIONS = {
       why,
     }).refine(({ requests, streams }) => requests !== undefined || streams !== undefined, 'needs requests or streams'),
   },
-  never: { key: text, entry: closed({ from, reaches: to, people: onlyFor, why }) },
+  never: { key: text, entry: closed({ from, reaches: to, people: onlyFor, after, within, why }) },
 }
 
 export const limits = closed({

@@ -51,8 +51,9 @@ function checkNames(merged: Merged, names: Names): void {
   }
 
   for (const [name, written] of [...merged.agents, ...merged.mcpServers]) confine(written, 'an agent or server', [name])
-  for (const written of [...merged.allow.values(), ...merged.require.values(), ...merged.entitlements.values()])
-    confine(written, 'a target', written.value.to)
+  for (const section of [merged.allow, merged.require, merged.totals, merged.entitlements]) {
+    for (const written of section.values()) confine(written, 'a target', written.value.to)
+  }
   for (const written of merged.deny.values())
     confine(written, 'a caller and a target', written.value.from, written.value.to)
   for (const written of merged.never.values())
