@@ -4,10 +4,23 @@ import { createGunzip } from 'node:zlib'
 import { z } from 'zod'
 import { linesOf } from '../core/files/lines.js'
 import { ENDINGS, INTENTS, type Intent } from '../policy/facts.js'
-import { inputsSchema } from '../policy/inputs-schema.js'
+import { firstCallSchema, inputsSchema } from '../policy/inputs-schema.js'
 
 const texts = z.array(z.string())
 const count = z.int().min(0)
+
+const decimal = z.string().regex(/^\d+(\.\d+)?$/)
+const byName = <Value extends z.ZodType>(value: Value) => z.record(z.string(), value).optional()
+
+const person = z.object({
+  issuer: z.string(),
+  aliases: texts.optional(),
+  subject: z.string(),
+  in: texts,
+  unsure: texts.optional(),
+  catalog: z.string(),
+  out: texts.optional(),
+})
 
 const auditedFacts = z.object({
   intent: z.enum(Object.keys(INTENTS) as Intent[]),
@@ -25,17 +38,7 @@ const auditedFacts = z.object({
       ended: z.enum(ENDINGS).optional(),
     }),
   ]),
-  person: z
-    .object({
-      issuer: z.string(),
-      aliases: texts.optional(),
-      subject: z.string(),
-      in: texts,
-      unsure: texts.optional(),
-      catalog: z.string(),
-      out: texts.optional(),
-    })
-    .optional(),
+  person: person.optional(),
   inputs: inputsSchema.optional(),
   webhook: z.string().optional(),
   foreignTask: z.boolean().optional(),
@@ -43,6 +46,14 @@ const auditedFacts = z.object({
   unrelatedTask: z.boolean().optional(),
   revokedTask: z.boolean().optional(),
   unlistedSkills: texts.optional(),
+  marks: texts.optional(),
+  recentMarks: byName(z.number()),
+  spent: byName(decimal),
+  first: firstCallSchema.optional(),
+  bareFollowUp: z.boolean().optional(),
+  foreignStore: z.boolean().optional(),
+  engines: byName(z.boolean()),
+  approvals: z.array(z.object({ decision: z.enum(['approve', 'reject']), by: person })).optional(),
 })
 
 const lack = z.object({

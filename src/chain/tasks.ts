@@ -95,6 +95,7 @@ export class Tasks {
       createdAt: now,
       skill: links.at(-1)?.skill,
       inputs: send.inputs && [send.inputs],
+      first: send.ticket.first,
       context,
       chainId,
       cutoff: send.ticket.cutoff,
@@ -171,6 +172,7 @@ export class Tasks {
       chainId,
       above: record.above,
       cutoff: record.cutoff,
+      first: record.first,
       work: [record.work ?? chainId, ...(record.joined ?? []).map(({ work }) => work)],
     }
   }

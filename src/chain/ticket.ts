@@ -1,8 +1,9 @@
 import { unique } from '../core/collections.js'
 import type { Allow } from '../policy/decide.js'
-import type { ChainFacts, PersonFacts } from '../policy/facts.js'
+import type { ChainFacts, FirstCall, PersonFacts } from '../policy/facts.js'
 import type { Policy } from '../policy/model.js'
 import type { Ancestry } from '../store/store.js'
+import { keptOfFirstCall } from './first-call.js'
 import { newChainId, newWorkId } from './ids.js'
 import type { KeySet } from './key-set.js'
 
@@ -32,6 +33,8 @@ export interface Ticket {
   readonly person?: PersonFacts | undefined
   /** Their latest revocation before the oldest of its chains began, if there was one. A later one revokes it. */
   readonly cutoff?: number | undefined
+  /** Only where a rule's `startedAt` names the chain's first call. */
+  readonly first?: FirstCall | undefined
   /** The calls so far. The last one reached the holder. */
   readonly links: readonly Link[]
   /** Beyond its own links and chain. A follow-up's task stays beneath whatever started it. */
@@ -53,6 +56,7 @@ export interface TaskRef {
   readonly work: readonly [string, ...string[]]
   readonly above: Ancestry | undefined
   readonly cutoff: number | undefined
+  readonly first?: FirstCall | undefined
 }
 
 export type Revocable = Pick<Ticket, 'chainId' | 'above' | 'cutoff'>
@@ -115,11 +119,8 @@ export interface Delegation {
 }
 
 /** The ticket for the target of an allowed call. It can end sooner than the one before it, never later. */
-export function nextTicket(
-  policy: Policy,
-  { facts, skills }: Allow,
-  { caller, held, task, store, cutoff }: Delegation,
-): Ticket {
+export function nextTicket(policy: Policy, allow: Allow, { caller, held, task, store, cutoff }: Delegation): Ticket {
+  const { facts, skills } = allow
   const { now, intent, chain, target, skill } = facts
   const unstated = held ? Number.POSITIVE_INFINITY : policy.limits.chainLifetime
   // Polling a task must not hand its agent fresh authority, so only work gets a live ticket.
@@ -138,6 +139,7 @@ export function nextTicket(
     person: facts.person,
     cutoff:
       (held && task ? Math.min(held.cutoff ?? 0, task.cutoff ?? 0) : (held ?? task ?? { cutoff }).cutoff) || undefined,
+    first: held || task ? (held ?? task)?.first : keptOfFirstCall(allow),
     links: [...(held?.links ?? []), { agent: target, skill, work }],
     above: fits ? above : undefined,
     serving: skills.map(({ id }) => id),

@@ -16,3 +16,9 @@ export const inputsSchema = z.record(
     }),
   ]),
 )
+
+export const firstCallSchema = z.object({
+  target: z.string(),
+  skill: z.string().optional(),
+  inputs: inputsSchema.optional(),
+})

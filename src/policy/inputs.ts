@@ -1,7 +1,8 @@
 import { toDecimal } from '../core/decimal.js'
-import { foldKey, isObject, LiteralNumber } from '../core/json.js'
+import { LiteralNumber } from '../core/json.js'
 import { sha256 } from '../core/text.js'
 import type { Inputs, InputValue } from './facts.js'
+import { valueAt } from './input-paths.js'
 import type { Skill } from './model.js'
 import type { Condition, InputType } from './schema.js'
 
@@ -19,12 +20,8 @@ export function pickInputs(skills: Iterable<Skill>, data: unknown): Inputs | und
   const names = [...skills].flatMap((skill) => skill.inputs.map(([name]) => name))
   if (names.length === 0) return undefined
   const picked: Record<string, InputValue> = {}
-  if (!isObject(data)) return picked
-  const spellings = Object.keys(data).map(foldKey)
   for (const name of names) {
-    const folded = foldKey(name)
-    const once = Object.hasOwn(data, name) && spellings.indexOf(folded) === spellings.lastIndexOf(folded)
-    const value = once ? inputValue(data[name]) : undefined
+    const value = inputValue(valueAt(data, name, names))
     if (value !== undefined) picked[name] = value
   }
   return picked

@@ -64,7 +64,9 @@ function startedElsewhere({ policy, facts }: Call, { startedAt }: Requirement | 
   const skills = party ? skillsNeeded(party, first.skill) : []
   const isListed = ({ patterns }: Skill) => patterns.some((pattern) => startedAt.includes(pattern))
   if (skills.length > 0 && skills.every(isListed)) return undefined
-  const where = first ? [first.target, first.skill].filter(Boolean).join('/') : 'another skill, or before this rule'
+  const where = first?.target
+    ? [first.target, first.skill].filter(Boolean).join('/')
+    : 'another skill, or before this rule'
   return `the chain must start at ${startedAt.join(' or ')}, and it started at ${where}`
 }
 

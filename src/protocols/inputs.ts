@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto'
+import { unique } from '../core/collections.js'
 import { readJson } from '../core/json/read.js'
 import { piecesOfText } from '../core/json/text.js'
 import { View } from '../core/json/view.js'
@@ -8,6 +9,7 @@ import { RawMessage } from '../core/protobuf/schema.js'
 import { Refusal } from '../core/refusal.js'
 import { inTurns, type Sliced } from '../core/turns.js'
 import type { Inputs } from '../policy/facts.js'
+import { startsOf } from '../policy/input-paths.js'
 import { HashedText, pickInputs } from '../policy/inputs.js'
 import type { Skill } from '../policy/model.js'
 import { slicesOf } from './http/slices.js'
@@ -16,8 +18,21 @@ import { slicesOf } from './http/slices.js'
 export async function readInputs(skills: readonly Skill[], data: unknown): Promise<Inputs | undefined> {
   const names = skills.flatMap(({ inputs }) => inputs.map(([name]) => name))
   if (names.length === 0) return undefined
-  const opened = await open(data, names)
-  return pickInputs(skills, isObject(opened) ? await inTurns(hashingLongTexts(opened, names)) : undefined)
+  return pickInputs(skills, await openAlong(data, names))
+}
+
+/** Opens one level at a time, and only the objects on these paths. */
+async function openAlong(data: unknown, names: readonly string[]): Promise<JsonObject | undefined> {
+  const nested = names.filter((name) => name.includes('.'))
+  const opened = await open(data, nested.length > 0 ? names.flatMap(startsOf) : names)
+  if (!isObject(opened)) return undefined
+  let result = await inTurns(hashingLongTexts(opened, names))
+  for (const key of unique(nested.map((name) => name.slice(0, name.indexOf('.'))))) {
+    if (!Object.hasOwn(opened, key) || names.includes(key)) continue
+    const inner = nested.flatMap((name) => (name.startsWith(`${key}.`) ? name.slice(key.length + 1) : []))
+    result = { ...result, [key]: await openAlong(opened[key], inner) }
+  }
+  return result
 }
 
 async function open(data: unknown, names: readonly string[]): Promise<unknown> {

@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises'
 import { z } from 'zod'
 import { linesOf } from '../core/files/lines.js'
 import { AGENT_NAME } from '../core/names.js'
-import { inputsSchema } from '../policy/inputs-schema.js'
+import { firstCallSchema, inputsSchema } from '../policy/inputs-schema.js'
 import { isCutoff } from './cutoffs.js'
 import { markIn } from './marks.js'
 import { ID_KINDS, type OwnedId, PUSH_KINDS, STORE_FORMAT, type Store, unreadableFormat } from './store.js'
@@ -31,6 +31,7 @@ const owner = z.strictObject({
   usedAt: time.optional(),
   skill: z.string().optional(),
   inputs: z.array(inputsSchema).optional(),
+  first: firstCallSchema.optional(),
   context: z.string().optional(),
   alias: z.string().optional(),
   chainId: word.optional(),

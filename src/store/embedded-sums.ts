@@ -33,6 +33,14 @@ export class EmbeddedSums implements Sums {
     return this.atomically(() => this.#raise(sum))
   }
 
+  remove(name: string): Promise<void> {
+    return this.atomically(() => {
+      const sum = this.#sums.get(name)
+      if (sum) this.#byExpiry.remove([sum.expiresAt, name])
+      this.#sums.remove(name)
+    })
+  }
+
   async sweep(before: number): Promise<void> {
     const expired = (limit: number) => [...this.#byExpiry.getKeys({ end: [before], limit })]
     while (expired(1).length > 0) {

@@ -4,6 +4,7 @@ import { repeat } from '../core/net/refresher.js'
 import { mapInParallel } from '../core/parallel.js'
 import { errorMessage } from '../core/text.js'
 import { bearersOf, isContextBearer } from './bearer-names.js'
+import { forgetChainSums } from './chain-sums.js'
 import type { Bearer } from './marks.js'
 import type { Store } from './store.js'
 
@@ -14,7 +15,7 @@ const RENEWAL_MS = 30 * 24 * 3_600_000
 const MAX_DUE = 200_000
 const BATCH = 500
 
-/** Forgets, every hour, the marks that nothing can use any more. */
+/** Forgets, every hour, the marks and totals that nothing can use any more. */
 export function sweepOldMarks(store: Store, retention: number | undefined, signal: AbortSignal, log: Log): void {
   let running = false
   repeat(PAUSE_MS, signal, async () => {
@@ -22,6 +23,9 @@ export function sweepOldMarks(store: Store, retention: number | undefined, signa
     running = true
     await forgetMarks(store, Date.now(), retention).catch((error: unknown) => {
       if (!signal.aborted) log('warn', 'cannot forget old marks', { error: errorMessage(error) })
+    })
+    await forgetChainSums(store, Date.now(), retention).catch((error: unknown) => {
+      if (!signal.aborted) log('warn', 'cannot forget old totals', { error: errorMessage(error) })
     })
     running = false
   })

@@ -20,4 +20,9 @@ export class RedisSums implements Sums {
     const keys = [`${this.link.client.prefix}sum ${name}`]
     return (await this.link.step('mergeSum', () => ({ keys, words, durable: true }))) === 1
   }
+
+  async remove(name: string): Promise<void> {
+    const { redis, prefix } = this.link.client
+    await this.link.run(() => redis.del(`${prefix}sum ${name}`))
+  }
 }

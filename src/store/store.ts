@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import { derivedId } from '../core/derived-id.js'
 import { Outage } from '../core/refusal.js'
-import type { Inputs } from '../policy/facts.js'
+import type { FirstCall, Inputs } from '../policy/facts.js'
 import type { ChainOrigin, StoreIdentity } from './identity.js'
 import type { Bearers, Marking, Marks, MarkTest } from './marks.js'
 import type { Addition, Sum, Sums } from './sums.js'
@@ -61,6 +61,8 @@ export interface OwnerRecord {
   readonly skill?: string | undefined
   /** Every set of inputs that a task has been sent, since the gateway cannot know which the agent took up. */
   readonly inputs?: readonly Inputs[] | undefined
+  /** What a task's chain keeps of its first call. */
+  readonly first?: FirstCall | undefined
   /** A task's context, by the agent's name for it. */
   readonly context?: string | undefined
   /** The owner's own name for a context. */

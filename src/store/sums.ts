@@ -27,6 +27,7 @@ export interface Sums {
   entries(): AsyncIterable<StoredSum>
   /** The larger amount stands. Resolves to whether that is this one. */
   merge(sum: StoredSum): Promise<boolean>
+  remove(name: string): Promise<void>
 }
 
 /** As whole numbers of their smallest unit. */
