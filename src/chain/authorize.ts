@@ -8,7 +8,7 @@ import { noteTaskUse, type OwnedTask } from './tasks.js'
 import { hasLapsed, type Revocable, type Ticket } from './ticket.js'
 
 /** The facts that come from the connection, and are the same for all that a call asks. */
-export type CallerFacts = Pick<Facts, 'now' | 'caller' | 'scopes' | 'chain' | 'person' | 'target'>
+export type CallerFacts = Pick<Facts, 'now' | 'caller' | 'scopes' | 'chain' | 'person' | 'target' | 'engines'>
 
 /** A call, as far as its decision and its chain are concerned. */
 export interface Authorizable {
@@ -133,5 +133,6 @@ export function factsOf(known: CallerFacts, request: AuthorizationRequest, state
     unrelatedTask: request.unrelatedTask,
     revokedTask: state.revokedTask || undefined,
     unlistedSkills: request.unlistedSkills,
+    engines: known.engines,
   }
 }

@@ -1,6 +1,7 @@
 // Facts that are fetched only when `decide` lacks nothing else: an engine's answer, or a person's approval.
 import type { Refusal } from '../core/refusal.js'
 import type { AuditTrail } from './audit-trail.js'
+import { askEngines } from './engines/ask.js'
 import type { Fetched, Judged, Refused } from './request.js'
 import type { Services } from './services.js'
 
@@ -16,6 +17,7 @@ export type FetchFact = (
 ) => Promise<Fetched | Refusal | Refused>
 
 /** Undefined for a refusal that no further fact would lift. */
-export function fetcherFor(_refusal: Refusal): FetchFact | undefined {
+export function fetcherFor(refusal: Refusal): FetchFact | undefined {
+  if (refusal.fields.ask) return askEngines
   return undefined
 }

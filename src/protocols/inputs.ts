@@ -9,7 +9,7 @@ import { RawMessage } from '../core/protobuf/schema.js'
 import { Refusal } from '../core/refusal.js'
 import { inTurns, type Sliced } from '../core/turns.js'
 import type { Inputs } from '../policy/facts.js'
-import { startsOf } from '../policy/input-paths.js'
+import { startsOf, valueAt } from '../policy/input-paths.js'
 import { HashedText, pickInputs } from '../policy/inputs.js'
 import type { Skill } from '../policy/model.js'
 import { slicesOf } from './http/slices.js'
@@ -18,19 +18,32 @@ import { slicesOf } from './http/slices.js'
 export async function readInputs(skills: readonly Skill[], data: unknown): Promise<Inputs | undefined> {
   const names = skills.flatMap(({ inputs }) => inputs.map(([name]) => name))
   if (names.length === 0) return undefined
-  return pickInputs(skills, await openAlong(data, names))
+  return pickInputs(skills, await openAlong(data, names, hashingLongTexts))
 }
 
+/** What `readInputs` read of the same data, with each text and number as the caller wrote it. */
+export async function readInputValues(skills: readonly Skill[], data: unknown, inputs: Inputs): Promise<JsonObject> {
+  const names = skills.flatMap((skill) => skill.inputs.map(([name]) => name))
+  const opened = await openAlong(data, names, decodingLongTexts)
+  return Object.fromEntries(Object.keys(inputs).map((name) => [name, valueAt(opened, name, names)]))
+}
+
+type LongTexts = (data: JsonObject, names: readonly string[]) => Sliced<JsonObject>
+
 /** Opens one level at a time, and only the objects on these paths. */
-async function openAlong(data: unknown, names: readonly string[]): Promise<JsonObject | undefined> {
+async function openAlong(
+  data: unknown,
+  names: readonly string[],
+  longTexts: LongTexts,
+): Promise<JsonObject | undefined> {
   const nested = names.filter((name) => name.includes('.'))
   const opened = await open(data, nested.length > 0 ? names.flatMap(startsOf) : names)
   if (!isObject(opened)) return undefined
-  let result = await inTurns(hashingLongTexts(opened, names))
+  let result = await inTurns(longTexts(opened, names))
   for (const key of unique(nested.map((name) => name.slice(0, name.indexOf('.'))))) {
     if (!Object.hasOwn(opened, key) || names.includes(key)) continue
     const inner = nested.flatMap((name) => (name.startsWith(`${key}.`) ? name.slice(key.length + 1) : []))
-    result = { ...result, [key]: await openAlong(opened[key], inner) }
+    result = { ...result, [key]: await openAlong(opened[key], inner, longTexts) }
   }
   return result
 }
@@ -52,6 +65,17 @@ function* hashingLongTexts(data: JsonObject, names: readonly string[]): Sliced<J
     const hash = createHash('sha256')
     for (const piece of pieces) yield void hash.update(piece)
     result = { ...result, [name]: new HashedText(hash.digest('base64url')) }
+  }
+  return result
+}
+
+/** A long text in JSON can be written out as it came. */
+function* decodingLongTexts(data: JsonObject, names: readonly string[]): Sliced<JsonObject> {
+  let result = data
+  for (const name of names) {
+    const value = result[name]
+    const bytes = value instanceof RawMessage && (yield* findingText(value))
+    if (bytes) result = { ...result, [name]: bytes.toString() }
   }
   return result
 }

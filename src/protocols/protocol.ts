@@ -76,6 +76,8 @@ export interface PushScope {
 export interface Call<Reply = unknown> extends Authorizable {
   /** The first request as another policy would read it, since that may declare other inputs and resources. */
   reread?(target: Party): Promise<Pick<AuthorizationRequest, 'skill' | 'inputs'>>
+  /** The data that its inputs were read from, for an engine to be told their values. */
+  readonly inputData?: unknown
   readonly opensStream?: boolean
   /** Its reply cannot be relayed without the store. */
   readonly needsStore?: boolean

@@ -36,12 +36,20 @@ export function judgeWebhook(
 ): Promise<Verdict<Permit<Authorizable>>> {
   const { caller, facts, webhook, send = [] } = registration.terms
   const person = personOf(snapshot, registration)
-  const { scopes, chain } = facts
+  const { scopes, chain, engines } = facts
   const skill = task ? task.record.skill : facts.skill
   return authorize<Authorizable>({
     policy: snapshot.policy,
     store,
-    known: { now: Date.now(), caller: caller.agent, scopes, chain, person: person?.facts, target: registration.agent },
+    known: {
+      now: Date.now(),
+      caller: caller.agent,
+      scopes,
+      chain,
+      person: person?.facts,
+      target: registration.agent,
+      engines,
+    },
     ticket: undefined,
     person: person?.key,
     call: {

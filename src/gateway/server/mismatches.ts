@@ -7,6 +7,7 @@ import type { PeopleSet, Policy } from '../../policy/model.js'
 import { observedParties } from '../../policy/observe.js'
 import { agentsIssuers, straySets } from '../../policy/people.js'
 import { ANY_CLIENT } from '../../policy/token-agents.js'
+import { reportMissingEngines } from '../engines/mismatches.js'
 import { reportOutboundMismatches } from './outbound-mismatches.js'
 
 /** Throws if the policy would let in every customer of a provider, or people whom it means to ban. */
@@ -51,6 +52,7 @@ export function reportMismatches(config: Config, policy: Policy, log: Log): void
     log('warn', "unsafeObserve lets their own tenant's chains call these targets without a rule", { targets })
   }
   reportOutboundMismatches(config, policy, log)
+  reportMissingEngines(config, policy, log)
   for (const issuer of agentsIssuers(policy)) {
     if (Object.hasOwn(config.issuers, issuer)) continue
     const hint = suggest(issuer, Object.keys(config.issuers))

@@ -81,6 +81,7 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: A2aBinding, call: 
     followsTask: intent === 'work' || isStreaming(operation) || webhook !== undefined,
     writes: task && { raise: flagsFor(call, task, scope) },
     opensStream: isStreaming(operation),
+    inputData: call.data[0],
     needsStore: intent === 'work' || intent === 'manage' || operation === 'ListTasks',
     objection: () =>
       (task && contradicts(call, context, task, target)) ?? refuseWebhook(judged) ?? checkOffered(scope, binding),

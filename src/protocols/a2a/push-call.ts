@@ -47,12 +47,12 @@ export class PushCall {
     const webhook: Webhook | Refusal = listener ? readWebhook(config) : { url: String(config.url) }
     if (webhook instanceof Refusal) return webhook
 
-    const { intent, scopes, chain, skill, inputs } = allow.facts
+    const { intent, scopes, chain, skill, inputs, engines } = allow.facts
     this.#terms = {
       webhook,
       via: { transport: binding.transport, version: binding.dialect.version },
       caller: scope.owner.caller,
-      facts: { scopes, chain, skill, inputs },
+      facts: { scopes, chain, skill, inputs, engines },
       send: intent === 'work' ? requests : undefined,
       held: scope.ticket,
       onward: ticket,
