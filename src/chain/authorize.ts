@@ -3,12 +3,21 @@ import { type Allow, decide } from '../policy/decide.js'
 import { type AuthorizationRequest, ENDINGS, type Facts } from '../policy/facts.js'
 import type { Policy } from '../policy/model.js'
 import type { Store, Transaction } from '../store/store.js'
+import type { Conversations } from './marks.js'
+import { type Author, CallMemory, type Causes, mayRemember, type Remembered } from './memory.js'
 import { type ChainState, gatherAndCharge } from './state.js'
 import { noteTaskUse, type OwnedTask } from './tasks.js'
 import { hasLapsed, type Revocable, type Ticket } from './ticket.js'
 
-/** The facts that come from the connection, and are the same for all that a call asks. */
-export type CallerFacts = Pick<Facts, 'now' | 'caller' | 'scopes' | 'chain' | 'person' | 'target' | 'engines'>
+/** Each further try follows a mark that the one before had not seen. */
+const MAX_TRIES = 100
+
+/** The facts that are the same for all that a call asks. */
+export type CallerFacts = Pick<
+  Facts,
+  'now' | 'caller' | 'scopes' | 'chain' | 'person' | 'target' | 'first' | 'engines' | 'approvals'
+> &
+  Remembered
 
 /** A call, as far as its decision and its chain are concerned. */
 export interface Authorizable {
@@ -20,6 +29,8 @@ export interface Authorizable {
   readonly followsTask?: boolean
   /** In place of that, the chains that it follows, none of which may have been revoked. */
   readonly follows?: Revocable
+  /** Absent where the policy has no marks. */
+  readonly conversations?: Conversations | undefined
   /** It cannot be answered without the store. */
   readonly needsStore?: boolean
   /** Its answer brings a task or session to store. By default, work that needs the store does. */
@@ -48,6 +59,7 @@ export interface Verdict<Outcome> {
   readonly facts: Facts
   /** Of the call's first request. */
   readonly first: Facts
+  readonly causes?: Causes | undefined
   readonly outcome: Outcome | Refusal
 }
 
@@ -59,44 +71,77 @@ export interface Authorization<Call> {
   /** The key of the chain's person. */
   readonly person: string | undefined
   readonly call: Call
-  /** Asked of an allowed call before it is charged, for what else may stop it. */
+  /** Absent for a call that is judged again, which has had its marks and totals. */
+  readonly author?: Author | undefined
+  /** Asked before a call is charged or a fact is fetched for it, for what else may stop it. */
   objection(): Promise<Refusal | undefined>
 }
 
 /**
  * `decide` needs the chain's state, and the state may be charged only if `decide` allows. So the call is first judged
  * as if the chain were whole, the store charges it only in the states where that holds, and the state that the store
- * found has the last word.
+ * found has the last word. So a call that lacks an engine's answer or an approval is judged in the real state, and is
+ * not charged.
  */
 export async function authorize<Call extends Authorizable>(asked: Authorization<Call>): Promise<Verdict<Permit<Call>>> {
   const { policy, store, known, ticket, call } = asked
   const isAllowed = ({ outcome }: Verdict<Allows>) => !(outcome instanceof Refusal)
   // The store forgets an answered send once its ticket has expired, and that must not give the ticket more reach.
   const lapsed = call.requests[0].unrelatedTask && ticket && hasLapsed(ticket, known.now) ? 'finished' : undefined
-  const judgeIn = (state: ChainState) => judge(policy, known, call, { ...state, ended: state.ended ?? lapsed })
+  const memory = memoryFor(asked)
+  const judgeIn = (state: ChainState) => {
+    const remembered = memory && { ...known, ...memory.facts(state.memory) }
+    // Another call has had the approval, so this one needs its own.
+    const facts = remembered && state.memory?.usedUp ? { ...remembered, approvals: undefined } : remembered
+    return judge(policy, facts ?? known, call, { ...state, ended: state.ended ?? lapsed })
+  }
 
   const hoped = judgeIn({})
-  const objection = isAllowed(hoped) ? await asked.objection() : undefined
+  const objection = isAllowed(hoped) || lacksFact(hoped) ? await objectionTo(asked, memory) : undefined
   const spends = call.requests[0].intent === 'work' && known.chain.ticket === 'live'
-  const charges = isAllowed(hoped) && !objection && (spends || call.writes !== undefined)
+  const charges = isAllowed(hoped) && !objection && (spends || call.writes !== undefined || memory !== undefined)
   const worst = charges && ticket ? ENDINGS.findIndex((ended) => !isAllowed(judgeIn({ ended }))) : 0
+  const despite = worst === -1 ? ENDINGS : ENDINGS.slice(0, worst)
   const makesRecords = call.makesRecords ?? (call.needsStore === true && call.requests[0].intent === 'work')
-  const state = await gatherAndCharge(store, {
-    ticket,
-    person: asked.person,
-    followed: call.followsTask ? call.task : call.follows,
-    maxCalls: spends ? policy.limits.maxCallsPerChain : undefined,
-    needsRoom: makesRecords && isAllowed(hoped) && !objection,
-    charge: charges
-      ? { raise: [], ...call.writes, despite: worst === -1 ? ENDINGS : ENDINGS.slice(0, worst) }
-      : undefined,
-  })
 
-  const isWhole = !state.ended && !state.calls && !state.revokedTask && !state.claimedByOther
-  const { facts, first, outcome } = isWhole ? hoped : judgeIn(state)
-  if (call.task && !(outcome instanceof Refusal)) noteTaskUse(store, known.target, call.task)
-  // A state can only take away, so a call that is allowed now was allowed before and has been charged.
-  return { facts, first, outcome: outcome instanceof Refusal ? outcome : (objection ?? new Permit(call, outcome)) }
+  let state: ChainState = {}
+  for (let tries = 0; tries < MAX_TRIES; tries++) {
+    state = await gatherAndCharge(store, {
+      ticket,
+      person: asked.person,
+      followed: call.followsTask ? call.task : call.follows,
+      maxCalls: spends ? policy.limits.maxCallsPerChain : undefined,
+      needsRoom: makesRecords && isAllowed(hoped) && !objection,
+      memory,
+      charge: charges ? { raise: [], ...call.writes, ...memory?.writes(state.memory), despite } : undefined,
+    })
+    const isWhole = !memory && !state.ended && !state.calls && !state.revokedTask && !state.claimedByOther
+    const verdict = isWhole ? hoped : judgeIn(state)
+    const { facts, first, outcome } = verdict
+    const causes = memory?.causes(state.memory)
+    if (outcome instanceof Refusal)
+      return { facts, first, causes, outcome: (lacksFact(verdict) && objection) || outcome }
+    // It found marks that it had not counted on, and is allowed with them too.
+    if (state.uncharged) continue
+    if (call.task) noteTaskUse(store, known.target, call.task)
+    return { facts, first, causes, outcome: objection ?? new Permit(call, outcome) }
+  }
+  throw new Error('the store would not charge a call that is allowed')
+}
+
+/** It passes every check but an engine's or an approver's. */
+const lacksFact = ({ outcome }: Verdict<Allows>) =>
+  outcome instanceof Refusal && (outcome.fields.ask !== undefined || outcome.fields.awaits !== undefined)
+
+const objectionTo = (asked: Authorization<unknown>, memory: CallMemory | undefined) =>
+  memory ? memory.objection().then((refusal) => refusal ?? asked.objection()) : asked.objection()
+
+function memoryFor(asked: Authorization<Authorizable>): CallMemory | undefined {
+  const { policy, known, call, author } = asked
+  if (!author || !mayRemember(policy, author)) return undefined
+  const [request, ...further] = call.requests
+  const requests = [factsOf(known, request), ...further.map((other) => factsOf(known, other))] as const
+  return new CallMemory(asked, author, requests, call.conversations)
 }
 
 function judge(policy: Policy, known: CallerFacts, { requests }: Authorizable, state: ChainState): Verdict<Allows> {
@@ -133,6 +178,13 @@ export function factsOf(known: CallerFacts, request: AuthorizationRequest, state
     unrelatedTask: request.unrelatedTask,
     revokedTask: state.revokedTask || undefined,
     unlistedSkills: request.unlistedSkills,
+    bareFollowUp: request.bareFollowUp,
+    marks: known.marks,
+    recentMarks: known.recentMarks,
+    spent: known.spent,
+    foreignStore: known.foreignStore,
+    first: known.first,
     engines: known.engines,
+    approvals: known.approvals,
   }
 }

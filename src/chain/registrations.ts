@@ -19,7 +19,7 @@ export interface Terms {
   readonly webhook: Webhook
   readonly via: A2aInterface
   readonly caller: Principal
-  readonly facts: Pick<Facts, 'scopes' | 'chain' | 'skill' | 'inputs' | 'engines'>
+  readonly facts: Pick<Facts, 'scopes' | 'chain' | 'skill' | 'inputs' | 'first' | 'engines' | 'approvals'>
   /** For a webhook in a send: all that the send asked for. */
   readonly send?: readonly AuthorizationRequest[] | undefined
   /** The caller's own ticket. */

@@ -3,6 +3,7 @@ import { ENDINGS, type Ending } from '../policy/facts.js'
 import { cutoffFlag, movedPast } from '../store/cutoffs.js'
 import type { Store, Transaction } from '../store/store.js'
 import { timeOfWork } from './ids.js'
+import type { MemoryFound } from './memory.js'
 import { ancestryOf, chainsOf, type Revocable, sendOf, type TaskRef, type Ticket, workOf } from './ticket.js'
 
 /** `id` is a chain's for `revoked`, and otherwise that of some work. */
@@ -35,6 +36,9 @@ export interface ChainState {
   readonly revokedTask?: boolean
   /** The session has just been taken by someone else. */
   readonly claimedByOther?: boolean
+  readonly memory?: MemoryFound
+  /** The charge was not made, since something in this state stood in its way. */
+  readonly uncharged?: boolean
 }
 
 type Writes = NonNullable<Transaction['writes']>
@@ -49,6 +53,8 @@ export interface ChainCall {
   readonly maxCalls: number | undefined
   /** The call is allowed so far, and its answer will have to be stored. */
   readonly needsRoom: boolean
+  /** The marks and sums to read. */
+  readonly memory?: Pick<Transaction, 'bearers' | 'sums'> | undefined
   /** Absent for a call that is refused whatever the state. */
   readonly charge:
     | (Omit<Writes, 'unless' | 'despiteLoss'> & {
@@ -74,6 +80,7 @@ export const originOf = ({ store, budget }: Ticket) => ({ storeId: store, beganA
 /** Reads a chain's state and, if that lets the call through, charges it. One atomic step, and none if none is needed. */
 export async function gatherAndCharge(store: Store, call: ChainCall): Promise<ChainState> {
   const { ticket, person, followed, maxCalls, charge, needsRoom } = call
+  const { bearers, sums } = call.memory ?? {}
   const ends = ticket && flagsOf(ticket, person)
   const ofTask = followed ? revocationFlags(followed, person) : []
   const watched = (endings: readonly Ending[]) => [...ofTask, ...endings.flatMap((ending) => ends?.[ending] ?? [])]
@@ -82,7 +89,8 @@ export async function gatherAndCharge(store: Store, call: ChainCall): Promise<Ch
       ? { name: `chain ${ticket.budget.id}`, expiresAt: ticket.budget.endsAt, limit: maxCalls }
       : undefined
   const writes =
-    charge && (counter || charge.claim || charge.raise.length > 0)
+    charge &&
+    (counter || charge.claim || charge.raise.length > 0 || charge.marking || charge.add?.length || charge.use?.length)
       ? {
           ...charge,
           unless: watched(ENDINGS.filter((ending) => !charge.despite.includes(ending))),
@@ -91,15 +99,18 @@ export async function gatherAndCharge(store: Store, call: ChainCall): Promise<Ch
       : undefined
   const flags = watched(ENDINGS)
   // A shared store may have filled up or been emptied since it was last asked, and the new ticket must name it rightly.
-  if (flags.length === 0 && !writes && !(needsRoom && store.isShared)) return {}
+  if (flags.length === 0 && !bearers?.length && !sums?.length && !writes && !(needsRoom && store.isShared)) return {}
 
   const chain = ticket && originOf(ticket)
-  const { raised, count, claimedByOther, lost } = await store.transact({ flags, counter, writes, chain, needsRoom })
+  const found = await store.transact({ flags, counter, bearers, sums, writes, chain, needsRoom })
+  const { raised, count, claimedByOther, lost } = found
   return {
     ended: ENDINGS.findLast((ending) => (ending === 'lost' ? lost : ends?.[ending].some((flag) => raised.has(flag)))),
     calls: count,
     revokedTask: ofTask.some((flag) => raised.has(flag)),
     claimedByOther,
+    memory: found,
+    uncharged: writes !== undefined && !found.written,
   }
 }
 

@@ -112,6 +112,8 @@ export interface Delegation {
   readonly held: Ticket | undefined
   /** The task that the call acts on. */
   readonly task: TaskRef | undefined
+  /** The id for a chain that the call starts, if it has been given one. */
+  readonly chainId?: string | undefined
   /** This gateway's. */
   readonly store: string
   /** The person's, if the call starts a chain. */
@@ -119,7 +121,11 @@ export interface Delegation {
 }
 
 /** The ticket for the target of an allowed call. It can end sooner than the one before it, never later. */
-export function nextTicket(policy: Policy, allow: Allow, { caller, held, task, store, cutoff }: Delegation): Ticket {
+export function nextTicket(
+  policy: Policy,
+  allow: Allow,
+  { caller, held, task, store, cutoff, chainId: started }: Delegation,
+): Ticket {
   const { facts, skills } = allow
   const { now, intent, chain, target, skill } = facts
   const unstated = held ? Number.POSITIVE_INFINITY : policy.limits.chainLifetime
@@ -129,7 +135,7 @@ export function nextTicket(policy: Policy, allow: Allow, { caller, held, task, s
   const send = intent === 'work' ? newWorkId(now) : ''
   const [own, ...joined] = task?.work ?? []
   const work = [own, ...(send ? [send] : joined.slice(-MAX_JOINED))].filter((id) => id !== undefined)
-  const chainId = held?.chainId ?? task?.chainId ?? newChainId(now)
+  const chainId = held?.chainId ?? task?.chainId ?? started ?? newChainId(now)
   const above = task ? beyond(chainId, held, task) : held?.above
   const fits = !above || above.work.length + above.chains.length <= MAX_ANCESTORS
   return {

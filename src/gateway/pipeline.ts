@@ -44,7 +44,7 @@ async function pipeline(services: Services, wire: Wire, trail: AuditTrail): Prom
 async function admit(run: Runner, trail: AuditTrail, received: Received): Promise<Permitted | Refused> {
   const gathered = await run(gather, received)
   if (gathered instanceof Refused) return gathered
-  const judged = await run(judge, gathered)
+  const judged = await run((services, request) => judge(services, request, trail.id), gathered)
   if (!(judged instanceof Refused)) return judged
 
   const { refusal } = judged

@@ -1,6 +1,7 @@
 // A request at each stage of the pipeline. Each value holds the one before it, and none is ever changed.
 import type { AuditRecord } from '../audit/audit-record.js'
 import type { Authorizable, CallerFacts, Permit } from '../chain/authorize.js'
+import type { Causes } from '../chain/memory.js'
 import type { Person } from '../chain/person.js'
 import type { Ticket, TracedTicket } from '../chain/ticket.js'
 import type { Credentials } from '../core/credentials.js'
@@ -9,6 +10,7 @@ import type { Facts } from '../policy/facts.js'
 import type { Caller } from '../policy/identify.js'
 import type { Wire } from '../protocols/http/wire.js'
 import type { Call, Decoded, Protocol } from '../protocols/protocol.js'
+import type { OneTimeValue } from '../store/store.js'
 import type { Snapshot } from './snapshot.js'
 import type { Upstream } from './upstream/upstream.js'
 
@@ -41,6 +43,8 @@ export interface Received extends Identified {
 /** What an engine or an approver has said of a call that was judged before. */
 export interface Fetched {
   readonly facts?: Partial<Facts>
+  /** Used up in the step that charges the call. If one is gone, the call is judged without its approvals. */
+  readonly uses?: readonly OneTimeValue[] | undefined
 }
 
 export interface Gathered extends Received {
@@ -54,6 +58,7 @@ export interface Gathered extends Received {
 export interface Judged extends Gathered {
   /** What settled the decision. */
   readonly facts: Facts
+  readonly causes?: Causes | undefined
   readonly shadow: AuditRecord['shadow']
 }
 
@@ -92,6 +97,7 @@ export function extend<Request extends Routed, More extends Partial<Permitted>>(
     call: from.call,
     gatheredAt: from.gatheredAt,
     facts: from.facts,
+    causes: from.causes,
     shadow: from.shadow,
     permit: from.permit,
     onward: from.onward,

@@ -1,6 +1,8 @@
 // The stages between knowing the caller and auditing the call. pipeline.ts puts them in order.
 
 import { authorize, type CallerFacts } from '../chain/authorize.js'
+import { UNKNOWN_START } from '../chain/first-call.js'
+import { newChainId } from '../chain/ids.js'
 import { Owner } from '../chain/owner.js'
 import { currentCutoff } from '../chain/state.js'
 import { chainFacts, nextTicket, type Principal } from '../chain/ticket.js'
@@ -12,6 +14,7 @@ import type { Caller } from '../policy/identify.js'
 import type { Party } from '../policy/model.js'
 import { NO_ROOM, readBody } from '../protocols/http/read-body.js'
 import { isId } from '../protocols/http/shape.js'
+import type { Wire } from '../protocols/http/wire.js'
 import { StoreError } from '../store/store.js'
 import { AUDIT_FAILED } from './audit-trail.js'
 import { lapsedCredential, reauthenticate } from './caller.js'
@@ -25,6 +28,8 @@ const NO_BODY = Buffer.alloc(0)
 /** From `judge`, for a call that must be gathered again. It never reaches a caller. */
 export const STALE = new Refusal('unavailable')
 const STALE_AFTER_MS = 1000
+/** A call that is judged afresh keeps the place that it has among the open streams. */
+const streaming = new WeakSet<Wire>()
 /** An owner's key is a digest. A token's caller is the same object on each call, and any other is just its agent. */
 const firstCallers = new WeakMap<Caller | Party, Owner>()
 
@@ -84,13 +89,15 @@ export async function gather({ store, keys, push }: Services, request: Received)
     keys,
     push,
   })
-  const own = callerFacts(request, target.name, Date.now())
+  const first = ticket ? ticket.first : call.task && (call.task.first ?? UNKNOWN_START)
+  const base = callerFacts(request, target.name, Date.now())
+  const own = first && call.requests[0].intent === 'work' ? { ...base, first } : base
   const known = request.fetched ? { ...own, ...request.fetched.facts } : own
   return extend(request, { upstream, known, call, gatheredAt: performance.now() })
 }
 
 /** Decides with the chain's state, and charges the chain if the call is allowed. */
-export async function judge(services: Services, request: Gathered): Promise<Permitted | Refused> {
+export async function judge(services: Services, request: Gathered, decision: string): Promise<Permitted | Refused> {
   const { store } = services
   const { snapshot, caller, ticket, known, call } = request
   const { policy } = snapshot
@@ -102,12 +109,29 @@ export async function judge(services: Services, request: Gathered): Promise<Perm
     reserve(services, request)
   const person = request.person?.key
   const cutoff = person !== undefined && !ticket && !call.task ? await currentCutoff(store, person) : undefined
-  const { facts, first, outcome } = await authorize({ policy, store, known, ticket, person, call, objection })
+  const chainId = ticket?.chainId ?? call.task?.chainId ?? newChainId(known.now)
+  const author = { chainId, origin: ticket?.origin ?? principalOf(caller), decision, uses: request.fetched?.uses }
+  const { facts, first, causes, outcome } = await authorize({
+    policy,
+    store,
+    known,
+    ticket,
+    person,
+    call,
+    author,
+    objection,
+  })
 
   const shadow = snapshot.shadow && (await shadowVerdict(snapshot.shadow, request, first))
-  if (outcome instanceof Refusal) return new Refused({ ...request, facts, shadow }, outcome)
-  const delegation = { caller: principalOf(caller), held: ticket, task: call.task, store: store.id, cutoff }
-  return extend(request, { facts, shadow, permit: outcome, onward: nextTicket(policy, outcome.allows[0], delegation) })
+  if (outcome instanceof Refusal) return new Refused({ ...request, facts, causes, shadow }, outcome)
+  const delegation = { caller: principalOf(caller), held: ticket, task: call.task, chainId, store: store.id, cutoff }
+  return extend(request, {
+    facts,
+    causes,
+    shadow,
+    permit: outcome,
+    onward: nextTicket(policy, outcome.allows[0], delegation),
+  })
 }
 
 /** A public card is the same for everyone, and so is not refused to someone for who they are. */
@@ -124,10 +148,14 @@ function reserve({ store, audit, throttle }: Services, request: Gathered): Refus
   // Otherwise the agent would do the work, and the caller could never be told.
   if (request.call.needsStore && store.error) throw new StoreError(store.error)
   // A chain is not charged for a call whose allow is known to be lost.
-  if (audit.error && (request.ticket || request.call.writes)) return AUDIT_FAILED
-  const release = request.call.opensStream ? throttle.openStream(request) : undefined
+  const mayCharge =
+    request.ticket || request.call.writes || request.fetched || request.snapshot.policy.totals.length > 0
+  if (audit.error && mayCharge) return AUDIT_FAILED
+  const release = request.call.opensStream && !streaming.has(request.wire) ? throttle.openStream(request) : undefined
   if (release instanceof Refusal) return release
-  if (release) request.wire.onGone(release)
+  if (!release) return undefined
+  streaming.add(request.wire)
+  request.wire.onGone(release)
   return undefined
 }
 

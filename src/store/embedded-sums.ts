@@ -1,5 +1,6 @@
 import type { Database, RootDatabase } from 'lmdb'
-import { type Addition, exceeds, plus, type StoredSum, type Sum, type Sums } from './sums.js'
+import { exceeds, plus } from '../core/decimal.js'
+import type { Addition, StoredSum, Sum, Sums } from './sums.js'
 
 const SWEEP_BATCH = 5000
 

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { type Database, open, type RootDatabase } from 'lmdb'
+import { exceeds, plus } from '../core/decimal.js'
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
 import { isCutoff, parseFlag } from './cutoffs.js'
@@ -9,7 +10,7 @@ import { EmbeddedSums } from './embedded-sums.js'
 import { EmbeddedValues } from './embedded-values.js'
 import { StoreIdentity } from './identity.js'
 import { lastUseOf } from './last-use.js'
-import { markIn } from './marks.js'
+import { isMarked } from './marks.js'
 import { RateWindows } from './rate-windows.js'
 import {
   type Counter,
@@ -29,7 +30,6 @@ import {
   type Transaction,
   unreadableFormat,
 } from './store.js'
-import { exceeds, plus } from './sums.js'
 
 const EXPIRING = 'flag '
 const SWEEP_MS = 60_000
@@ -62,9 +62,7 @@ function isStopped(
     found.usedUp ||
     (counter !== undefined && found.count >= counter.limit) ||
     unless.some((flag) => found.raised.has(flag)) ||
-    unlessMarked.some(
-      ({ bearer, mark, since }) => (markIn(found.marks[bearers.indexOf(bearer)], mark)?.at ?? -1) > since,
-    ) ||
+    unlessMarked.some((test) => isMarked(test, bearers, found.marks)) ||
     add.some(({ name, amount, max }) => exceeds(plus(found.sums[sums.indexOf(name)]?.amount ?? '0', amount), max))
   )
 }

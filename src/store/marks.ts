@@ -56,3 +56,7 @@ export interface Bearers {
 /** A mark may be called `constructor`. */
 export const markIn = (marks: Marks | undefined, name: string) =>
   marks && Object.hasOwn(marks, name) ? marks[name] : undefined
+
+/** `found` has the marks of each of `bearers`. */
+export const isMarked = ({ bearer, mark, since }: MarkTest, bearers: readonly string[], found: readonly Marks[]) =>
+  (markIn(found[bearers.indexOf(bearer)], mark)?.at ?? -1) > since

@@ -29,22 +29,3 @@ export interface Sums {
   merge(sum: StoredSum): Promise<boolean>
   remove(name: string): Promise<void>
 }
-
-/** As whole numbers of their smallest unit. */
-function aligned(...amounts: [string, string]): [a: bigint, b: bigint, places: number] {
-  const parts = amounts.map((amount) => amount.split('.'))
-  const places = Math.max(...parts.map(([, fraction = '']) => fraction.length))
-  const [a = 0n, b = 0n] = parts.map(([whole, fraction = '']) => BigInt(whole + fraction.padEnd(places, '0')))
-  return [a, b, places]
-}
-
-export function plus(one: string, other: string): string {
-  const [a, b, places] = aligned(one, other)
-  const digits = String(a + b).padStart(places + 1, '0')
-  return places === 0 ? digits : `${digits.slice(0, -places)}.${digits.slice(-places)}`.replace(/\.?0*$/, '')
-}
-
-export function exceeds(one: string, other: string): boolean {
-  const [a, b] = aligned(one, other)
-  return a > b
-}

@@ -36,7 +36,7 @@ export function judgeWebhook(
 ): Promise<Verdict<Permit<Authorizable>>> {
   const { caller, facts, webhook, send = [] } = registration.terms
   const person = personOf(snapshot, registration)
-  const { scopes, chain, engines } = facts
+  const { scopes, chain, first, engines, approvals } = facts
   const skill = task ? task.record.skill : facts.skill
   return authorize<Authorizable>({
     policy: snapshot.policy,
@@ -48,7 +48,9 @@ export function judgeWebhook(
       chain,
       person: person?.facts,
       target: registration.agent,
+      first,
       engines,
+      approvals,
     },
     ticket: undefined,
     person: person?.key,

@@ -1,4 +1,5 @@
 // A notification's way from an agent's outbound listener to its caller's webhook.
+import { noteDelivery } from '../../chain/marks.js'
 import type { Registration } from '../../chain/registrations.js'
 import { tenantOf } from '../../core/names.js'
 import { malformed, Refusal, unavailable } from '../../core/refusal.js'
@@ -65,7 +66,12 @@ async function deliver(services: Services, arrived: Progress, trail: AuditTrail,
   const registration = await push.registrations.find('relayed-push', agent, id)
   if (!registration) return UNREGISTERED
   const { terms, record } = registration
-  const ownership = new Ownership({ store, target: { name: agent }, owner: ownerOf(registration) })
+  const ownership = new Ownership({
+    store,
+    policy: services.snapshot.current.policy,
+    target: { name: agent },
+    owner: ownerOf(registration),
+  })
   // The first notification may overtake the reply that names the send's task.
   const isEarly = record.task === undefined
   const task = await ownership.task(notification.task)
@@ -84,6 +90,8 @@ async function deliver(services: Services, arrived: Progress, trail: AuditTrail,
   if (stray) return new Refused(request, new Refusal('task_not_found', stray.fields))
   if (!(await push.registrations.bind(registration, notification.task))) return new Refused(request, UNREGISTERED)
   await push.registrations.reseal(registration)
+  const told = ownership.conversations([task ?? (await ownership.task(notification.task))])
+  if (told) await noteDelivery({ store, policy: snapshot.policy }, terms.onward.origin, told.reads)
 
   const permitted = { ...request, permit: outcome }
   const audited = await trail.allow(permitted)

@@ -1,3 +1,4 @@
+import { readLate, usesMarks } from '../../chain/marks.js'
 import { type JsonObject, LiteralNumber } from '../../core/json.js'
 import { malformed, Refusal } from '../../core/refusal.js'
 import type { Answer } from './bindings/binding.js'
@@ -60,6 +61,11 @@ async function buildPage(listing: Listing, params: JsonObject): Promise<JsonObje
   for (const task of tasks) {
     const refusal = await ownership.release({ kind: 'task', object: task })
     if (refusal) return refusal
+  }
+
+  if (usesMarks(scope.policy)) {
+    const listed = await Promise.all(tasks.map(({ id }) => ownership.task(String(id))))
+    await readLate(scope, ownership.conversations(listed)?.reads ?? [])
   }
 
   const given = from.given + tasks.length

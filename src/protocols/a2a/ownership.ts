@@ -1,10 +1,13 @@
+import { type Conversations, joinLate, usesMarks } from '../../chain/marks.js'
 import { noteTaskUse, type OwnedTask, type Send, Tasks } from '../../chain/tasks.js'
 import { workOf } from '../../chain/ticket.js'
 import { arrayOr, isObject, objectOr, textOr } from '../../core/json.js'
 import { type Refusal, upstreamFailed } from '../../core/refusal.js'
 import { isSliceOver, nextTurn } from '../../core/turns.js'
+import { bearersOf, chainBearer } from '../../store/bearer-names.js'
 import { isUseDue, noteUse } from '../../store/last-use.js'
 import { throughOutage } from '../../store/outage.js'
+import type { OwnerRecord } from '../../store/store.js'
 import { isId } from '../http/shape.js'
 import type { Scope } from '../protocol.js'
 import type { Subject } from './bindings/dialect.js'
@@ -21,10 +24,16 @@ export class Ownership {
   readonly #known = new Map<string, OwnedTask>()
   /** The caller's name for each context known to be its own. */
   readonly #contexts = new Map<string, string>()
+  /** Of the contexts that the call or its reply names, by the agent's name. */
+  readonly #contextRecords = new Map<string, OwnerRecord>()
+  /** The bearers with which the call's chain already shares its marks. */
+  readonly #joined = new Set<string>()
   #substitute: { id: string; alias: string } | undefined
   #answered = false
 
-  constructor(private readonly scope: Pick<Scope, 'store' | 'owner'> & { readonly target: { readonly name: string } }) {
+  constructor(
+    private readonly scope: Pick<Scope, 'store' | 'owner' | 'policy'> & { readonly target: { readonly name: string } },
+  ) {
     this.tasks = new Tasks(scope.store, scope.target.name, scope.owner)
   }
 
@@ -41,10 +50,23 @@ export class Ownership {
     if (owner.owns(record)) {
       if (isUseDue(store, record)) noteUse(store, owned, record)
       this.#contexts.set(named, named)
+      this.#contextRecords.set(named, record)
       return named
     }
     this.#substitute = { id: owner.privateContextId(target.name, named, task?.record.context), alias: named }
     return this.#substitute.id
+  }
+
+  /** For a call that reads some tasks, and may send to a task or context. Undefined if the policy has no marks. */
+  conversations(
+    read: readonly (OwnedTask | undefined)[],
+    task?: OwnedTask,
+    context?: string,
+  ): Conversations | undefined {
+    if (!usesMarks(this.scope.policy)) return undefined
+    const joins = this.#bearersOf(task, context)
+    for (const bearer of joins) this.#joined.add(bearer)
+    return { reads: read.flatMap((one) => this.#bearersOf(one)), joins }
   }
 
   /**
@@ -70,7 +92,7 @@ export class Ownership {
     // The task is stored even if the reply is then refused, so that its owner can still cancel it.
     const [ownTask, ownContext] = await Promise.all([
       !isId(task) || this.#holdTask(task, subject, send),
-      !isId(context) || this.#contexts.has(context) || this.#holdContext(context, send !== undefined),
+      !isId(context) || this.#contexts.has(context) || this.#holdContext(context, send),
       // A later message is a remark on a task that goes on.
       send && kind === 'message' && !this.#answered && this.tasks.endSend(send),
     ])
@@ -78,6 +100,7 @@ export class Ownership {
     if (!ownTask) return upstreamFailed("the reply names someone else's task")
     if (context !== undefined && !isId(context)) return upstreamFailed('the reply has no usable context id')
     if (!ownContext) return upstreamFailed("the reply names someone else's context")
+    if (send && usesMarks(this.scope.policy)) await this.#joinAnswered(send, textOr(task), textOr(context))
 
     const messages = [object, objectOr(object.status).message].concat(arrayOr(object.history))
     const cleared = new Set<unknown>([undefined, task])
@@ -115,22 +138,46 @@ export class Ownership {
     return task !== undefined
   }
 
-  async #holdContext(id: string, likelyNew: boolean): Promise<boolean> {
+  /** The agent may answer a send with a task or context that another chain made, and that the send did not name. */
+  async #joinAnswered({ ticket }: Send, taskId: string | undefined, context: string | undefined): Promise<void> {
+    const bearers = this.#bearersOf(taskId === undefined ? undefined : this.#known.get(taskId), context)
+    const joins = bearers.filter((bearer) => !this.#joined.has(bearer) && bearer !== chainBearer(ticket.chainId))
+    // Whoever names what this chain has made finds the chain in its record.
+    const isOwn = (record: OwnerRecord | undefined) => !record || record.chainId === ticket.chainId
+    if (isOwn(this.#known.get(taskId ?? '')?.record) && isOwn(this.#contextRecords.get(context ?? ''))) return
+    await joinLate(this.scope, ticket, { reads: [], joins })
+    for (const bearer of joins) this.#joined.add(bearer)
+  }
+
+  #bearersOf(task: OwnedTask | undefined, context?: string): string[] {
+    const agent = this.scope.target.name
+    const ofContext = (id: string) => bearersOf({ kind: 'context', agent, id }, this.#contextRecords.get(id))
+    return [
+      ...(task ? bearersOf({ kind: 'task', agent, id: task.id }, task.record) : []),
+      ...(context === undefined ? [] : ofContext(context)),
+    ]
+  }
+
+  async #holdContext(id: string, send?: Send): Promise<boolean> {
+    const likelyNew = send !== undefined
     const { store, target, owner } = this.scope
     const owned = { kind: 'context', agent: target.name, id } as const
     const alias = id === this.#substitute?.id ? this.#substitute.alias : undefined
     const known = likelyNew ? undefined : await store.get(owned)
-    const record = known ?? (await store.claim(owned, { owner: owner.key, createdAt: Date.now(), alias }))
+    const record =
+      known ??
+      (await store.claim(owned, { owner: owner.key, createdAt: Date.now(), alias, chainId: send?.ticket.chainId }))
     const isOwn = owner.owns(record)
     if (isOwn && likelyNew && isUseDue(store, record)) noteUse(store, owned, record)
     if (isOwn) this.#contexts.set(id, record.alias ?? id)
+    if (isOwn) this.#contextRecords.set(id, record)
     return isOwn
   }
 
   /** For a context that only a nested message names. That claims none but the one which the call itself named. */
   async #findAlias(id: unknown): Promise<void> {
     if (!isId(id) || this.#contexts.has(id)) return
-    if (id === this.#substitute?.id) return void (await this.#holdContext(id, false))
+    if (id === this.#substitute?.id) return void (await this.#holdContext(id))
     const { store, target, owner } = this.scope
     const record = await store.get({ kind: 'context', agent: target.name, id })
     if (owner.owns(record)) this.#contexts.set(id, record.alias ?? id)

@@ -59,6 +59,7 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: A2aBinding, call: 
     skill,
     inputs,
     webhook,
+    bareFollowUp: (intent === 'work' && task && call.data.length === 0) || undefined,
     foreignTask: (call.task !== undefined && !task) || referenced.includes(undefined) || undefined,
     unrelatedTask: (windsUp && task && ticket && !(await ownership.tasks.isRelated(task, ticket))) || undefined,
     unlistedSkills: agentMayChoose ? await unlistedSkills(scope) : undefined,
@@ -78,6 +79,8 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: A2aBinding, call: 
     requests,
     reread: async (party) => ({ skill, inputs: (await inputSets(party))[0] }),
     task,
+    conversations:
+      intent === 'work' ? ownership.conversations(referenced, task, context) : ownership.conversations([task]),
     followsTask: intent === 'work' || isStreaming(operation) || webhook !== undefined,
     writes: task && { raise: flagsFor(call, task, scope) },
     opensStream: isStreaming(operation),

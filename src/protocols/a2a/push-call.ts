@@ -47,12 +47,12 @@ export class PushCall {
     const webhook: Webhook | Refusal = listener ? readWebhook(config) : { url: String(config.url) }
     if (webhook instanceof Refusal) return webhook
 
-    const { intent, scopes, chain, skill, inputs, engines } = allow.facts
+    const { intent, scopes, chain, skill, inputs, first, engines, approvals } = allow.facts
     this.#terms = {
       webhook,
       via: { transport: binding.transport, version: binding.dialect.version },
       caller: scope.owner.caller,
-      facts: { scopes, chain, skill, inputs, engines },
+      facts: { scopes, chain, skill, inputs, first, engines, approvals },
       send: intent === 'work' ? requests : undefined,
       held: scope.ticket,
       onward: ticket,

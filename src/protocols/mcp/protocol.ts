@@ -1,11 +1,13 @@
+import { type Conversations, usesMarks } from '../../chain/marks.js'
 import { Sessions } from '../../chain/sessions.js'
-import { Tasks } from '../../chain/tasks.js'
+import { type OwnedTask, Tasks } from '../../chain/tasks.js'
 import { type JsonObject, objectOr } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { AuthorizationRequest, Intent } from '../../policy/facts.js'
 import { skillsNeeded } from '../../policy/lookup.js'
 import type { Party } from '../../policy/model.js'
 import { findTemplate, PROMPT, resourceId, toolId, UNLISTED, unlistedResource } from '../../policy/resources.js'
+import { chainBearer } from '../../store/bearer-names.js'
 import type { HttpReply } from '../http/channel.js'
 import { isId } from '../http/shape.js'
 import type { Wire } from '../http/wire.js'
@@ -52,7 +54,7 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
     return { skill, inputs: item && (await readInputs(skillsNeeded(server, skill), call.arguments)) }
   }
   const [first] = call.items
-  const { task, requests: ofTasks } = await gatherTasks(scope, call)
+  const { task, found, requests: ofTasks } = await gatherTasks(scope, call)
   const ofItems = await Promise.all(
     call.items.map(
       async (item): Promise<AuthorizationRequest> => ({ intent: call.intent, ...(await read(item, target)) }),
@@ -74,6 +76,7 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
     ],
     reread: async (server) => (first ? read(first, server) : { skill: request.skill }),
     task,
+    conversations: usesMarks(scope.policy) ? conversationsOf(call, found, resumed?.chainId) : undefined,
     followsTask: call.operation !== 'tasks/get' && call.operation !== 'tasks/cancel',
     writes: session && use === 'nobody' ? { claim: sessions.dedication(session) } : undefined,
     opensStream: isOpenEnded(call),
@@ -123,8 +126,25 @@ async function gatherTasks({ store, target, owner, ticket }: Scope, call: McpCal
   const intent = call.intent === 'work' ? 'observe' : call.intent
   const named = await Promise.all((call.tasks ?? []).map((id) => gather(id, intent)))
   // The official server queues its answer to such a request with that task, for the task's owner to receive.
-  const related = call.relatedTask === undefined ? [] : [(await gather(call.relatedTask, 'observe')).request]
-  return { task: named[0]?.task, requests: { named: named.map(({ request }) => request), related } }
+  const related = call.relatedTask === undefined ? [] : [await gather(call.relatedTask, 'observe')]
+  return {
+    task: named[0]?.task,
+    found: { named: named.map(({ task }) => task), related: related.map(({ task }) => task) },
+    requests: { named: named.map(({ request }) => request), related: related.map(({ request }) => request) },
+  }
+}
+
+/** A session is not a conversation: one client keeps it for all its chains. */
+function conversationsOf(
+  { operation }: McpCall,
+  { named, related }: Record<'named' | 'related', (OwnedTask | undefined)[]>,
+  resumedChain: string | undefined,
+): Conversations {
+  const bearers = (tasks: (OwnedTask | undefined)[]) => tasks.flatMap((task) => (task ? chainBearer(task.chainId) : []))
+  return {
+    reads: [...bearers(named), ...(resumedChain ? [chainBearer(resumedChain)] : [])],
+    joins: bearers(operation === 'tasks/update' ? [...named, ...related] : related),
+  }
 }
 
 /** The message with the server's own cursor in it. */

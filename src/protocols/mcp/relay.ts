@@ -1,3 +1,4 @@
+import { usesMarks } from '../../chain/marks.js'
 import { taskRecord } from '../../chain/tool-tasks.js'
 import { type Body, sizeOf } from '../../core/body.js'
 import { readingReply } from '../../core/json/read.js'
@@ -131,7 +132,9 @@ function clearing({ scope, binding, call, resumed }: JudgedCall, exchange: Excha
     resumed?.newTask ?? (makesWork ? taskRecord(scope.owner, exchange.ticket, scope.keys.current) : undefined)
   const isAboutTasks = call.takesTask || call.operation.startsWith('tasks/')
   const ofTool = call.operation === 'tools/call' || call.operation === 'tasks/result' || undefined
-  const purpose: StreamPurpose = resumed ?? (isAboutTasks ? { owner: scope.owner.key, newTask, ofTool } : { ofTool })
+  const chainId = (makesWork || isAboutTasks) && usesMarks(scope.policy) ? exchange.ticket.chainId : undefined
+  const purpose: StreamPurpose =
+    resumed ?? (isAboutTasks ? { owner: scope.owner.key, newTask, ofTool, chainId } : { ofTool, chainId })
   const isSessionStream = call.operation === 'session/stream'
   const expectsTask = purpose.newTask !== undefined
   const follows = isOpenEnded(call) || call.operation === 'tasks/result'

@@ -11,6 +11,8 @@ export interface StreamPurpose {
   readonly newTask?: OwnerRecord | undefined
   /** Its call is answered with a tool's result. */
   readonly ofTool?: true | undefined
+  /** The chain of its call, whose marks go to whoever resumes it. */
+  readonly chainId?: string | undefined
 }
 
 export interface Resumption extends StreamPurpose {
@@ -21,10 +23,15 @@ export interface Resumption extends StreamPurpose {
 const eventBinding = ({ target }: Scope, session: string) => `event/1 ${target.name} ${session}`
 const cursorBinding = ({ target, owner }: Scope) => `task-cursor/1 ${target.name} ${owner.key}`
 
-export const sealEventId = (scope: Scope, session: string, id: string, { owner, newTask, ofTool }: StreamPurpose) =>
+export const sealEventId = (
+  scope: Scope,
+  session: string,
+  id: string,
+  { owner, newTask, ofTool, chainId }: StreamPurpose,
+) =>
   scope.keys.current.seal(
     eventBinding(scope, session),
-    owner || ofTool ? { id, owner, newTask, ofTool } : id,
+    owner || ofTool || chainId ? { id, owner, newTask, ofTool, chainId } : id,
     Date.now(),
   )
 

@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { readLate, usesMarks } from '../../chain/marks.js'
 import { Sessions } from '../../chain/sessions.js'
 import { provenanceOf, ToolTasks } from '../../chain/tool-tasks.js'
 import { type JsonObject, objectOr, RawJson } from '../../core/json.js'
 import { mapInParallel } from '../../core/parallel.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { isSliceOver, nextTurn } from '../../core/turns.js'
+import { chainBearer } from '../../store/bearer-names.js'
 import type { OwnerRecord } from '../../store/store.js'
 import { isId } from '../http/shape.js'
 import type { Exchange, Scope } from '../protocol.js'
@@ -35,6 +37,8 @@ export interface TaskReply {
 export class TaskGuard {
   readonly #tasks: ToolTasks
   readonly #ownerless = new Set<string>()
+  /** The chains of the tasks that the message in hand tells of. */
+  readonly #told = new Set<string>()
 
   constructor(private readonly reply: TaskReply) {
     this.#tasks = new ToolTasks(reply.scope.store, reply.scope.target.name)
@@ -51,7 +55,11 @@ export class TaskGuard {
       const record = await (mayBeClients ? this.#recordOf(id) : this.#awaitRecord(id))
       if (record ? !(await this.#mayRead(record)) : !mayBeClients) return 'withheld'
     }
-    return this.#filterList(objectOr(message.result))
+    const verdict = await this.#filterList(objectOr(message.result))
+    const told = [...this.#told].map(chainBearer)
+    this.#told.clear()
+    if (told.length > 0) await readLate(this.reply.scope, told)
+    return verdict
   }
 
   async #adopt(id: unknown): Promise<Refusal | undefined> {
@@ -90,7 +98,10 @@ export class TaskGuard {
     if (follows && (await this.#tasks.isRevoked(record))) return false
     const { skill } = record
     if (owner.keys.includes(record.owner)) {
-      return !(exchange.decide({ intent: 'observe', skill }) instanceof Refusal)
+      if (exchange.decide({ intent: 'observe', skill }) instanceof Refusal) return false
+      const { chainId } = record
+      if (chainId && chainId !== exchange.ticket.chainId && usesMarks(scope.policy)) this.#told.add(chainId)
+      return true
     }
     // An agent opens its session's stream before it has a ticket, and that stream serves whoever the session serves.
     if (ticket || !session || target.sharedSessions) return false
