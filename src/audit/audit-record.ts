@@ -42,6 +42,17 @@ export interface AuditRecord {
   readonly people?: readonly string[] | undefined
   /** How the listed hash of its API key or password begins, which shows when an old one is out of use. */
   readonly secret?: string | undefined
+  /** The approval request that the call waited for, or that an approver acted on, and who decided it. */
+  readonly approval?:
+    | {
+        readonly id: string
+        readonly decisions?: readonly {
+          readonly decision: 'approve' | 'reject'
+          readonly by: { readonly iss: string; readonly sub: string }
+          readonly why?: string | undefined
+        }[]
+      }
+    | undefined
   /** The allow that this failure followed. */
   readonly after?: string | undefined
   /** What the shadow policy would have done, where that differs. */

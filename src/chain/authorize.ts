@@ -147,16 +147,37 @@ function memoryFor(asked: Authorization<Authorizable>): CallMemory | undefined {
 function judge(policy: Policy, known: CallerFacts, { requests }: Authorizable, state: ChainState): Verdict<Allows> {
   const [request, ...further] = requests
   const first = factsOf(known, request, state)
+  const refusedFor = (facts: Facts, outcome: Refusal) => {
+    const verdict = { facts, first, outcome }
+    return (
+      (lacksFact(verdict) &&
+        flatRefusal(
+          policy,
+          first,
+          further.map((other) => factsOf(known, other, state)),
+        )) ||
+      verdict
+    )
+  }
   const allow = decide(policy, first)
-  if (allow instanceof Refusal) return { facts: first, first, outcome: allow }
+  if (allow instanceof Refusal) return refusedFor(first, allow)
   const allows: [Allow, ...Allow[]] = [allow]
   for (const other of further) {
     const facts = factsOf(known, other, state)
     const decision = decide(policy, facts)
-    if (decision instanceof Refusal) return { facts, first, outcome: decision }
+    if (decision instanceof Refusal) return refusedFor(facts, decision)
     allows.push(decision)
   }
   return { facts: first, first, outcome: allows }
+}
+
+/** No engine or approver is asked about a call that also names something that it may not have. */
+function flatRefusal(policy: Policy, first: Facts, further: readonly Facts[]): Verdict<Allows> | undefined {
+  for (const facts of further) {
+    const outcome = decide(policy, facts)
+    if (outcome instanceof Refusal && !lacksFact({ facts, first, outcome })) return { facts, first, outcome }
+  }
+  return undefined
 }
 
 export function factsOf(known: CallerFacts, request: AuthorizationRequest, state: ChainState = {}): Facts {

@@ -57,8 +57,6 @@ export interface RefusalFields {
   readonly ask?: readonly string[]
   /** On `approval_pending`: the ids of the rules that still need an approval. The call lacks nothing else. */
   readonly awaits?: readonly string[]
-  /** The id of the request for approval, which the caller is told. */
-  readonly approval?: string
   readonly malformation?: Malformation
   readonly scopes?: readonly string[]
   /** The `error` of an OAuth challenge. */

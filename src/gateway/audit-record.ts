@@ -62,10 +62,16 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
     person: request.person?.id,
     people: request.person?.setNames,
     secret: (caller && credentials?.secrets.map(({ digest }) => digest.slice(0, 13)).join(' ')) || undefined,
+    approval: approvalOf(request, refusal),
     after,
     shadow: after ? undefined : request.shadow,
     facts: facts && !after ? auditedFacts(facts, policy) : undefined,
   }
+}
+
+function approvalOf({ fetched }: Progress, refusal: Refusal | undefined): AuditRecord['approval'] {
+  const id = refusal?.fields.approvalId
+  return id === undefined || id === fetched?.approval?.id ? fetched?.approval : { id }
 }
 
 /** A call may ask several things, such as a skill and the tasks that it refers to. */

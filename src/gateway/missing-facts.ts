@@ -1,5 +1,6 @@
 // Facts that are fetched only when `decide` lacks nothing else: an engine's answer, or a person's approval.
 import type { Refusal } from '../core/refusal.js'
+import { seekApproval } from './approvals/seek.js'
 import type { AuditTrail } from './audit-trail.js'
 import { askEngines } from './engines/ask.js'
 import type { Fetched, Judged, Refused } from './request.js'
@@ -17,7 +18,7 @@ export type FetchFact = (
 ) => Promise<Fetched | Refusal | Refused>
 
 /** Undefined for a refusal that no further fact would lift. */
-export function fetcherFor(refusal: Refusal): FetchFact | undefined {
-  if (refusal.fields.ask) return askEngines
-  return undefined
+export function fetcherFor({ fields }: Refusal): FetchFact | undefined {
+  if (fields.ask) return askEngines
+  return fields.awaits ? seekApproval : undefined
 }

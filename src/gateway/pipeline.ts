@@ -3,6 +3,8 @@ import { errorMessage } from '../core/text.js'
 import { nextBatch } from '../core/turns.js'
 import type { Wire } from '../protocols/http/wire.js'
 import { StoreError } from '../store/store.js'
+import { serveApprovals } from './approvals/api.js'
+import { closeRequest } from './approvals/seek.js'
 import { AuditTrail } from './audit-trail.js'
 import { authenticate } from './caller.js'
 import { serveDirectory } from './directory.js'
@@ -27,6 +29,7 @@ export async function handle(services: Services, wire: Wire): Promise<void> {
 async function pipeline(services: Services, wire: Wire, trail: AuditTrail): Promise<Refused | undefined> {
   const run = stageRunner(services, trail)
   const routed = route(services.snapshot.current, wire)
+  if (routed.protocol.isApprovals) return run((_, request) => serveApprovals(services, request, trail), routed)
 
   const identified = await run(authenticate, routed)
   if (identified instanceof Refused) return identified
@@ -35,6 +38,7 @@ async function pipeline(services: Services, wire: Wire, trail: AuditTrail): Prom
   if (received instanceof Refused) return received
   const permitted = await admit(run, trail, received)
   if (permitted instanceof Refused) return permitted
+  if (permitted.fetched?.uses) for (const used of permitted.fetched.uses) closeRequest(services, used)
   const trace = await trail.allow(permitted)
   if (trace instanceof Refusal) return new Refused(permitted, trace)
   return run((_, request) => forward(services, request, trail, trace), permitted)

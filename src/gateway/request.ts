@@ -1,5 +1,6 @@
 // A request at each stage of the pipeline. Each value holds the one before it, and none is ever changed.
 import type { AuditRecord } from '../audit/audit-record.js'
+import type { Stored } from '../chain/approvals.js'
 import type { Authorizable, CallerFacts, Permit } from '../chain/authorize.js'
 import type { Causes } from '../chain/memory.js'
 import type { Person } from '../chain/person.js'
@@ -10,7 +11,6 @@ import type { Facts } from '../policy/facts.js'
 import type { Caller } from '../policy/identify.js'
 import type { Wire } from '../protocols/http/wire.js'
 import type { Call, Decoded, Protocol } from '../protocols/protocol.js'
-import type { OneTimeValue } from '../store/store.js'
 import type { Snapshot } from './snapshot.js'
 import type { Upstream } from './upstream/upstream.js'
 
@@ -42,9 +42,11 @@ export interface Received extends Identified {
 
 /** What an engine or an approver has said of a call that was judged before. */
 export interface Fetched {
-  readonly facts?: Partial<Facts>
+  readonly facts?: Pick<Facts, 'engines' | 'approvals'>
+  /** For the audit log. */
+  readonly approval?: AuditRecord['approval']
   /** Used up in the step that charges the call. If one is gone, the call is judged without its approvals. */
-  readonly uses?: readonly OneTimeValue[] | undefined
+  readonly uses?: readonly Stored[] | undefined
 }
 
 export interface Gathered extends Received {

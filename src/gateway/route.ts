@@ -9,6 +9,7 @@ import { a2aProtocol } from '../protocols/a2a/protocol.js'
 import type { Wire } from '../protocols/http/wire.js'
 import { mcpProtocol } from '../protocols/mcp/protocol.js'
 import type { Protocol } from '../protocols/protocol.js'
+import { approvalsProtocol, isApprovalsPath } from './desk/protocol.js'
 import type { Routed } from './request.js'
 import type { Snapshot } from './snapshot.js'
 
@@ -22,6 +23,8 @@ const LOST_NAME =
 export function route(snapshot: Snapshot, wire: Wire): Routed {
   const { routes, config, policy, upstreams } = snapshot
   if (isGrpc(wire)) return { wire, snapshot, target: undefined, protocol: a2aProtocol(wire, new GrpcBinding(wire)) }
+  if (config.approvals && isApprovalsPath(wire.path))
+    return { wire, snapshot, target: undefined, protocol: approvalsProtocol(wire) }
   // Before the routes, since an upstream at `/` has every other path.
   if (DIRECTORY_PATH.test(wire.path) && (wire.method === 'GET' || wire.method === 'HEAD')) {
     return {

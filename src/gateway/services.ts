@@ -8,6 +8,7 @@ import type { Current } from '../core/files/reloading.js'
 import type { Log } from '../core/log.js'
 import type { BufferBudget } from '../protocols/http/buffer-budget.js'
 import type { Store } from '../store/store.js'
+import type { Approvals } from './desk/approvals.js'
 import type { LateReplies } from './late-replies.js'
 import type { OpenStreams } from './open-streams.js'
 import type { Snapshot } from './snapshot.js'
@@ -25,6 +26,7 @@ export interface Services {
   readonly streams: OpenStreams
   readonly lateReplies: LateReplies
   readonly push: Push
+  readonly approvals: Approvals
   readonly audit: AuditLog
   /** Present when the console is on. */
   readonly recent: RecentDecisions | undefined

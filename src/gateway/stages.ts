@@ -159,7 +159,7 @@ function reserve({ store, audit, throttle }: Services, request: Gathered): Refus
   return undefined
 }
 
-const principalOf = ({ agent, token }: Caller): Principal => ({
+export const principalOf = ({ agent, token }: Caller): Principal => ({
   agent: agent.name,
   issuer: token?.issuerUrl,
   subject: token?.subject,

@@ -29,6 +29,8 @@ export interface Protocol {
   readonly isPublic?: boolean
   /** It asks about every target, so it has no call to decode and forward. */
   readonly isDirectory?: true
+  /** It is an approver's, and no agent's. */
+  readonly isApprovals?: true
   /** Absent where a request has no body to read. */
   readonly readsBody?: true
   decode(body: Buffer): Promise<Decoded | Refusal> | Decoded | Refusal

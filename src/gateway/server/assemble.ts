@@ -8,6 +8,7 @@ import type { Policy } from '../../policy/model.js'
 import { BufferBudget } from '../../protocols/http/buffer-budget.js'
 import { sweepOldMarks } from '../../store/mark-sweep.js'
 import { sweepOldOwners } from '../../store/retention.js'
+import { Approvals } from '../desk/approvals.js'
 import { LateReplies } from '../late-replies.js'
 import { OpenStreams } from '../open-streams.js'
 import { WebhookWatch } from '../push/watch.js'
@@ -39,6 +40,7 @@ export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal
 
   const keys = await liveKeys(config, reloads)
   let sawForeignStore = false
+  const audit = new AuditLog(config.audit.file, log)
   const services: Services = {
     snapshot: snapshots,
     store,
@@ -53,7 +55,8 @@ export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal
     identityTokens: new IdentityTokens(config.publicUrl),
     streams: new OpenStreams(store, config.limits.keepAliveInterval, signal),
     lateReplies: new LateReplies(log, signal),
-    audit: new AuditLog(config.audit.file, log),
+    audit,
+    approvals: new Approvals({ snapshot: snapshots, store, keys, audit, metrics, log }, signal),
     onForeignStore() {
       if (!sawForeignStore) log('warn', FOREIGN_STORE, { fix: 'give the gateways one store' })
       sawForeignStore = true

@@ -8,6 +8,7 @@ import { observedParties } from '../../policy/observe.js'
 import { agentsIssuers, straySets } from '../../policy/people.js'
 import { ANY_CLIENT } from '../../policy/token-agents.js'
 import { reportMissingEngines } from '../engines/mismatches.js'
+import { reportApprovalMismatches } from './approval-mismatches.js'
 import { reportOutboundMismatches } from './outbound-mismatches.js'
 
 /** Throws if the policy would let in every customer of a provider, or people whom it means to ban. */
@@ -53,6 +54,7 @@ export function reportMismatches(config: Config, policy: Policy, log: Log): void
   }
   reportOutboundMismatches(config, policy, log)
   reportMissingEngines(config, policy, log)
+  reportApprovalMismatches(config, policy, log)
   for (const issuer of agentsIssuers(policy)) {
     if (Object.hasOwn(config.issuers, issuer)) continue
     const hint = suggest(issuer, Object.keys(config.issuers))

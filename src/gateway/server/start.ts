@@ -105,6 +105,7 @@ async function start(
     const { delay, timeout } = snapshots.current.config.shutdown
     await sleep(delay)
     services.streams.stopAll()
+    services.approvals.held.stopAll()
     if (outbound.ports) await own.stayReachable()
     const deadline = performance.now() + timeout
     await drain(listener, timeout)

@@ -33,6 +33,7 @@ export function registerStateMetrics(services: Services, snapshot: Snapshots, tr
     'Sends that are still followed after their callers have gone.',
     () => lateReplies.all.size,
   )
+  single('hopward_held_calls', 'Calls that are waiting for an approval.', () => services.approvals.held.size)
   single('hopward_restart_needed', '1 while an edit to gateway.yaml needs a restart.', () =>
     Math.min(reloads.restartNeeded.length, 1),
   )

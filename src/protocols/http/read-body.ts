@@ -9,10 +9,13 @@ export const NO_ROOM = new Refusal('unavailable', {
 
 const tooLarge = (limit: number) => new Refusal('too_large', { message: `The body is over ${limit} bytes.` })
 
-export function readBody(wire: Wire): Promise<Buffer | Refusal> | Buffer | Refusal {
+export function readBody(
+  wire: Wire,
+  maxBodyBytes = wire.limits.maxBodyBytes,
+): Promise<Buffer | Refusal> | Buffer | Refusal {
   const {
     request,
-    limits: { maxBodyBytes, bodyTimeout },
+    limits: { bodyTimeout },
   } = wire
   const declared = Number(wire.headers['content-length'] ?? 0)
   if (declared > maxBodyBytes) return tooLarge(maxBodyBytes)

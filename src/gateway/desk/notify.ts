@@ -4,8 +4,8 @@ import { ProxyRouter } from '../../core/net/proxy.js'
 import { repeat } from '../../core/net/refresher.js'
 import { errorMessage } from '../../core/text.js'
 import { StoreError } from '../../store/store.js'
-import type { Services } from '../services.js'
 import { linkTo } from './desk.js'
+import type { Needs } from './needs.js'
 
 const SWEEP_MS = 2000
 const TIMEOUT_MS = 10_000
@@ -21,7 +21,7 @@ export class Notifier {
   #isFailing = false
 
   constructor(
-    private readonly services: Pick<Services, 'snapshot' | 'metrics' | 'log'>,
+    private readonly services: Needs,
     private readonly index: ApprovalIndex,
     signal: AbortSignal,
   ) {
