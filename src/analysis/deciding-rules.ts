@@ -18,7 +18,9 @@ export const mainRule = (allow: Allow): Rule | undefined => observedBy(allow)[0]
 export function decidingRules(policy: Policy, decision: Allow | Refusal): NamedRule[] {
   if (!(decision instanceof Refusal)) return [...observedBy(decision), ...unique(decision.rules)]
   const { rule } = decision.fields
-  return rule === undefined ? [] : [...policy.rules, ...policy.requirements].filter(({ id }) => id === rule)
+  return rule === undefined
+    ? []
+    : [...policy.rules, ...policy.requirements, ...policy.totals].filter(({ id }) => id === rule)
 }
 
 export const causeOf = ({ fields, message }: Refusal) => fields.detail ?? message

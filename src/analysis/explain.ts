@@ -5,7 +5,7 @@ import { decide } from '../policy/decide.js'
 import { type DescribedCall, factsOf, outcomeOf } from '../policy/described-call.js'
 import { type Facts, INTENTS } from '../policy/facts.js'
 import { skillsNeeded } from '../policy/lookup.js'
-import type { Policy } from '../policy/model.js'
+import type { Policy, Skill } from '../policy/model.js'
 import { describeLack, type Lack } from '../policy/observe.js'
 import { causeOf, decidingRules } from './deciding-rules.js'
 import { type FailedCheck, failedCheck } from './failed-check.js'
@@ -42,15 +42,22 @@ type Check = readonly [
   isMade?: (policy: Policy, facts: Facts) => boolean,
 ]
 
-function asksForPerson({ parties }: Policy, facts: Facts): boolean {
-  const target = parties.get(facts.target)
-  const skills = target
-    ? INTENTS[facts.intent].skills === 'named'
-      ? skillsNeeded(target, facts.skill)
-      : [...target.skills.values()]
-    : []
-  return skills.some(({ requirements }) => requirements.some(({ people }) => people.length > 0))
+function skillsOf({ parties }: Policy, { target, intent, skill }: Facts): readonly Skill[] {
+  const party = parties.get(target)
+  if (!party) return []
+  return INTENTS[intent].skills === 'named' ? skillsNeeded(party, skill) : [...party.skills.values()]
 }
+
+const asksForPerson = (policy: Policy, facts: Facts) =>
+  skillsOf(policy, facts).some(({ requirements }) => requirements.some(({ people }) => people.length > 0)) ||
+  forWork(({ totals }) => totals.some(({ per }) => per === 'person'))(policy, facts)
+
+const forWork = (hasRule: (skill: Skill) => boolean) => (policy: Policy, facts: Facts) =>
+  facts.intent === 'work' && skillsOf(policy, facts).some(hasRule)
+
+const asksForMatch = ({ requirements, totals }: Skill) =>
+  requirements.some(({ equal }) => equal.length > 0) ||
+  [...requirements, ...totals].some(({ startedAt }) => startedAt.length > 0)
 
 /** In the order in which `decide` makes them. */
 const CHECKS: readonly Check[] = [
@@ -80,7 +87,24 @@ const CHECKS: readonly Check[] = [
   [['bad_input'], 'The declared inputs are there'],
   [['missing_scope'], 'The caller holds the scopes'],
   [['missing_person'], "The chain's person is one whom the require rules ask for", asksForPerson],
+  [['not_matching'], "The call matches the chain's first call and its person", forWork(asksForMatch)],
+  [
+    ['unavailable'],
+    "No rule needs marks or totals from another gateway's store",
+    (_, facts) => Boolean(facts.foreignStore),
+  ],
+  [['over_total'], 'The call stays within every total', forWork(({ totals }) => totals.length > 0)],
   [['webhook_refused'], 'Any webhook is on the allow-list'],
+  [
+    ['vetoed', 'engine'],
+    'Each engine that is asked lets the call pass',
+    forWork(({ requirements }) => requirements.some(({ ask }) => ask.length > 0)),
+  ],
+  [
+    ['approval_pending', 'approval_rejected'],
+    'Any approval that the call needs is given',
+    forWork(({ requirements }) => requirements.some(({ approvers }) => approvers.length > 0)),
+  ],
 ]
 
 /** A call that was made. Its facts say what is known of its chain. */

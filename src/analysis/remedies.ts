@@ -8,23 +8,16 @@ import { type Held, heldAt, ownCountAt } from '../policy/entitlements.js'
 import { callersOf, type Facts, hopOf, type PersonFacts } from '../policy/facts.js'
 import { hasType } from '../policy/inputs.js'
 import { findRule, holdsFor, otherTenants, skillsNeeded } from '../policy/lookup.js'
+import { markNames } from '../policy/marks.js'
 import type { Party, PeopleSet, Policy, Rule, Skill } from '../policy/model.js'
 import { observes } from '../policy/observe.js'
 import { audienceOf, isIn, isSurelyAmong, setNames, someoneIn } from '../policy/people.js'
 import { parseWebhook } from '../policy/webhooks.js'
 import { failedCheck } from './failed-check.js'
+import { NONE, type Remedy, type Trial, withParty, withSkill } from './trial.js'
+import { workRemedy } from './work-remedies.js'
 
 const MAX_CHANGES = 24
-/** Begins the words for a refusal that nothing lifts. */
-const NONE = 'none:'
-
-interface Trial {
-  readonly policy: Policy
-  readonly facts: Facts
-}
-
-/** A change in words, and the trial with it made. Without that, no change to the policy would help. */
-type Remedy = readonly [text: string, next?: Trial]
 
 export interface Proposal {
   readonly changes: readonly string[]
@@ -64,16 +57,8 @@ function withRules({ policy, facts }: Trial, rules: Rule[]): Trial {
   return { facts, policy: { ...policy, rules, allow, deny, never } }
 }
 
-const withParty = ({ policy, facts }: Trial, party: Party): Trial => ({
-  facts,
-  policy: { ...policy, parties: new Map(policy.parties).set(party.name, party) },
-})
-
 const word = (item: string) => (/^[\w./-][\w./:-]*\w$/.test(item) ? item : JSON.stringify(item))
 const flow = (items: readonly string[]) => `[${items.map(word).join(', ')}]`
-
-const withSkill = (trial: Trial, party: Party, skill: Skill) =>
-  withParty(trial, { ...party, skills: new Map(party.skills).set(skill.id, skill) })
 
 /** Where an earlier call of the chain is refused, it is that call that needs the change. */
 function linkRemedy({ policy, facts }: Trial, { reason, fields: { link, ...fields } }: Refusal): Remedy | undefined {
@@ -90,6 +75,8 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
   const { chain } = facts
   const [caller, target] = [policy.parties.get(facts.caller), policy.parties.get(facts.target)]
   if (!caller || !target) return [`define ${caller ? facts.target : facts.caller} in the policy`]
+  const ofWork = workRemedy(trial, target, refusal)
+  if (ofWork) return ofWork
   const skills = skillsNeeded(target, facts.skill)
   const withFacts = (changed: Partial<Facts>) => ({ policy, facts: { ...facts, ...changed } })
   const raise = (limit: 'maxHops' | 'maxCallsPerChain', to: number): Remedy => [
@@ -117,7 +104,8 @@ function remedy(trial: Trial, refusal: Refusal): Remedy {
       if (facts.person && doubted.length > 0 && !doubted.some(holds)) {
         return settleDoubt(trial, facts.person, doubted)
       }
-      const text = `narrow or remove ${fields.rule} (${ban && formatPlace(ban.place)}), which forbids this on purpose`
+      const unmarked = ban?.after.length ? `make the call before the chain bears ${markNames(ban.after)}, or ` : ''
+      const text = `${unmarked}narrow or remove ${fields.rule} (${ban && formatPlace(ban.place)}), which forbids this on purpose`
       return [
         text,
         withRules(

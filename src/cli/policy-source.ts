@@ -49,7 +49,10 @@ export function partyNamed(policy: Policy, name: string): Party {
   return party
 }
 
-const addWords = (value: string, earlier: string[] = []) => [...earlier, ...value.split(/[\s,]+/).filter(Boolean)]
+export const addWords = (value: string, earlier: string[] = []) => [
+  ...earlier,
+  ...value.split(/[\s,]+/).filter(Boolean),
+]
 
 /** `--scopes a,b`, `--scopes "a b"` and a repeated option all work. */
 export const scopesOption = (description: string) => new Option('--scopes <scopes>', description).argParser(addWords)

@@ -11,8 +11,9 @@ import { compileRequirements } from './compile-requirements.js'
 import { compileRules, indexRules } from './compile-rules.js'
 import { compileTotals } from './compile-totals.js'
 import { ENDING_FIX, mistakeInEnding, mistakeInPeople } from './described-call.js'
+import { mistakeInHistory } from './history.js'
 import { entryFor } from './lookup.js'
-import { GROUP, type Merged, mergeFiles } from './merge.js'
+import { GROUP, type Merged, mergeFiles, ownName } from './merge.js'
 import type { Limits, Policy, PolicyTest } from './model.js'
 import { Names } from './patterns.js'
 import { compileRateLimits } from './rate-limits.js'
@@ -56,7 +57,7 @@ export function compilePolicy(sources: readonly SourceFile[]): Compiled {
   const totals = compileTotals(merged, names, findSkills)
   checkTenantFiles(merged, names, limits, rules)
   const problems = [...faults, ...takeProblems(files)]
-  const tests = compileTests(merged, names, findSets, parties)
+  const tests = compileTests(merged, names, findSets, { parties, marks, totals, requirements })
   const testProblems = takeProblems(files)
   if (problems.length > 0) return { policy: undefined, problems, testProblems }
 
@@ -95,7 +96,13 @@ export function compileOrThrow(sources: readonly SourceFile[]): Policy {
 const takeProblems = (files: readonly YamlFile[]) =>
   files.flatMap((file) => file.problems.splice(0)).sort((a, b) => compareText(a.file, b.file) || a.line - b.line)
 
-function compileTests(merged: Merged, names: Names, findSets: FindSets, parties: Policy['parties']): PolicyTest[] {
+function compileTests(
+  merged: Merged,
+  names: Names,
+  findSets: FindSets,
+  policy: Parameters<typeof mistakeInHistory>[0],
+): PolicyTest[] {
+  const { parties } = policy
   return merged.tests.flatMap(({ value, file, path }) => {
     const before = file.problems.length
     for (const [at, step] of value.path.entries()) {
@@ -121,8 +128,12 @@ function compileTests(merged: Merged, names: Names, findSets: FindSets, parties:
     const ending = mistakeInEnding(value)
     if (ending) file.report([...path, 'ended'], ending, ENDING_FIX)
     const people = value.people && findSets({ value: value.people, file, path: [...path, 'people'] })
-    const nobody = mistakeInPeople({ parties }, { path: value.path, people })
-    if (nobody) file.report([...path, 'people'], nobody)
-    return file.problems.length > before ? [] : [{ ...value, people, place: file.place(path) }]
+    const nobody = mistakeInPeople({ parties }, { ...value, people })
+    if (nobody) file.report([...path, people?.length ? 'people' : 'subject'], nobody)
+    const own = (name: string) => (merged.totals.has(ownName(name, owner)) ? ownName(name, owner) : name)
+    const spent = Object.fromEntries(Object.entries(value.spent).map(([name, amount]) => [own(name), amount]))
+    const [key, unknown] = mistakeInHistory(policy, value.path, { ...value, spent }) ?? []
+    if (key && unknown) file.report([...path, key], unknown)
+    return file.problems.length > before ? [] : [{ ...value, people, spent, place: file.place(path) }]
   })
 }

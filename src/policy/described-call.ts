@@ -3,17 +3,20 @@ import { Refusal } from '../core/refusal.js'
 import { quote, suggest } from '../core/text.js'
 import { type Allow, decide } from './decide.js'
 import type { ChainFacts, Ending, Facts } from './facts.js'
+import { factsOfHistory, type History } from './history.js'
 import { pickInputs } from './inputs.js'
 import { skillsNeeded } from './lookup.js'
 import type { PeopleSet, Policy, PolicyTest } from './model.js'
 import { someoneIn } from './people.js'
 
 /** A call as a person writes it down: the first caller, then each call. The last one is judged. */
-export interface DescribedCall {
+export interface DescribedCall extends History {
   readonly path: readonly string[]
   readonly scopes: readonly string[]
   /** The sets that the chain's person is in. A first caller with `forPeople` has a person even without any. */
   readonly people?: readonly PeopleSet[] | undefined
+  /** The person's, for `person.sub` and for sets of `subjects`. */
+  readonly subject?: string | undefined
   readonly inputs?: Readonly<Record<string, unknown>>
   readonly webhook?: string | undefined
   /** Delegated calls made so far. Default: those on the path. */
@@ -33,10 +36,10 @@ export const ENDING_FIX = 'add the call that is made with the ticket to the path
 /** Why no chain from this first caller has such a person. */
 export function mistakeInPeople(
   { parties }: Pick<Policy, 'parties'>,
-  { path: [name = ''], people = [] }: Pick<DescribedCall, 'path' | 'people'>,
+  { path: [name = ''], people = [], subject }: Pick<DescribedCall, 'path' | 'people' | 'subject'>,
 ): string | undefined {
   const first = parties.get(name)
-  if (people.length === 0 || !first?.startsChains) return undefined
+  if ((people.length === 0 && subject === undefined) || !first?.startsChains) return undefined
   const { oauth } = first.identity
   if (!oauth?.forPeople) return `the identity of ${name} lacks forPeople, so its chains have no person`
   const foreign = people.find(({ issuer }) => issuer !== oauth.issuer)
@@ -49,7 +52,7 @@ export const unknownSet = ({ people: { sets } }: Policy, name: string) =>
 
 /** The facts that the gateway would gather for the last call of the path. */
 export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts {
-  const { path, scopes, people, inputs, webhook, calls, ended } = call
+  const { path, scopes, people, subject, inputs, webhook, calls, ended } = call
   const steps = path.map((step) => {
     const { agent, skill } = splitName(step)
     const party = policy.parties.get(agent)
@@ -61,7 +64,9 @@ export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts
   const mistake = mistakeInEnding(call)
   if (mistake) throw new Error(`${mistake}: ${ENDING_FIX}`)
 
-  const hasPerson = people !== undefined || policy.parties.get(path[0] ?? '')?.identity.oauth?.forPeople
+  const oauth = policy.parties.get(path[0] ?? '')?.identity.oauth
+  const hasPerson = people !== undefined || subject !== undefined || oauth?.forPeople
+  const named = subject === undefined ? {} : { issuer: oauth?.issuer ?? '', subject }
   const chain: ChainFacts =
     steps.length === 0
       ? { ticket: 'none', hops: 0 }
@@ -79,12 +84,13 @@ export function factsOf(policy: Policy, call: DescribedCall, now: number): Facts
     caller: caller.agent,
     scopes,
     chain,
-    person: hasPerson ? someoneIn(policy, people ?? []) : undefined,
+    person: hasPerson ? { ...someoneIn(policy, people ?? []), ...named } : undefined,
     target: target.agent,
     skill: target.skill,
     inputs: pickInputs(target.needed, inputs),
     webhook,
     revokedTask: (steps.length === 0 && ended === 'revoked') || undefined,
+    ...factsOfHistory(policy, path, call, now),
   }
 }
 

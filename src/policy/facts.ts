@@ -95,6 +95,9 @@ export interface FirstCall {
   readonly inputs?: Inputs | undefined
 }
 
+/** As a test or a question gives an approver's decision. */
+export const APPROVAL_STATES = ['approved', 'rejected'] as const
+
 export interface Approval {
   readonly decision: 'approve' | 'reject'
   readonly by: PersonFacts

@@ -3,6 +3,7 @@
 import { unique } from '../core/collections.js'
 import { splitName, tenantOf } from '../core/names.js'
 import { quote, sha256 } from '../core/text.js'
+import { longestWindow } from './compile-marks.js'
 import { indexRules } from './compile-rules.js'
 import { setsForDenies, withSetsOf } from './fallback-people.js'
 import { entryFor } from './lookup.js'
@@ -51,8 +52,21 @@ const skip = ({ name, place: { file, line } }: ReadableDeny, why: string): Skipp
   why,
 })
 
-const meaningOf = ({ from, to, people, until }: Pick<Rule, 'from' | 'to' | 'people' | 'until'>) =>
-  JSON.stringify([from.toSorted(), to.toSorted(), until, ...people.map(({ key }) => key).sort()])
+const meaningOf = ({
+  from,
+  to,
+  people,
+  until,
+  after,
+  within,
+}: Pick<Rule, 'from' | 'to' | 'people' | 'until' | 'after' | 'within'>) =>
+  JSON.stringify([
+    from.toSorted(),
+    to.toSorted(),
+    until,
+    ...people.map(({ key }) => key).sort(),
+    ...(after.length > 0 ? [{ after, within }] : []),
+  ])
 
 /** It only ever refuses more than `good`. With nothing to add, it keeps that policy's hash. */
 export function withDenies(good: Policy, readable: ReadableDenies): Policy {
@@ -65,7 +79,7 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
 
   // A tenant's rule must not take the name of a root file's.
   for (const deny of denies.toSorted((a, b) => Number(a.owner !== undefined) - Number(b.owner !== undefined))) {
-    const { name, place, owner, until, untilWritten, why } = deny
+    const { name, place, owner, after, within, until, untilWritten, why } = deny
     const from = deny.from.filter((pattern) => matchesIn(good, pattern, 'caller'))
     const to = deny.to.filter((pattern) => matchesIn(good, pattern, 'target'))
     const lacking = unique([...without(deny.from, from), ...without(deny.to, to)]).map(quote)
@@ -73,8 +87,16 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
     const lacks = unknown.map((set) => `no set of people ${quote(set)} can be read`)
     if (lacking.length > 0)
       lacks.push(`${lacking.join(', ')} ${lacking.length === 1 ? 'matches' : 'match'} nothing in the last good policy`)
-    const meaning = meaningOf({ from, to, people, until })
-    if (from.length === 0 || to.length === 0 || (deny.people && people.length === 0) || inForce.has(meaning)) {
+    const unset = after.filter((mark) => !good.marks.has(mark))
+    lacks.push(...unset.map((mark) => `nothing in the last good policy sets the mark ${quote(mark)}`))
+    const meaning = meaningOf({ from, to, people, until, after, within })
+    if (
+      from.length === 0 ||
+      to.length === 0 ||
+      unset.length > 0 ||
+      (deny.people && people.length === 0) ||
+      inForce.has(meaning)
+    ) {
       if (lacks.length > 0) skipped.push(skip(deny, lacks.join('; ')))
       continue
     }
@@ -92,7 +114,8 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
       crossTenant: false,
       for: [],
       people,
-      after: [],
+      after,
+      within,
       until,
       untilWritten,
       why,
@@ -119,6 +142,7 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
     parties,
     rules: all,
     deny: indexRules(all, 'deny'),
+    markWindow: Math.max(good.markWindow, longestWindow(rules)),
     people: withSetsOf(good.people, all),
     fallback,
   }

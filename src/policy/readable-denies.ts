@@ -12,14 +12,14 @@ import { errorMessage, quote } from '../core/text.js'
 import { alteredNumbers } from './compile-people.js'
 import { tenantInName } from './file-names.js'
 import { ownName, TOP_LEVEL } from './merge.js'
-import type { SkippedDeny } from './model.js'
+import type { After, SkippedDeny } from './model.js'
 import { peopleSet } from './people-schema.js'
-import type { Entry } from './schema.js'
+import { type Entry, MAX_WITHIN, within as withinField } from './schema.js'
 import { type Piece, parseText, sectionEntries, withOnly } from './section-entries.js'
 import { isSlipOf } from './slips.js'
 
 /** As written, with its groups not yet expanded. */
-export interface ReadableDeny {
+export interface ReadableDeny extends After {
   readonly name: string
   readonly place: Place
   /** The tenant to which its file is confined. */
@@ -55,6 +55,11 @@ const KEYS = ['from', 'to', 'until', 'why']
 
 /** Were a misspelt `people` ignored like other keys, a rule meant for one person would stop everyone. */
 const meansPeople = (key: string) => ['people', 'person', 'subject'].some((word) => isSlipOf(word, key))
+
+/** Likewise, a rule meant for marked chains would stop them all. */
+const meansAfter = (key: string) => isSlipOf('after', key)
+const meansWithin = (key: string) => isSlipOf('within', key)
+const narrows = (key: string) => meansPeople(key) || meansAfter(key) || meansWithin(key)
 
 interface Found {
   readonly denies: ReadableDeny[]
@@ -103,7 +108,7 @@ function readFile({ name, bytes, fault }: SourceFile, found: Found): void {
   for (const { file, linesBefore } of sectionEntries(whole, 'deny')) {
     if (file.problems.length > 0) isAllRead = false
     let readable = file
-    const needed = ['from', 'to', ...(file.text.match(/\w+(?=["']? *:)/g) ?? []).filter(meansPeople)]
+    const needed = ['from', 'to', ...(file.text.match(/\w+(?=["']? *:)/g) ?? []).filter(narrows)]
     if (readable.data === undefined) readable = withOnly([...needed, 'until'], file)
     if (readable.data === undefined) readable = withOnly(needed, file)
     const notes = readable === file ? [] : ['what cannot be parsed in it is ignored']
@@ -193,17 +198,29 @@ function readRule(written: unknown): Omit<ReadableDeny, 'name' | 'place' | 'owne
   const peopleKeys = Object.keys(written).filter(meansPeople)
   const people = patterns.safeParse(peopleKeys.flatMap((key) => written[key])).data
   if (peopleKeys.length > 0 && !people) return 'its people cannot be read'
+  const afterKeys = Object.keys(written).filter(meansAfter)
+  const after = patterns.safeParse(afterKeys.flatMap((key) => written[key])).data
+  if (afterKeys.length > 0 && !after) return 'its after cannot be read'
+  const withinKeys = after ? Object.keys(written).filter(meansWithin) : []
+  const windows = withinKeys.map((key) => withinField.safeParse(written[key]).data)
   const until = deadline.safeParse(written.until).data
-  const unknown = Object.keys(written).filter((key) => !KEYS.includes(key) && !meansPeople(key))
+  const unknown = Object.keys(written).filter(
+    (key) => ![...KEYS, ...peopleKeys, ...afterKeys, ...withinKeys].includes(key),
+  )
   return {
     ...rule,
     people,
+    after: unique(after ?? []).sort(),
+    within: windows.length > 0 ? Math.max(...windows.map((one) => one ?? MAX_WITHIN)) : undefined,
     until: until ?? Number.POSITIVE_INFINITY,
     untilWritten: until === undefined ? undefined : String(written.until).trim(),
     why: typeof written.why === 'string' ? written.why.trim() || undefined : undefined,
     notes: [
       ...(until === undefined && 'until' in written ? ['its until cannot be read, so it has no end'] : []),
-      ...peopleKeys.flatMap((key) => (key === 'people' ? [] : `the key ${quote(key)} is taken for "people"`)),
+      ...(windows.includes(undefined) ? ['its within cannot be read, so it is the longest'] : []),
+      ...Object.entries({ people: peopleKeys, after: afterKeys, within: withinKeys }).flatMap(([meant, keys]) =>
+        keys.flatMap((key) => (key === meant ? [] : `the key ${quote(key)} is taken for ${quote(meant)}`)),
+      ),
       ...unknown.map((key) => `the unknown key ${quote(key)} is ignored`),
     ],
   }

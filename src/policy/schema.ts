@@ -1,8 +1,10 @@
 import { z } from 'zod'
+import { toDecimal } from '../core/decimal.js'
 import { deadline } from '../core/files/date.js'
 import {
   closed,
   digests,
+  duration,
   list,
   nonEmptyList,
   orEmpty,
@@ -14,7 +16,7 @@ import {
 import { AGENT_NAME, SIMPLE_NAME } from '../core/names.js'
 import { REASONS, type Reason } from '../core/refusal.js'
 import { parseSpiffeId } from '../core/spiffe-id.js'
-import { ENDINGS } from './facts.js'
+import { APPROVAL_STATES, ENDINGS } from './facts.js'
 import { peopleSet } from './people-schema.js'
 import { toolId } from './resources.js'
 import { comparable, MAX_URI_BYTES } from './uri-range.js'
@@ -119,9 +121,11 @@ const until = deadline.optional().describe('The last day, or the moment, at whic
 const people = nonEmptyList(text).optional()
 const onlyFor = people.describe("Holds only if the chain's person is in one of these sets.")
 
-export const after = nonEmptyList(mark).optional().describe('Holds only once the chain bears all these marks.')
+export const MAX_WITHIN = 31 * 86_400_000
+
+const after = nonEmptyList(mark).optional().describe('Holds only once the chain bears all these marks.')
 export const within = positiveDuration
-  .refine((milliseconds) => milliseconds <= 31 * 86_400_000, 'must be at most 31d')
+  .refine((milliseconds) => milliseconds <= MAX_WITHIN, 'must be at most 31d')
   .optional()
   .describe("Also counts the marks of the first caller's other chains, this far back.")
 const startedAt = nonEmptyList(text).optional().describe("The chain's first call must be to one of these skills.")
@@ -250,6 +254,19 @@ export const policyTest = closed({
   webhook: text.optional(),
   calls: z.int().min(0).optional().describe('Delegated calls that the chain has already made.'),
   ended: z.enum(ENDINGS).optional().describe("How the work that the last caller's ticket came with has ended."),
+  subject: text.optional().describe("The subject of the chain's person."),
+  marks: list(text).describe("Marks that the chain bears, besides those that the path's earlier calls set."),
+  recentMarks: section(text, duration).describe('How long ago another chain of the first caller bore each mark.'),
+  spent: section(
+    text,
+    z
+      .number()
+      .min(0, 'cannot be negative')
+      .transform((amount) => toDecimal(String(amount)) ?? '0'),
+  ).describe('What each total already stands at.'),
+  first: z.record(text, z.unknown()).optional().describe("The inputs of the path's first call."),
+  vetoedBy: list(text).describe('The engines that refuse the call. All others let it pass.'),
+  approval: z.enum(APPROVAL_STATES).optional().describe('What an approver decided.'),
   expect: z.enum(['allow', ...(Object.keys(REASONS) as Reason[])]),
 })
 

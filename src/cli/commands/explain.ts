@@ -4,19 +4,19 @@ import { auditLines, parseRecord, type ReadRecord } from '../../analysis/audit-r
 import { type Explanation, explain, explainPath, stopNote } from '../../analysis/explain.js'
 import { type NewBreach, newBreaches } from '../../analysis/new-breaches.js'
 import { recordedFacts } from '../../analysis/recorded-facts.js'
-import { numberOf } from '../../core/json.js'
 import { errorMessage, oneLine, quote } from '../../core/text.js'
-import { type DescribedCall, factsOf } from '../../policy/described-call.js'
+import { type DescribedCall, factsOf, mistakeInPeople } from '../../policy/described-call.js'
 import { callersOf, ENDINGS, type Ending, type Facts } from '../../policy/facts.js'
-import { skillsNeeded } from '../../policy/lookup.js'
 import type { Policy } from '../../policy/model.js'
+import { addHistoryOptions, type HistoryOptions, pairsOption, readHistory, readInputs } from '../history-options.js'
 import { print, printJson } from '../output/formats.js'
 import { loadPolicy, partyNamed, peopleOption, policiesOption, scopesOption, setsNamed } from '../policy-source.js'
 
-interface Options {
+interface Options extends HistoryOptions {
   policies: string
   scopes?: string[]
   people?: string[]
+  subject?: string
   input?: string[]
   webhook?: string
   ended?: Ending
@@ -28,23 +28,23 @@ interface Options {
 const MARKS = { passed: '✓', observed: '!', failed: '✗', 'not reached': '·' }
 
 export function registerExplain(program: Command): void {
-  program
+  const command = program
     .command('explain')
     .description('show each check of a call, the rule that decided, and the smallest change that would allow it')
     .argument('[path...]', 'the first caller, then each call')
     .addOption(policiesOption())
     .addOption(scopesOption("the scopes of the last caller's token"))
     .addOption(peopleOption("the sets that the chain's person is in").conflicts('decision'))
-    .option('--input <name=value>', 'an input of the last call; may be repeated', (one, all: string[] = []) => [
-      ...all,
-      one,
-    ])
+    .addOption(new Option('--subject <subject>', "the subject of the chain's person").conflicts('decision'))
+    .addOption(pairsOption('--input <name=value>', 'an input of the last call'))
     .option('--webhook <url>', 'a webhook that the last call registers')
     .addOption(
       new Option('--ended <how>', "how the work that the last caller's ticket came with has ended")
         .choices(ENDINGS)
         .conflicts('decision'),
     )
+  addHistoryOptions(command)
+  command
     .option('--decision <id>', 'explain this decision instead, from --audit')
     .option('--audit <file>', 'an audit log')
     .option('--json', 'print JSON')
@@ -127,31 +127,15 @@ async function findRecord(id: string, audit: string | undefined): Promise<FullRe
   throw new Error(`${audit} has no decision ${quote(id)}; give at least its first 8 characters`)
 }
 
-function describe(
-  policy: Policy,
-  path: readonly string[],
-  { scopes = [], people, input = [], webhook, ended }: Options,
-): DescribedCall {
+function describe(policy: Policy, path: readonly string[], options: Options): DescribedCall {
+  const { scopes = [], people, subject, input, webhook, ended } = options
   if (path.length < 2) throw new Error('give the first caller and at least one call, or --decision and --audit')
-  const target = path.map((name) => partyNamed(policy, name)).at(-1)
-  const { skill } = factsOf(policy, { path, scopes }, 0)
-  const types = new Map(target ? skillsNeeded(target, skill).flatMap(({ inputs }) => inputs) : [])
-  const inputs = input.map((pair) => {
-    const [, name, text = ''] = /^([^=]+)=(.*)$/s.exec(pair) ?? []
-    if (name === undefined) throw new Error(`--input takes name=value, not ${quote(pair)}`)
-    return [name, types.get(name) === 'string' ? text : scalarOf(text.trim())]
-  })
-  return { path, scopes, people: setsNamed(policy, path, people), webhook, ended, inputs: Object.fromEntries(inputs) }
-}
-
-/** As the gateway would read it in a call. Anything but JSON is text. */
-function scalarOf(text: string): unknown {
-  try {
-    const value: unknown = JSON.parse(text)
-    return typeof value === 'number' ? numberOf(text) : value
-  } catch {
-    return text
-  }
+  for (const name of path) partyNamed(policy, name)
+  const nobody = mistakeInPeople(policy, { path, subject })
+  if (nobody) throw new Error(nobody)
+  const inputs = readInputs(policy, path.at(-1), '--input', input) ?? {}
+  const sets = setsNamed(policy, path, people)
+  return { path, scopes, people: sets, subject, webhook, ended, inputs, ...readHistory(policy, path, options) }
 }
 
 const pathOf = (facts: Facts) => [

@@ -2,68 +2,11 @@ import { useLayoutEffect, useMemo, useRef } from 'preact/hooks'
 import { unique } from '../../../core/collections.js'
 import { mistakeInEnding } from '../../../policy/described-call.js'
 import { ENDINGS } from '../../../policy/facts.js'
+import { skillsAt } from '../../../policy/history.js'
 import type { Policy } from '../../../policy/model.js'
-import { type Question, skillsAt, wordsIn } from './question.js'
-
-const MAX_SUGGESTIONS = 50
-
-interface FieldProps {
-  readonly label: string
-  readonly value: string
-  readonly onChange: (value: string) => void
-  readonly choices?: readonly string[]
-  readonly placeholder?: string
-  readonly type?: 'text' | 'number'
-}
-
-function Field({ label, value, onChange, choices = [], placeholder, type = 'text' }: FieldProps) {
-  const list = `choices-${encodeURIComponent(label)}`
-  const offered = choices.filter((choice) => choice.includes(value)).slice(0, MAX_SUGGESTIONS)
-  return (
-    <div>
-      <label>
-        <span>{label}</span>
-        <input
-          {...{ type: type as 'text', value, placeholder, list }}
-          step="any"
-          autocomplete="off"
-          spellcheck={false}
-          onInput={({ currentTarget }) => onChange(currentTarget.value)}
-        />
-      </label>
-      <datalist id={list}>
-        {offered.map((choice) => (
-          <option key={choice} value={choice} />
-        ))}
-      </datalist>
-    </div>
-  )
-}
-
-/** Each puts its word in a field's text, or takes it out. */
-function Chips({
-  words,
-  text,
-  onChange,
-}: {
-  words: readonly string[]
-  text: string
-  onChange: (text: string) => void
-}) {
-  const held = wordsIn(text)
-  const toggle = (word: string) =>
-    onChange((held.includes(word) ? held.filter((one) => one !== word) : [...held, word]).join(' '))
-  if (words.length === 0) return null
-  return (
-    <div class="row">
-      {words.map((word) => (
-        <button key={word} type="button" class="chip" aria-pressed={held.includes(word)} onClick={() => toggle(word)}>
-          {word}
-        </button>
-      ))}
-    </div>
-  )
-}
+import { Chips, Field, InputFields, MAX_SUGGESTIONS } from './fields.js'
+import { HistoryFields } from './history-fields.js'
+import type { Question } from './question.js'
 
 interface Props {
   readonly policy: Policy
@@ -72,7 +15,7 @@ interface Props {
 }
 
 export function QuestionForm({ policy, question, onChange }: Props) {
-  const { path, scopes, people, inputs, webhook, ended } = question
+  const { path, scopes, people, inputs, webhook, ended, history = {} } = question
   const [callers, targets] = useMemo(() => {
     const parties = [...policy.parties.values()]
     return [parties.filter(({ kind }) => kind === 'agent'), parties.flatMap(({ skills }) => [...skills.values()])].map(
@@ -123,29 +66,13 @@ export function QuestionForm({ policy, question, onChange }: Props) {
           <Chips words={[...policy.people.sets.keys()].slice(0, MAX_SUGGESTIONS)} text={people} onChange={setPeople} />
         </>
       )}
-      {[...new Map(skills.flatMap((skill) => skill.inputs))].map(([name, type]) => {
-        const value = inputs.get(name) ?? ''
-        const set = (text: string) => onChange({ inputs: new Map(inputs).set(name, text) })
-        return type === 'boolean' ? (
-          <label key={name}>
-            <span>Input {name}</span>
-            <select value={value} onChange={({ currentTarget }) => set(currentTarget.value)}>
-              <option value="">Left out</option>
-              <option>true</option>
-              <option>false</option>
-            </select>
-          </label>
-        ) : (
-          <Field
-            key={name}
-            label={`Input ${name}`}
-            value={value}
-            placeholder={type}
-            type={type === 'string' ? 'text' : 'number'}
-            onChange={set}
-          />
-        )
-      })}
+      <InputFields
+        label="Input"
+        declared={[...new Map(skills.flatMap((skill) => skill.inputs))]}
+        texts={inputs}
+        onChange={(texts) => onChange({ inputs: texts })}
+      />
+      <HistoryFields {...{ policy, path, history }} onChange={(value) => onChange({ history: value })} />
       <Field label="Webhook" value={webhook} placeholder="None" onChange={(value) => onChange({ webhook: value })} />
       <label>
         <span>The last caller's work</span>

@@ -2,8 +2,10 @@ import { splitName } from '../../../core/names.js'
 import { quote, suggest } from '../../../core/text.js'
 import { mistakeInPeople, unknownSet } from '../../../policy/described-call.js'
 import type { Ending } from '../../../policy/facts.js'
-import { entryFor, skillsNeeded } from '../../../policy/lookup.js'
+import { skillsAt } from '../../../policy/history.js'
+import { entryFor } from '../../../policy/lookup.js'
 import type { Policy } from '../../../policy/model.js'
+import { historyOf, inputTexts, type TypedHistory, typedHistory, typedInputs } from './typed-history.js'
 
 /** The form, as typed. */
 export interface Question {
@@ -13,6 +15,7 @@ export interface Question {
   readonly inputs: ReadonlyMap<string, string>
   readonly webhook: string
   readonly ended: Ending | undefined
+  readonly history?: TypedHistory | undefined
 }
 
 /** The policy's first test, so that the form opens on a real call. */
@@ -21,9 +24,10 @@ export function firstQuestion({ tests: [test] }: Policy): Question {
     path: test?.path ?? ['', ''],
     scopes: test?.scopes.join(' ') ?? '',
     people: test?.people?.map(({ name }) => name).join(' ') ?? '',
-    inputs: new Map(Object.entries(test?.inputs ?? {}).map(([name, value]) => [name, String(value)])),
+    inputs: inputTexts(test?.inputs),
     webhook: test?.webhook ?? '',
     ended: test?.ended,
+    history: test && typedHistory(test),
   }
 }
 
@@ -36,12 +40,6 @@ export function mistakeIn({ parties }: Policy, step: string): string | undefined
   return `${agent} has no ${quote(skill)}: ${suggest(skill, party.skills.keys()) ?? 'it has no skills'}`
 }
 
-export function skillsAt({ parties }: Policy, step = '') {
-  const { agent, skill } = splitName(step)
-  const party = parties.get(agent)
-  return party ? skillsNeeded(party, skill) : []
-}
-
 export const wordsIn = (text: string) => text.split(/[\s,]+/).filter(Boolean)
 
 /** Why no chain has the person that is typed. */
@@ -50,19 +48,16 @@ export function mistakeInPerson(policy: Policy, question: Question): string | un
   return unknown === undefined ? mistakeInPeople(policy, callOf(policy, question)) : unknownSet(policy, unknown)
 }
 
-export function callOf(policy: Policy, { path, scopes, people, inputs, webhook, ended }: Question) {
+export function callOf(policy: Policy, { path, scopes, people, inputs, webhook, ended, history }: Question) {
   const declared = skillsAt(policy, path.at(-1)).flatMap((skill) => skill.inputs)
-  const values = declared.flatMap(([name, type]) => {
-    const text = inputs.get(name)
-    return text ? [[name, type === 'string' ? text : type === 'boolean' ? text === 'true' : Number(text)] as const] : []
-  })
   const sets = wordsIn(people).flatMap((name) => policy.people.sets.get(name) ?? [])
   return {
     path,
     scopes: wordsIn(scopes),
     people: sets.length > 0 ? sets : undefined,
-    inputs: Object.fromEntries(values),
+    inputs: typedInputs(declared, inputs),
     webhook: webhook || undefined,
     ended,
+    ...historyOf(policy, path, history),
   }
 }
