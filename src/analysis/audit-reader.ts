@@ -78,6 +78,12 @@ const record = z.object({
   skill: z.string().optional(),
   operation: z.string().nullable(),
   chainId: z.string().optional(),
+  rule: z.string().nullish(),
+  task: z.string().optional(),
+  subject: z.string().optional(),
+  sets: texts.optional(),
+  totals: byName(z.object({ amount: decimal, max: z.string(), key: z.string() })),
+  earlier: z.object({ marks: z.record(z.string(), z.string()), totals: z.record(z.string(), z.string()) }).optional(),
   policy: z.string(),
   facts: auditedFacts.optional(),
 })

@@ -5,6 +5,7 @@ import { callersOf, type Facts } from '../policy/facts.js'
 import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy, Rule } from '../policy/model.js'
 import { parseRecord, type ReadRecord, Repeats } from './audit-reader.js'
+import { CandidateMemory, restsOnUnknown } from './candidate-memory.js'
 import { mainRule } from './deciding-rules.js'
 import { decisiveUnknowns } from './memberships.js'
 import { recordedFacts } from './recorded-facts.js'
@@ -13,7 +14,7 @@ import { Budgets } from './replay-budgets.js'
 /** Memory stays bounded whatever the log's size. */
 const MAX_KINDS_OF_CHANGE = 10_000
 
-/** What may still stop a call that `decide` has allowed. No policy's checks give these. */
+/** What may still stop a call that `decide` has allowed. */
 const AFTER_DECIDE: ReadonlySet<string> = new Set<Reason>([
   'bad_request',
   'too_large',
@@ -49,8 +50,11 @@ export class Replay {
   readonly #used = new Set<Rule>()
   readonly #budgets = new Budgets()
   readonly #repeats = new Repeats()
+  readonly #memory: CandidateMemory
 
-  constructor(private readonly policy: Policy) {}
+  constructor(private readonly policy: Policy) {
+    this.#memory = new CandidateMemory(policy)
+  }
 
   get changes(): ReplayChange[] {
     return [...this.#changes.values()].sort((a, b) => b.count - a.count)
@@ -71,15 +75,19 @@ export class Replay {
 
   #judge(record: ReadRecord, recorded: Facts): void {
     const isSamePolicy = record.policy === this.policy.hash
-    const facts = isSamePolicy ? recorded : this.#budgets.recount(record, recorded)
+    const facts = isSamePolicy ? recorded : this.#memory.recall(record, this.#budgets.recount(record, recorded))
     const decision = decide(this.policy, facts)
     this.totals.replayed++
     if (!(decision instanceof Refusal) && decision.lacks.length > 0) this.observed++
     if (!(decision instanceof Refusal) && facts.intent === 'work') {
       for (const rule of [...decision.rules, ...decision.earlierRules]) this.#used.add(rule)
     }
-    const stoppedAnyway = record.reason !== null && AFTER_DECIDE.has(record.reason)
-    this.#budgets.note(record, recorded, !(decision instanceof Refusal || stoppedAnyway))
+    // With a rule, it is `decide` that lacked an engine's answer or the chain's store.
+    const lackedFact = record.reason === 'unavailable' && Boolean(record.rule)
+    const stoppedAnyway = record.reason !== null && AFTER_DECIDE.has(record.reason) && !lackedFact
+    const goesOn = !(decision instanceof Refusal || stoppedAnyway)
+    this.#budgets.note(record, recorded, goesOn)
+    this.#memory.note(record, facts, goesOn)
 
     const before = record.reason === null || stoppedAnyway ? 'allow' : record.reason
     let after: string = outcomeOf(decision)
@@ -87,6 +95,7 @@ export class Replay {
     for (const set of unknown) this.unknownSets.set(set, (this.unknownSets.get(set) ?? 0) + 1)
     if (after === before) return
     if (after === 'bad_input' && this.#lacksInputs(facts)) after = 'cannot_tell'
+    if (decision instanceof Refusal && restsOnUnknown(decision, facts)) after = 'cannot_tell'
     this.totals.changed++
     const target = facts.skill === undefined ? facts.target : `${facts.target}/${facts.skill}`
     const rule = decision instanceof Refusal ? decision.fields.rule : mainRule(decision)?.id

@@ -1,9 +1,10 @@
 import type { Reason } from '../core/refusal.js'
+import type { Effects } from '../policy/effects.js'
 import type { Facts } from '../policy/facts.js'
 import type { Lack, ObservedReason } from '../policy/observe.js'
 
 /** One line of the audit log. It never holds a credential or a message's text. */
-export interface AuditRecord {
+export interface AuditRecord extends Effects {
   readonly time: string
   readonly id: string
   readonly decision: 'allow' | 'deny'
@@ -55,6 +56,8 @@ export interface AuditRecord {
     | undefined
   /** The allow that this failure followed. */
   readonly after?: string | undefined
+  /** By mark and by total's id, the decision of the call that set it or last added to it. */
+  readonly earlier?: Readonly<Record<'marks' | 'totals', Readonly<Record<string, string>>>> | undefined
   /** What the shadow policy would have done, where that differs. */
   readonly shadow?: Pick<AuditRecord, 'decision' | 'reason' | 'rule' | 'observed' | 'policy'> | undefined
   /** The rest of what `decide` was given; absent when the call was refused before it. */

@@ -6,9 +6,6 @@ import { inputNamed } from '../policy/inputs.js'
 /** A ticket is a header, and servers bound those. This is room for about forty texts. */
 const MAX_INPUT_BYTES = 2048
 
-/** For a follow-up to a task whose chain kept nothing. It matches no rule. */
-export const UNKNOWN_START: FirstCall = { target: '' }
-
 /** Undefined for a call that no `startedAt` names. An input that does not fit is unknown, and so matches nothing. */
 export function keptOfFirstCall({ facts, skills }: Allow): FirstCall | undefined {
   if (facts.intent !== 'work' || skills.every(({ firstInputs }) => !firstInputs)) return undefined

@@ -2,6 +2,7 @@ import type { AuditRecord } from '../audit/audit-record.js'
 import type { Allows } from '../chain/authorize.js'
 import { latest, unique } from '../core/collections.js'
 import type { Refusal } from '../core/refusal.js'
+import { effectsOf } from '../policy/effects.js'
 import { allWebhooks } from '../policy/entitlements.js'
 import { callersOf, type Facts, hopOf } from '../policy/facts.js'
 import type { Fallback, Policy } from '../policy/model.js'
@@ -34,6 +35,7 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
   const caller = request.caller?.agent.name || null
   const rule = refusal ? refusal.fields.rule : unique(permit?.allows[0].rules.map((one) => one.id) ?? []).join(' ')
   const lacks = refusal || after || !permit ? [] : lacksOf(permit.allows)
+  const effects = facts && !after ? effectsOf(policy, facts) : undefined
   return {
     time: isoTime(facts && !after ? facts.now : Date.now()),
     id,
@@ -64,6 +66,8 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
     secret: (caller && credentials?.secrets.map(({ digest }) => digest.slice(0, 13)).join(' ')) || undefined,
     approval: approvalOf(request, refusal),
     after,
+    sets: effects?.sets,
+    totals: effects?.totals,
     shadow: after ? undefined : request.shadow,
     facts: facts && !after ? auditedFacts(facts, policy) : undefined,
   }

@@ -14,6 +14,9 @@ export interface Spend {
   readonly max: string
 }
 
+/** For a follow-up to a task whose chain kept nothing of its first call. It matches no rule. */
+export const UNKNOWN_START: FirstCall = { target: '' }
+
 /** A first caller's call is its chain's first, unless it is a follow-up. */
 export const firstCallOf = (facts: Facts): FirstCall | undefined =>
   facts.first ?? (facts.chain.ticket === 'none' ? facts : undefined)

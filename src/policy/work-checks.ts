@@ -85,7 +85,9 @@ function difference(facts: Facts, { equal }: Requirement): string | undefined {
   return undefined
 }
 
-const unknownFirst = (input: string) => `first.${input} is not known for this chain`
+export const NOT_KNOWN = 'is not known for this chain'
+
+const unknownFirst = (input: string) => `first.${input} ${NOT_KNOWN}`
 
 const noMax = (facts: Facts, total: Total) =>
   typeof total.max !== 'string' && maxOf(total, facts) === undefined ? unknownFirst(total.max.first) : undefined

@@ -8,6 +8,7 @@ import { errorMessage, oneLine, quote } from '../../core/text.js'
 import { type DescribedCall, factsOf, mistakeInPeople } from '../../policy/described-call.js'
 import { callersOf, ENDINGS, type Ending, type Facts } from '../../policy/facts.js'
 import type { Policy } from '../../policy/model.js'
+import { earlierNotes } from '../earlier-notes.js'
 import { addHistoryOptions, type HistoryOptions, pairsOption, readHistory, readInputs } from '../history-options.js'
 import { print, printJson } from '../output/formats.js'
 import { loadPolicy, partyNamed, peopleOption, policiesOption, scopesOption, setsNamed } from '../policy-source.js'
@@ -74,6 +75,7 @@ export function registerExplain(program: Command): void {
       const breaches = newBreaches(policy, proposed, facts.now)
       const notes = [
         stopNote(explanation),
+        ...(record && options.audit ? await earlierNotes(record, options.audit) : []),
         record?.facts?.person && `The person is ${record.facts.person.subject}, of ${record.facts.person.issuer}.`,
         recorded &&
           recorded.policy !== policy.hash &&

@@ -9,6 +9,7 @@ import { Explained } from '../explanation.js'
 import { Notice, Outcome, Terms } from '../parts.js'
 import type { Question } from '../what-if/question.js'
 import { type Branch, callerIn, chainOf, outcomeIn, targetIn } from './chain.js'
+import { EarlierCalls } from './earlier-calls.js'
 import { recordedQuestion, stepsTo } from './recorded-question.js'
 
 interface TreeProps {
@@ -52,6 +53,26 @@ function stateTerms(record: AuditRecord) {
     Ticket: facts?.chain.ticket === 'none' ? undefined : (held?.ended ?? facts?.chain.ticket),
     'Task or session': task.filter(Boolean).join('. '),
     'Unlisted skills': facts?.unlistedSkills?.join(', '),
+  }
+}
+
+/** What the chain had done, what the call would add, and what others said of it. */
+function memoryTerms({ facts, sets, totals = {}, decision }: AuditRecord) {
+  const { first, engines = {}, approvals = [] } = facts ?? {}
+  const added = Object.entries(totals).map(([id, { amount, max }]) => `${amount} to ${id}, of at most ${max}`)
+  const isAllowed = decision === 'allow'
+  return {
+    'First call': first?.target && [first.target, first.skill].filter(Boolean).join('/'),
+    Marks: facts?.marks?.join(', '),
+    "The origin's marks": Object.keys(facts?.recentMarks ?? {}).join(', '),
+    [isAllowed ? 'Sets' : 'Would set']: sets?.join(', '),
+    [isAllowed ? 'Adds' : 'Would add']: added.join('; '),
+    Engines: Object.entries(engines)
+      .map(([engine, passes]) => `${engine} ${passes ? 'allowed' : 'refused'} it`)
+      .join(', '),
+    Approvals: approvals
+      .map(({ decision, by }) => `${by.subject} ${decision === 'approve' ? 'approved' : 'rejected'} it`)
+      .join(', '),
   }
 }
 
@@ -107,6 +128,7 @@ export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClos
             )
           })}
         </section>
+        <EarlierCalls record={record} records={records} onChoose={onChoose} />
         {!explanation ? (
           <Notice tone="plain">The policy's checks did not decide this one.</Notice>
         ) : record.policy !== policy.hash ? (
@@ -140,6 +162,7 @@ export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClos
             Scopes: record.facts?.scopes.join(' '),
             Hop: record.hop,
             ...stateTerms(record),
+            ...memoryTerms(record),
             Task: record.task,
             'Parent task': record.parentTask,
             'Chain id': record.chainId,

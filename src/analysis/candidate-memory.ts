@@ -1,0 +1,129 @@
+import { LRUCache } from 'lru-cache'
+import { entry, unique } from '../core/collections.js'
+import { exceeds, minus, plus } from '../core/decimal.js'
+import { tenantOf } from '../core/names.js'
+import type { Refusal } from '../core/refusal.js'
+import { callersOf, type Facts, type FirstCall } from '../policy/facts.js'
+import { memoryOf } from '../policy/memory.js'
+import type { Policy, Total } from '../policy/model.js'
+import { NOT_KNOWN } from '../policy/work-checks.js'
+import { UNKNOWN_START } from '../policy/totals.js'
+import { type Effects, sumKey } from '../policy/effects.js'
+
+/** Of chains, of origins and of sums. Memory stays bounded however many calls there are. */
+const MAX_REMEMBERED = 100_000
+
+/** A call as it really went, under another policy. */
+export interface PastCall extends Effects {
+  readonly chainId?: string | undefined
+  /** Of the caller's token. */
+  readonly subject?: string | undefined
+  /** The task that it names. */
+  readonly task?: string | undefined
+  readonly decision: 'allow' | 'deny'
+}
+
+/** What the calls seen so far really did, and what they would have done. */
+interface Both<Value> {
+  were: Value
+  wouldBe: Value
+}
+
+interface Chain extends Both<readonly string[]> {
+  readonly origin: string | undefined
+  readonly first: FirstCall | undefined
+}
+
+/**
+ * The marks, totals and first calls that chains would have under a candidate policy. What a call's facts hold beyond
+ * the calls seen here, such as the marks of an older conversation, stays as it was.
+ */
+export class CandidateMemory {
+  readonly #chains = new LRUCache<string, Chain>({ max: MAX_REMEMBERED })
+  readonly #origins = new LRUCache<string, Both<Map<string, number>>>({ max: MAX_REMEMBERED })
+  readonly #sums = new LRUCache<string, Both<string>>({ max: MAX_REMEMBERED })
+  readonly #isUsed: boolean
+
+  constructor(private readonly policy: Policy) {
+    const { marks, totals, requirements } = policy
+    this.#isUsed = marks.size > 0 || totals.length > 0 || requirements.some(({ startedAt }) => startedAt.length > 0)
+  }
+
+  /** The facts, with the candidate's state. */
+  recall(call: PastCall, recorded: Facts): Facts {
+    if (!this.#isUsed || recorded.intent !== 'work') return recorded
+    const chain = this.#chainOf(call, recorded)
+    const first = startsChain(call, recorded) ? undefined : (chain.first ?? recorded.first ?? UNKNOWN_START)
+    const facts = { ...recorded, first }
+    const origin = chain.origin === undefined ? undefined : this.#origins.get(chain.origin)
+    const olderMarks = (recorded.marks ?? []).filter((mark) => !chain.were.includes(mark))
+    const olderRecent = Object.entries(recorded.recentMarks ?? {}).filter(([mark]) => !origin?.were.has(mark))
+    const recent = [...olderRecent, ...(origin?.wouldBe ?? [])].sort(([, a], [, b]) => a - b)
+    const spent = (memoryOf(this.policy, facts)?.spends ?? []).map(({ total }) => {
+      const { were, wouldBe } = this.#sums.get(accountOf(total, call, facts)) ?? NOTHING_SPENT
+      const stood = (wasCounted(total, call) && recorded.spent?.[total.id]) || '0'
+      return [total.id, exceeds(stood, were) ? plus(wouldBe, minus(stood, were)) : wouldBe]
+    })
+    return {
+      ...facts,
+      marks: unique([...olderMarks, ...chain.wouldBe]),
+      recentMarks: Object.fromEntries(recent),
+      spent: Object.fromEntries(spent),
+    }
+  }
+
+  /** `facts` are those that the candidate judged. */
+  note(call: PastCall, facts: Facts, wouldGoOn: boolean): void {
+    if (!this.#isUsed || facts.intent !== 'work') return
+    const { sets = [], spends = [] } = memoryOf(this.policy, facts) ?? {}
+    const wentOn = call.decision === 'allow'
+    const chain = this.#chainOf(call, facts)
+    if (call.chainId !== undefined) this.#chains.set(call.chainId, chain)
+    const set = { were: wentOn ? (call.sets ?? []) : [], wouldBe: wouldGoOn ? sets : [] }
+    for (const side of ['were', 'wouldBe'] as const) {
+      if (set[side].length === 0) continue
+      chain[side] = unique([...chain[side], ...set[side]])
+      if (chain.origin === undefined) continue
+      const origin = entry(this.#origins, chain.origin, () => ({ were: new Map(), wouldBe: new Map() }))
+      for (const mark of chain[side]) origin[side].set(mark, facts.now)
+    }
+    for (const { total, amount } of spends) {
+      if (total.per === 'chain' && call.chainId === undefined) continue
+      const sum = entry(this.#sums, accountOf(total, call, facts), () => ({ ...NOTHING_SPENT }))
+      if (wentOn && wasCounted(total, call)) sum.were = plus(sum.were, amount)
+      if (wouldGoOn) sum.wouldBe = plus(sum.wouldBe, amount)
+    }
+  }
+
+  #chainOf(call: PastCall, facts: Facts): Chain {
+    const { target, skill, inputs, caller } = facts
+    return (
+      this.#chains.get(call.chainId ?? '') ?? {
+        origin: facts.chain.ticket === 'none' ? JSON.stringify([caller, call.subject]) : undefined,
+        first: startsChain(call, facts) ? { target, skill, inputs } : undefined,
+        were: [],
+        wouldBe: [],
+      }
+    )
+  }
+}
+
+/** Whether a candidate refuses only for want of something that nobody noted: an engine's answer, or a first call. */
+export function restsOnUnknown({ reason, fields }: Refusal, { first }: Facts): boolean {
+  if (reason !== 'not_matching') return fields.ask !== undefined
+  return first?.target === UNKNOWN_START.target || Boolean(fields.detail?.endsWith(NOT_KNOWN))
+}
+
+const NOTHING_SPENT: Readonly<Both<string>> = { were: '0', wouldBe: '0' }
+
+const startsChain = ({ task }: PastCall, { chain }: Facts) => chain.ticket === 'none' && task === undefined
+
+/** Whether the policy of the day kept the very same sum. */
+const wasCounted = (total: Total, { totals }: PastCall) => totals?.[total.id]?.key === sumKey(total)
+
+function accountOf({ id, per, every }: Total, { chainId }: PastCall, facts: Facts): string {
+  if (every === undefined) return JSON.stringify([id, chainId])
+  const { caller, person, now } = facts
+  const whose = per === 'person' ? [person?.issuer, person?.subject] : per === 'caller' ? caller : undefined
+  return JSON.stringify([id, tenantOf(callersOf(facts)[0] ?? caller), whose, Math.floor(now / every)])
+}
