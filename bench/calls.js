@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { openConnection, socketCalls, wrkLoad } from './support/load.js'
 import { freePort, LOAD_CORE, median, startPinned } from './support/programs.js'
-import { callTool, fillStore, get, send } from './support/requests.js'
+import { callTool, fillStore, get, QUESTION, send } from './support/requests.js'
 import { compare } from './support/rounds.js'
 import { AGENT, pathOf, SERVER, SUPPLIER, smallPolicy, startHopward, token } from './support/site.js'
 
@@ -22,29 +22,25 @@ function delegatingPolicy() {
 }
 
 /** Sends of the inventory agent, each in a live chain of its own. */
-async function delegatedSends({ port }) {
+async function delegatedSends({ port }, parts) {
   const own = token('inventory')
   const { call, lastReply, close } = await openConnection(port)
   const requests = []
   while (requests.length < 256) {
     await call(send(token(), { extra: 'X-Bench-Task: unfinished\r\n' }))
     const [, ticket] = /"ticket":"([^"]+)"/.exec(lastReply())
-    requests.push(send(own, { target: SUPPLIER, extra: `Hopward-Chain: ${ticket}\r\n` }))
+    requests.push(send(own, { target: SUPPLIER, parts, extra: `Hopward-Chain: ${ticket}\r\n` }))
   }
   close()
   return requests
 }
 
+const startValkey = (port) =>
+  startPinned(LOAD_CORE, port, 'valkey-server', ['--bind', '127.0.0.1', '--port', port, '--save', ''])
+
 export async function kinds(agent) {
   const port = await freePort()
-  const valkey = await startPinned(LOAD_CORE, port, 'valkey-server', [
-    '--bind',
-    '127.0.0.1',
-    '--port',
-    port,
-    '--save',
-    '',
-  ])
+  const valkey = await startValkey(port)
   await fillStore('embedded', 1)
   const embedded = await startHopward('embedded', agent.port, delegatingPolicy())
   const extra = { store: { url: `redis://127.0.0.1:${port}` }, keys: embedded.keysFile }
@@ -64,6 +60,46 @@ export async function kinds(agent) {
     contender('delegated, Valkey', shared, await delegatedSends(shared)),
   ])
   await Promise.all([embedded.stop(), shared.stop()])
+  await valkey.stop()
+}
+
+/** The supplier takes an amount. With `remembering`, each call sets a mark, meets an `after` and adds to a total. */
+function payingPolicy(remembering) {
+  const site = delegatingPolicy()
+  const policy = site.policy['policy.yaml']
+  const skill = policy.agents[SUPPLIER].skills['check-stock']
+  skill.inputs = { amount: 'number' }
+  if (!remembering) return site
+  skill.marks = ['untrusted']
+  policy.mcpServers[SERVER].tools.count.marks = ['confidential']
+  policy.deny = { leak: { from: '*', to: SUPPLIER, after: ['untrusted', 'confidential'] } }
+  policy.totals = { spending: { to: SUPPLIER, sum: 'amount', max: 1e12 } }
+  return site
+}
+
+export async function remembers(agent) {
+  const port = await freePort()
+  const valkey = await startValkey(port)
+  const parts = [{ text: QUESTION }, { data: { amount: 12.34 } }]
+  const contenders = []
+  let keys
+  for (const store of ['embedded', 'Valkey']) {
+    for (const remembering of [false, true]) {
+      const folder = `remembers-${contenders.length}`
+      const extra = store === 'Valkey' && { store: { url: `redis://127.0.0.1:${port}`, prefix: `${folder}:` }, keys }
+      const server = await startHopward(folder, agent.port, { ...payingPolicy(remembering), extra })
+      keys ??= server.keysFile
+      contenders.push({
+        name: `${remembering ? 'with' : 'without'}, ${store}`,
+        server,
+        load: wrkLoad(await delegatedSends(server, parts)),
+        against: remembering ? [`without, ${store}`] : [],
+        warmUp: 15,
+      })
+    }
+  }
+  await compare('A delegated send with marks and a total', contenders)
+  await Promise.all(contenders.map(({ server }) => server.stop()))
   await valkey.stop()
 }
 

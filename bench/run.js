@@ -1,7 +1,7 @@
 // npm run bench [-- NAME...]. Needs Linux, two cores, and the programs below on PATH.
 import { execFileSync, spawnSync } from 'node:child_process'
 import { cpus, loadavg } from 'node:os'
-import { instructions, kinds, startup } from './calls.js'
+import { instructions, kinds, remembers, startup } from './calls.js'
 import { combined } from './combined.js'
 import { floods, idleCloses, streamCosts } from './connections.js'
 import { grpcDataFrame, grpcOpenStreams, grpcReplies, grpcThroughput } from './grpc.js'
@@ -27,6 +27,7 @@ const BENCHMARKS = {
   rivals,
   instructions,
   kinds,
+  remembers,
   startup,
   mtls,
   scale,

@@ -11,7 +11,7 @@ function rpc(token, path, method, params, extra = '') {
   return `${head}${extra}Content-Type: application/json\r\nContent-Length: ${body.length}\r\n\r\n${body}`
 }
 
-const QUESTION = 'How many kettles are in stock? '.repeat(17)
+export const QUESTION = 'How many kettles are in stock? '.repeat(17)
 
 /** The usual body is about 700 bytes. */
 export function send(

@@ -3,12 +3,12 @@ import { entry, unique } from '../core/collections.js'
 import { exceeds, minus, plus } from '../core/decimal.js'
 import { tenantOf } from '../core/names.js'
 import type { Refusal } from '../core/refusal.js'
+import { type Effects, sumKey } from '../policy/effects.js'
 import { callersOf, type Facts, type FirstCall } from '../policy/facts.js'
 import { memoryOf } from '../policy/memory.js'
 import type { Policy, Total } from '../policy/model.js'
-import { NOT_KNOWN } from '../policy/work-checks.js'
 import { UNKNOWN_START } from '../policy/totals.js'
-import { type Effects, sumKey } from '../policy/effects.js'
+import { NOT_KNOWN } from '../policy/work-checks.js'
 
 /** Of chains, of origins and of sums. Memory stays bounded however many calls there are. */
 const MAX_REMEMBERED = 100_000

@@ -68,6 +68,7 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
     after,
     sets: effects?.sets,
     totals: effects?.totals,
+    earlier: after ? undefined : request.causes,
     shadow: after ? undefined : request.shadow,
     facts: facts && !after ? auditedFacts(facts, policy) : undefined,
   }

@@ -1,7 +1,6 @@
 // The stages between knowing the caller and auditing the call. pipeline.ts puts them in order.
 
 import { authorize, type CallerFacts } from '../chain/authorize.js'
-import { UNKNOWN_START } from '../chain/first-call.js'
 import { newChainId } from '../chain/ids.js'
 import { Owner } from '../chain/owner.js'
 import { currentCutoff } from '../chain/state.js'
@@ -12,6 +11,7 @@ import { malformed, Refusal } from '../core/refusal.js'
 import type { ChainFacts } from '../policy/facts.js'
 import type { Caller } from '../policy/identify.js'
 import type { Party } from '../policy/model.js'
+import { UNKNOWN_START } from '../policy/totals.js'
 import { NO_ROOM, readBody } from '../protocols/http/read-body.js'
 import { isId } from '../protocols/http/shape.js'
 import type { Wire } from '../protocols/http/wire.js'
@@ -122,7 +122,8 @@ export async function judge(services: Services, request: Gathered, decision: str
     objection,
   })
 
-  const shadow = snapshot.shadow && (await shadowVerdict(snapshot.shadow, request, first))
+  const live = { facts: first, chainId, goesOn: !(outcome instanceof Refusal) }
+  const shadow = snapshot.shadow && (await shadowVerdict(snapshot.shadow, request, live))
   if (outcome instanceof Refusal) return new Refused({ ...request, facts, causes, shadow }, outcome)
   const delegation = { caller: principalOf(caller), held: ticket, task: call.task, chainId, store: store.id, cutoff }
   return extend(request, {
