@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache'
-import { entry, unique } from '../core/collections.js'
+import { unique } from '../core/collections.js'
 import { exceeds, minus, plus } from '../core/decimal.js'
 import { tenantOf } from '../core/names.js'
 import type { Refusal } from '../core/refusal.js'
@@ -84,12 +84,15 @@ export class CandidateMemory {
       if (set[side].length === 0) continue
       chain[side] = unique([...chain[side], ...set[side]])
       if (chain.origin === undefined) continue
-      const origin = entry(this.#origins, chain.origin, () => ({ were: new Map(), wouldBe: new Map() }))
+      const origin = this.#origins.get(chain.origin) ?? { were: new Map(), wouldBe: new Map() }
+      this.#origins.set(chain.origin, origin)
       for (const mark of chain[side]) origin[side].set(mark, facts.now)
     }
     for (const { total, amount } of spends) {
       if (total.per === 'chain' && call.chainId === undefined) continue
-      const sum = entry(this.#sums, accountOf(total, call, facts), () => ({ ...NOTHING_SPENT }))
+      const account = accountOf(total, call, facts)
+      const sum = this.#sums.get(account) ?? { ...NOTHING_SPENT }
+      this.#sums.set(account, sum)
       if (wentOn && wasCounted(total, call)) sum.were = plus(sum.were, amount)
       if (wouldGoOn) sum.wouldBe = plus(sum.wouldBe, amount)
     }
