@@ -5,17 +5,21 @@ import { createServer } from 'node:http'
 import { json, text as readText } from 'node:stream/consumers'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { APPROVERS, addApprovals, approvalsConfig, approver, untilHeld } from '../support/approvals.js'
+import { grpc } from '../support/bindings/index.js'
 import { envelope } from '../support/caller.js'
 import { walk } from '../support/chains.js'
 import { listen } from '../support/loopback.js'
 import { message, order } from '../support/messages.js'
+import { callerThrough, outboundEntry } from '../support/outbound.js'
 import { PORTAL, revokePerson, STAFF, someone } from '../support/people-world.js'
 import { useWorld } from '../support/world.js'
 
-const ORDERS = 'retail/orders'
+const [ORDERS, KIOSK] = ['retail/orders', 'retail/kiosk']
 const world = useWorld({
   policy: addApprovals,
-  config(config) {
+  agents: { [ORDERS]: { protocols: ['JSONRPC', 'GRPC'] } },
+  async config(config) {
+    config.outbound = { [KIOSK]: await outboundEntry(world, KIOSK) }
     approvalsConfig({ hold: '0s' })(config)
     Object.assign(config.upstreams[ORDERS], { forwardHeaders: ['x-account'], forwardQuery: ['mode'] })
   },
@@ -194,6 +198,24 @@ describe('a request', () => {
     expect(world.requestCount()).toBe(before + 1)
   })
 
+  test('is not made for a call that also refers to a task that its caller may no longer read', async () => {
+    const caller = world.caller(PORTAL, someone())
+    const { id } = (await caller.send(ORDERS, message('track-order'))).json.result.task
+    await withPolicy((policy) => Object.assign(policy.deny, { stop: { from: PORTAL, to: `${ORDERS}/track-order` } }))
+    await world.expectRefusal('denied', () => caller.send(ORDERS, order(500, { referenceTaskIds: [id] })))
+  })
+
+  test('spends nothing of a total until its call goes on', async () => {
+    await withPolicy((policy) => {
+      policy.totals = { daily: { to: `${ORDERS}/place-order`, sum: 'amount', max: 550, per: 'person', every: '365d' } }
+    })
+    const asker = someone()
+    await approver(world).approve(await ask(asker, 500))
+    await expectServed(send(asker, 100))
+    await world.expectRefusal('over_total', () => send(asker, 500))
+    await world.expectRefusal('over_total', () => send(asker, 451))
+  })
+
   test("counts against its caller's cap until it ends", async () => {
     await withSettings({ maxOpen: 2 })
     const asker = someone()
@@ -232,6 +254,22 @@ describe('a held call', () => {
     expect(world.requestCount()).toBe(before + 1)
   })
 
+  test('is kept alive through the outbound listener', async () => {
+    await withSettings({ hold: '1m' }, { keepAliveInterval: '20ms' })
+    const body = envelope('SendStreamingMessage', { message: order(500) })
+    const response = await callerThrough(world.config.outbound[KIOSK]).open(`/agents/${ORDERS}/`, { body })
+    await approver(world).approve(response.headers['hopward-approval'])
+    expect(await readText(response)).toContain('TASK_STATE_COMPLETED')
+  })
+
+  test("over gRPC learns its request's id before its deadline", async () => {
+    await withSettings({ hold: '1m' })
+    const headers = { 'grpc-timeout': '200m' }
+    const client = grpc.connect(world.caller(PORTAL, { ...someone(), headers }), `${world.url}/agents/${ORDERS}/`)
+    const { record, message: said } = await world.expectRefusal('approval_pending', () => client.send(order(500)))
+    expect(said).toContain(record.approval.id)
+  })
+
   test('is judged afresh when it is approved', async () => {
     await withSettings({ hold: '1m' })
     const text = randomUUID()
@@ -251,7 +289,7 @@ describe('a held call', () => {
   })
 
   test('takes only its share of the places, and is told its id when the gateway stops', async () => {
-    await withSettings({ hold: '1m', maxHeld: 2 })
+    await world.changeConfig((config) => Object.assign(config.approvals, { hold: '1m', maxHeld: 2 }))
     const held = send(someone())
     await untilHeld(world, 1)
     await ask(someone())
@@ -275,8 +313,8 @@ test('notify gets a link and no content, and is tried again while it is down', a
   await withSettings({ notify: `${hook.origin}/hooks/s3cret` })
   const id = await ask(someone())
   const count = (outcome) => world.gateway.metric('hopward_approval_notifications_total', { outcome })
-  await expect.poll(() => count('failed')).toBe(1)
   await expect.poll(() => count('delivered'), { timeout: 20_000 }).toBe(1)
+  expect(await count('failed')).toBe(1)
   const url = `${world.url}/approvals/?id=${id}`
   const post = { text: `A call is waiting for approval: ${url}`, id, url, expiresAt: expect.any(String) }
   expect(posts).toEqual([post, post])

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { describe, expect, test } from 'vitest'
 import { addApprovals, approvalsConfig, approver, untilHeld } from '../support/approvals.js'
 import { bindings } from '../support/bindings/index.js'
+import { envelope } from '../support/caller.js'
 import { ERAS, STOCK, useMcpWorld } from '../support/mcp-world.js'
 import { collect, message, order, stateOf } from '../support/messages.js'
 import { PORTAL, someone } from '../support/people-world.js'
@@ -14,8 +15,13 @@ function configure(config) {
   config.limits = { keepAliveInterval: '50ms' }
 }
 
+function approveRuns(policy) {
+  addApprovals(policy)
+  policy.require.runs = { to: 'retail/raw/run', approval: { by: 'treasury' } }
+}
+
 describe.each(bindings)('$name', (binding) => {
-  const world = useWorld({ binding, policy: addApprovals, config: configure })
+  const world = useWorld({ binding, policy: approveRuns, config: configure })
   const portal = (who) => world.client(PORTAL, 'retail/orders', who)
 
   test('a call waits for a second person, who sees all of it, and then goes on once', async () => {
@@ -50,13 +56,9 @@ describe.each(bindings)('$name', (binding) => {
     const [approved, rejected] = [stream(good), stream(bad)]
     const [first, second] = [await boss.find(good), await boss.find(bad)]
     // A third stream, opened later, shows when the keep-alives have begun.
-    const body = JSON.stringify({
-      jsonrpc: '2.0',
-      id: 1,
-      method: 'SendStreamingMessage',
-      params: { message: order(501) },
-    })
-    const later = await world.caller(PORTAL, asker).open('/agents/retail/orders/', { body })
+    const body = envelope('SendStreamingMessage', { message: message('run') })
+    const later = await world.caller(PORTAL, asker).open('/agents/retail/raw/', { body })
+    expect(later.headers['hopward-approval']).toMatch(ID)
     later.destroy()
 
     await boss.approve(first.id)
@@ -94,12 +96,7 @@ function approveWrites(policy) {
 
 describe.each(ERAS)('MCP: $name', (setup) => {
   const world = useMcpWorld({ ...setup, policy: approveWrites }, configure)
-  const desktop = async (who) => {
-    await world.withPolicy((policy) => {
-      policy.allow.desks = { from: 'retail/desktops', to: STOCK }
-    })
-    return world.mcp('retail/desktops', who)
-  }
+  const desktop = (who) => world.mcp('retail/desktops', who)
 
   test('a held tool call reports progress, and gives its result once it is approved', async () => {
     const [mcp, boss, item] = [await desktop(someone()), approver(world), randomUUID()]
