@@ -93,7 +93,9 @@ export class Replay {
     let after: string = outcomeOf(decision)
     const unknown = isSamePolicy ? [] : decisiveUnknowns(this.policy, facts, after)
     for (const set of unknown) this.unknownSets.set(set, (this.unknownSets.get(set) ?? 0) + 1)
-    if (after === before) return
+    // It was stopped before any engine or approver was asked, and would be again.
+    const neverAsked = stoppedAnyway && decision instanceof Refusal && (decision.fields.ask ?? decision.fields.awaits)
+    if (after === before || neverAsked) return
     if (after === 'bad_input' && this.#lacksInputs(facts)) after = 'cannot_tell'
     if (decision instanceof Refusal && restsOnUnknown(decision, facts)) after = 'cannot_tell'
     this.totals.changed++
