@@ -1,8 +1,8 @@
 // Facts that are fetched only when `decide` lacks nothing else: an engine's answer, or a person's approval.
 import type { Refusal } from '../core/refusal.js'
 import { seekApproval } from './approvals/seek.js'
+import { askEngines } from './ask-engines.js'
 import type { AuditTrail } from './audit-trail.js'
-import { askEngines } from './engines/ask.js'
 import type { Fetched, Judged, Refused } from './request.js'
 import type { Services } from './services.js'
 

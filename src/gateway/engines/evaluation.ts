@@ -1,12 +1,19 @@
 // What an engine is told of a call: an AuthZEN 1.0 access evaluation, which docs/engines.md describes.
+import type { Authorizable } from '../../chain/authorize.js'
+import type { Person } from '../../chain/person.js'
 import type { JsonObject } from '../../core/json.js'
 import { tenantOf } from '../../core/names.js'
-import { callersOf, hopOf } from '../../policy/facts.js'
+import { callersOf, type Facts, hopOf } from '../../policy/facts.js'
 import { skillsNeeded } from '../../policy/lookup.js'
 import type { Party } from '../../policy/model.js'
-import type { Judged } from '../request.js'
 
-export function evaluationOf({ facts, person, call }: Judged, target: Party, inputs: JsonObject | undefined) {
+interface Asked {
+  readonly facts: Facts
+  readonly person: Person | undefined
+  readonly call: Pick<Authorizable, 'task'>
+}
+
+export function evaluationOf({ facts, person, call }: Asked, target: Party, inputs: JsonObject | undefined) {
   const { caller, scopes, chain, skill } = facts
   // Where the agent chooses, the skill that the caller names proves nothing.
   const pinned = target.bySkill ? skill : undefined
