@@ -5,12 +5,13 @@ import { listen } from './loopback.js'
 
 /** Never visited: the browser below stops at it. */
 const CALLBACK = 'http://127.0.0.1/callback'
+const FORM = '<!doctype html><title>Provider</title><form><input name="person" aria-label="Person"></form>'
 
 /**
  * A real OpenID provider at which clients register themselves and people sign in.
- * `groups` is by subject, and `formatFor(resource)` gives `jwt` or `opaque`.
+ * `groups` is by subject, and `formatFor(resource)` gives `jwt` or `opaque`. `clients` are registered beforehand.
  */
-export async function startSignInServer({ scopes, groups, formatFor }) {
+export async function startSignInServer({ scopes, groups, formatFor, clients = [] }) {
   const server = createServer()
   const { origin, stop } = await listen(server)
   const key = generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.export({ format: 'jwk' })
@@ -37,6 +38,7 @@ export async function startSignInServer({ scopes, groups, formatFor }) {
         response_types: [],
         redirect_uris: [],
       },
+      ...clients,
     ],
     pkce: { required: () => true },
     issueRefreshToken: () => true,
@@ -58,10 +60,12 @@ export async function startSignInServer({ scopes, groups, formatFor }) {
     },
   })
 
-  /** The person whom the browser names signs in, and agrees to all that is asked. */
+  /** The person whom the browser names signs in, and agrees to all that is asked. A real browser gets a form. */
   async function interact(request, response) {
     const { params } = await provider.interactionDetails(request, response)
-    const accountId = request.headers['x-person']
+    const accountId = request.headers['x-person'] ?? new URL(request.url, origin).searchParams.get('person')
+    if (accountId === null) return response.writeHead(200, { 'content-type': 'text/html' }).end(FORM)
+    if (accountId === '') return provider.interactionFinished(request, response, { error: 'access_denied' })
     const grant = new provider.Grant({ accountId, clientId: params.client_id })
     grant.addOIDCScope(params.scope)
     grant.addResourceScope(params.resource, params.scope)
@@ -71,14 +75,16 @@ export async function startSignInServer({ scopes, groups, formatFor }) {
     })
   }
   const answer = provider.callback()
-  server.on('request', (request, response) =>
-    (request.url.startsWith('/interaction/') ? interact : answer)(request, response),
-  )
-  return { url: origin, introspector, stop }
+  const handle = { url: origin, introspector, provider, stop, isDown: false }
+  server.on('request', (request, response) => {
+    if (handle.isDown) return response.writeHead(503).end()
+    return (request.url.startsWith('/interaction/') ? interact : answer)(request, response)
+  })
+  return handle
 }
 
 /** Follows redirects with cookies, and gives the query that the app's callback would get. */
-async function browse(start, person) {
+export async function browse(start, person) {
   const cookies = new Map()
   let url = start
   while (url.origin === start.origin) {

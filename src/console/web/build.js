@@ -1,4 +1,5 @@
 // Bundles the console into dist/console/web/, with the licences of the libraries in it.
+// The approvers' page shares its styles, and so gets its style sheet here.
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { build } from 'esbuild'
@@ -27,6 +28,14 @@ const { metafile } = await build({
   plugins: [pureModules],
   legalComments: 'eof',
   metafile: true,
+  logLevel: 'warning',
+})
+
+await build({
+  entryPoints: ['src/gateway/approvals/page/page.css'],
+  outdir: 'dist/gateway/approvals/page',
+  bundle: true,
+  minify: true,
   logLevel: 'warning',
 })
 
