@@ -35,10 +35,6 @@ const world = useWorld({
   policy(policy) {
     addApprovals(policy)
     policy.people.approvers = { issuer: 'company', claims: { groups: 'treasury' } }
-    policy.agents['retail/app'] = {
-      identity: { oauth: { issuer: 'company', client: 'app', forPeople: true } },
-      startsChains: true,
-    }
     Object.assign(policy.require['four-eyes'], { approval: { by: 'approvers' }, why: WHY })
   },
   async config(config, { issuers, url }) {

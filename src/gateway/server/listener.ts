@@ -20,6 +20,8 @@ import { type Config, type Limits, listensWithTls, takesCertificates } from '../
 import type { Trust } from '../../identity/spiffe/trust.js'
 import { Wire } from '../../protocols/http/wire.js'
 import { METADATA_PATH, resourceAddress, resourceMetadata } from '../../protocols/mcp/resource-metadata.js'
+import { servePage } from '../approvals/page/page.js'
+import { isPagePath } from '../approvals/page/paths.js'
 import { MAX_HEADER_BYTES } from '../connection-table.js'
 import { corsHeaders, preflightHeaders } from '../cors.js'
 import { adviceAt } from '../discovery.js'
@@ -69,7 +71,9 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
     snapshots.current.authenticator.readCertificate(wire)
     const connection = connections.begin(wire.socket)
     try {
-      await handle(services, wire)
+      if (isPagePath(wire.path) && snapshots.current.config.approvals)
+        await servePage(services, services.approvals, wire)
+      else await handle(services, wire)
     } finally {
       if (connection) connections.end(connection)
     }

@@ -13,7 +13,7 @@ import type { Policy } from '../../../policy/model.js'
 import { readBody } from '../../../protocols/http/read-body.js'
 import type { Wire } from '../../../protocols/http/wire.js'
 import type { Store } from '../../../store/store.js'
-import { type Desk, MAX_WHY_LENGTH } from '../desk.js'
+import { type Desk, MAX_WHY_LENGTH } from '../../desk/desk.js'
 import { Cookies } from './cookies.js'
 import { type Redirect, send, type View } from './document.js'
 import * as messages from './messages.js'
@@ -104,8 +104,7 @@ class Visit {
   async #submit(): Promise<Answer> {
     const { wire } = this
     if (wire.header('origin') !== this.#settings.config.publicUrl) return messages.notFromThisPage()
-    if (!(Number(wire.header('content-length')) <= MAX_FORM_BYTES)) return messages.badForm('The form is too large.')
-    const body = await readBody(wire)
+    const body = await readBody(wire, MAX_FORM_BYTES)
     if (body instanceof Refusal) return messages.badForm(body.message)
     const form = new URLSearchParams(body.toString())
     this.#id = idIn(form)
