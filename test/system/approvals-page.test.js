@@ -136,8 +136,7 @@ test("an approver follows a notification's link, signs in, and approves by keybo
   await page.keyboard.press('Enter')
   await heading(page).toBe('Approved')
   expect((await again()).reason).toBeUndefined()
-  const { parts } = JSON.parse(world.agents[ORDERS].requests.findLast(({ body }) => body).body).params.message
-  expect(JSON.stringify(JSON.parse(shown))).toContain(JSON.stringify(parts))
+  expect(JSON.parse(shown).params.message.parts).toEqual(world.received(ORDERS).message.parts)
   const record = await world.audit.find((one) => one.operation === 'DecideApproval' && one.approval?.id === id)
   expect(record.approval.decisions).toMatchObject([{ decision: 'approve', by: { sub: treasurer }, why: 'Checked' }])
 
