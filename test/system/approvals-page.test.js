@@ -193,6 +193,12 @@ test('someone who may decide nothing is told so, and sees no content', async () 
   const form = { token, id: request.id, decision: 'approve' }
   const reply = await page.request.post(`${world.url}/approvals/page/decide`, { form, headers: { origin: world.url } })
   expect(await reply.text()).toContain('not among those who decide')
+  const records = world.audit.records().filter(({ person }) => person?.sub === visitor)
+  expect(records.map(({ operation, reason }) => [operation, reason])).toEqual([
+    ['ListApprovals', null],
+    ['GetApproval', 'not_allowed'],
+    ['DecideApproval', 'not_allowed'],
+  ])
   await expectStillWaiting(request)
 })
 

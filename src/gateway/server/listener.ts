@@ -71,8 +71,7 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
     snapshots.current.authenticator.readCertificate(wire)
     const connection = connections.begin(wire.socket)
     try {
-      if (isPagePath(wire.path) && snapshots.current.config.approvals)
-        await servePage(services, services.approvals, wire)
+      if (isPagePath(wire.path) && snapshots.current.config.approvals) await servePage(services, wire)
       else await handle(services, wire)
     } finally {
       if (connection) connections.end(connection)

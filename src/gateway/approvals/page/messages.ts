@@ -25,8 +25,10 @@ const OUTCOMES = {
 
 export const decided = ({ status }: Ruled) => message(200, OUTCOMES[status][0], OUTCOMES[status][1], TO_LIST)
 
-export const notOpen = (refusal: Refusal) =>
-  message(refusal.http, 'You cannot decide this request', refusal.message, TO_LIST)
+export const notOpen = (refusal: Refusal, id: string) =>
+  refusal.reason === 'unavailable'
+    ? gatewayFailed(id)
+    : message(refusal.http, 'You cannot decide this request', refusal.message, TO_LIST)
 
 export const notAnApprover = (refusal: Refusal) =>
   message(refusal.http, 'You cannot decide requests', refusal.message, again())

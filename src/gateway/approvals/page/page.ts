@@ -1,19 +1,16 @@
 // The approver's page. It signs a person in, and then asks the same desk as the API, with their access token.
-import type { KeySet } from '../../../chain/key-set.js'
 import type { Person } from '../../../chain/person.js'
-import type { Config } from '../../../config/schema.js'
 import { entry } from '../../../core/collections.js'
-import type { Current } from '../../../core/files/reloading.js'
-import type { Log } from '../../../core/log.js'
 import { Refusal } from '../../../core/refusal.js'
 import { errorMessage, sha256 } from '../../../core/text.js'
-import type { Authenticator } from '../../../identity/authenticator.js'
 import type { Presentation } from '../../../identity/presentation.js'
-import type { Policy } from '../../../policy/model.js'
 import { readBody } from '../../../protocols/http/read-body.js'
 import type { Wire } from '../../../protocols/http/wire.js'
-import type { Store } from '../../../store/store.js'
-import { type Desk, MAX_WHY_LENGTH } from '../../desk/desk.js'
+import { StoreError } from '../../../store/store.js'
+import { MAX_WHY_LENGTH } from '../../desk/desk.js'
+import type { Services } from '../../services.js'
+import type { Snapshot } from '../../snapshot.js'
+import { auditedDesk } from './audited-desk.js'
 import { Cookies } from './cookies.js'
 import { type Redirect, send, type View } from './document.js'
 import * as messages from './messages.js'
@@ -26,29 +23,15 @@ import { listView, requestView } from './views.js'
 const MAX_FORM_BYTES = 32 * 1024
 const MAX_ID_LENGTH = 100
 
-interface Settings {
-  readonly config: Config
-  readonly policy: Policy
-  readonly authenticator: Authenticator
-}
-
-export interface PageServices {
-  readonly snapshot: Current<Settings>
-  readonly keys: Current<KeySet>
-  readonly store: Store
-  readonly throttle: { holdBackFailure(address?: string): Promise<void> | undefined }
-  readonly log: Log
-}
-
 type Answer = View | Redirect
 
-const providers = new WeakMap<Settings, Provider>()
+const providers = new WeakMap<Snapshot, Provider>()
 
 /** For the paths of `isPagePath`, on a gateway that has `approvals`. */
-export const servePage = (services: PageServices, desk: Desk, wire: Wire) => new Visit(services, desk, wire).serve()
+export const servePage = (services: Services, wire: Wire) => new Visit(services, wire).serve()
 
 class Visit {
-  readonly #settings: Settings
+  readonly #snapshot: Snapshot
   readonly #cookies: Cookies
   readonly #sessions: Sessions
   readonly #query: URLSearchParams
@@ -57,12 +40,11 @@ class Visit {
   #session: Session | undefined
 
   constructor(
-    private readonly services: PageServices,
-    private readonly desk: Desk,
+    private readonly services: Services,
     private readonly wire: Wire,
   ) {
-    this.#settings = services.snapshot.current
-    this.#cookies = new Cookies(wire, this.#settings.config.publicUrl)
+    this.#snapshot = services.snapshot.current
+    this.#cookies = new Cookies(wire, this.#snapshot.config.publicUrl)
     this.#sessions = new Sessions(this.#cookies, services.keys.current, services.store.values)
     this.#query = new URLSearchParams(wire.query)
     this.#id = idIn(this.#query)
@@ -70,7 +52,9 @@ class Visit {
 
   async serve(): Promise<void> {
     const answer = await this.#route().catch((error) => {
-      this.services.log('error', "the approvers' page cannot answer", { error: errorMessage(error) })
+      // The store logs its own outage, once.
+      if (!(error instanceof StoreError))
+        this.services.log('error', "the approvers' page cannot answer", { error: errorMessage(error) })
       return messages.gatewayFailed(this.#id)
     })
     await send(this.wire, answer, this.#cookies.changes, this.#session)
@@ -94,16 +78,19 @@ class Visit {
     if (!session || !approver || isExpired(approver)) return this.#startSignIn()
     this.#session = session
     if (approver instanceof Refusal) return this.#turnAway(approver)
-    const { policy } = this.#settings
-    if (!this.#id)
-      return listView(await this.desk.list(approver, this.#query.get('after') ?? undefined), approver, policy)
-    const request = await this.desk.show(approver, this.#id)
-    return request instanceof Refusal ? messages.notOpen(request) : requestView(request, session, policy)
+    const { policy } = this.#snapshot
+    const desk = auditedDesk(this.services, this.wire, approver)
+    if (!this.#id) {
+      const listing = await desk.list(this.#query.get('after') ?? undefined)
+      return listing instanceof Refusal ? messages.gatewayFailed() : listView(listing, approver, policy)
+    }
+    const request = await desk.show(this.#id)
+    return request instanceof Refusal ? messages.notOpen(request, this.#id) : requestView(request, session, policy)
   }
 
   async #submit(): Promise<Answer> {
     const { wire } = this
-    if (wire.header('origin') !== this.#settings.config.publicUrl) return messages.notFromThisPage()
+    if (wire.header('origin') !== this.#snapshot.config.publicUrl) return messages.notFromThisPage()
     const body = await readBody(wire, MAX_FORM_BYTES)
     if (body instanceof Refusal) return messages.badForm(body.message)
     const form = new URLSearchParams(body.toString())
@@ -130,8 +117,8 @@ class Visit {
     if (decision === 'reject' && !why) return messages.badForm('Give a reason for the rejection.', id)
     if (why && why.length > MAX_WHY_LENGTH)
       return messages.badForm(`A reason has at most ${MAX_WHY_LENGTH} characters.`, id)
-    const ruled = await this.desk.decide(approver, id, { decision, why }, this.wire.peer)
-    return ruled instanceof Refusal ? messages.notOpen(ruled) : messages.decided(ruled)
+    const ruled = await auditedDesk(this.services, this.wire, approver).decide(id, { decision, why })
+    return ruled instanceof Refusal ? messages.notOpen(ruled, id) : messages.decided(ruled)
   }
 
   async #startSignIn(): Promise<Answer> {
@@ -193,14 +180,14 @@ class Visit {
       isRepeated: (name) => wire.isRepeated(name),
       retireConnection: () => wire.retireConnection(),
     }
-    const credentials = await this.#settings.authenticator.authenticate(presented, undefined, Date.now())
+    const credentials = await this.#snapshot.authenticator.authenticate(presented, undefined, Date.now())
     if (credentials instanceof Refusal) return credentials
-    return credentials.token ? this.desk.approverOf(credentials.token) : new Refusal('unauthenticated')
+    return credentials.token ? this.services.approvals.approverOf(credentials.token) : new Refusal('unauthenticated')
   }
 
   #provider(): Provider {
-    return entry(providers, this.#settings, () => {
-      const { config, authenticator } = this.#settings
+    return entry(providers, this.#snapshot, () => {
+      const { config, authenticator } = this.#snapshot
       const issuer = authenticator.tokens.issuers.find(({ name }) => name === config.approvals?.issuer)
       if (!issuer || !config.approvals) throw new Error('approvals.issuer is not set')
       return new Provider(issuer, config.approvals, config.publicUrl + PATHS.callback)

@@ -91,7 +91,7 @@ const form = (
   session: Session,
 ) => html`<form class="fields" method="post" action="${PATHS.decide}">
 ${formToken(session)}<input type="hidden" name="id" value="${id}">
-<label><span>Reason (needed to reject)</span><textarea name="why" rows="2" maxlength="${MAX_WHY_LENGTH}" required></textarea></label>
+<label><span>Reason, for the audit log (needed to reject)</span><textarea name="why" rows="2" maxlength="${MAX_WHY_LENGTH}" required></textarea></label>
 <div class="row"><button class="primary" name="decision" value="approve" formnovalidate>Approve</button>
 <button class="bad" name="decision" value="reject">Reject</button></div></form>`
 
