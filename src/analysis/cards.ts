@@ -4,6 +4,7 @@ import { decide } from '../policy/decide.js'
 import type { Facts } from '../policy/facts.js'
 import { skillsNeeded } from '../policy/lookup.js'
 import type { Party, Policy, Skill } from '../policy/model.js'
+import { alwaysRequired } from './people-terms.js'
 
 export interface CardView {
   readonly target: string
@@ -11,10 +12,7 @@ export interface CardView {
 }
 
 /** A `require` rule with no condition asks for its scopes on every call. */
-const alwaysNeeded = ({ scopes, requirements }: Skill) => [
-  ...scopes,
-  ...requirements.flatMap((rule) => (rule.when.length === 0 ? rule.scopes : [])),
-]
+const alwaysNeeded = (skill: Skill) => [skill, ...alwaysRequired(skill)].flatMap(({ scopes }) => scopes)
 
 const view = (target: Party, skills: readonly Skill[]): CardView => ({
   target: target.name,

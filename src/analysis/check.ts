@@ -5,13 +5,14 @@ import { outcomeOf, runTests, type TestResult } from '../policy/described-call.j
 import type { Policy, Rule } from '../policy/model.js'
 import { mainRule } from './deciding-rules.js'
 import { withoutBans } from './graph.js'
-import { findLints, type Lint } from './lints.js'
-import { breachOf } from './never.js'
-import { describePath, type Path, partsOf } from './path.js'
+import type { Lint } from './lint.js'
+import { findLints } from './lints.js'
+import { type Breach, breachOf, describeBreach } from './never.js'
+import { partsOf } from './path.js'
 import { Reach } from './reach.js'
 
 export interface Findings {
-  readonly nevers: readonly { readonly rule: Rule; readonly breach: Path | undefined }[]
+  readonly nevers: readonly { readonly rule: Rule; readonly breach: Breach | undefined }[]
   readonly tests: readonly TestResult[]
   /** Broken `never` rules and failed tests. */
   readonly problems: readonly Problem[]
@@ -33,8 +34,8 @@ export function checkPolicy(policy: Policy, now: number): Findings {
       breach
         ? {
             ...rule.place,
-            message: `the grants break ${rule.id}: ${describePath(breach)}`,
-            fix: `narrow an allow rule or a mayCall on this path${orEnforce(breach)}${rule.people.length > 0 ? MANY_SETS : ''}`,
+            message: `the grants break ${rule.id}: ${describeBreach(breach)}`,
+            fix: `${remedyFor(breach)}${orEnforce(breach)}${rule.people.length > 0 ? MANY_SETS : ''}`,
           }
         : [],
     ),
@@ -43,8 +44,18 @@ export function checkPolicy(policy: Policy, now: number): Findings {
   return { nevers, tests, problems, lints: findLints(policy, grants, tests, now).sort(byPlace) }
 }
 
-function orEnforce(path: Path): string {
-  const names = partsOf(path).flatMap(({ before, node: { party } }) => (before && party.observed ? party.name : []))
+const callsOf = (breach: Breach) => [...breach.marked.map(({ path }) => path), breach].flatMap(partsOf)
+
+function remedyFor(breach: Breach): string {
+  if (breach.marked.length === 0) return 'narrow an allow rule or a mayCall on this path'
+  const narrow = 'narrow an allow rule or a mayCall on one of these paths'
+  return callsOf(breach).some(({ restart }) => restart)
+    ? `${narrow}, as no mark passes a restart`
+    : `${narrow}, or refuse the last call by a deny with the same \`after\` and \`within\` and no \`until\``
+}
+
+function orEnforce(breach: Breach): string {
+  const names = callsOf(breach).flatMap(({ before, node: { party } }) => (before && party.observed ? party.name : []))
   return names.length > 0 ? `, or remove unsafeObserve from ${unique(names).join(', ')}` : ''
 }
 

@@ -4,6 +4,7 @@ import type { Policy } from '../policy/model.js'
 import { type Access, accessOf, byImportance } from './access.js'
 import { withToolsOf } from './align-tools.js'
 import { diffEntitlements } from './entitlements-diff.js'
+import { diffMemory } from './memory-diff.js'
 import { type Need, NO_PERSON, tellsAll } from './needs.js'
 import { findOpenings, type Openings } from './openings.js'
 import { formatPath, type Path } from './path.js'
@@ -39,6 +40,7 @@ export function diffPolicies(older: Policy, newer: Policy, now: number): PolicyD
   const [oldPolicy, newPolicy] = [withToolsOf(older, newer), withToolsOf(newer, older)]
   const settings = [
     ...diffSettings(oldPolicy, newPolicy),
+    ...diffMemory(oldPolicy, newPolicy, now),
     ...diffEntitlements(oldPolicy, newPolicy),
     ...diffPeople(oldPolicy, newPolicy, now),
   ]

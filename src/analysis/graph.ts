@@ -85,7 +85,7 @@ export class CallGraph {
     }
     const personal = [...policy.rules, ...policy.requirements].filter(({ people }) => people.length > 0)
     this.#personal = new Set(unique(personal.flatMap(({ to }) => to)).flatMap((one) => this.nodesMatching(one)))
-    const bans = policy.rules.filter((rule) => rule.kind !== 'allow' && now < rule.until)
+    const bans = policy.rules.filter((rule) => rule.kind !== 'allow' && now < rule.until && rule.after.length === 0)
     const constraints = [...policy.tenants.map((tenant) => [`${tenant}/*`]), ...bans.map(({ from }) => from)]
     for (const [number, patterns] of constraints.entries()) {
       // A ban on everyone tells no chain from another.
@@ -192,7 +192,8 @@ export function bestCaseFacts(
       : { ticket: 'live', hops, upstream: callers.slice(0, -1), serving: node.skills.map(({ id }) => id), calls: 0 }
   return {
     now,
-    // This has every check of a send except those on its inputs, which a caller is free to choose.
+    // This has every check of a send except those on its inputs, which a caller is free to choose, and those on what
+    // its chain has done or what others say of it.
     intent: 'manage',
     caller: node.party.name,
     // The issuer decides what a token holds, so a caller with one may hold whatever is needed.

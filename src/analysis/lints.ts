@@ -1,6 +1,6 @@
 import { entry, unique } from '../core/collections.js'
 import { splitName, tenantOf } from '../core/names.js'
-import type { Place, Problem } from '../core/problem.js'
+import type { Place } from '../core/problem.js'
 import { Refusal } from '../core/refusal.js'
 import { quote, suggest } from '../core/text.js'
 import { firstBrokenLink, type TestResult } from '../policy/described-call.js'
@@ -8,34 +8,15 @@ import { connects, findRule, holdsFor, otherTenants } from '../policy/lookup.js'
 import type { Party, Policy, PolicyTest, Requirement, Rule } from '../policy/model.js'
 import { observedParties, observes } from '../policy/observe.js'
 import { agentsIssuers, setNames, straySets } from '../policy/people.js'
+import { holdsAsSoon } from './after.js'
 import { rulesOf } from './graph.js'
+import { type Lint, lint } from './lint.js'
+import { memoryLints } from './memory-lints.js'
 import { inOneOf } from './needs.js'
 import { PeopleInChains } from './people-in-chains.js'
 import { holdsForAllOf } from './people-sets.js'
 import type { Reach } from './reach.js'
 import { covers, widerPatterns } from './rule-changes.js'
-
-export interface Lint extends Problem {
-  readonly lint:
-    | 'expired'
-    | 'dead'
-    | 'redundant'
-    | 'untested'
-    | 'unbacked'
-    | 'partial'
-    | 'no-why'
-    | 'unreachable'
-    | 'unused'
-    | 'no-person'
-    | 'observed'
-}
-
-const lint = (name: Lint['lint'], place: Place, message: string, fix: string): Lint => ({
-  ...place,
-  lint: name,
-  message,
-  fix,
-})
 
 const NO_PERSON_FIX =
   "give the chain's first caller `forPeople: true` with the set's issuer, or check the `people` of the rules on its way"
@@ -82,6 +63,8 @@ export function findLints(policy: Policy, grants: Reach, tests: readonly TestRes
   return [
     ...ruleLints,
     ...policy.requirements.flatMap((rule) => noPerson(rule) ?? untested(rule)),
+    ...policy.totals.flatMap(untested),
+    ...memoryLints(policy, grants, now),
     ...observedParties(policy).map(observed),
     ...unusedSets(policy),
     ...strayIssuers(policy, now),
@@ -99,7 +82,10 @@ const observed = ({ name, tenant, place }: Party) =>
   )
 
 function unusedSets({ people, rules, requirements }: Policy): Lint[] {
-  const named = new Set([...rules, ...requirements].flatMap((rule) => rule.people))
+  const named = new Set([
+    ...[...rules, ...requirements].flatMap((rule) => rule.people),
+    ...requirements.flatMap((rule) => rule.approvers),
+  ])
   return [...people.sets.values()]
     .filter((set) => !named.has(set) && !set.why)
     .map(({ name, place }) =>
@@ -167,7 +153,12 @@ function coversRule(wide: Rule, narrow: Rule): boolean {
   const within = (side: 'from' | 'to') => narrow[side].every((one) => covers(wide[side], one))
   const asLax = (wide.crossTenant || !narrow.crossTenant) && narrow.for.every((tenant) => wide.for.includes(tenant))
   return (
-    asLax && holdsForAllOf(wide.people, narrow.people) && wide.until >= narrow.until && within('from') && within('to')
+    asLax &&
+    holdsAsSoon(wide, narrow) &&
+    holdsForAllOf(wide.people, narrow.people) &&
+    wide.until >= narrow.until &&
+    within('from') &&
+    within('to')
   )
 }
 

@@ -1,9 +1,16 @@
-import { unique } from '../core/collections.js'
+import { entry, unique } from '../core/collections.js'
 import type { Party, Policy, Rule } from '../policy/model.js'
 import { withoutBans } from './graph.js'
 import { inOneOf } from './needs.js'
-import type { CallNode, Path } from './path.js'
+import { breachAfter } from './never-after.js'
+import { type CallNode, describePath, type Path } from './path.js'
 import { Reach } from './reach.js'
+
+/** The path to the forbidden call. */
+export interface Breach extends Path {
+  /** For each mark in the rule's `after`, a path of the same first caller whose last call sets it. */
+  readonly marked: readonly { readonly mark: string; readonly path: Path }[]
+}
 
 /** A shortest chain that the grants alone would allow and the rule forbids. `grants` may be shared between rules. */
 export function breachOf(
@@ -11,7 +18,7 @@ export function breachOf(
   rule: Rule,
   now: number,
   grants = new Reach(withoutBans(policy), now),
-): Path | undefined {
+): Breach | undefined {
   const { graph } = grants
   const barred = new Set(rule.from.flatMap((pattern) => graph.agentsMatching(pattern)))
   const forbidden = new Set<CallNode>(rule.to.flatMap((pattern) => graph.nodesMatching(pattern)))
@@ -22,8 +29,27 @@ export function breachOf(
 
   // Like an agent, a person is held to what they cause after a restart, where the gateway no longer knows them.
   const person = rule.people.length > 0 ? inOneOf(rule.people) : undefined
+  const forPerson = <T extends Path>(path: T): T =>
+    person ? { ...path, people: graph.needs.and(path.people, person) ?? path.people } : path
+  if (rule.after.length > 0) {
+    const breach = breachAfter(policy, rule, grants, { barred, forbidden })
+    return breach && forPerson(breach)
+  }
   const { paths } = grants.fromAnyone({ watch: (party: Party) => barred.has(party) }, person)
   // Paths are found shortest first.
   const path = [...paths.values()].find(({ node }) => forbidden.has(node))
-  return path && person ? { ...path, people: graph.needs.and(path.people, person) ?? path.people } : path
+  return path && forPerson({ ...path, marked: [] })
 }
+
+/** The calls that set the marks, each once. */
+export function markingCalls({ marked }: Breach): { path: Path; marks: string[] }[] {
+  const calls = new Map<Path, string[]>()
+  for (const { mark, path } of marked) entry(calls, path, () => []).push(mark)
+  return [...calls].map(([path, marks]) => ({ path, marks }))
+}
+
+export const describeBreach = (breach: Breach) =>
+  [
+    ...markingCalls(breach).map(({ path, marks }) => `${describePath(path)} (marks ${marks.join(' and ')})`),
+    describePath(breach),
+  ].join(', then ')

@@ -1,8 +1,8 @@
 import { formatPlace } from '../core/problem.js'
 import type { Policy, Rule } from '../policy/model.js'
 import { withoutBans } from './graph.js'
-import { breachOf } from './never.js'
-import { describePath, type Path, stepsOf } from './path.js'
+import { type Breach, breachOf, describeBreach } from './never.js'
+import { stepsOf } from './path.js'
 import { Reach } from './reach.js'
 
 /** For each rule that is broken already, since every search covers the whole policy. */
@@ -17,7 +17,7 @@ export interface NewBreach {
   readonly message: string
 }
 
-type Finder = (rule: Rule) => Path | undefined
+type Finder = (rule: Rule) => Breach | undefined
 
 function finder(policy: Policy, now: number): Finder {
   let grants: Reach | undefined
@@ -39,14 +39,14 @@ export function newBreaches(policy: Policy, proposed: Policy, now: number): NewB
       if (!breach) return []
       const [at, path] = [formatPlace(rule.place), breach === 'unknown' ? undefined : breach]
       const message = path
-        ? `This would break ${rule.id} (${at}): ${describePath(path)}`
+        ? `This would break ${rule.id} (${at}): ${describeBreach(path)}`
         : `${rule.id} (${at}) is broken already, and this may break it further`
       return { rule: rule.id, at, why: rule.why, path: path && stepsOf(path).map(({ name }) => name), message }
     })
 }
 
 /** An old breach may be the shortest and hide a new one, so the rule is taken one agent and one skill at a time. */
-function furtherBreach(policy: Policy, rule: Rule, before: Finder, after: Finder): Path | 'unknown' | undefined {
+function furtherBreach(policy: Policy, rule: Rule, before: Finder, after: Finder): Breach | 'unknown' | undefined {
   const parties = [...policy.parties.values()]
   const matching = (all: readonly { name: string; patterns: readonly string[] }[], side: readonly string[]) =>
     all.filter(({ patterns }) => patterns.some((pattern) => side.includes(pattern))).map(({ name }) => name)

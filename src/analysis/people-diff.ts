@@ -1,10 +1,10 @@
 // Changes to who the people are, and to whose tokens an agent takes.
 import { unique } from '../core/collections.js'
 import { plural } from '../core/text.js'
-import type { Party, PeopleSet, Policy, Rule } from '../policy/model.js'
+import type { Party, PeopleSet, Policy } from '../policy/model.js'
 import { ANY_CLIENT, clientLabel, isForPeople } from '../policy/token-agents.js'
-import { holdsForAllOf, issuerOfPeople, isWithin } from './people-sets.js'
-import { covers } from './rule-changes.js'
+import { issuerOfPeople, isWithin } from './people-sets.js'
+import { isKeptBy } from './rule-changes.js'
 import { type Setting, showList } from './settings-diff.js'
 
 const MAX_SHOWN = 10
@@ -23,7 +23,8 @@ function diffSets(before: Policy, after: Policy): Setting[] {
       people.includes(is),
     )
     const barred = before.rules.some(({ kind, people }) => kind !== 'allow' && people.includes(was))
-    const widens = (admits && !isWithin(is, was)) || (barred && !isWithin(was, is))
+    const approves = after.requirements.some(({ approvers }) => approvers.includes(is))
+    const widens = ((admits || approves) && !isWithin(is, was)) || (barred && !isWithin(was, is))
     return { subject: `people.${is.name}`, what: 'members', before: showSet(was, is), after: showSet(is, was), widens }
   })
 }
@@ -35,16 +36,10 @@ function diffSets(before: Policy, after: Policy): Setting[] {
 function liftedElsewhere(before: Policy, after: Policy, now: number): Setting[] {
   const issuers = unique([...after.parties.values()].flatMap((agent) => issuerOfPeople(agent) ?? []))
   const bans = after.rules.filter(({ kind }) => kind !== 'allow')
-  const isKept = ({ from, to, until }: Rule, set: PeopleSet) => {
-    const asWide = bans.filter((ban) => ban.until >= until && holdsForAllOf(ban.people, [set]))
-    return from.every((one) =>
-      to.every((other) => asWide.some((ban) => covers(ban.from, one) && covers(ban.to, other))),
-    )
-  }
   return before.rules.flatMap((rule) =>
     (rule.kind === 'deny' && now < rule.until ? rule.people : []).flatMap((set) => {
       const others = issuers.filter((issuer) => issuer !== set.issuer)
-      if (others.length === 0 || isKept(rule, set)) return []
+      if (others.length === 0 || isKeptBy(bans, { ...rule, people: [set] })) return []
       const what = `${set.name} by way of ${showList(others)}, if that is the provider of ${set.issuer}`
       return { subject: rule.id, what, before: 'denied', after: 'not always denied', widens: true }
     }),

@@ -24,7 +24,12 @@ export function withoutPeople(policy: Policy): Policy {
   return blind
 }
 
-function matching(index: RuleIndex, from: readonly string[], to: readonly string[], holds: (rule: Rule) => boolean) {
+export function rulesMatching(
+  index: RuleIndex,
+  from: readonly string[],
+  to: readonly string[],
+  holds: (rule: Rule) => boolean,
+) {
   const found = new Set<Rule>()
   findRule(index, from, to, (rule) => {
     if (holds(rule)) found.add(rule)
@@ -43,11 +48,12 @@ export function grantsOf(
 ): Rule[] {
   const holds = holdsFor(caller, target, otherTenants(policy, callers, caller, target), now)
   const forAll = findRule(policy.allow, caller.patterns, patterns, (rule) => rule.people.length === 0 && holds(rule))
-  return forAll ? [forAll] : matching(policy.allow, caller.patterns, patterns, holds)
+  return forAll ? [forAll] : rulesMatching(policy.allow, caller.patterns, patterns, holds)
 }
 
-/** The `require` rules that no choice of inputs avoids. */
-export const alwaysRequired = ({ requirements }: Skill) => requirements.filter(({ when }) => when.length === 0)
+/** The `require` rules that no choice of inputs, or of the order of calls, avoids. */
+export const alwaysRequired = ({ requirements }: Skill) =>
+  requirements.filter(({ when, after }) => when.length + after.length === 0)
 
 /** What a call that `withoutPeople` allows asks of the chain's person. */
 export function termsOf(policy: Policy, callers: readonly string[], caller: Party, node: CallNode, now: number): Terms {
@@ -61,7 +67,8 @@ export function termsOf(policy: Policy, callers: readonly string[], caller: Part
     .filter((sets) => sets.length > 0)
   const from = unique(callers.flatMap((name) => policy.parties.get(name)?.patterns ?? patternsOf(name)))
   const to = node.skills.flatMap(({ patterns }) => patterns)
-  const bans = [policy.deny, policy.never].flatMap((index) => matching(index, from, to, ({ until }) => now < until))
+  const holds = ({ until, after }: Rule) => now < until && after.length === 0
+  const bans = [policy.deny, policy.never].flatMap((index) => rulesMatching(index, from, to, holds))
   const outside = setsOf(bans)
   return among.length + outside.length === 0 ? NO_TERMS : { among, outside }
 }

@@ -4,8 +4,9 @@ import { opensResources } from '../policy/lookup.js'
 import type { Entitlement, Party, Policy, RateLimit, Requirement, Rule, Skill } from '../policy/model.js'
 import { setNames } from '../policy/people.js'
 import type { Condition, Identity } from '../policy/schema.js'
+import { formatAfter, holdsAsSoon } from './after.js'
 import { holdsForAllOf } from './people-sets.js'
-import { changedRules, covers, unmatched } from './rule-changes.js'
+import { changedRules, isKeptBy, startsAsNarrowly, unmatched } from './rule-changes.js'
 
 /** A changed term of access, which a list of who reaches what would not show. */
 export interface Setting {
@@ -18,7 +19,7 @@ export interface Setting {
   readonly widens: boolean
 }
 
-const NONE = 'none'
+export const NONE = 'none'
 export const showList = (items: Iterable<string>) => [...items].sort().join(', ') || NONE
 const showDuration = (milliseconds: number) =>
   milliseconds % 60_000 === 0 ? `${milliseconds / 60_000}m` : `${milliseconds / 1000}s`
@@ -140,7 +141,17 @@ function droppedTerms(before: Policy, gone: Skill, kept: readonly Skill[]): stri
   const scopes = gone.scopes.filter((scope) => !kept.some((skill) => skill.scopes.includes(scope)))
   const inputs = gone.inputs.filter((input) => !kept.some((skill) => skill.inputs.some((one) => isAlike(one, input))))
   const isBySkill = ({ to, webhooks }: Entitlement) => webhooks.length > 0 && kept.some(({ name }) => to.includes(name))
+  const marks = gone.marks.filter((mark) => !kept.some((skill) => skill.marks.includes(mark)))
+  const totals = gone.totals.filter(({ key }) => !kept.some((skill) => skill.totals.some((one) => one.key === key)))
+  const startsAt = ({ startedAt }: Pick<Requirement, 'startedAt'>, { patterns }: Skill) =>
+    patterns.some((pattern) => startedAt.includes(pattern))
+  const starts = [...before.requirements, ...before.totals].filter(
+    (rule) => !startsAt(rule, gone) && kept.every((skill) => startsAt(rule, skill)),
+  )
   return [
+    ...marks.map((mark) => `mark ${mark}`),
+    ...totals.map(({ id }) => id),
+    ...starts.map(({ id }) => `a place in the startedAt of ${id}`),
     ...scopes.map((scope) => `scope ${scope}`),
     ...inputs.map(([name]) => `input ${name}`),
     ...gone.requirements.map(({ text }) => text),
@@ -172,10 +183,21 @@ function admitsMore(was: Identity, is: Identity): boolean {
   )
 }
 
+/** An unlisted tool declares no inputs, so a rule that must read one refuses the call. */
+const lacksInputs = ({ unlisted, totals, requirements, firstInputs = [] }: Skill) =>
+  unlisted === true &&
+  (firstInputs.length > 0 || totals.some(({ sum }) => sum) || requirements.some(({ equal }) => equal.length > 0))
+
 function diffSkill(before: Skill, after: Skill, into: Setting[]): void {
   const term = comparer(after.name, before, after, into)
   term('scopes', (side) => side.scopes, showList, shrunk)
-  term('inputs', (side) => side.inputs.map(([name, type]) => `${name}: ${type}`), showList, shrunk)
+  term(
+    'inputs',
+    (side) => side.inputs.map(([name, type]) => `${name}: ${type}`),
+    showList,
+    (was, is) => shrunk(was, is) || (lacksInputs(before) && is.length > 0),
+  )
+  term('marks', (side) => side.marks, showList, shrunk)
   term('public', (side) => side.public, String, raised)
   term('outlivesTask', (side) => side.outlivesTask, String, raised)
   // A free-text agent serves all its skills at once, so an entry that moves to this one makes no new route.
@@ -197,11 +219,14 @@ function diffSkill(before: Skill, after: Skill, into: Setting[]): void {
   const stillAsked = (was: Requirement, all: readonly Requirement[]) => all.some((is) => asksAsMuch(is, was))
   const showRequire = (all: readonly Requirement[]) => {
     const [side, other] = all === before.requirements ? ['old', after] : ['new', before]
-    const theirs = other.requirements.flatMap(({ people }) => people)
+    const theirs = other.requirements.flatMap(setsOf)
     return showList(
-      all.map(({ text, people }) => {
+      all.map((rule) => {
+        const { text } = rule
         // The text names a set, and does not show who is in it.
-        const edited = people.filter(({ name, key }) => theirs.some((set) => set.name === name && set.key !== key))
+        const edited = setsOf(rule).filter(({ name, key }) =>
+          theirs.some((set) => set.name === name && set.key !== key),
+        )
         return edited.length > 0 ? `${text} (${edited.map(({ name }) => `${side} ${name}`).join(', ')})` : text
       }),
     )
@@ -214,12 +239,19 @@ function diffSkill(before: Skill, after: Skill, into: Setting[]): void {
   )
 }
 
+const setsOf = ({ people, approvers }: Requirement) => unique([...people, ...approvers])
+
 /** Whether `is` matches every call that `was` matched, and asks for all that it asked. */
 function asksAsMuch(is: Requirement, was: Requirement): boolean {
   const old = new Map(was.when)
   return (
     isSubset(was.scopes, is.scopes) &&
     holdsForAllOf(was.people, is.people) &&
+    holdsForAllOf(was.approvers, is.approvers) &&
+    isSubset(was.ask, is.ask) &&
+    was.equal.every((pair) => is.equal.some((other) => isAlike(pair, other))) &&
+    startsAsNarrowly(is, was) &&
+    holdsAsSoon(is, was) &&
     is.when.every(([input, condition]) => implies(old.get(input) ?? {}, condition))
   )
 }
@@ -240,15 +272,15 @@ function diffRules(before: Policy, after: Policy, into: Setting[]): void {
   const guards = after.rules.filter(({ kind }) => kind === 'never')
   const forSets = ({ people }: Rule) => (people.length > 0 ? ` for ${setNames(people)}` : '')
   const showGuard = (rule: Rule | undefined) =>
-    rule ? `${showList(rule.from)} never reaches ${showList(rule.to)}${forSets(rule)}` : NONE
+    rule
+      ? `${showList(rule.from)} never reaches ${showList(rule.to)}${forSets(rule)} ${formatAfter(rule)}`.trimEnd()
+      : NONE
   for (const id of unique([...removed, ...added].map((rule) => rule.id))) {
     const [was, is] = [old?.get(id), current?.get(id)]
     if (id.startsWith('never.')) {
-      const asWide = guards.filter(({ people }) => holdsForAllOf(people, was?.people ?? []))
-      const isKept = (from: string, to: string) => asWide.some((one) => covers(one.from, from) && covers(one.to, to))
-      const loosened = () => was !== undefined && !was.from.every((from) => was.to.every((to) => isKept(from, to)))
+      const loosened = () => was !== undefined && !isKeptBy(guards, was)
       comparer(id, was, is, into)('rule', (side) => side, showGuard, loosened)
-    } else if (was && is && was.until !== is.until) {
+    } else if (was && is && was.until !== is.until && was.after.length + is.after.length === 0) {
       const widens = is.kind === 'allow' ? is.until > was.until : is.until < was.until
       const [written, rewritten] = [was.untilWritten ?? NONE, is.untilWritten ?? NONE]
       into.push({ subject: id, what: 'until', before: written, after: rewritten, widens })

@@ -28,11 +28,12 @@ export function suspectsOf(before: Policy, after: Policy, now: number): Suspects
   const changed = new Set([...added, ...removed, ...[...before.rules, ...after.rules].filter(reachesShrunk)])
 
   const isAllow = ({ kind }: Rule) => kind === 'allow'
+  const stopsSearch = (rule: Rule) => !isAllow(rule) && rule.after.length === 0
   const [oldAllows, newAllows] = [before.rules.filter(isAllow), after.rules.filter(isAllow)]
   const newlyChanged = newAllows.filter((rule) => changed.has(rule))
   const tenants = new Set<string>()
   // A gain begins when a ban of the new policy ends, or a grant of the old one whose calls the new one still allows.
-  const moments = new Set(after.rules.flatMap((rule) => (isAllow(rule) ? [] : rule.until)))
+  const moments = new Set(after.rules.flatMap((rule) => (stopsSearch(rule) ? rule.until : [])))
   for (const old of oldAllows) {
     for (const rule of changed.has(old) ? newAllows : newlyChanged) {
       if (!meet(old.to, rule.to) || !meet(old.from, rule.from)) continue
@@ -52,7 +53,7 @@ export function suspectsOf(before: Policy, after: Policy, now: number): Suspects
     moments.add(until)
 
   const guests = [...tenants]
-  const bans = before.rules.filter((rule) => !isAllow(rule) && changed.has(rule) && !rule.from.includes('*'))
+  const bans = before.rules.filter((rule) => stopsSearch(rule) && changed.has(rule) && !rule.from.includes('*'))
   const depthOf = ({ limits }: Policy) => Math.min(limits.maxHops, limits.maxCallsPerChain + 1)
   const isDeeper = (['maxHops', 'maxCallsPerChain'] as const).some(
     (limit) => after.limits[limit] > before.limits[limit],

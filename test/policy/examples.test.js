@@ -32,6 +32,8 @@ test.each([
   ['debate', 'maxVisits: 2', 'maxVisits: 3', 'expected chain_loop'],
   ['planner-executor', 'above: 500', 'above: 501', 'expected missing_scope'],
   ['on-behalf', 'above: 10000', 'above: 10001', 'expected missing_person'],
+  ['no-leak', 'within: 1h }\nnever', 'within: 5m }\nnever', 'strangers-get-no-salaries'],
+  ['bounded-payment', 'max: first.amount', 'max: 900', 'expected over_total'],
 ])('%s fails once %s is loosened', async (name, tight, loose, finding) => {
   const files = { 'policy.yaml': example(`${name}.yaml`).replaceAll(tight, loose) }
   expect(await hopwardWith(files, ['check', 'policy.yaml'])).toMatchObject({

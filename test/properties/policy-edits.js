@@ -1,6 +1,6 @@
 // The edits that people make to a policy. Each changes `document`, and may take a value from `donor`.
 import { SETS, someSets } from './people.js'
-import { SCOPES, tryToCompile } from './policies.js'
+import { SCOPES, skillsIn, tryToCompile } from './policies.js'
 
 const DATES = [undefined, '2030-06-14', '2030-06-15', '2031-01-01']
 
@@ -144,4 +144,96 @@ export function withTenantFiles(random, document) {
     if (tryToCompile(next).policy) edited = next
   }
   return edited
+}
+
+export const MARKS = ['m0', 'm1']
+const someMarks = ({ pick }) => pick([['m0'], ['m1'], MARKS])
+const someWithin = ({ pick }) => pick([undefined, undefined, '30m', '1h', '2h'])
+const entriesIn = ({ agents, mcpServers }) =>
+  Object.values({ ...agents, ...mcpServers }).flatMap(({ skills, tools }) => Object.values(skills ?? tools))
+
+/** The same policy with marks on some skills, `after` on each `never`, and a `deny` that may hold in its place. */
+export function withMarks(random, plain) {
+  const { pick, chance } = random
+  const document = structuredClone(plain)
+  const entries = entriesIn(document)
+  for (const entry of entries) entry.marks = MARKS.filter(() => chance(0.25))
+  for (const mark of MARKS) pick(entries).marks.push(mark)
+  for (const [name, never] of Object.entries(document.never)) {
+    Object.assign(never, { after: someMarks(random), within: someWithin(random) })
+    if (chance(0.2)) continue
+    const mostly = (own, other) => (chance(0.8) ? own : other)
+    document.deny[`before-${name}`] = {
+      from: pick([
+        ['*'],
+        never.from,
+        Object.keys(document.agents)
+          .filter(() => chance(0.5))
+          .concat(never.from[0]),
+      ]),
+      to: mostly(never.reaches, pick(Object.values(document.allow)).to),
+      after: mostly(never.after, someMarks(random)),
+      within: mostly(never.within, someWithin(random)),
+      until: mostly(undefined, '2031-01-01'),
+    }
+  }
+  return document
+}
+
+/** For a document that `withMarks` made: totals, first inputs, an approval and an engine, on skills with inputs. */
+export function withGuards(random, marked) {
+  const { pick } = random
+  const document = structuredClone(marked)
+  const startedAt = document.allow.a0.to
+  const isStart = (name) => startedAt.some((pattern) => pattern.startsWith(name))
+  const agents = Object.entries(document.agents).filter(([name]) => isStart(name) || random.chance(0.6))
+  for (const [, agent] of agents) agent.dispatch = 'by-skill'
+  for (const entry of entriesIn({ ...document, agents: Object.fromEntries(agents) }))
+    entry.inputs = { amount: 'number' }
+  const typed = () =>
+    skillsIn(document)
+      .flatMap(({ name, inputs }) => (inputs && random.chance(0.6) ? name : []))
+      .concat(startedAt)
+  const to = () => pick(Object.values(document.allow)).to
+  document.people = { p0: pick(SETS), p1: pick(SETS), p2: pick(SETS) }
+  document.totals = {
+    order: { to: typed(), sum: 'amount', max: pick([100, 'first.amount']), startedAt },
+    daily: { to: to(), max: 2, per: pick(['caller', 'tenant']), every: '1d' },
+  }
+  Object.assign(document.require, {
+    same: { to: typed(), equal: { amount: 'first.amount' }, startedAt },
+    eyes: { to: to(), after: pick([undefined, someMarks(random)]), approval: { by: someSets(random) } },
+    risk: { to: to(), ask: ['opa'], scopes: ['read'] },
+  })
+  return document
+}
+
+/** For a document that `withGuards` made. */
+export function memoryEditsOf(random, document) {
+  const { pick, chance } = random
+  const { totals, require: rules } = document
+  const total = () => pick(Object.values(totals)) ?? {}
+  const marked = () =>
+    pick([document.deny, document.never, rules].flatMap(Object.values).filter(({ after }) => after)) ?? {}
+  const skill = () => pick(skillsIn(document)).name
+  const set = (entry, changes) => Object.assign(entry ?? {}, changes)
+  return {
+    marks: () => set(pick(entriesIn(document)), { marks: pick([[], someMarks(random)]) }),
+    after: () => set(marked(), { after: someMarks(random) }),
+    within: () => set(marked(), { within: someWithin(random) }),
+    'targets after marks': () => set(marked().to ? marked() : {}, chance(0.5) ? { to: [skill()] } : {}),
+    'add an after': () => set(pick([...Object.values(document.deny), rules.risk]), { after: someMarks(random) }),
+    'drop a total': () => delete totals[pick(Object.keys(totals))],
+    max: () => set(totals.order, { max: pick([50, 200, 'first.amount']) }),
+    count: () => set(totals.daily, { max: pick([1, 3]) }),
+    per: () => set(totals.daily, { per: pick(['person', 'caller', 'tenant']), every: pick(['1h', '1d']) }),
+    'targets of a total': () => set(total(), { to: pick([['*'], [skill()]]) }),
+    startedAt: () => set(pick([totals.order, rules.same]), { startedAt: pick([['*'], [skill()]]) }),
+    'drop an equal': () => set(rules.same, { equal: undefined }),
+    approvers: () => set(rules.eyes, { approval: { by: someSets(random) } }),
+    'redefine approvers': () => set(document.people, { [pick(Object.keys(document.people))]: pick(SETS) }),
+    'drop an approval': () => set(rules.eyes, { approval: undefined, scopes: ['read'] }),
+    ask: () => set(rules.risk, { ask: pick([undefined, ['other'], ['opa', 'other']]) }),
+    'drop a skill': () => delete pick(Object.values(document.agents)).skills.y,
+  }
 }

@@ -168,3 +168,18 @@ export function tally() {
     rarerThan: (least) => Object.entries(counts).filter(([, times]) => times < coverageOf(least)),
   }
 }
+
+/** The facts of a path's last call, given that `policy` allows the earlier ones. */
+export function lastCallOf(policy, steps) {
+  const { name, restart } = steps.at(-1)
+  const state = follow(policy, steps.slice(0, -1))
+  const facts = factsOf(policy, restart ? withoutTicket(state) : state, name)
+  const start =
+    steps[
+      Math.max(
+        1,
+        steps.findLastIndex((step) => step.restart),
+      )
+    ].name
+  return { ...facts, first: { target: agentOf(start), skill: partsOf(start).skill, inputs: facts.inputs } }
+}

@@ -60,7 +60,9 @@ export class Observations {
     const decision = decide(this.policy, facts)
     const refusal = decision instanceof Refusal ? decision : undefined
     const lacking = decision instanceof Refusal ? [] : this.#lacksOf(record, facts, decision.lacks)
-    const { now: _now, inputs: _inputs, webhook: _webhook, scopes: _scopes, chain, person, ...alike } = facts
+    const { now: _now, inputs: _inputs, webhook: _webhook, scopes: _scopes, chain, person, ...rest } = facts
+    // Nor does `learn` write any rule that reads these, and they differ from call to call.
+    const { marks: _marks, recentMarks: _recent, spent: _spent, first: _first, approvals: _approvals, ...alike } = rest
     const key = sha256(
       JSON.stringify([alike, { ...chain, calls: 0 }, person && this.#telling(person), lacking, refusal?.reason]),
     )

@@ -1,10 +1,11 @@
 import { type Access, firstScopes, rulesBehind } from '../../analysis/access.js'
+import { type Guard, guardsOf, marksAlong } from '../../analysis/guards.js'
 import { formatNeed, type Need } from '../../analysis/needs.js'
 import { formatPath, partsOf, stepsOf } from '../../analysis/path.js'
 import { issuerOfPeople } from '../../analysis/people-sets.js'
-import { entry } from '../../core/collections.js'
+import { entry, unique } from '../../core/collections.js'
 import { formatPlace } from '../../core/problem.js'
-import { printable } from '../../core/text.js'
+import { oneLine, printable } from '../../core/text.js'
 import type { Policy } from '../../policy/model.js'
 import { csv, mermaidText, print, printJson, table } from './formats.js'
 
@@ -47,7 +48,16 @@ export function printAccess(
   const rulesOf = ({ path }: Access) =>
     rulesBehind(policy, path, now).map(({ id, place }) => ({ id, at: formatPlace(place) }))
   const hasPeople = [...policy.parties.values()].some((party) => issuerOfPeople(party) !== undefined)
-  const header = ['target', 'crossing', 'scopes', 'rule', 'path', ...(hasPeople ? ['people'] : [])]
+  const rows = [...all, ...(relayed ?? [])]
+  const guards = new Map(rows.map((access) => [access, guardsOf(policy, access, now)]))
+  const hasMarks = rows.some((access) => marksAlong(access).length > 0)
+  const hasGuards = [...guards.values()].some((some) => some.length > 0)
+  const header = [
+    ...['target', 'crossing', 'scopes', 'rule', 'path'],
+    ...(hasPeople ? ['people'] : []),
+    ...(hasMarks ? ['marks'] : []),
+    ...(hasGuards ? ['guards'] : []),
+  ]
   const row = (access: Access) => [
     access.caller,
     access.target,
@@ -58,6 +68,8 @@ export function printAccess(
       .join(', '),
     formatPath(access.path),
     ...(hasPeople ? [peopleText(access.path.people)] : []),
+    ...(hasMarks ? [marksAlong(access).join(' ')] : []),
+    ...(hasGuards ? [(guards.get(access) ?? []).map(guardName).join(', ')] : []),
   ]
 
   if (format === 'json') {
@@ -65,29 +77,41 @@ export function printAccess(
       ...accessJson(access),
       scopes: firstScopes(access.path),
       rules: rulesOf(access),
+      marks: hasMarks ? marksAlong(access) : undefined,
+      guards: hasGuards ? guards.get(access)?.map(guardJson) : undefined,
     })
     printJson(
-      [...all, ...(relayed ?? [])].map((access, at) => ({
+      rows.map((access, at) => ({
         ...describe(access),
         midChain: at >= all.length || undefined,
       })),
     )
-  } else if (format === 'mermaid') print(mermaid([...all, ...(relayed ?? [])]))
+  } else if (format === 'mermaid') print(mermaid(rows))
   else if (format === 'csv' && relayed) {
-    const rows = [
+    const withRoles = [
       ...all.map((one) => [...row(one), 'first caller']),
       ...relayed.map((one) => [...row(one), 'mid-chain']),
     ]
-    print(csv(['caller', ...header, 'role'], rows))
+    print(csv(['caller', ...header, 'role'], withRoles))
   } else if (format === 'csv') print(csv(['caller', ...header], all.map(row)))
   else if (all.length === 0) print(whenEmpty)
   else {
     print(table(['caller', ...header], all.map(row)))
     if (relayed?.length) print(`\n${table(['in mid-chain', ...header], relayed.map(row))}`)
-    const demands = conditionalDemands([...all, ...(relayed ?? [])])
+    const demands = conditionalDemands(rows)
     if (demands.length > 0) print(`\nSome inputs need more than PEOPLE shows:\n${demands.join('\n')}`)
+    if (hasGuards) print(`\nGuards may still refuse or hold a call:\n${guardLines([...guards.values()].flat())}`)
   }
 }
+
+const guardName = ({ id, everyPath }: Guard) => (everyPath ? id : `${id} (this path)`)
+
+const guardJson = ({ id, place, text, everyPath }: Guard) => ({ id, at: formatPlace(place), text, everyPath })
+
+const guardLines = (guards: readonly Guard[]) =>
+  unique(guards.map(({ id, place, text }) => oneLine(`  ${id} (${formatPlace(place)}): ${text}`)))
+    .sort()
+    .join('\n')
 
 /** The analysis assumes inputs that match no `when`, so a row alone would suggest that its people may send any. */
 function conditionalDemands(all: readonly Access[]): string[] {
@@ -96,7 +120,7 @@ function conditionalDemands(all: readonly Access[]): string[] {
   )
   return [...called].flatMap(({ name, requirements }) =>
     requirements
-      .filter(({ when, people }) => when.length > 0 && people.length > 0)
+      .filter(({ when, after, people }) => when.length > 0 && after.length === 0 && people.length > 0)
       .map(({ id, place, text }) => printable(`  ${name}: ${text}, by ${id} (${formatPlace(place)})`)),
   )
 }

@@ -37,7 +37,9 @@ export class AccessGraph {
   ) {
     this.#reach = new Reach(policy, now)
     this.parties = [...policy.parties.values()]
-    const denials = policy.rules.filter(({ kind, until }) => kind === 'deny' && now < until)
+    const denials = policy.rules.filter(
+      ({ kind, until, after }) => kind === 'deny' && now < until && after.length === 0,
+    )
     this.blocks = new Map(this.parties.map((party) => [party, blockOf(party, denials)]))
     const called = new Map<Party, Set<Party>>()
     for (const state of this.#reach.states) {

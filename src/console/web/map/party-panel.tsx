@@ -1,4 +1,5 @@
 import { type Access, rulesBehind } from '../../../analysis/access.js'
+import { guardsOf, marksAlong } from '../../../analysis/guards.js'
 import { describePath } from '../../../analysis/path.js'
 import { entry } from '../../../core/collections.js'
 import { formatPlace } from '../../../core/problem.js'
@@ -15,6 +16,21 @@ interface ListProps {
   readonly list: readonly Reached[]
   readonly by: 'caller' | 'target'
   readonly empty: string
+}
+
+function Guards({ accessGraph: { policy, now }, access }: { accessGraph: AccessGraph; access: Access }) {
+  const marks = marksAlong(access)
+  return (
+    <>
+      {marks.length > 0 && <p class="people">marks the chain {marks.join(' and ')}</p>}
+      {guardsOf(policy, access, now).map((guard) => (
+        <p key={guard.id} class="guard">
+          <Badge>{guard.everyPath ? 'guard' : 'guard on this path'}</Badge> <RuleName rule={guard} />{' '}
+          <small>{guard.text}</small>
+        </p>
+      ))}
+    </>
+  )
 }
 
 function AccessList({ accessGraph, title, list, by, empty }: ListProps) {
@@ -35,12 +51,13 @@ function AccessList({ accessGraph, title, list, by, empty }: ListProps) {
               {[...routes.values()].every(({ midChain }) => midChain) && <Badge>mid-chain</Badge>}
               {[...routes.values()].some(({ crossing }) => crossing) && <Badge tone="cross">crossing</Badge>}
             </header>
-            {[...routes].map(([route, { path }]) => (
+            {[...routes].map(([route, access]) => (
               <div key={route} class="route">
-                <PathSteps path={path} />
-                {rulesBehind(accessGraph.policy, path, accessGraph.now).map((rule) => (
+                <PathSteps path={access.path} />
+                {rulesBehind(accessGraph.policy, access.path, accessGraph.now).map((rule) => (
                   <RuleName key={rule.id} rule={rule} />
                 ))}
+                <Guards accessGraph={accessGraph} access={access} />
               </div>
             ))}
           </li>

@@ -10,6 +10,7 @@ import { Guarded, Shell } from '../shell.js'
 import { firstQuestion } from '../what-if/question.js'
 import { WhatIf } from '../what-if/what-if.js'
 import { Changes, ChangeTiles } from './changes.js'
+import { Marks, Totals } from './memory.js'
 import { Sets } from './people.js'
 import { Problems } from './problems.js'
 import { Crossings, crossesTenants, Nevers, OtherRules } from './rules.js'
@@ -89,6 +90,8 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
         <Crossings rules={crossings} now={generatedAt} />
         <Nevers nevers={nevers} />
         <OtherRules policy={policy} now={generatedAt} />
+        <Marks policy={policy} />
+        <Totals policy={policy} />
         <Sets policy={policy} />
         <Tests tests={tests} testProblems={testProblems} />
         <Card title="Lints">

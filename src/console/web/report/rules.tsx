@@ -1,3 +1,5 @@
+import { formatAfter } from '../../../analysis/after.js'
+import { markingCalls } from '../../../analysis/never.js'
 import type { Policy, Rule } from '../../../policy/model.js'
 import type { ReportData } from '../../api.js'
 import { Badge, Card, ForPeople, formatTime, PathSteps, RuleName, Table } from '../parts.js'
@@ -19,7 +21,10 @@ export const ruleCells = (rule: Rule) => [
     {names(rule.from)}
     <ForPeople sets={rule.people} />
   </div>,
-  names(rule.to),
+  <div key="to">
+    {names(rule.to)}
+    {rule.after.length > 0 && <span class="people">{formatAfter(rule)}</span>}
+  </div>,
 ]
 
 export const expiry = ({ until, untilWritten }: Rule, now: number) =>
@@ -46,8 +51,18 @@ export const Crossings = ({ rules, now }: { rules: readonly Rule[]; now: number 
   </Card>
 )
 
+const PROVED = 'Proved over all chains, by the grants alone'
+
 export const Nevers = ({ nevers }: Pick<ReportData['findings'], 'nevers'>) => (
-  <Card id="never" title="Never rules" note="Proved over all chains, by the grants alone">
+  <Card
+    id="never"
+    title="Never rules"
+    note={
+      nevers.some(({ rule }) => rule.after.length > 0)
+        ? `${PROVED} or, after marks, with a deny that holds as soon`
+        : PROVED
+    }
+  >
     <Table
       head={['Rule', 'From', 'Must not reach', 'Reason', 'Result']}
       empty="The policy has no never rules."
@@ -58,10 +73,18 @@ export const Nevers = ({ nevers }: Pick<ReportData['findings'], 'nevers'>) => (
           rule.why ?? '–',
           breach ? (
             <div>
-              <Badge tone="bad">Broken</Badge> <PathSteps path={breach} />
+              <Badge tone="bad">Broken</Badge>{' '}
+              {markingCalls(breach).map(({ path, marks }) => (
+                <div key={marks.join()}>
+                  <PathSteps path={path} /> <small>marks {marks.join(' and ')}, and then</small>
+                </div>
+              ))}
+              <PathSteps path={breach} />
               <p>
                 <small>
-                  The grants alone would allow this. The gateway still refuses the call, so the map leaves it out.
+                  {rule.after.length > 0
+                    ? 'The grants would allow these calls. The gateway refuses the last in a chain that bears the marks.'
+                    : 'The grants alone would allow this. The gateway still refuses the call, so the map leaves it out.'}
                 </small>
               </p>
             </div>
@@ -73,7 +96,7 @@ export const Nevers = ({ nevers }: Pick<ReportData['findings'], 'nevers'>) => (
   </Card>
 )
 
-/** With `Crossings` and `Nevers`, every rule of the policy. */
+/** With `Crossings`, `Nevers` and `Totals`, every rule of the policy. */
 export function OtherRules({ policy: { rules, requirements, entitlements }, now }: { policy: Policy; now: number }) {
   const table = (fits: (rule: Rule) => boolean, empty: string) => (
     <Table
@@ -87,7 +110,7 @@ export function OtherRules({ policy: { rules, requirements, entitlements }, now 
       <Card id="rules" title="Deny rules">
         {table(({ kind }) => kind === 'deny', 'The policy has no deny rules.')}
       </Card>
-      <Card title="Require rules" note="Further scopes, or a person, that a call needs when its inputs match">
+      <Card title="Require rules" note="What more a call needs when its inputs, or its chain's marks, match">
         <Table
           head={['Rule', 'To', 'Condition and demand', 'Reason']}
           empty="The policy has no require rules."
