@@ -32,7 +32,11 @@ deny:
   no-leak: { from: "*", to: office/tools/send-mail, after: [untrusted, confidential], within: 1h }
 never:
   # `check` fails, and prints the three calls, if that deny is eased or removed.
-  strangers-get-no-salaries: { from: "*", reaches: office/tools/send-mail, after: [untrusted, confidential], within: 1h }
+  strangers-get-no-salaries:
+    from: "*"
+    reaches: office/tools/send-mail
+    after: [untrusted, confidential]
+    within: 1h
 
 tests:
   - path: [office/portal, office/assistant/help]

@@ -80,3 +80,21 @@ test('the report shows whom a wider rule lets in', async () => {
   await textOf(region(page, 'Access gained')).toMatch(/asked by buyers.*allow.some-pay/s)
   expect(await region(page, 'Changed rules').innerText()).toContain('for people in buyers or treasury')
 })
+
+test('the report shows marks, totals, the calls that break a never, and the guards of a path', async () => {
+  const policy = parse(readFileSync('policies/examples/no-leak.yaml', 'utf8'))
+  policy.deny['no-leak'].within = '5m'
+  policy.totals = { 'one-mail': { to: 'office/tools/send-mail', max: 1 } }
+  const page = await report(policy)
+  await textOf(region(page, 'Never rules')).toMatch(
+    /Broken.*read-salaries.*marks confidential.*read-inbox.*marks untrusted.*send-mail/s,
+  )
+  await textOf(region(page, 'Deny rules')).toContain('after confidential and untrusted within 5m')
+  await textOf(region(page, 'Marks')).toMatch(/untrusted\s+office\/tools\/read-inbox\s+deny.no-leak/)
+  await textOf(region(page, 'Totals')).toContain('calls may reach 1 per chain')
+
+  // A deny that waits for marks blocks no agent.
+  await button(page, 'office/tools').click()
+  await countOf(page.locator('[data-blocked=true]')).toBe(0)
+  await textOf(page.getByLabel('Can be reached by')).toMatch(/marks the chain untrusted.*guard\s+totals.one-mail/s)
+})

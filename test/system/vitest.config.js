@@ -6,7 +6,10 @@ export default defineConfig({
   ...usual,
   test: {
     ...usual.test,
-    include: ['test/{system,fuzz}/**/*.test.js', 'test/properties/{analysis,decisions,diff,learn,memory-analysis,people}.test.js'],
+    include: [
+      'test/{system,fuzz}/**/*.test.js',
+      'test/properties/{analysis,decisions,diff,learn,memory-analysis,people}.test.js',
+    ],
     exclude: [],
     globalSetup: [],
     isolate: true,

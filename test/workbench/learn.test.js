@@ -287,3 +287,27 @@ test('the input is never overwritten, under any name', async () => {
   expect(readdirSync(join(folder.cwd, 'policies'))).toEqual(['policy.yaml'])
   expect(folder.text('policies/policy.yaml')).toBe(POLICY)
 })
+
+test('rules that remember are kept, and no grant is learned that breaks a never with after', async () => {
+  const policy = `${POLICY.replace('read: {} # harmless', 'read: { marks: secret }\n      send: {}')}never:
+  no-leak: { from: "*", reaches: shop/db/send, after: secret }
+totals:
+  few: { to: shop/db/read, max: 9 }
+`
+  const reads = ['1', '2', '3'].map((spent) => ({ path: ['shop/web', 'shop/db/read'], spent: { 'totals.few': spent } }))
+  const folder = observed({ 'policy.yaml': policy }, [
+    ...reads,
+    ['shop/web', 'shop/db/send'],
+    ['shop/cron', 'shop/db/send'],
+  ])
+  const { output } = await folder.learn()
+  expect(output).toContain('check would fail: the grants break never.no-leak')
+  const { allow, never, totals, mcpServers } = parse(folder.text('new/policy.yaml'))
+  expect(Object.values(allow)).toEqual([
+    { from: 'shop/web', to: ['shop/db/read'] },
+    { from: 'shop/cron', to: ['shop/db/send'] },
+  ])
+  expect({ never, totals }).toEqual({ never: parse(policy).never, totals: parse(policy).totals })
+  expect(mcpServers['shop/db'].tools.read).toEqual({ marks: 'secret' })
+  expect((await folder.run('check', 'new')).output).toContain('1 never rule proved')
+})
