@@ -34,8 +34,8 @@ export function isIn(token, { issuer, claims, subjects }) {
   return answers.includes(false) ? false : answers.includes(undefined) ? undefined : true
 }
 
-/** What the rules say of one call, made by the last of `callers`. */
-function rulesOn(document, now, token, callers, target, skill) {
+/** What the rules say of one call, made by the last of `callers`. Without `isMarked`, no rule with `after` holds. */
+function rulesOn(document, now, token, callers, target, skill, isMarked = () => false) {
   const { agents, mcpServers } = document
   const party = agents[target] ?? mcpServers[target]
   const caller = callers.at(-1)
@@ -45,7 +45,8 @@ function rulesOn(document, now, token, callers, target, skill) {
   const offered = isUnlisted && isObserved ? { ...listed, [skill]: {} } : listed
   const isBySkill = target in mcpServers || party.dispatch === 'by-skill'
   const needed = skill !== undefined && (isBySkill || !(skill in offered)) ? [skill] : Object.keys(offered)
-  const rules = (section) => Object.values(document[section]).filter((rule) => inForce(rule, now))
+  const rules = (section) =>
+    Object.values(document[section] ?? {}).filter((rule) => inForce(rule, now) && (!rule.after || isMarked(rule)))
   const covers = (patterns, id) => matches(document, patterns, target, id)
 
   const surely = ({ people }) => !people || people.some((name) => isIn(token, document.people[name]))
@@ -79,15 +80,17 @@ function rulesOn(document, now, token, callers, target, skill) {
       needed.length > 0 &&
       needed.every((id) => id in offered && (grants(id) || (isObserved && allowing(id).length === 0))),
     isDelegable: (serving) => (isObserved && serving.length > 0) || needed.every((id) => delegates(serving, id)),
-    forbids: (section) =>
+    forbids: (section, isMeant = () => true) =>
       rules(section).some(
         (rule) =>
+          isMeant(rule) &&
           perhaps(rule) &&
           callers.some((name) => matches(document, rule.from, name)) &&
           (needed.length > 0 ? needed : [undefined]).some((id) => covers(rule.to ?? rule.reaches, id)),
       ),
     requires: (id, amount) =>
       rules('require').filter(({ to, when }) => covers(to, id) && (!when || isUnlisted || amount > when.amount.above)),
+    totals: () => Object.entries(document.totals ?? {}).filter(([, { to }]) => needed.some((id) => covers(to, id))),
     surely,
   }
 }
@@ -129,7 +132,7 @@ export function outcome(document, facts, token) {
 
   const isTool = target in mcpServers
   const callers = [...(chain.upstream ?? []), caller]
-  const call = rulesOn(document, now, token, callers, target, skill)
+  const call = rulesOn(document, now, token, callers, target, skill, (rule) => bears(facts, isTool, rule))
   const { offered, needed } = call
   if (!call.isVisible()) return 'not_found'
   if (call.forbids('deny')) return 'denied'
@@ -155,6 +158,8 @@ export function outcome(document, facts, token) {
   if (call.forbids('never')) return 'denied'
 
   if (needed.some((id) => offered[id].inputs && typeof inputs?.amount !== 'number')) return 'bad_input'
+  if (call.totals().some(([, { sum }]) => sum && !(inputs?.amount >= 0 && needed.some((id) => offered[id].inputs))))
+    return 'bad_input'
   const isOwnCounted = !document.confined?.includes(tenantOf(caller)) || tenantOf(caller) === tenantOf(target)
   const entitled = (id) =>
     Object.values(document.entitlements ?? {})
@@ -164,5 +169,66 @@ export function outcome(document, facts, token) {
     agents[caller].identity.oauth ? scopes : [...(isOwnCounted ? agents[caller].scopes : []), ...entitled(id)]
   const wanted = (id) => [offered[id], ...call.requires(id, inputs?.amount)].flatMap((entry) => entry.scopes ?? [])
   if (!needed.every((id) => wanted(id).every((scope) => held(id).includes(scope)))) return 'missing_scope'
-  return needed.every((id) => call.requires(id, inputs?.amount).every(call.surely)) ? 'allow' : 'missing_person'
+  const demands = needed.flatMap((id) => call.requires(id, inputs?.amount))
+  if (!demands.every(call.surely)) return 'missing_person'
+
+  const marked = rulesOn(document, now, token, callers, target, skill, () => true)
+  const waitsForMarks = ({ after }) => after
+  const needsMarks = () =>
+    ['deny', 'never'].some((section) => marked.forbids(section, waitsForMarks)) ||
+    needed.some((id) => marked.requires(id, inputs?.amount).some(waitsForMarks))
+  return (
+    chainRefusal(document, facts, token, demands, call.totals(), needsMarks) ??
+    outsideRefusal(document, facts, token, demands) ??
+    'allow'
+  )
+}
+
+/** Generated windows are in minutes. */
+function bears({ now, chain, marks = [], recentMarks = {} }, isTool, { after, within }) {
+  const minutes = within ? Number.parseInt(within, 10) : isTool && chain.ticket === 'none' ? 60 : 0
+  const isRecent = (mark) => minutes > 0 && now - recentMarks[mark] < minutes * 60_000
+  return [after].flat().every((mark) => marks.includes(mark) || isRecent(mark))
+}
+
+/** Generated amounts have at most two decimals. */
+const cents = (amount) => Math.round(Number(amount) * 100)
+
+/** `facts.owner` is the text whose digest is the input of that name. */
+function chainRefusal(document, facts, token, demands, totals, needsMarks) {
+  const { chain, inputs, spent = {}, bareFollowUp } = facts
+  if (!token && totals.some(([, { per }]) => per === 'person')) return 'missing_person'
+
+  const first = facts.first ?? (chain.ticket === 'none' ? facts : undefined)
+  const startsRight = ({ startedAt }) => {
+    if (!startedAt || !first) return !startedAt
+    const { needed, offered } = rulesOn(document, facts.now, token, [facts.caller], first.target, first.skill)
+    return needed.length > 0 && needed.every((id) => id in offered && matches(document, startedAt, first.target, id))
+  }
+  const firstAmount = first?.inputs?.amount
+  const isEqual = ({ equal = {} }) =>
+    (!equal.amount || (firstAmount !== undefined && inputs.amount === firstAmount)) &&
+    (!equal.owner || facts.owner === token?.subject)
+  const maxOf = ({ max }) => (max === 'first.amount' ? firstAmount : max)
+  if (!demands.every((rule) => startsRight(rule) && isEqual(rule))) return 'not_matching'
+  if (!totals.every(([, total]) => startsRight(total) && maxOf(total) !== undefined)) return 'not_matching'
+
+  const charged = bareFollowUp ? [] : totals
+  if (facts.foreignStore && (charged.length > 0 || needsMarks())) return 'unavailable'
+  const isOver = ([name, total]) =>
+    cents(spent[`totals.${name}`] ?? 0) + cents(total.sum ? inputs.amount : 1) > cents(maxOf(total))
+  return charged.some(isOver) ? 'over_total' : undefined
+}
+
+/** Each of `facts.approvals` also has its approver's `token`. */
+function outsideRefusal({ people }, { engines = {}, approvals = [] }, person, demands) {
+  const answers = demands.flatMap(({ ask = [] }) => ask).map((engine) => engines[engine])
+  if (answers.includes(false)) return 'vetoed'
+  if (answers.includes(undefined)) return 'unavailable'
+
+  const needs = demands.flatMap(({ approval }) => approval ?? [])
+  if (needs.length > 0 && approvals.some(({ decision }) => decision === 'reject')) return 'approval_rejected'
+  const others = approvals.filter(({ token }) => token.issuer !== person?.issuer || token.subject !== person.subject)
+  const isGiven = ({ by }) => others.some(({ token }) => by.some((name) => isIn(token, people[name])))
+  return needs.every(isGiven) ? undefined : 'approval_pending'
 }

@@ -14,7 +14,7 @@ export const SETS = [
 export const SET_NAMES = ['p0', 'p1', 'p2']
 
 const GROUPS = [[], ['a'], ['b'], ['a', 'b'], undefined]
-const TOKENS = ['corp', 'partner'].flatMap((issuer) =>
+export const TOKENS = ['corp', 'partner'].flatMap((issuer) =>
   ['u0', 'u1', 'u2'].flatMap((subject) =>
     GROUPS.flatMap((groups) =>
       [false, true].map((senior) => ({
