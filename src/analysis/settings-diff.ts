@@ -3,7 +3,6 @@ import { credentialsOf, isImpliedBy } from '../policy/identify.js'
 import { opensResources } from '../policy/lookup.js'
 import type { Entitlement, Party, Policy, RateLimit, Requirement, Rule, Skill } from '../policy/model.js'
 import { setNames } from '../policy/people.js'
-import { findResource } from '../policy/resources.js'
 import type { Condition, Identity } from '../policy/schema.js'
 import { formatAfter, holdsAsSoon } from './after.js'
 import { holdsForAllOf } from './people-sets.js'
@@ -123,7 +122,6 @@ function diffParty(before: [Policy, Party], after: [Policy, Party], into: Settin
   if (!inherited) term('maxVisits', (side) => side.maxVisits, String, raised)
 
   const { kind, name, skills } = after[1]
-  if (kind === 'server') into.push(...inheritedResources(before[1], after[1]))
   if (kind === 'server' || skills.size === 0) return
   for (const gone of before[1].skills.values()) {
     const terms = skills.has(gone.id) ? [] : droppedTerms(before[0], gone, [...skills.values()])
@@ -136,14 +134,6 @@ function diffParty(before: [Policy, Party], after: [Policy, Party], into: Settin
       widens: true,
     })
   }
-}
-
-/** The URIs of a resource that is gone may lie under another, which has marks, guards and grants of its own. */
-function inheritedResources(before: Party, after: Party): Setting[] {
-  return [...before.skills.values()].flatMap(({ id, name, range }) => {
-    const heir = range && !after.skills.has(id) && findResource(after.skills.values(), range.uri)
-    return heir ? { subject: name, what: 'judged as', before: id, after: heir.id, widens: true } : []
-  })
 }
 
 /** What a skill that is gone asked of every send that needed all its agent's skills. */

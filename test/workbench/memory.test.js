@@ -138,13 +138,6 @@ describe('diff', () => {
     expect(stdout).toMatch(/totals\.one-order +total, which starts again from 0 .* yes/)
   })
 
-  test('dropping a marked resource that lies under another is wider', () => {
-    const listing = (resources) => office(({ mcpServers }) => Object.assign(mcpServers['office/tools'], { resources }))
-    const [all, pay] = [{ under: 'file:///docs' }, { under: 'file:///docs/pay', marks: 'confidential' }]
-    expect(widens(listing({ all, pay }), listing({ all }))).toBe(true)
-    expect(widens(listing({ pay }), listing({}))).toBe(false)
-  })
-
   test('dropping the marked skill of a free-text agent is wider', () => {
     const drafts = ({ agents }) => (agents['office/writer'].skills.draft = { marks: 'untrusted' })
     expect(widens(office(drafts), office())).toBe(true)
