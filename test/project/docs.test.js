@@ -67,6 +67,12 @@ test("the people page's policy passes check, and its commands run", async () => 
   )
 })
 
+test("the totals page's policy passes check", async () => {
+  const folder = newFolder()
+  writeFileSync(join(folder.cwd, 'policy.yaml'), blocks('docs/totals.md', 'yaml')[0])
+  expect((await folder.run('check')).output).toContain('is valid')
+})
+
 describe('the workbench page', () => {
   const page = 'docs/workbench.md'
   const review = read(page).split(/^## (?:Review|Incident)$/m)[1]
