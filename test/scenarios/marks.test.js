@@ -1,0 +1,3 @@
+import { marksSuite, useMarksWorld } from '../support/marks-suite.js'
+
+marksSuite(useMarksWorld())
