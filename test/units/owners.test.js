@@ -21,7 +21,7 @@ const message = (object) => ({ kind: 'message', object })
 /** A new agent, at which two callers each have a task and a context. Gives a fresh view for each call. */
 async function agentWithTasks(pin = {}) {
   const target = { name: `a/${randomUUID()}` }
-  const view = (owner = 'a/app') => new Ownership({ store, target, owner: ownerOf(owner) })
+  const view = (owner = 'a/app') => new Ownership({ store, policy, target, owner: ownerOf(owner) })
   await view().release(task('mine', 'my'), sendOf(pin))
   await view('a/them').release(task('theirs', 'their'), sendOf())
   for (const inputs of pin.inputs ?? []) await view().tasks.addInputs(await view().task('mine'), inputs)
@@ -132,13 +132,15 @@ async function judged(view, fields, { target = 'a/desk', shadow } = {}) {
   const call = await decoded.gather({
     store,
     owner: ownerOf('a/app'),
+    policy,
     target: { ...policy.parties.get(target), name: view.agent },
     upstream: { config: {}, card: { get: () => undefined } },
   })
   const known = { now: NOW, caller: 'a/app', scopes: [], chain: { ticket: 'none', hops: 0 }, target }
   const { facts, first, outcome } = await authorize({ policy, store, known, call, objection: call.objection })
   const request = { credentials, call, snapshot: { policy } }
-  return { decision: outcome, facts, task: call.task, shadow: shadow && (await shadowVerdict(shadow, request, first)) }
+  const live = { facts: first, chainId: randomUUID(), goesOn: true }
+  return { decision: outcome, facts, task: call.task, shadow: shadow && (await shadowVerdict(shadow, request, live)) }
 }
 
 const reading = { skill: 'read' }
