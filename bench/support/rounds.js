@@ -1,8 +1,10 @@
 import { truncateSync } from 'node:fs'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { median } from './programs.js'
 
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5)
 const SECONDS = 3
+const DRAIN_MS = 1000
 
 /** One timed run, which fails unless every call was allowed. */
 export async function measure({ name, server, load }, seconds) {
@@ -27,6 +29,8 @@ export async function compare(title, contenders) {
       // Round 0 warms the compiler and the caches up.
       if (round === 0) await contender.load(contender.server.port, contender.warmUp ?? SECONDS)
       else results.get(contender.name).push(await measure(contender, SECONDS))
+      // A store's command that is under way when its gateway is stopped would time out.
+      await sleep(DRAIN_MS)
       contender.server.pause()
     }
   }
