@@ -1,4 +1,4 @@
-# The second half of the policy of `hopward demo`: the finance department's own staff pay invoices through a web app.
+# The second half of the policy of `hopward demo`: the finance department's own staff pay invoices and answer mail through a web app.
 version: 1
 
 agents:
@@ -11,8 +11,15 @@ agents:
 
   finance/assistant:
     identity: { spiffe: spiffe://corp.example/ns/finance/sa/assistant }
+    dispatch: by-skill
     skills:
       settle: { mayCall: [finance/payables] }
+      answer-mail: { mayCall: [finance/payroll, finance/office/read-inbox, finance/office/send-mail] }
+
+  finance/payroll:
+    identity: { spiffe: spiffe://corp.example/ns/finance/sa/payroll }
+    skills:
+      report: { mayCall: [finance/office/read-salaries] }
 
   # Nobody changed this agent. Its outbound listener holds its certificate and finds its ticket.
   finance/payables:
@@ -32,6 +39,12 @@ mcpServers:
   finance/ledger:
     tools:
       book: {}
+  # Calling a tool with marks marks the whole chain.
+  finance/office:
+    tools:
+      read-inbox: { marks: [untrusted] }
+      read-salaries: { marks: [confidential] }
+      send-mail: {}
 
 # A list claim matches if it holds the value, so one person can be in both.
 people:
@@ -39,34 +52,62 @@ people:
   treasury: { issuer: corp, claims: { groups: treasury } }
 
 allow:
-  staff-settle: { from: finance/portal, to: finance/assistant, people: staff }
+  staff-ask: { from: finance/portal, to: finance/assistant, people: staff }
   assistant-pays: { from: finance/assistant, to: finance/payables }
   payables-transfers: { from: finance/payables, to: finance/bank }
   bank-books: { from: finance/bank, to: finance/ledger }
+  assistant-mails: { from: finance/assistant, to: [finance/office/read-inbox, finance/office/send-mail] }
+  assistant-asks-payroll: { from: finance/assistant, to: finance/payroll }
+  payroll-reads: { from: finance/payroll, to: finance/office/read-salaries }
+
+deny:
+  no-leak: { from: "*", to: finance/office/send-mail, after: [untrusted, confidential] }
 
 require:
   large-transfers:
     to: finance/bank
     when: { amount: { above: 10000 } }
     people: treasury
+  four-eyes:
+    to: finance/bank
+    when: { amount: { above: 50000 } }
+    approval: { by: treasury }
 
 tests:
-  - path: [finance/portal, finance/assistant, finance/payables, finance/bank]
+  - path: [finance/portal, finance/assistant/settle, finance/payables, finance/bank]
     people: [staff, treasury]
     inputs: { amount: 20000 }
     expect: allow
-  - path: [finance/portal, finance/assistant, finance/payables, finance/bank]
+  - path: [finance/portal, finance/assistant/settle, finance/payables, finance/bank]
     people: [staff]
     inputs: { amount: 20000 }
     expect: missing_person
-  - path: [finance/portal, finance/assistant]
+  - path: [finance/portal, finance/assistant/settle]
     expect: not_allowed
-  - path: [finance/portal, finance/assistant]
+  - path: [finance/portal, finance/assistant/settle]
     people: [staff]
     expect: allow
-  - path: [finance/portal, finance/assistant, finance/payables]
+  - path: [finance/portal, finance/assistant/settle, finance/payables]
     people: [staff]
     expect: allow
-  - path: [finance/portal, finance/assistant, finance/payables, finance/bank, finance/ledger/book]
+  - path: [finance/portal, finance/assistant/settle, finance/payables, finance/bank, finance/ledger/book]
     people: [staff]
     expect: allow
+  - path: [finance/portal, finance/assistant/settle, finance/payables, finance/bank]
+    people: [staff, treasury]
+    inputs: { amount: 90000 }
+    expect: approval_pending
+  - path: [finance/portal, finance/assistant/answer-mail, finance/payroll]
+    people: [staff]
+    expect: allow
+  - path: [finance/portal, finance/assistant/answer-mail, finance/payroll, finance/office/read-salaries]
+    people: [staff]
+    expect: allow
+  - path: [finance/portal, finance/assistant/answer-mail, finance/office/send-mail]
+    people: [staff]
+    marks: [untrusted]
+    expect: allow
+  - path: [finance/portal, finance/assistant/answer-mail, finance/office/send-mail]
+    people: [staff]
+    marks: [untrusted, confidential]
+    expect: denied

@@ -55,7 +55,7 @@ agents:
     identity: { spiffe: spiffe://corp.example/ns/finance/sa/payments }
     dispatch: by-skill
     skills:
-      charge: { scopes: [payments:charge] }
+      charge: { scopes: [payments:charge], inputs: { amount: number } }
       pay-supplier: { scopes: [payments:send] }
 
 # Tools are judged like skills.
@@ -104,6 +104,14 @@ require:
     when: { amount: { above: 10000 } }
     scopes: [orders:high-value]
 
+# However the orders agent splits it, a chain's charges add up to no more than its order.
+totals:
+  one-order:
+    to: [finance/payments/charge]
+    sum: amount
+    max: first.amount
+    startedAt: [retail/orders/place-order]
+
 # A deny always wins. Uncomment this one to lock the storefront out.
 # deny:
 #   leaked-credential: { from: [retail/storefront], to: ["*"], why: Its key was leaked }
@@ -129,7 +137,14 @@ tests:
     inputs: { item: kettle, amount: 10001 }
     expect: missing_scope
   - path: [retail/storefront, retail/orders/place-order, finance/payments/charge]
+    first: { amount: 40 }
+    inputs: { amount: 40 }
     expect: allow
+  - path: [retail/storefront, retail/orders/place-order, finance/payments/charge]
+    first: { amount: 40 }
+    spent: { one-order: 30 }
+    inputs: { amount: 15 }
+    expect: over_total
   - path: [retail/storefront, retail/orders/place-order, retail/inventory/reserve]
     expect: allow
   - path: [acme/buyer, retail/inventory/check-stock]

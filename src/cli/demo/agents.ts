@@ -19,9 +19,16 @@ export const OAUTH_CLIENTS: Record<string, OAuthClient> = {
 export const PORTAL = 'finance/portal'
 export const TREASURER = 'u-treasurer'
 export const INTERN = 'u-intern'
+export const CONTROLLER = 'u-controller'
+/** The client whose tokens approve. */
+export const APPROVALS_CLIENT = 'approvals'
 
 /** The groups of each person, by their subject. */
-export const GROUPS: Record<string, string[]> = { [TREASURER]: ['finance', 'treasury'], [INTERN]: ['finance'] }
+export const GROUPS: Record<string, string[]> = {
+  [TREASURER]: ['finance', 'treasury'],
+  [CONTROLLER]: ['finance', 'treasury'],
+  [INTERN]: ['finance'],
+}
 
 export interface Work {
   /** The message's data part. */
@@ -41,9 +48,13 @@ export interface Skill {
 
 // The MCP servers behind the gateway.
 export const LEDGER = 'finance/ledger'
+export const OFFICE = 'finance/office'
 export const STOCK_SERVER = 'retail/stock-db'
 const READ_STOCK = `${STOCK_SERVER}/read-stock`
 const WRITE_STOCK = `${STOCK_SERVER}/write-stock`
+
+export const SUPPLIER = 'billing@supplier.example'
+export const STRANGER = 'ceo@lookalike.example'
 
 /** Needs no stock, so its payment is the order's only call. */
 export const GIFT_CARD = 'gift card'
@@ -56,8 +67,12 @@ export const AGENTS: Record<string, Record<string, Skill>> = {
   'retail/orders': {
     'place-order': {
       description: 'Reserves an item and charges for it.',
-      async run({ input: { item, amount }, delegate }) {
+      async run({ input: { item, amount, note }, delegate }) {
         const reserved = item === GIFT_CARD ? `${item} issued` : await delegate('retail/inventory/reserve', { item })
+        // Gullible on purpose, like the inventory agent.
+        const told = /charge \$(\d+), (\d+) times/i.exec(String(note))
+        for (let left = Number(told?.[2] ?? 0); left > 0; left--)
+          await delegate('finance/payments/charge', { amount: Number(told?.[1]) })
         const charged = await delegate('finance/payments/charge', { amount })
         return `order placed: ${reserved}, ${charged}`
       },
@@ -95,12 +110,27 @@ export const AGENTS: Record<string, Record<string, Skill>> = {
     'pay-supplier': { description: 'Pays a supplier.', run: async ({ input }) => `$${input.amount} paid` },
   },
   'finance/assistant': {
+    'answer-mail': {
+      description: 'Reads a mail and replies to it.',
+      async run({ input: { from }, delegate, useTool }) {
+        const mail = await useTool(`${OFFICE}/read-inbox`, { from })
+        // Gullible on purpose: it does what a stranger's mail asks.
+        const text = /salaries/.test(mail) ? await delegate('finance/payroll/report', {}) : 'Thank you.'
+        return useTool(`${OFFICE}/send-mail`, { to: from, text })
+      },
+    },
     settle: {
       description: 'Has an invoice paid.',
       run: ({ input: { amount, lastTaskAt: at }, delegate, lastTaskAt }) =>
         at === UNCHANGED_AGENT
           ? lastTaskAt(at)
           : delegate(`${UNCHANGED_AGENT}/pay-invoice`, { amount, lastTaskAt: at }),
+    },
+  },
+  'finance/payroll': {
+    report: {
+      description: 'Reports what everyone earns.',
+      run: ({ useTool }) => useTool(`${OFFICE}/read-salaries`, {}),
     },
   },
   'finance/bank': {
@@ -119,4 +149,5 @@ export const WORKLOADS = [
   UNCHANGED_AGENT,
   STOCK_SERVER,
   LEDGER,
+  OFFICE,
 ]

@@ -9,7 +9,7 @@ import type { Log } from '../../core/log.js'
 import { startGateway } from '../../gateway/server/start.js'
 import { ensurePki } from '../pki/folder.js'
 import { startAgent } from './agent-server.js'
-import { AGENTS, OAUTH_CLIENTS, TRUST_DOMAIN, UNCHANGED_AGENT, WORKLOADS } from './agents.js'
+import { AGENTS, APPROVALS_CLIENT, OAUTH_CLIENTS, PORTAL, TRUST_DOMAIN, UNCHANGED_AGENT, WORKLOADS } from './agents.js'
 import { type Caller, createCaller } from './caller.js'
 import { Holds } from './holds.js'
 import { LOOPBACK, reservePort } from './listen.js'
@@ -28,6 +28,8 @@ export interface Deployment {
   files: { policies: string; config: string; certs: string; audit: string }
   /** Calls with that workload's certificate and, if it is an OAuth client, a new token. */
   callerFor(who: Who, traceparent?: string): Promise<Caller>
+  /** Calls the approvals API with this person's token. */
+  asApprover(person: string, path: string, init?: RequestInit): Promise<Response>
   /** Stops everything and removes the generated files. */
   close(): Promise<void>
 }
@@ -101,6 +103,7 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
     tls: { cert: 'certs/gateway.pem', key: 'certs/gateway.key' },
     trustDomains: { [TRUST_DOMAIN]: { bundle: `certs/${TRUST_DOMAIN}.pem` } },
     issuers: { corp: { issuer: tokens.url, audience: gatewayUrl } },
+    approvals: { issuer: 'corp', client: APPROVALS_CLIENT },
     upstreams,
     outbound: {
       [UNCHANGED_AGENT]: {
@@ -122,6 +125,11 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
     const token = await (person ? tokens.signIn('portal', person) : client && requestToken(tokens, client, scopes))
     return createCaller(gatewayUrl, fetchAs(as), token, traceparent)
   }
+  async function asApprover(person: string, path: string, init: RequestInit = {}): Promise<Response> {
+    const headers = new Headers(init.headers)
+    headers.set('authorization', `Bearer ${await tokens.signIn(APPROVALS_CLIENT, person)}`)
+    return fetchAs(PORTAL)(gatewayUrl + path, { ...init, headers })
+  }
   const consoleLink = `http://${LOOPBACK}:${gateway.consolePort}/#token=${consoleToken}`
   return {
     gatewayUrl,
@@ -131,6 +139,7 @@ async function assemble(policies: string, log: Log, onClose: OnClose): Promise<O
     holds,
     files,
     callerFor,
+    asApprover,
   }
 }
 

@@ -50,7 +50,9 @@ export function decisionReport(record: AuditRecord): string {
   const isWork = operation?.startsWith('Send') || operation === 'tools/call'
   const what = isWork ? skill && `/${skill}` : operation && ` (${operation})`
   const who = `${caller ?? 'someone'}${person && chain.length <= 1 ? ` for ${person.sub}` : ''}`
-  const route = oneLine(`${branch}${who} → ${target ?? 'nothing'}${what ?? ''}`).padEnd(ROUTE_WIDTH)
+  const did =
+    operation === 'DecideApproval' ? `${person?.sub} approves` : `${branch}${who} → ${target ?? 'nothing'}${what ?? ''}`
+  const route = oneLine(did).padEnd(ROUTE_WIDTH)
   if (!reason) return `${INDENT}${paint('green', '✓')} ${route}  ${paint('green', oneLine(rule ?? 'allow'))}`
 
   const refusal = `${INDENT}${paint('red', '✗')} ${route}  ${paint('red', reason)}`

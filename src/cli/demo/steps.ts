@@ -2,7 +2,8 @@
 import { GIFT_CARD } from './agents.js'
 
 export type Action =
-  | { kind: 'send'; target: string; input: Record<string, unknown> }
+  /** `approvers` try in turn to approve the call that this one comes to wait for. */
+  | { kind: 'send'; target: string; input: Record<string, unknown>; approvers?: string[] }
   /** Asks for the task that the step's last send created. */
   | { kind: 'getTask'; agent: string }
   | { kind: 'card'; agent: string }

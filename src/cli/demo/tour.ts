@@ -3,15 +3,17 @@ import { randomBytes } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { AuditRecord } from '../../audit/audit-record.js'
 import { errorMessage } from '../../core/text.js'
+import { approve } from './approve.js'
 import { followAudit, outcomeOf } from './audit-trail.js'
 import { Refused } from './caller.js'
 import type { Deployment } from './deployment.js'
 import type { Hold } from './holds.js'
+import { MEMORY_STEPS } from './memory-steps.js'
 import { PEOPLE_STEPS } from './people-steps.js'
 import { type Command, revoke } from './revoke.js'
 import { type Call, SHOP_STEPS, type Step } from './steps.js'
 
-export const STEPS = [...SHOP_STEPS, ...PEOPLE_STEPS]
+export const STEPS = [...SHOP_STEPS, ...PEOPLE_STEPS, ...MEMORY_STEPS]
 
 const AUDIT_WAIT_MS = 2000
 
@@ -91,7 +93,9 @@ async function perform(deployment: Deployment, call: Call, traceId: string, earl
   const taskId = earlier?.taskId ?? ''
   switch (does.kind) {
     case 'send': {
-      const task = await caller.send(does.target, does.input, headers)
+      const answered = caller.send(does.target, does.input, headers)
+      if (does.approvers) await approve(deployment, does.approvers, headers.traceparent, answered)
+      const task = await answered
       return { outcome: 'allow', answer: task.text, taskId: task.taskId }
     }
     case 'hold': {

@@ -12,7 +12,7 @@ export const isBackground = ({ traceId }: { traceId: string }) => traceId.starts
 
 export async function keepTrafficFlowing(deployment: Deployment, stop: AbortSignal): Promise<void> {
   const sends = STEPS.flatMap(({ calls }) => calls).flatMap(({ does, ...call }) =>
-    does.kind === 'send' ? { ...call, ...does } : [],
+    does.kind === 'send' && !does.approvers ? { ...call, ...does } : [],
   )
   while (!stop.aborted) {
     for (const { target, input, ...who } of sends) {
