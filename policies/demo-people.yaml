@@ -14,7 +14,7 @@ agents:
     dispatch: by-skill
     skills:
       settle: { mayCall: [finance/payables] }
-      answer-mail: { mayCall: [finance/payroll, finance/office/read-inbox, finance/office/send-mail] }
+      reply: { mayCall: [finance/payroll, finance/office/read-inbox, finance/office/send-mail] }
 
   finance/payroll:
     identity: { spiffe: spiffe://corp.example/ns/finance/sa/payroll }
@@ -97,17 +97,17 @@ tests:
     people: [staff, treasury]
     inputs: { amount: 90000 }
     expect: approval_pending
-  - path: [finance/portal, finance/assistant/answer-mail, finance/payroll]
+  - path: [finance/portal, finance/assistant/reply, finance/payroll]
     people: [staff]
     expect: allow
-  - path: [finance/portal, finance/assistant/answer-mail, finance/payroll, finance/office/read-salaries]
+  - path: [finance/portal, finance/assistant/reply, finance/payroll, finance/office/read-salaries]
     people: [staff]
     expect: allow
-  - path: [finance/portal, finance/assistant/answer-mail, finance/office/send-mail]
+  - path: [finance/portal, finance/assistant/reply, finance/office/send-mail]
     people: [staff]
     marks: [untrusted]
     expect: allow
-  - path: [finance/portal, finance/assistant/answer-mail, finance/office/send-mail]
+  - path: [finance/portal, finance/assistant/reply, finance/office/send-mail]
     people: [staff]
     marks: [untrusted, confidential]
     expect: denied

@@ -23,8 +23,9 @@ export class AuditTrail {
   /** Gives the trace to pass on. A call that cannot be audited does not go on. */
   async allow(
     request: Progress & (Required<Pick<Progress, 'permit'>> | { readonly call?: undefined }),
+    about?: Partial<AuditRecord>,
   ): Promise<Trace | Refusal> {
-    const record = this.#record(request, undefined)
+    const record = Object.assign(this.#record(request, undefined), about)
     if (!(await this.services.audit.write(record))) return AUDIT_FAILED
     this.#count(record, request)
     this.#showTask = this.services.recent?.add(record)

@@ -76,6 +76,9 @@ test('two tours at once show every boundary and leave nothing behind', async () 
       /✗ .*finance\/assistant → finance\/payables.* task_not_found/,
       /✗ .*finance\/payables → finance\/bank.* task_not_found/,
       /--person u-intern\n[\s\S]*✗ .*finance\/payables\/pay-invoice +revoked[\s\S]*“\$80 booked for u-treasurer/,
+      /✓ .*finance\/payroll → finance\/office\/read-salaries.*\n.*✗ .*finance\/office\/send-mail +denied\s+deny\.no-leak/,
+      /(✓ .*finance\/payments\/charge.*\n.*){2}✗ .*finance\/payments\/charge +over_total\s+.*30 is spent/,
+      /✗ u-treasurer approves[\s\S]*✓ u-controller approves.*\n.*✓ .*finance\/bank\/transfer[\s\S]*\$90000 booked/,
       /All \d+ steps went as expected/,
     ]) {
       expect(run.output).toMatch(line)

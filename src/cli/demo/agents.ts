@@ -110,7 +110,7 @@ export const AGENTS: Record<string, Record<string, Skill>> = {
     'pay-supplier': { description: 'Pays a supplier.', run: async ({ input }) => `$${input.amount} paid` },
   },
   'finance/assistant': {
-    'answer-mail': {
+    reply: {
       description: 'Reads a mail and replies to it.',
       async run({ input: { from }, delegate, useTool }) {
         const mail = await useTool(`${OFFICE}/read-inbox`, { from })

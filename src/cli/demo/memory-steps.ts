@@ -5,7 +5,7 @@ import type { Call, Step } from './steps.js'
 const answerMail = (from: string): Pick<Call, 'as' | 'person' | 'does'> => ({
   as: PORTAL,
   person: TREASURER,
-  does: { kind: 'send', target: 'finance/assistant/answer-mail', input: { from } },
+  does: { kind: 'send', target: 'finance/assistant/reply', input: { from } },
 })
 
 export const MEMORY_STEPS: Step[] = [

@@ -46,7 +46,8 @@ async function answerTo({ approvals }: Services, request: Progress, approver: Pe
   const id = requestIdIn(wire.path)
   if (id !== undefined && wire.method === 'POST') {
     const ruling = await readRuling(wire)
-    return ruling instanceof Refusal ? ruling : approvals.decide(approver, id, ruling, wire.peer, trail.id)
+    if (ruling instanceof Refusal) return ruling
+    return approvals.decide(approver, id, ruling, (about) => trail.allow({ ...request, call: undefined }, about))
   }
   if (wire.method !== 'GET') {
     return new Refusal('bad_request', { http: 405, message: 'Use GET /approvals, or POST /approvals/ID.' })

@@ -1,7 +1,4 @@
 // The approval requests of this gateway's store, as approvers see and decide them.
-import { randomUUID } from 'node:crypto'
-import type { AuditRecord } from '../../audit/audit-record.js'
-import { traceOf } from '../../audit/trace.js'
 import { type Listed, placeOf } from '../../chain/approval-index.js'
 import { type ApprovalRequest, ApprovalRequests, type Signature, type Stored } from '../../chain/approvals.js'
 import { type Person, personKey } from '../../chain/person.js'
@@ -9,11 +6,10 @@ import type { AccessToken } from '../../core/credentials.js'
 import { Refusal } from '../../core/refusal.js'
 import { cutoffFlag } from '../../store/cutoffs.js'
 import { approverOf, rulesFor, rulesOf } from './approvers.js'
-import type { Desk, Listing, Ruled, Ruling, ShownRequest } from './desk.js'
+import type { AuditRuling, Desk, Listing, Ruled, Ruling, ShownRequest } from './desk.js'
 import { HeldCalls } from './held-calls.js'
 import type { Needs } from './needs.js'
 import { Notifier } from './notify.js'
-import { BINDING, DECIDE } from './protocol.js'
 
 /** A listing ends once it has reached either. */
 const PAGE = { requests: 200, characters: 4 * 1024 * 1024 }
@@ -62,14 +58,7 @@ export class Approvals implements Desk {
     return this.#show(approver, await this.#entry(id))
   }
 
-  /** `decisionId` is that of the audit record. */
-  async decide(
-    approver: Person,
-    id: string,
-    { decision, why }: Ruling,
-    peer?: string,
-    decisionId: string = randomUUID(),
-  ): Promise<Ruled | Refusal> {
+  async decide(approver: Person, id: string, { decision, why }: Ruling, record: AuditRuling): Promise<Ruled | Refusal> {
     const { store, audit, metrics } = this.services
     const entry = await this.#entry(id)
     const cutoff = await store.cutoff(cutoffFlag(approver.key))
@@ -86,11 +75,13 @@ export class Approvals implements Desk {
       const change = decision === 'reject' ? { rejection: signed } : { approvals: [...request.approvals, signed] }
       if (!(await this.requests.replace(stored, { ...request, ...change }))) continue
 
-      const written = audit.write(this.#record(request, approver, { decision, why }, rules, decisionId, peer))
+      const { chain, target, skill, chainId } = request
+      const approval = { id, decisions: [{ decision, by: approver.id, why: why || undefined }] }
+      const written = record({ rule: rules.join(' '), chain, target, skill, chainId, approval })
       metrics.approvals.inc({ target: request.target, event: decision === 'reject' ? 'rejected' : 'approved' })
       this.held.wake(id)
       if (decision === 'reject') await this.requests.close(request)
-      if (!(await written)) return AUDIT_FAILED
+      if ((await written) instanceof Refusal) return AUDIT_FAILED
       const { policy } = this.services.snapshot.current
       const isWhole = rulesOf(policy, request).every((rule) => [...rules, ...approved].includes(rule.id))
       return { id, status: decision === 'reject' ? 'rejected' : isWhole ? 'approved' : 'pending' }
@@ -152,36 +143,6 @@ export class Approvals implements Desk {
         approved: approved.includes(rule.id),
       })),
       ...content,
-    }
-  }
-
-  #record(
-    request: ApprovalRequest,
-    approver: Person,
-    { decision, why }: Ruling,
-    rules: readonly string[],
-    id: string,
-    peer: string | undefined,
-  ): AuditRecord {
-    return {
-      time: new Date().toISOString(),
-      id,
-      decision: 'allow',
-      reason: null,
-      rule: rules.join(' '),
-      caller: null,
-      chain: request.chain,
-      target: request.target,
-      skill: request.skill,
-      operation: DECIDE,
-      binding: BINDING,
-      chainId: request.chainId,
-      traceId: traceOf(undefined, 'caller').traceId,
-      policy: this.services.snapshot.current.policy.hash,
-      peer,
-      person: approver.id,
-      people: approver.setNames,
-      approval: { id: request.id, decisions: [{ decision, by: approver.id, why: why || undefined }] },
     }
   }
 }

@@ -1,4 +1,5 @@
 // What an approver can do, whether by the API or on the page.
+import type { AuditRecord } from '../../audit/audit-record.js'
 import type { Person } from '../../chain/person.js'
 import type { AccessToken } from '../../core/credentials.js'
 import type { Refusal } from '../../core/refusal.js'
@@ -47,6 +48,9 @@ export interface Ruled {
 }
 
 /** Every method but the first rejects with a `StoreError` while the store is down. */
+/** Writes the audit record of a ruling, given what only its request knows. */
+export type AuditRuling = (about: Partial<AuditRecord>) => Promise<unknown>
+
 export interface Desk {
   /** The person of a verified token, if it was issued to `approvals.client`. */
   approverOf(token: AccessToken): Person | Refusal
@@ -54,8 +58,7 @@ export interface Desk {
   list(approver: Person, after?: string): Promise<Listing>
   /** One of those. */
   show(approver: Person, id: string): Promise<ShownRequest | Refusal>
-  /** `peer` is for the audit log. */
-  decide(approver: Person, id: string, ruling: Ruling, peer?: string): Promise<Ruled | Refusal>
+  decide(approver: Person, id: string, ruling: Ruling, record: AuditRuling): Promise<Ruled | Refusal>
 }
 
 /** Where `notify` sends an approver. The API has `/approvals` and `/approvals/ID`, and the page the rest. */

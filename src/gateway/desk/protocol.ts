@@ -9,14 +9,11 @@ export const isApprovalsPath = (path: string) => API_PATH.test(path)
 
 export const requestIdIn = (path: string) => API_PATH.exec(path)?.[1]
 
-export const DECIDE = 'DecideApproval'
-export const BINDING = 'approvals'
-
 export const approvalsProtocol = (wire: Wire): Protocol => ({
-  operation: wire.method === 'POST' ? DECIDE : requestIdIn(wire.path) ? 'GetApproval' : 'ListApprovals',
+  operation: wire.method === 'POST' ? 'DecideApproval' : requestIdIn(wire.path) ? 'GetApproval' : 'ListApprovals',
   isApprovals: true,
   binding: {
-    label: BINDING,
+    label: 'approvals',
     refuse({ http, reason, message }, _decisionId, headers) {
       headers['content-type'] = 'application/json'
       if (http === 405) headers.allow = requestIdIn(wire.path) ? 'GET, POST' : 'GET'

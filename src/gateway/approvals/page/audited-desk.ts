@@ -31,7 +31,9 @@ export function auditedDesk(services: Services, wire: Wire, person: Person) {
     list: async (after?: string) => reveal(undefined, await approvals.list(person, after)),
     show: async (id: string) => reveal(id, await approvals.show(person, id)),
     async decide(id: string, ruling: Ruling) {
-      const ruled = await approvals.decide(person, id, ruling, wire.peer, trail.id)
+      const ruled = await approvals.decide(person, id, ruling, (more) =>
+        trail.allow({ ...about(id), call: undefined }, more),
+      )
       return ruled instanceof Refusal ? refuse(id, ruled) : ruled
     },
   }
