@@ -1,5 +1,15 @@
 import { describe, expect, test } from 'vitest'
-import { ask, demo, run } from './commands.js'
+import { run, demo as wholeDemo } from './commands.js'
+
+/** Without the total on charges, which would need a first call and an amount in every question. */
+const demo = (edit) =>
+  wholeDemo((policy) => {
+    delete policy.totals
+    delete policy.agents['finance/payments'].skills.charge.inputs
+    policy.tests = policy.tests.filter(({ first }) => !first)
+    edit?.(policy)
+  })
+const ask = (command, edit) => run({ 'policy.yaml': demo(edit) }, `${command} --policies policy.yaml`)
 
 const CHARGE = ['retail/storefront', 'retail/orders/place-order', 'finance/payments/charge']
 const placeOrder = ({ agents }) => agents['retail/orders'].skills['place-order']
