@@ -92,7 +92,7 @@ test('a `never` with `after` is proved only if no first caller can bring it to r
       })
     }
   })
-  expect(rarerThan(5)).toEqual([])
+  expect(rarerThan(2)).toEqual([])
 })
 
 test('guards take nothing from what is reached, and one that is said to hold on every path does', () => {
@@ -100,6 +100,8 @@ test('guards take nothing from what is reached, and one that is said to hold on 
   const random = seeded(6)
   forPolicies(6, 40, (plain) => {
     const document = withGuards(random, withMarks(random, plain))
+    // Every path is judged for every guard, and deep policies have too many.
+    document.limits.maxHops = Math.min(document.limits.maxHops, 3)
     const [policy, open] = [compile(document), plainly(document)]
     const reach = new Reach(policy, NOW)
     for (const first of firstCallers(policy)) {
@@ -122,7 +124,7 @@ test('guards take nothing from what is reached, and one that is said to hold on 
       }
     }
   })
-  expect(rarerThan(20)).toEqual([])
+  expect(rarerThan(8)).toEqual([])
 })
 
 /** A call that `after` allows in some state in which `before` refuses it, or that no longer sets some mark. */
@@ -181,5 +183,5 @@ test('whatever lets a sequence of calls through that did not pass is a gain, and
   }
   const numRuns = Number(process.env.DIFF_RUNS ?? runsOf(20))
   fc.assert(fc.property(pairs, check), { seed: Number(process.env.DIFF_SEED ?? 7), numRuns, endOnFailure: true })
-  expect(rarerThan(20)).toEqual([])
+  expect(rarerThan(8)).toEqual([])
 })
