@@ -3,14 +3,8 @@ import type { Party, Policy, Rule } from '../policy/model.js'
 import { withoutBans } from './graph.js'
 import { inOneOf } from './needs.js'
 import { breachAfter } from './never-after.js'
-import { type CallNode, describePath, type Path } from './path.js'
+import { type Breach, type CallNode, describePath, type Path } from './path.js'
 import { Reach } from './reach.js'
-
-/** The path to the forbidden call. */
-export interface Breach extends Path {
-  /** For each mark in the rule's `after`, a path of the same first caller whose last call sets it. */
-  readonly marked: readonly { readonly mark: string; readonly path: Path }[]
-}
 
 /** A shortest chain that the grants alone would allow and the rule forbids. `grants` may be shared between rules. */
 export function breachOf(

@@ -1,7 +1,8 @@
 import { formatPlace } from '../core/problem.js'
 import type { Policy, Rule } from '../policy/model.js'
 import { withoutBans } from './graph.js'
-import { type Breach, breachOf, describeBreach } from './never.js'
+import { breachOf, describeBreach } from './never.js'
+import type { Breach } from './path.js'
 import { stepsOf } from './path.js'
 import { Reach } from './reach.js'
 

@@ -40,3 +40,9 @@ export const formatPath = (path: Path) =>
 /** With the people whom it takes, if it has a person. */
 export const describePath = (path: Path) =>
   path.people.issuer === undefined ? formatPath(path) : `${formatPath(path)}, asked by ${formatNeed(path.people)}`
+
+/** The path to a call that a `never` forbids. */
+export interface Breach extends Path {
+  /** For each mark in the rule's `after`, a path of the same first caller whose last call sets it. */
+  readonly marked: readonly { readonly mark: string; readonly path: Path }[]
+}
