@@ -3,6 +3,7 @@ import type { Problem } from '../core/problem.js'
 import { Refusal } from '../core/refusal.js'
 import { outcomeOf, runTests, type TestResult } from '../policy/described-call.js'
 import type { Policy, Rule } from '../policy/model.js'
+import { NOT_KNOWN } from '../policy/work-checks.js'
 import { mainRule } from './deciding-rules.js'
 import { withoutBans } from './graph.js'
 import type { Lint } from './lint.js'
@@ -67,9 +68,13 @@ function testFailure({ test, decision }: TestResult): Problem {
       : mainRule(decision)?.id
   const people = test.people?.length ? ` --people ${test.people.map(({ name }) => name).join()}` : ''
   const ended = test.ended ? ` --ended ${test.ended}` : ''
+  const detail = decision instanceof Refusal && decision.fields.rule ? decision.fields.detail : undefined
+  const lacksFirst = detail?.endsWith(NOT_KNOWN)
   return {
     ...test.place,
-    message: `test ${test.name ?? test.path.join(' → ')}: expected ${test.expect}, got ${outcomeOf(decision)} (${cause})`,
-    fix: `change the rules or the test; \`hopward explain${people}${ended}\` with this path shows each check`,
+    message: `test ${test.name ?? test.path.join(' → ')}: expected ${test.expect}, got ${outcomeOf(decision)} (${cause})${detail ? `: ${detail}` : ''}`,
+    fix: lacksFirst
+      ? "give the test the first call's inputs, under `first`"
+      : `change the rules or the test; \`hopward explain${people}${ended}\` with this path shows each check`,
   }
 }

@@ -15,6 +15,7 @@ export interface Lint extends Problem {
     | 'observed'
     | 'self-approval'
     | 'restart'
+    | 'no-sum'
 }
 
 export const lint = (name: Lint['lint'], place: Place, message: string, fix: string): Lint => ({

@@ -2,6 +2,7 @@
 import { unique } from '../core/collections.js'
 import type { Policy, Requirement, Rule, Total } from '../policy/model.js'
 import { setNames } from '../policy/people.js'
+import { isNumeric } from '../policy/skill-index.js'
 import { settersOfMarks } from './guards.js'
 import { type Lint, lint } from './lint.js'
 import type { CallNode } from './path.js'
@@ -16,6 +17,7 @@ export function memoryLints(policy: Policy, grants: Reach, now: number): Lint[] 
     ...requirements.flatMap((rule) => (rule.approvers.length > 0 ? selfApproval(grants, rule) : [])),
     ...[...requirements, ...totals].flatMap((rule) => (rule.startedAt.length > 0 ? neverStarted(grants, rule) : [])),
     ...totals.flatMap((total) => (total.per === 'person' ? nobodyToCharge(grants, total) : [])),
+    ...totals.flatMap((total) => forgottenSum(grants, total)),
     ...[...marked, ...totals.filter(({ per }) => per === 'chain')].flatMap((rule) => resetByRestart(grants, rule)),
   ]
 }
@@ -74,6 +76,19 @@ function nobodyToCharge(grants: Reach, { id, place, to }: Total): Lint[] {
   if (chains.length === 0 || chains.some(({ need }) => need.issuer !== undefined)) return []
   const message = `no chain that ${id} matches can have a person, so it refuses them all`
   return [lint('no-person', place, message, "give the chain's first caller `forPeople: true`, or change `per`")]
+}
+
+/** `max: first.amount` at a target that has an amount of its own is seldom meant as a number of calls. */
+function forgottenSum(grants: Reach, { id, place, to, sum, max }: Total): Lint[] {
+  if (sum !== undefined || typeof max === 'string') return []
+  const leaf = (name: string) => name.split('.').at(-1)
+  const [input] =
+    [...nodesAt(grants, to)]
+      .flatMap(({ skills }) => skills.flatMap(({ inputs }) => [...inputs]))
+      .find(([name, type]) => isNumeric(type) && leaf(name) === leaf(max.first)) ?? []
+  if (input === undefined) return []
+  const message = `${id} has no sum, so it allows first.${max.first} calls, each with any ${input}`
+  return [lint('no-sum', place, message, `add \`sum: ${input}\``)]
 }
 
 function resetByRestart(grants: Reach, rule: Rule | Requirement | Total): Lint[] {

@@ -95,7 +95,9 @@ export class Replay {
     for (const set of unknown) this.unknownSets.set(set, (this.unknownSets.get(set) ?? 0) + 1)
     // It was stopped before any engine or approver was asked, and would be again.
     const neverAsked = stoppedAnyway && decision instanceof Refusal && (decision.fields.ask ?? decision.fields.awaits)
-    if (after === before || neverAsked) return
+    // The policy wanted an approval then too, and the gateway could not ask for one.
+    const noApprovals = isSamePolicy && lackedFact && after === 'approval_pending'
+    if (after === before || neverAsked || noApprovals) return
     if (after === 'bad_input' && this.#lacksInputs(facts)) after = 'cannot_tell'
     if (decision instanceof Refusal && restsOnUnknown(decision, facts)) after = 'cannot_tell'
     this.totals.changed++

@@ -50,7 +50,8 @@ export function workRemedy(trial: Trial, target: Party, refusal: Refusal): Remed
     }
     case 'unavailable': {
       const { ask = [] } = fields
-      return [`have the engine ${ask.join(' and ')} answer in time, as ${cite(rule)} asks`, consenting(ask)]
+      // The engine may be well: it is not asked about a call that an earlier check refuses.
+      return [`get the consent of the engine ${ask.join(' and ')}, which ${cite(rule)} asks`, consenting(ask)]
     }
     case 'approval_pending':
       return [

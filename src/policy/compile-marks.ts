@@ -10,8 +10,11 @@ export const marksSetIn = (parties: ReadonlyMap<string, Party>): ReadonlySet<str
 export const longestWindow = (rules: readonly After[]) =>
   rules.reduce((longest, { within = 0 }) => Math.max(longest, within), DEFAULT_WITHIN)
 
-export const unknownMark = (marks: ReadonlySet<string>, mark: string) =>
-  [`nothing sets the mark ${quote(mark)}`, suggest(mark, marks) ?? 'list it under `marks` on a skill or tool'] as const
+/** Marks are declared nowhere, so the slip may as well be where the mark is set. */
+export function unknownMark(marks: ReadonlySet<string>, mark: string) {
+  const [choice, declare] = [suggest(mark, marks), 'list it under `marks` on a skill or tool']
+  return [`nothing sets the mark ${quote(mark)}`, choice ? `${choice} (or ${declare})` : declare] as const
+}
 
 export type ReadAfter = (rule: Written<{ after?: string[] | undefined; within?: number | undefined }>) => After
 

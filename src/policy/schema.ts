@@ -129,7 +129,8 @@ export const within = positiveDuration
   .optional()
   .describe("Also counts the marks of the first caller's other chains, this far back.")
 const startedAt = nonEmptyList(text).optional().describe("The chain's first call must be to one of these skills.")
-const MAX_HINT = 'expected a number, or first.NAME for an input of the first call'
+const MAX_HINT =
+  'expected a number, or first.NAME for an input of the first call. Write a number without quotes or separators, as in 50000'
 const SOURCE_HINT = 'expected first.NAME or person.sub. To compare with a fixed value, use `when`'
 
 const condition = closed({

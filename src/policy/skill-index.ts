@@ -27,6 +27,11 @@ export function skillFinder(parties: ReadonlyMap<string, Party>): FindSkills {
 
 export const isNumeric = (type: InputType) => type === 'number' || type === 'integer'
 
+function inputFix(input: string, declared: Iterable<string>): string {
+  const choice = suggest(input, declared)
+  return choice ? `${choice} (or declare it in \`inputs\`)` : 'declare it in `inputs`'
+}
+
 /** The first of the listed skills that lacks this input, or whose type for it `typeMistake` objects to. */
 export function inputMistake(
   skills: readonly Skill[],
@@ -39,7 +44,7 @@ export function inputMistake(
     const type = declared.get(input)
     const mistake: Mistake | undefined = type
       ? typeMistake(type, skill)
-      : [`${skill.name} has no input ${quote(input)}`, suggest(input, declared.keys()) ?? 'declare it in `inputs`']
+      : [`${skill.name} has no input ${quote(input)}`, inputFix(input, declared.keys())]
     if (mistake) return mistake
   }
   return undefined

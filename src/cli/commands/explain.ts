@@ -8,6 +8,7 @@ import { errorMessage, oneLine, quote } from '../../core/text.js'
 import { type DescribedCall, factsOf, mistakeInPeople } from '../../policy/described-call.js'
 import { callersOf, ENDINGS, type Ending, type Facts } from '../../policy/facts.js'
 import type { Policy } from '../../policy/model.js'
+import { NOT_KNOWN } from '../../policy/work-checks.js'
 import { earlierNotes } from '../earlier-notes.js'
 import { addHistoryOptions, type HistoryOptions, pairsOption, readHistory, readInputs } from '../history-options.js'
 import { print, printJson } from '../output/formats.js'
@@ -64,9 +65,10 @@ export function registerExplain(program: Command): void {
       if (!facts) {
         // Refused before the policy was asked, or failed after it had allowed.
         process.exitCode = record?.reason ? 1 : 0
-        if (options.json) return printJson({ outcome: recorded?.outcome, cause: record?.detail, recorded })
+        const cause = record?.detail ?? (record && approversNote(record))
+        if (options.json) return printJson({ outcome: recorded?.outcome, cause, recorded })
         return print(
-          `${recorded?.outcome}: ${oneLine(record?.detail ?? 'no rule was needed')}\nThe record holds no call for the policy to judge.`,
+          `${recorded?.outcome}: ${oneLine(cause ?? 'no rule was needed')}\nThe record holds no call for the policy to judge.`,
         )
       }
 
@@ -83,6 +85,12 @@ export function registerExplain(program: Command): void {
         recorded?.policy === policy.hash &&
           recorded.outcome !== explanation.outcome &&
           `It was still refused, as ${recorded.outcome}: ${record?.detail}`,
+        record?.reason === 'unavailable' &&
+          explanation.outcome === 'unavailable' &&
+          record.detail !== explanation.cause &&
+          record.detail &&
+          `The record gives the cause: ${record.detail}`,
+        call && explanation.cause?.endsWith(NOT_KNOWN) && "Give the first call's inputs with --first NAME=VALUE.",
       ].filter((note) => typeof note === 'string')
       process.exitCode = explanation.outcome === 'allow' ? 0 : 1
       if (options.json) printJson({ ...shown, breaches, recorded, notes })
@@ -94,6 +102,13 @@ export function registerExplain(program: Command): void {
 const verdict = z.object({
   chain: z.array(z.string()).catch([]),
   rule: z.string().nullish().catch(undefined),
+  approval: z
+    .object({
+      id: z.string(),
+      decisions: z.array(z.object({ decision: z.string(), by: z.object({ sub: z.string() }) })),
+    })
+    .optional()
+    .catch(undefined),
   fallback: z
     .object({ lastGood: z.string(), added: z.array(z.string()), more: z.number().optional() })
     .optional()
@@ -101,6 +116,11 @@ const verdict = z.object({
 })
 
 type FullRecord = ReadRecord & z.output<typeof verdict>
+
+const approversNote = ({ approval }: FullRecord) =>
+  approval?.decisions.length
+    ? `${approval.decisions.map(({ decision, by }) => `${by.sub} chose to ${decision}`).join(' and ')} request ${approval.id}`
+    : undefined
 
 function printRecord(
   { chain, target, skill, reason, rule, detail, policy, fallback }: FullRecord,
