@@ -2,7 +2,7 @@
 import { unique } from '../core/collections.js'
 import { Outage } from '../core/refusal.js'
 import type { Policy } from '../policy/model.js'
-import { chainBearer, originBearer } from '../store/bearer-names.js'
+import { chainBearer, isContextBearer, originBearer } from '../store/bearer-names.js'
 import type { Bearer, Marking, Marks } from '../store/marks.js'
 import type { Store } from '../store/store.js'
 import type { Principal, Ticket } from './ticket.js'
@@ -12,7 +12,7 @@ const HOUR = 3_600_000
 const LATE_REPLY_MS = 24 * HOUR
 
 export const UNSEEN_CHAIN =
-  "the call would mark a chain whose state is in another gateway's store. Give these gateways one store"
+  "the call may set or pass on marks, and its chain's are in another gateway's store. Give these gateways one store"
 
 /** The tasks and contexts that a call names, by their bearers. */
 export interface Conversations {
@@ -67,8 +67,14 @@ export function markingOf(
 /** Of one mark, the first bearer's counts. */
 export const unionOf = (all: readonly Marks[]): Marks => Object.assign({}, ...all.toReversed())
 
-export async function marksOf(store: Store, bearers: readonly string[]): Promise<Marks> {
+async function marksOf(store: Store, bearers: readonly string[]): Promise<Marks> {
   return bearers.length === 0 ? {} : unionOf((await store.transact({ flags: [], bearers: unique(bearers) })).marks)
+}
+
+/** For a chain of another store. Its marks are unknown here, so they could not follow a conversation that it shares. */
+export async function mayPassMarks(store: Store, chainId: string, bearers: readonly string[]): Promise<boolean> {
+  if (bearers.some((bearer) => !isContextBearer(bearer) && bearer !== chainBearer(chainId))) return true
+  return Object.keys(await marksOf(store, bearers)).length > 0
 }
 
 /** For conversations that only the reply names. It is durable before that reply goes on. */
@@ -76,8 +82,7 @@ export async function joinLate({ store, policy }: Place, ticket: Ticket, convers
   const { chainId, origin, budget } = ticket
   const marking = markingOf(policy, { chainId, origin, endsAt: budget.endsAt }, [], conversations)
   if (marking.from.length === 0) return
-  if (ticket.store !== store.id && Object.keys(await marksOf(store, marking.from)).length > 0)
-    throw new Outage(UNSEEN_CHAIN)
+  if (ticket.store !== store.id && (await mayPassMarks(store, chainId, marking.from))) throw new Outage(UNSEEN_CHAIN)
   await store.transact({ flags: [], writes: { unless: [], raise: [], marking } })
 }
 

@@ -14,7 +14,7 @@ import {
   type Conversations,
   type MarkedChain,
   markingOf,
-  marksOf,
+  mayPassMarks,
   UNSEEN_CHAIN,
   unionOf,
   usesMarks,
@@ -123,11 +123,11 @@ export class CallMemory {
     return marks.length + totals.length > 0 ? { marks: decisions(marks), totals: decisions(totals) } : undefined
   }
 
-  /** A mark that is set here would not reach the gateway that judges the chain's other calls. */
+  /** A mark that is set or passed on here would not reach the gateway that judges the chain's other calls. */
   async objection(): Promise<Refusal | undefined> {
     if (!this.#isForeign) return undefined
-    const marks = this.#sets.length > 0 ? this.#sets : Object.keys(await marksOf(this.asked.store, this.#named))
-    return marks.length > 0 ? new Refusal('unavailable', { detail: UNSEEN_CHAIN }) : undefined
+    const marks = this.#sets.length > 0 || (await mayPassMarks(this.asked.store, this.#chain.chainId, this.#named))
+    return marks ? new Refusal('unavailable', { detail: UNSEEN_CHAIN }) : undefined
   }
 
   /** For a call that is allowed with what was `found`. They are made only if no further rule has come to hold. */

@@ -286,14 +286,37 @@ export function storedMarksSuite({ world, newOrigin, chains }) {
       await visitor.isMarked()
     })
 
+    const otherStore = () =>
+      startReplica(world, (config, url) => {
+        Object.assign(config, { publicUrl: url, outbound: undefined })
+        if (config.store) config.store.prefix = `${randomUUID()}:`
+      })
+
+    test('another store shares no conversation between chains whose marks it cannot see', async () => {
+      const [marked, clean] = await chains(2)
+      const other = await otherStore()
+      const chat = (chain, more) => chain.at(HR, other).send(message('chat', { ...OPEN, ...more }))
+      await marked.mark()
+      const { id, contextId } = await chat(marked)
+      await chat(clean, { contextId: 'ours' })
+      for (const call of [
+        () => clean.at(HR, other).getTask(id),
+        () => chat(clean, { taskId: id }),
+        () => chat(clean, { contextId }),
+        () => chat(clean, { referenceTaskIds: [id] }),
+        () => chat(marked, { contextId: 'ours' }),
+      ])
+        await world.expectRefusal('unavailable', call)
+      await expect(clean.at(HR, other).listTasks()).rejects.toMatchObject({ reason: 'unavailable' })
+      expect(await chat(marked, { taskId: id, contextId })).toMatchObject({ id })
+      expect(await chat(clean, { contextId: 'ours' })).toMatchObject({ contextId: 'ours' })
+    })
+
     test("another store neither judges nor sets a chain's marks, and an import brings those of conversations", async () => {
       const origin = newOrigin()
       const [clean, marked] = await chains(2, origin)
       const salaries = await marked.mark()
-      const other = await startReplica(world, (config, url) => {
-        Object.assign(config, { publicUrl: url, outbound: undefined })
-        if (config.store) config.store.prefix = `${randomUUID()}:`
-      })
+      const other = await otherStore()
       await world.expectRefusal('unavailable', () => clean.mail('send', other))
       await world.expectRefusal('unavailable', () => clean.mark(other))
       expect(stateOf(await clean.mail('print', other))).toBe('COMPLETED')

@@ -138,6 +138,12 @@ describe('diff', () => {
     expect(stdout).toMatch(/totals\.one-order +total, which starts again from 0 .* yes/)
   })
 
+  test('dropping a marked tool is wider where its server is observed', () => {
+    const observed = ({ mcpServers }) => (mcpServers['office/tools'].unsafeObserve = true)
+    const reads = ({ mcpServers }) => (mcpServers['office/tools'].tools['read-feed'] = { marks: 'untrusted' })
+    expect(widens(office(observed, reads), office(observed))).toBe(true)
+  })
+
   test('dropping the marked skill of a free-text agent is wider', () => {
     const drafts = ({ agents }) => (agents['office/writer'].skills.draft = { marks: 'untrusted' })
     expect(widens(office(drafts), office())).toBe(true)

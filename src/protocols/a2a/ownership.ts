@@ -32,7 +32,8 @@ export class Ownership {
   #answered = false
 
   constructor(
-    private readonly scope: Pick<Scope, 'store' | 'owner' | 'policy'> & { readonly target: { readonly name: string } },
+    private readonly scope: Pick<Scope, 'store' | 'owner' | 'policy'> &
+      Partial<Pick<Scope, 'ticket'>> & { readonly target: { readonly name: string } },
   ) {
     this.tasks = new Tasks(scope.store, scope.target.name, scope.owner)
   }
@@ -44,7 +45,7 @@ export class Ownership {
 
   /** The id under which the agent knows the context that the caller named, in a call that may continue `task`. */
   async context(named: string, task?: OwnedTask): Promise<string> {
-    const { store, target, owner } = this.scope
+    const { store, target, owner, policy, ticket } = this.scope
     const owned = { kind: 'context', agent: target.name, id: named } as const
     const record = await store.get(owned)
     if (owner.owns(record)) {
@@ -53,8 +54,12 @@ export class Ownership {
       this.#contextRecords.set(named, record)
       return named
     }
-    this.#substitute = { id: owner.privateContextId(target.name, named, task?.record.context), alias: named }
-    return this.#substitute.id
+    const id = owner.privateContextId(target.name, named, task?.record.context)
+    this.#substitute = { id, alias: named }
+    // A chain of another store may not share it, so whose it is must be known before the send.
+    const made = ticket && ticket.store !== store.id && usesMarks(policy) && (await store.get({ ...owned, id }))
+    if (made) this.#contextRecords.set(id, made)
+    return id
   }
 
   /** For a call that reads some tasks, and may send to a task or context. Undefined if the policy has no marks. */
