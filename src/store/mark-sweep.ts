@@ -41,6 +41,7 @@ export async function forgetMarks(store: Store, now: number, retention: number |
         await store.bearers.renew({ ...bearer, until: now + Math.min(retention ?? RENEWAL_MS, RENEWAL_MS) })
       else await store.bearers.remove(bearer)
     })
+    if (named.size < due.size) await dropFollowers(store, (name) => due.has(name) && !named.has(name))
     due.clear()
   }
   for await (const bearer of store.bearers.due(now)) {
@@ -50,6 +51,15 @@ export async function forgetMarks(store: Store, now: number, retention: number |
     if (due.size === MAX_DUE) await settle()
   }
   if (due.size > 0) await settle()
+}
+
+/** A conversation that is always in use never falls due, and would keep the name of every chain that has read it. */
+async function dropFollowers(store: Store, isGone: (name: string) => boolean): Promise<void> {
+  let seen = 0
+  for await (const { name, until, followers } of store.bearers.entries()) {
+    if (followers.some(isGone)) await store.bearers.renew({ name, until })
+    if (++seen % BATCH === 0) await breathe()
+  }
 }
 
 async function namedByRecords(store: Store, due: ReadonlyMap<string, Bearer>): Promise<Set<string>> {

@@ -107,6 +107,15 @@ export function memoryContract(settings) {
       expect(await left()).toEqual([])
     })
 
+    test('a conversation that stays in use does not keep the names of the chains that are gone', async () => {
+      const [store, busy] = [await open(), { name: 'busy', until: UNTIL + 5000 }]
+      await mark(store, 'busy', { bearer: busy })
+      await mark(store, 'gone', { from: ['busy'] })
+      await mark(store, 'live', { bearer: { ...busy, name: 'live' }, from: ['busy'] })
+      await forgetMarks(store, UNTIL + 1, 1000)
+      expect(await collect(store.bearers.entries())).toContainEqual({ ...busy, marks: {}, followers: ['live'] })
+    })
+
     test('an import restores marks, who follows them and sums, and lowers nothing', async () => {
       const place = await newStore(settings())
       const [store, restored, file] = [await place.open(), await open(), place.path('export')]
