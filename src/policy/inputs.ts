@@ -8,9 +8,15 @@ import type { Condition, InputType } from './schema.js'
 
 const digestOf = (hash: string) => `sha256:${hash.slice(0, 22)}`
 
-export const digestText = (text: string) => digestOf(sha256(text))
+/** UTF-8 writes every lone surrogate as U+FFFD, so a text with one is hashed as JSON spells it, after `ESCAPED`. */
+export const hasLoneSurrogate = (text: string) => /\p{Cs}/u.test(text)
+export const escapeText = (text: string) => JSON.stringify(text).slice(1, -1)
+export const ESCAPED = '~'
 
-/** Stands for a long text, by its SHA-256 in base64url. */
+export const digestText = (text: string) =>
+  digestOf(hasLoneSurrogate(text) ? ESCAPED + sha256(escapeText(text)) : sha256(text))
+
+/** Stands for a long text, by the hash that `digestText` would take. */
 export class HashedText {
   constructor(readonly hash: string) {}
 }

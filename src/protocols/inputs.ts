@@ -3,14 +3,14 @@ import { unique } from '../core/collections.js'
 import { readJson } from '../core/json/read.js'
 import { piecesOfText } from '../core/json/text.js'
 import { View } from '../core/json/view.js'
-import { isObject, isRaw, type JsonObject } from '../core/json.js'
+import { isObject, isRaw, type JsonObject, type RawJson } from '../core/json.js'
 import { findingText, openStruct } from '../core/protobuf/read.js'
 import { RawMessage } from '../core/protobuf/schema.js'
 import { Refusal } from '../core/refusal.js'
 import { inTurns, type Sliced } from '../core/turns.js'
 import type { Inputs } from '../policy/facts.js'
 import { startsOf, valueAt } from '../policy/input-paths.js'
-import { HashedText, pickInputs } from '../policy/inputs.js'
+import { ESCAPED, escapeText, HashedText, hasLoneSurrogate, pickInputs } from '../policy/inputs.js'
 import type { Skill } from '../policy/model.js'
 import { slicesOf } from './http/slices.js'
 
@@ -60,13 +60,25 @@ function* hashingLongTexts(data: JsonObject, names: readonly string[]): Sliced<J
   for (const name of names) {
     const value = result[name]
     const bytes = value instanceof RawMessage && (yield* findingText(value))
-    const pieces = bytes ? slicesOf(bytes) : isRaw(value, 'text') && piecesOfText(value)
-    if (!pieces) continue
-    const hash = createHash('sha256')
-    for (const piece of pieces) yield void hash.update(piece)
-    result = { ...result, [name]: new HashedText(hash.digest('base64url')) }
+    const hash = bytes ? yield* hashingBytes(bytes) : isRaw(value, 'text') && (yield* hashingText(value))
+    if (hash) result = { ...result, [name]: new HashedText(hash) }
   }
   return result
+}
+
+function* hashingBytes(bytes: Buffer): Sliced<string> {
+  const hash = createHash('sha256')
+  for (const piece of slicesOf(bytes)) yield void hash.update(piece)
+  return hash.digest('base64url')
+}
+
+function* hashingText(text: RawJson, escapes = false): Sliced<string> {
+  const hash = createHash('sha256')
+  for (const piece of piecesOfText(text)) {
+    if (!escapes && hasLoneSurrogate(piece)) return ESCAPED + (yield* hashingText(text, true))
+    yield void hash.update(escapes ? escapeText(piece) : piece)
+  }
+  return hash.digest('base64url')
 }
 
 /** A long text in JSON can be written out as it came. */
