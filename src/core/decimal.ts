@@ -2,9 +2,12 @@
 
 /** On each side of the point. Every double fits. */
 const MAX_DIGITS = 400
+/** Most amounts come in the one spelling already. */
+const PLAIN = /^(?:0|[1-9]\d{0,20})(?:\.\d{0,20}[1-9])?$/
 
 /** The decimal that a JSON or YAML number spells. Undefined for other text, or past `MAX_DIGITS`. */
 export function toDecimal(literal: string): string | undefined {
+  if (PLAIN.test(literal)) return literal
   if (literal.length > 3 * MAX_DIGITS) return undefined
   const [, sign, whole = '', fraction = '', exponent = '0'] =
     /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d+))?$/.exec(literal) ?? []
@@ -21,12 +24,18 @@ export function toDecimal(literal: string): string | undefined {
 }
 
 /** As whole numbers of their smallest unit. */
-function aligned(...decimals: [string, string]): [a: bigint, b: bigint, places: number] {
-  const parts = decimals.map((decimal) => decimal.split('.'))
-  const places = Math.max(...parts.map(([, fraction = '']) => fraction.length))
-  const [a = 0n, b = 0n] = parts.map(([whole, fraction = '']) => BigInt(whole + fraction.padEnd(places, '0')))
-  return [a, b, places]
+function aligned(one: string, other: string): [a: bigint, b: bigint, places: number] {
+  const places = Math.max(placesOf(one), placesOf(other))
+  return [unitsOf(one, places), unitsOf(other, places), places]
 }
+
+function placesOf(decimal: string): number {
+  const point = decimal.indexOf('.')
+  return point === -1 ? 0 : decimal.length - point - 1
+}
+
+const unitsOf = (decimal: string, places: number) =>
+  BigInt(decimal.replace('.', '') + '0'.repeat(places - placesOf(decimal)))
 
 function spell(units: bigint, places: number): string {
   if (units < 0n) return `-${spell(-units, places)}`

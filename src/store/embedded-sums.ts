@@ -23,7 +23,8 @@ export class EmbeddedSums implements Sums {
   }
 
   add({ name, amount, expiresAt }: Addition, decision: string): void {
-    this.#raise({ name, amount: plus(this.read(name)?.amount ?? '0', amount), decision, expiresAt })
+    const standing = this.#sums.get(name)
+    this.#raise({ name, amount: plus(standing?.amount ?? '0', amount), decision, expiresAt }, standing)
   }
 
   async *entries(): AsyncGenerator<StoredSum> {
@@ -31,7 +32,7 @@ export class EmbeddedSums implements Sums {
   }
 
   merge(sum: StoredSum): Promise<boolean> {
-    return this.atomically(() => this.#raise(sum))
+    return this.atomically(() => this.#raise(sum, this.#sums.get(sum.name)))
   }
 
   remove(name: string): Promise<void> {
@@ -54,8 +55,7 @@ export class EmbeddedSums implements Sums {
     }
   }
 
-  #raise({ name, ...next }: StoredSum): boolean {
-    const standing = this.#sums.get(name)
+  #raise({ name, ...next }: StoredSum, standing: Omit<StoredSum, 'name'> | undefined): boolean {
     const rises = exceeds(next.amount, standing?.amount ?? '0')
     const sum = rises ? next : standing
     if (!sum) return false
