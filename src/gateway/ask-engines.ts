@@ -3,6 +3,7 @@ import { encodeJson } from '../core/json/write.js'
 import { Refusal } from '../core/refusal.js'
 import { errorMessage } from '../core/text.js'
 import { skillsNeeded } from '../policy/lookup.js'
+import type { Wire } from '../protocols/http/wire.js'
 import { readInputValues } from '../protocols/inputs.js'
 import type { AuditTrail } from './audit-trail.js'
 import { requestBody } from './engines/dialects.js'
@@ -32,7 +33,7 @@ export async function askEngines(
       : undefined
   const evaluation = evaluationOf(request, target, inputs)
 
-  const outcomes = await Promise.all(
+  const asking = Promise.all(
     ask.map(async (name) => {
       const engine = snapshot.engines.get(name)
       if (!engine) return [name, noAnswer(name, 'it is not configured', rule)] as const
@@ -46,6 +47,9 @@ export async function askEngines(
       return [name, answer] as const
     }),
   )
+  // The call would never be forwarded, so it must not go on to mark or spend.
+  const outcomes = await unlessGone(request.wire, asking)
+  if (!outcomes) return new Refused(request, noAnswer(ask.join(' or '), 'the caller left before it came', rule))
   const answers = outcomes.flatMap(([name, outcome]) => (outcome instanceof Refusal ? [] : [[name, outcome] as const]))
   const engines = { ...facts.engines, ...Object.fromEntries(answers) }
   const failure = outcomes.map(([, outcome]) => outcome).find((outcome) => outcome instanceof Refusal)
@@ -54,6 +58,12 @@ export async function askEngines(
     return new Refused({ ...request, facts: { ...facts, engines } }, failure)
   return { ...fetched, facts: { ...fetched?.facts, engines } }
 }
+
+const unlessGone = <Result>(wire: Wire, work: Promise<Result>) =>
+  new Promise<Result | undefined>((resolve, reject) => {
+    const stopListening = wire.onGone(() => resolve(undefined))
+    work.then(resolve, reject).finally(stopListening)
+  })
 
 const noAnswer = (name: string, cause: string, rule: string | undefined) =>
   new Refusal('unavailable', { rule, detail: `no answer from the engine ${name}: ${cause}` })

@@ -11,7 +11,7 @@ import { spiffeId } from '../support/company.js'
 import { reservePort } from '../support/loopback.js'
 import { STATELESS, STOCK, useMcpWorld } from '../support/mcp-world.js'
 import { message } from '../support/messages.js'
-import { PORTAL } from '../support/people-world.js'
+import { PORTAL, someone } from '../support/people-world.js'
 import { AGENT, connect, pushOptions, useWebhooks, withListeners } from '../support/push-world.js'
 import { toYaml, useWorld } from '../support/world.js'
 import { run } from '../workbench/commands.js'
@@ -260,7 +260,9 @@ describe('with people, approvals, totals and relayed webhooks', () => {
       policy.agents[AGENT].skills.write.inputs = { title: 'string' }
       addApprovals(policy)
       policy.require.risk = { to: [AGENT, ORDERS], ask: 'pdp' }
-      policy.totals = { daily: { to: `${ORDERS}/place-order`, sum: 'amount', max: 500, per: 'caller', every: '1d' } }
+      policy.totals = {
+        daily: { to: `${ORDERS}/place-order`, sum: 'amount', max: 500, per: 'caller', every: '36500d' },
+      }
     },
     config(config, world) {
       config.engines = { pdp: { kind: 'authzen', url: pdp.url, timeout: '1m' } }
@@ -285,6 +287,22 @@ describe('with people, approvals, totals and relayed webhooks', () => {
     await pushing.expectRefusal('vetoed', send(500))
     pdp.answer = () => true
     expect((await send(500)()).json.result).toBeDefined()
+  })
+
+  test('a call whose caller leaves while an engine thinks spends nothing', async () => {
+    const send = (options) => pushing.caller(PORTAL, who).send(ORDERS, order({ amount: 100 }), options)
+    const who = someone()
+    onTestFinished(() => pushing.changePolicy())
+    await pushing.changePolicy(({ totals }) => Object.assign(totals.daily, { max: 100, per: 'person' }))
+    const [release, leave, before] = [holdAnswers(), new AbortController(), pushing.requestCount()]
+    const left = send({ signal: leave.signal }).catch(() => {})
+    await expect.poll(() => pdp.asked).toHaveLength(1)
+    leave.abort()
+    await left
+    const record = pushing.audit.find(pdp.asked[0].headers['x-request-id'])
+    expect(await record.finally(release)).toMatchObject({ decision: 'deny', detail: expect.stringContaining('left') })
+    expect(pushing.requestCount()).toBe(before)
+    expect((await send()).json.result).toBeDefined()
   })
 
   test("a send's webhook is delivered on the answer that the send got", async () => {
