@@ -104,6 +104,41 @@ test('a nested argument of a tool is compared, and refused if it has two reading
   expect(await look({ query: JSON.stringify({ customer }) })).toBe('bad_input')
 })
 
+test('texts that differ only in half of a surrogate pair are not equal', async () => {
+  const same = { to: `${OFFICE}/customer`, equal: { 'query.customer': 'first.customer' }, startedAt: `${ORDERS}/place` }
+  const shop = await startShop(shopPolicy({ require: { same } }))
+  for (const start of ['c', 'long 😀'.repeat(20_000)]) {
+    const { holder } = await shop.order(portal, 1, { customer: `${start}\ud800` })
+    const look = async (end) => (await shop.tool(holder, 'customer', { query: { customer: start + end } })).outcome
+    expect(await look('\ud800')).toBe('allow')
+    for (const end of ['\ud801', '\udc00', '\ufffd']) expect(await look(end)).toBe('not_matching')
+  }
+})
+
+test('a ticket from a gateway with another store spends nothing, and is refused only where it would', async () => {
+  const shop = await startShop(shopPolicy({ totals: { oneOrder } }), { replicas: 2 })
+  const { holder } = await shop.order({ ...portal, replica: 0 }, 40)
+  const [home, away] = [0, 1].map((replica) => ({ holder: { ...holder, replica } }))
+  expect(await outcomes(shop, away, 1, 0)).toBe('unavailable unavailable')
+  expect((await shop.tool(away.holder, 'mail')).outcome).toBe('allow')
+  expect(await outcomes(shop, home, 40, 1)).toBe('allow over_total')
+  expect(await outcomes(shop, away, 1)).toBe('unavailable')
+})
+
+test('several data parts, or an amount as text, cannot slip past a total', async () => {
+  const shop = await startShop(shopPolicy({ totals: { oneOrder } }))
+  const order = await shop.order(portal, 40)
+  const { task } = await shop.charge(order, 10)
+  for (const taskId of [undefined, task]) {
+    const parts = [{ data: { amount: 1 } }, { data: { amount: 900 } }]
+    const message = { messageId: 'm', role: 'ROLE_USER', parts, metadata: { skillId: 'charge' }, taskId }
+    const caller = { ...order.holder, subject: ORDERS }
+    expect((await shop.world.a2a(caller, PAYMENTS, 'SendMessage', { message })).reason).toBe('bad_input')
+    expect((await shop.charge(order, '900', taskId)).outcome).toBe('bad_input')
+  }
+  expect(await outcomes(shop, order, 30, 1)).toBe('allow over_total')
+})
+
 test('explain names the earlier call that set a mark or used up a total', async () => {
   const shop = await startShop(shopPolicy({ totals: { oneOrder }, deny: { leak } }))
   const explain = async ({ decision }) => {
