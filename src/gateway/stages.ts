@@ -27,6 +27,7 @@ import { originTenant } from './throttle.js'
 const NO_BODY = Buffer.alloc(0)
 /** From `judge`, for a call that must be gathered again. It never reaches a caller. */
 export const STALE = new Refusal('unavailable')
+const CALLER_LEFT = new Refusal('unavailable', { detail: 'the caller left before the call was judged' })
 const STALE_AFTER_MS = 1000
 /** A call that is judged afresh keeps the place that it has among the open streams. */
 const streaming = new WeakSet<Wire>()
@@ -152,6 +153,9 @@ function reserve({ store, audit, throttle }: Services, request: Gathered): Refus
   const mayCharge =
     request.ticket || request.call.writes || request.fetched || request.snapshot.policy.totals.length > 0
   if (audit.error && mayCharge) return AUDIT_FAILED
+  // It would never be forwarded, and what it spends is not refunded.
+  const maySpend = request.snapshot.policy.totals.length > 0 && request.call.requests[0].intent === 'work'
+  if (maySpend && request.wire.gone) return CALLER_LEFT
   const release = request.call.opensStream && !streaming.has(request.wire) ? throttle.openStream(request) : undefined
   if (release instanceof Refusal) return release
   if (!release) return undefined
