@@ -21,7 +21,8 @@ test.each(['😀', '\\ud83d\\ude00', '\\ud83d', '\\\\é\\n'])(
       const json = `{"note":"${'a'.repeat(shift)}${unit.repeat(34_000)}"}`
       const { note } = JSON.parse(json)
       expect(await inputsOf(RawJson, Buffer.from(json))).toEqual({ note: digestText(note) })
-      expect(await inStruct(note)).toEqual({ note: digestText(note) })
+      // Protobuf carries UTF-8, which has no lone surrogates.
+      expect(await inStruct(note)).toEqual({ note: digestText(note.toWellFormed()) })
     }
   },
 )
