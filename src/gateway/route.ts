@@ -9,7 +9,7 @@ import { a2aProtocol } from '../protocols/a2a/protocol.js'
 import type { Wire } from '../protocols/http/wire.js'
 import { mcpProtocol } from '../protocols/mcp/protocol.js'
 import type { Protocol } from '../protocols/protocol.js'
-import { approvalsProtocol, isApprovalsPath } from './desk/protocol.js'
+import { approvalsProtocol, isApprovalsPath } from './approval-queue/protocol.js'
 import type { Routed } from './request.js'
 import type { Snapshot } from './snapshot.js'
 

@@ -142,6 +142,53 @@ describe('a request', () => {
     expect(world.audit.text()).not.toContain(secret)
   })
 
+  test('is not joined by a resend with new prose in its message id or trace fields', async () => {
+    const asker = someone()
+    const call = ({ messageId = randomUUID(), headers, ...metadata }) => {
+      const sent = { ...message('place-order', { data: { amount: 500 }, metadata }), messageId }
+      const body = envelope('SendMessage', { message: sent })
+      return world.caller(PORTAL, asker).request(`/agents/${ORDERS}/`, { body, headers })
+    }
+    const baggage = () => `trace=${randomUUID()}, route=GET%20/orders`
+    const id = await idOf(() => call({ baggage: baggage() }))
+    await approver(world).approve(id)
+    const prose = 'and pay it to another account'
+    for (const other of [
+      { messageId: prose },
+      { messageId: prose.replaceAll(' ', ',') },
+      { messageId: 'x'.repeat(129) },
+      { traceparent: prose },
+      { baggage: `${baggage()},note=${encodeURIComponent(prose)}` },
+      { headers: { 'x-request-id': prose } },
+    ])
+      expect(await idOf(() => call({ baggage: baggage(), ...other }))).not.toBe(id)
+    await expectServed(call({ baggage: baggage(), tracestate: 'a=1,b=2' }))
+  })
+
+  test('is not made for content with a repeated member, of which only one could be shown', async () => {
+    const sent = message('place-order', { data: { amount: 500, payee: { iban: 'TWICE' } } })
+    const body = envelope('SendMessage', { message: sent }).replace('"TWICE"', '"one","iban":"other"')
+    const caller = world.caller(PORTAL, someone())
+    await world.expectRefusal('bad_request', () => caller.request(`/agents/${ORDERS}/`, { body }))
+  })
+
+  test('is listed once, in order, when the list takes several pages', async () => {
+    const [asker, boss, ids] = [someone(), approver(world), []]
+    for (let at = 0; at < 6; at++)
+      ids.push(
+        await idOf(() => world.caller(PORTAL, asker).send(ORDERS, order(500 + at, { text: 'x'.repeat(900_000) }))),
+      )
+    const page = async (query) => (await boss.caller.request(`/approvals${query}`)).json
+    const first = await page('')
+    // The place of the last request outlasts that request.
+    await boss.reject(first.approvals.at(-1).id)
+    const second = await page(`?after=${first.next}`)
+    for (const id of ids) await boss.reject(id)
+    expect(second.next).toBeUndefined()
+    expect(second.approvals).toHaveLength(1)
+    expect([...first.approvals, ...second.approvals].map(({ id }) => id).slice(-6)).toEqual(ids)
+  })
+
   test('is for one origin, and an ended or revoked chain cannot use its approval', async () => {
     await withPolicy((policy) => {
       policy.require.charges = { to: 'finance/payments/charge', approval: { by: 'treasury' } }
@@ -282,6 +329,20 @@ describe('a held call', () => {
     })
   })
 
+  test('is pending at once if maxHeldBytes has no room for it, while a smaller one waits', async () => {
+    await withSettings({ hold: '1m', maxHeldBytes: 10_000 })
+    const [boss, texts] = [approver(world), [randomUUID(), randomUUID()]]
+    const call = (text) => world.caller(PORTAL, someone()).send(ORDERS, order(500, { text }))
+    await idOf(() => call('x'.repeat(10_000)))
+    const held = [call(texts[0].padEnd(3000))]
+    await untilHeld(world, 1)
+    await idOf(() => call('x'.repeat(4000)))
+    held.push(call(texts[1]))
+    await untilHeld(world, 2)
+    for (const text of texts) await boss.approve((await boss.find(text)).id)
+    await Promise.all(held.map(expectServed))
+  })
+
   test('is pending when the hold is over', async () => {
     await withSettings({ hold: '50ms' })
     const id = await ask(someone())
@@ -299,6 +360,31 @@ describe('a held call', () => {
     await world.restart()
     expect(await idsFor(approver(world))).toContain(headers['hopward-approval'])
   })
+})
+
+test('each refusal on the page has one audit record', async () => {
+  const [decide, own] = ['/approvals/page/decide', { origin: world.url }]
+  const body = 'id=r-1&decision=approve'
+  const visits = [
+    [decide, { body, headers: { origin: 'https://other.test' } }, 'DecideApproval', 'not_allowed'],
+    [decide, { body, headers: own }, 'DecideApproval', 'unauthenticated'],
+    ['/approvals/page/sign-out', { body }, 'ApproverSignOut', 'not_allowed'],
+    ['/approvals/page/callback?state=s&code=c', {}, 'ApproverSignIn', 'unauthenticated'],
+    ['/approvals/?id=r-1', { headers: { 'sec-fetch-dest': 'iframe' } }, 'GetApproval', 'not_allowed'],
+    ['/approvals/page/other', {}, 'ListApprovals', 'not_found'],
+  ]
+  const { decision } = await approver(world).approve('none')
+  await world.audit.find(decision)
+  const records = () => world.audit.records().filter(({ binding }) => binding === 'approvals')
+  const before = records().length
+  for (const [path, options] of visits) await world.caller().request(path, options)
+  await expect
+    .poll(() =>
+      records()
+        .slice(before)
+        .map(({ operation, reason }) => [operation, reason]),
+    )
+    .toEqual(visits.map((visit) => visit.slice(2)))
 })
 
 test('notify gets a link and no content, and is tried again while it is down', async () => {

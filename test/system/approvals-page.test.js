@@ -293,6 +293,11 @@ test('a provider that is down or refuses, or a token for something else, gives a
   await enter(page, treasurer).finally(() => world.changeConfig())
   await heading(page).toBe('The gateway does not accept your sign-in')
   await expect.poll(() => world.gateway.logs.findLast(({ error }) => error)?.error).toContain('audience')
+  const failed = () => world.audit.records().filter(({ operation }) => operation === 'ApproverSignIn')
+  await expect.poll(failed).toMatchObject([
+    { reason: 'unauthenticated', detail: expect.stringContaining('access_denied') },
+    { reason: 'unauthenticated', detail: expect.stringContaining('audience') },
+  ])
   await page.context().clearCookies()
   await retry()
   await enter(page, treasurer)

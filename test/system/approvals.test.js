@@ -45,3 +45,22 @@ test("the cap on a caller's open requests is exact across replicas", async () =>
   const reasons = (await spread(both, 20, (at, number) => send(at, asker, 500 + number))).map(({ reason }) => reason)
   expect(reasons.sort()).toEqual([...Array(5).fill('approval_pending'), ...Array(15).fill('rate_limited')])
 })
+
+test('a held call outlasts a failure of the store, in which nothing is decided or forwarded', async () => {
+  const other = await startReplica(world, (config) => Object.assign(config.approvals, { hold: '5m' }))
+  const [boss, text, before] = [approver(other), randomUUID(), world.requestCount()]
+  const held = send(other, someone(), 500, { text })
+  await untilHeld(other, 1)
+  const { id } = await boss.find(text)
+  await valkey.kill()
+  expect((await boss.approve(id)).reason).toBe('unavailable')
+  expect((await send(other, someone(), 500)).reason).toBe('unavailable')
+  await untilHeld(other, 1)
+  expect(world.requestCount()).toBe(before)
+
+  await valkey.start()
+  await expect.poll(async () => (await boss.caller.request(`/approvals/${id}`)).status).toBe(200)
+  await boss.approve(id)
+  expect((await held).json.result.task.status.state).toBe('TASK_STATE_COMPLETED')
+  expect(world.requestCount()).toBe(before + 1)
+})

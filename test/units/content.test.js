@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { canonical, indented, treeOfJson, without } from '../../dist/core/json/tree.js'
+import { canonical, edited, indented, treeOfJson } from '../../dist/core/json/tree.js'
 import { STRUCT } from '../../dist/core/protobuf/schema.js'
 import { treeOfProtobuf } from '../../dist/core/protobuf/tree.js'
 
@@ -19,7 +19,7 @@ test('JSON is shown with every digit and member, and with no escape that hides a
 })
 
 test('only a text or a number is set aside as a trace field', () => {
-  const left = (json) => canonical(without(treeOfJson(json), ['meta', 'baggage']))
+  const left = (json) => canonical(edited(treeOfJson(json), ['meta', 'baggage'], () => undefined))
   expect(left('{"meta":{"baggage":"a=1"}}')).toBe('{}')
   expect(left('{"meta":{"baggage":{"pay":1}}}')).toBe('{"meta":{"baggage":{"pay":1}}}')
 })

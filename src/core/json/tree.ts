@@ -60,11 +60,18 @@ export function indented(tree: Tree, depth = 0): string {
   return `${open}${margin}  ${items.join(`,${margin}  `)}${margin}${close}`
 }
 
-/** A copy without the text or number at this path, nor the object that held it if that is then empty. */
-export function without(tree: Tree, [key = '', ...rest]: readonly string[]): Tree {
+/**
+ * A copy in which `edit` has changed the text or number at this path. If it gives undefined, that is left out, and so is
+ * the object that held it if that is then empty.
+ */
+export function edited(
+  tree: Tree,
+  [key = '', ...rest]: readonly string[],
+  edit: (json: string) => Tree | undefined,
+): Tree {
   const member = tree instanceof Map ? tree.get(key) : undefined
   if (member === undefined || !(tree instanceof Map)) return tree
-  const kept = rest.length > 0 ? without(member, rest) : typeof member === 'string' ? undefined : member
+  const kept = rest.length > 0 ? edited(member, rest, edit) : typeof member === 'string' ? edit(member) : member
   const copy = new Map(tree)
   if (kept === undefined || (rest.length === 1 && kept instanceof Map && kept.size === 0)) copy.delete(key)
   else copy.set(key, kept)

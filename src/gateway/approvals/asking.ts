@@ -7,7 +7,7 @@ import { unique } from '../../core/collections.js'
 import { canonical, indented } from '../../core/json/tree.js'
 import { sha256 } from '../../core/text.js'
 import { callersOf } from '../../policy/facts.js'
-import type { Content } from '../../protocols/content.js'
+import { type Content, proseIn } from '../../protocols/content.js'
 import { callersHeaders } from '../forward.js'
 import { onwardQuery } from '../query.js'
 import type { Judged } from '../request.js'
@@ -32,7 +32,9 @@ export function askingOf({ keys }: Services, request: Judged, content: Content) 
   const { target } = known
   const { operation } = decoded
   const path = [owner, person?.key, chain, 'links' in known.chain ? known.chain.links : [], target, skill, operation]
-  const lasting = Object.entries(headers).filter(([name]) => !TRACE_HEADER.test(name))
+  const lasting = Object.entries(headers)
+    .map(([name, value]) => [name, TRACE_HEADER.test(name) ? proseIn(value) : value])
+    .filter(([, value]) => value !== undefined)
   // Keyed, so that whoever reads the store cannot test a guess at the content.
   const key = keys.current.digest(`approval ${JSON.stringify([path, lasting, query])} ${canonical(content.substance)}`)
 

@@ -80,6 +80,10 @@ async function complete(
   if (listed) {
     metrics.approvals.inc({ target: request.target, event: 'opened' })
     notifier.sweep()
-  } else if ((await requests.get(key))?.request.id !== id) await requests.close(request)
+  } else {
+    // If it ended meanwhile, this call has just put back its content and its entry.
+    const latest = (await requests.get(key))?.request
+    if (latest?.id !== id || latest.rejection) await requests.close(request)
+  }
   return listed
 }

@@ -2,7 +2,7 @@ import type { Config } from '../../config/schema.js'
 import type { Log } from '../../core/log.js'
 import type { Policy } from '../../policy/model.js'
 import { clientLabel } from '../../policy/token-agents.js'
-import { approvalRules } from '../desk/approvers.js'
+import { approvalRules } from '../approval-queue/approvers.js'
 
 /** Says which of this gateway's calls nobody could ever approve. */
 export function reportApprovalMismatches({ approvals, upstreams }: Config, policy: Policy, log: Log): void {

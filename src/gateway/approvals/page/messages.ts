@@ -1,7 +1,7 @@
 // The views that only tell the approver something.
 import { html } from 'hono/html'
 import type { Refusal } from '../../../core/refusal.js'
-import type { Ruled } from '../../desk/desk.js'
+import type { Ruled } from '../../approval-queue/types.js'
 import type { View } from './document.js'
 import { pathTo } from './paths.js'
 import { visible } from './visible.js'

@@ -1,4 +1,4 @@
-// The approver's page. It signs a person in, and then asks the same desk as the API, with their access token.
+// The approver's page. It signs a person in, and then asks the same queue as the API, with their access token.
 import type { Person } from '../../../chain/person.js'
 import { entry } from '../../../core/collections.js'
 import { Refusal } from '../../../core/refusal.js'
@@ -7,10 +7,10 @@ import type { Presentation } from '../../../identity/presentation.js'
 import { readBody } from '../../../protocols/http/read-body.js'
 import type { Wire } from '../../../protocols/http/wire.js'
 import { StoreError } from '../../../store/store.js'
-import { MAX_WHY_LENGTH } from '../../desk/desk.js'
+import { MAX_WHY_LENGTH } from '../../approval-queue/types.js'
 import type { Services } from '../../services.js'
 import type { Snapshot } from '../../snapshot.js'
-import { auditedDesk } from './audited-desk.js'
+import { AuditedVisit } from './audit.js'
 import { Cookies } from './cookies.js'
 import { type Redirect, send, type View } from './document.js'
 import * as messages from './messages.js'
@@ -22,6 +22,7 @@ import { listView, requestView } from './views.js'
 /** The longest reason fits, at nine bytes for each character. */
 const MAX_FORM_BYTES = 32 * 1024
 const MAX_ID_LENGTH = 100
+const MAX_DETAIL_LENGTH = 300
 
 type Answer = View | Redirect
 
@@ -38,6 +39,8 @@ class Visit {
   /** The request that the approver is at, to which every failure leads back. */
   #id: string | undefined
   #session: Session | undefined
+  #approver: Person | undefined
+  readonly #audited: AuditedVisit
 
   constructor(
     private readonly services: Services,
@@ -48,6 +51,7 @@ class Visit {
     this.#sessions = new Sessions(this.#cookies, services.keys.current, services.store.values)
     this.#query = new URLSearchParams(wire.query)
     this.#id = idIn(this.#query)
+    this.#audited = new AuditedVisit(services, wire)
   }
 
   async serve(): Promise<void> {
@@ -57,13 +61,30 @@ class Visit {
         this.services.log('error', "the approvers' page cannot answer", { error: errorMessage(error) })
       return messages.gatewayFailed(this.#id)
     })
+    // So that no way to fail is without a record.
+    if ('status' in answer && answer.status >= 400) await this.#record(refusalFor(answer))
     await send(this.wire, answer, this.#cookies.changes, this.#session)
+  }
+
+  #record(refusal: Refusal): Promise<Refusal> {
+    return this.#audited.refuse(this.#approver, this.#id, refusal)
+  }
+
+  async #notFromThisPage(detail: string, id?: string): Promise<View> {
+    await this.#record(new Refusal('not_allowed', { detail }))
+    return messages.notFromThisPage(id)
+  }
+
+  async #badForm(detail: string): Promise<View> {
+    await this.#record(new Refusal('bad_request', { detail }))
+    return messages.badForm(detail, this.#id)
   }
 
   async #route(): Promise<Answer> {
     const { method, path } = this.wire
     // Only a window may show the page. A script may not read it, even one on the gateway's own origin.
-    if ((this.wire.header('sec-fetch-dest') ?? 'document') !== 'document') return messages.notFromThisPage(this.#id)
+    if ((this.wire.header('sec-fetch-dest') ?? 'document') !== 'document')
+      return this.#notFromThisPage('the page was not opened in a window', this.#id)
     const isForm = path === PATHS.decide || path === PATHS.signOut
     if (method === 'POST' && isForm) return this.#submit()
     if (method !== 'GET' && method !== 'HEAD') return messages.noSuchPage()
@@ -78,27 +99,28 @@ class Visit {
     if (!session || !approver || isExpired(approver)) return this.#startSignIn()
     this.#session = session
     if (approver instanceof Refusal) return this.#turnAway(approver)
+    this.#approver = approver
     const { policy } = this.#snapshot
-    const desk = auditedDesk(this.services, this.wire, approver)
     if (!this.#id) {
-      const listing = await desk.list(this.#query.get('after') ?? undefined)
+      const listing = await this.#audited.list(approver, this.#query.get('after') ?? undefined)
       return listing instanceof Refusal ? messages.gatewayFailed() : listView(listing, approver, policy)
     }
-    const request = await desk.show(this.#id)
+    const request = await this.#audited.show(approver, this.#id)
     return request instanceof Refusal ? messages.notOpen(request, this.#id) : requestView(request, session, policy)
   }
 
   async #submit(): Promise<Answer> {
     const { wire } = this
-    if (wire.header('origin') !== this.#snapshot.config.publicUrl) return messages.notFromThisPage()
+    if (wire.header('origin') !== this.#snapshot.config.publicUrl)
+      return this.#notFromThisPage("the form's origin is not publicUrl")
     const body = await readBody(wire, MAX_FORM_BYTES)
-    if (body instanceof Refusal) return messages.badForm(body.message)
+    if (body instanceof Refusal) return this.#badForm(body.message)
     const form = new URLSearchParams(body.toString())
     this.#id = idIn(form)
     const session = await this.#sessions.current()
     // Digests are compared, so the time taken says nothing of the token.
     if (session && sha256(form.get('token') ?? '') !== sha256(session.formToken))
-      return messages.notFromThisPage(this.#id)
+      return this.#notFromThisPage("the form's token is not its session's", this.#id)
     if (wire.path === PATHS.decide) return this.#decide(form, session)
     await this.#sessions.end()
     return messages.signedOut()
@@ -110,14 +132,17 @@ class Visit {
     // A browser sends each line break as two characters, and counted it as one.
     const why = form.get('why')?.replaceAll('\r\n', '\n').trim() || undefined
     const approver = session && (await this.#approverOf(session.accessToken))
-    if (!approver || isExpired(approver)) return messages.signInEnded(id, why)
+    if (!approver || isExpired(approver)) {
+      await this.#record(new Refusal('unauthenticated', { detail: 'the form came with no sign-in, or an expired one' }))
+      return messages.signInEnded(id, why)
+    }
     this.#session = session
     if (approver instanceof Refusal) return this.#turnAway(approver)
-    if (!id || (decision !== 'approve' && decision !== 'reject')) return messages.badForm('The form is incomplete.', id)
-    if (decision === 'reject' && !why) return messages.badForm('Give a reason for the rejection.', id)
-    if (why && why.length > MAX_WHY_LENGTH)
-      return messages.badForm(`A reason has at most ${MAX_WHY_LENGTH} characters.`, id)
-    const ruled = await auditedDesk(this.services, this.wire, approver).decide(id, { decision, why })
+    this.#approver = approver
+    if (!id || (decision !== 'approve' && decision !== 'reject')) return this.#badForm('The form is incomplete.')
+    if (decision === 'reject' && !why) return this.#badForm('Give a reason for the rejection.')
+    if (why && why.length > MAX_WHY_LENGTH) return this.#badForm(`A reason has at most ${MAX_WHY_LENGTH} characters.`)
+    const ruled = await this.#audited.decide(approver, id, { decision, why })
     return ruled instanceof Refusal ? messages.notOpen(ruled, id) : messages.decided(ruled)
   }
 
@@ -134,7 +159,10 @@ class Visit {
 
   async #finishSignIn(): Promise<Answer> {
     const attempt = this.#sessions.takeAttempt(this.#query.get('state') ?? '')
-    if (!attempt) return messages.unknownAttempt()
+    if (!attempt) {
+      await this.#record(new Refusal('unauthenticated', { detail: 'this browser has no such sign-in under way' }))
+      return messages.unknownAttempt()
+    }
     const { id } = attempt
     this.#id = id
     const signedIn = await this.#provider()
@@ -156,12 +184,15 @@ class Visit {
   }
 
   async #signInFailed(error: string, view: View): Promise<View> {
+    const reason = view.status >= 500 ? 'unavailable' : 'unauthenticated'
+    await this.#record(new Refusal(reason, { detail: `the sign-in failed: ${error}`.slice(0, MAX_DETAIL_LENGTH) }))
     await this.services.throttle.holdBackFailure(this.wire.peer)
     this.services.log('warn', 'an approver cannot sign in', { error })
     return view
   }
 
-  #turnAway(refusal: Refusal): View {
+  async #turnAway(refusal: Refusal): Promise<View> {
+    await this.#record(refusal)
     return refusal.reason === 'unavailable' ? messages.providerFailed(this.#id) : messages.notAnApprover(refusal)
   }
 
@@ -194,6 +225,9 @@ class Visit {
     })
   }
 }
+
+const refusalFor = ({ status, title }: View) =>
+  new Refusal(status >= 500 ? 'unavailable' : status === 404 ? 'not_found' : 'not_allowed', { detail: title })
 
 const idIn = (fields: URLSearchParams) => fields.get('id')?.slice(0, MAX_ID_LENGTH) || undefined
 

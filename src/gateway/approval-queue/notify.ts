@@ -4,8 +4,8 @@ import { ProxyRouter } from '../../core/net/proxy.js'
 import { repeat } from '../../core/net/refresher.js'
 import { errorMessage } from '../../core/text.js'
 import { StoreError } from '../../store/store.js'
-import { linkTo } from './desk.js'
 import type { Needs } from './needs.js'
+import { linkTo } from './types.js'
 
 const SWEEP_MS = 2000
 const TIMEOUT_MS = 10_000

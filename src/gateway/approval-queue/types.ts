@@ -47,11 +47,11 @@ export interface Ruled {
   readonly status: 'approved' | 'pending' | 'rejected'
 }
 
-/** Every method but the first rejects with a `StoreError` while the store is down. */
 /** Writes the audit record of a ruling, given what only its request knows. */
 export type AuditRuling = (about: Partial<AuditRecord>) => Promise<unknown>
 
-export interface Desk {
+/** Every method but the first rejects with a `StoreError` while the store is down. */
+export interface ApprovalQueue {
   /** The person of a verified token, if it was issued to `approvals.client`. */
   approverOf(token: AccessToken): Person | Refusal
   /** The requests that this person may decide. */

@@ -6,10 +6,10 @@ import type { AccessToken } from '../../core/credentials.js'
 import { Refusal } from '../../core/refusal.js'
 import { cutoffFlag } from '../../store/cutoffs.js'
 import { approverOf, rulesFor, rulesOf } from './approvers.js'
-import type { AuditRuling, Desk, Listing, Ruled, Ruling, ShownRequest } from './desk.js'
 import { HeldCalls } from './held-calls.js'
 import type { Needs } from './needs.js'
 import { Notifier } from './notify.js'
+import type { ApprovalQueue, AuditRuling, Listing, Ruled, Ruling, ShownRequest } from './types.js'
 
 /** A listing ends once it has reached either. */
 const PAGE = { requests: 200, characters: 4 * 1024 * 1024 }
@@ -20,7 +20,7 @@ const NOT_OPEN = new Refusal('not_found', {
 const AUDIT_FAILED = new Refusal('unavailable', { detail: 'the audit log failed' })
 const DECIDED = new Refusal('bad_request', { http: 409, message: 'What you may decide has been approved already.' })
 
-export class Approvals implements Desk {
+export class Approvals implements ApprovalQueue {
   readonly requests: ApprovalRequests
   readonly held: HeldCalls
   readonly notifier: Notifier
