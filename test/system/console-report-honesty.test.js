@@ -53,7 +53,7 @@ test('a test that names a missing skill shows, and nothing at the top is green',
   expect(page.code).toBe(1)
   await textOf(region(page, 'Problems')).toMatch(/fails its checks, with 1 problem.*gone/s)
   await textOf(region(page, 'Tests')).toMatch(/Not run.*gone/s)
-  await textOf(tile(page, 'Tests passed').and(page.locator('.bad'))).toMatch(/passed\s+14\s+Some could not run/)
+  await textOf(tile(page, 'Tests passed').and(page.locator('.bad'))).toMatch(/passed\s+15\s+Some could not run/)
   await countOf(page.locator('.tile.good')).toBe(0)
 })
 

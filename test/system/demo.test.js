@@ -99,7 +99,7 @@ test('the tour ends, and fails, when the orders that it would cancel and revoke 
   const run = hopward('demo', '--once', '--policies', policyFolder('locked', policy))
   expect(await run.status, run.output).toBe(1)
   expect(run.output).toContain('Order A did not start')
-  expect(run.output).toMatch(/steps did not go as expected: .*9, 10\./)
+  expect(run.output).toMatch(/steps did not go as expected: .*9, 10, 15\./)
   expect(readdirSync(run.home)).toEqual([])
 })
 
