@@ -254,7 +254,9 @@ describe('a request', () => {
 
   test('spends nothing of a total until its call goes on', async () => {
     await withPolicy((policy) => {
-      policy.totals = { daily: { to: `${ORDERS}/place-order`, sum: 'amount', max: 550, per: 'person', every: '365d' } }
+      policy.totals = {
+        daily: { to: `${ORDERS}/place-order`, sum: 'amount', max: 550, per: 'person', every: '36500d' },
+      }
     })
     const asker = someone()
     await approver(world).approve(await ask(asker, 500))
