@@ -19,6 +19,16 @@ test.each([
     OFFICE.replace('[untrusted] }', '[untrsted] }'),
     /or list it under `marks`/,
   ],
+  [
+    'an approval without by',
+    SHOP.replace(/^require:/m, 'require:\n  big: { to: shop/payments, approval: treasury }'),
+    /approval must be a mapping.*write it as \{ by: … \}/s,
+  ],
+  [
+    'a total that is only a number',
+    SHOP.replace(/^totals:/m, 'totals:\n  daily: 500'),
+    /daily must be a mapping.*its keys are to, sum, max/s,
+  ],
   ['a test without first', SHOP.replace(/ +first: .*\n/, ''), /first.customer is not known.*under `first`/s],
 ])('check names the cause of %s', async (_, policy, cause) => {
   expect((await run({ 'policy.yaml': policy }, 'check')).stdout).toMatch(cause)

@@ -1,9 +1,14 @@
 import { z } from 'zod'
+import { NOT_A_MAPPING } from './schema-issues.js'
 
 /** An object with no keys but these. The known keys travel in the error, for the suggestion. */
 export const closed = <Shape extends z.ZodRawShape>(shape: Shape) =>
   z.strictObject(shape, {
-    error: (issue) => (issue.code === 'unrecognized_keys' ? Object.keys(shape).join(' ') : undefined),
+    error(issue) {
+      const keys = Object.keys(shape)
+      if (issue.code === 'unrecognized_keys') return keys.join(' ')
+      return issue.code === 'invalid_type' ? NOT_A_MAPPING + keys.join(', ') : undefined
+    },
   })
 
 const asList = <T>(value: T | T[] | null | undefined): T[] =>

@@ -18,6 +18,8 @@ const KINDS: Record<string, string> = {
   object: 'a mapping',
   record: 'a mapping',
 }
+/** Followed by the mapping's keys. */
+export const NOT_A_MAPPING = 'Invalid input: expected a mapping of '
 const SEPARATOR_FIX = 'write the number without separators, as in 10000 or 10000.5'
 
 /** Turns what zod found into words for the person who wrote the file. */
@@ -55,7 +57,7 @@ export function complaints(issue: z.core.$ZodIssue, base: Path): Complaint[] {
         {
           path,
           message: `${field} must be ${KINDS[issue.expected] ?? issue.expected}, not ${describe(issue.input)}`,
-          fix: typeFix(issue.expected, issue.input),
+          fix: keysFix(issue.message) ?? typeFix(issue.expected, issue.input),
         },
       ]
     case 'custom':
@@ -68,6 +70,12 @@ function describe(value: unknown): string {
   if (value === null) return 'empty'
   if (typeof value === 'string') return `the text ${quote(value)}`
   return KINDS[Array.isArray(value) ? 'array' : typeof value] ?? typeof value
+}
+
+function keysFix(message: string): string | undefined {
+  if (!message.startsWith(NOT_A_MAPPING)) return undefined
+  const keys = message.slice(NOT_A_MAPPING.length)
+  return keys.includes(',') ? `its keys are ${keys}` : `write it as { ${keys}: … }`
 }
 
 function typeFix(expected: string, found: unknown): string | undefined {
