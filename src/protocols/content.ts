@@ -25,7 +25,8 @@ const MAX_LIST_LENGTH = 1024
 export function proseIn(text: string): string | undefined {
   if (text.length > MAX_LIST_LENGTH) return text
   const members = text.split(',').map((member) => member.trim())
-  const isList = members.length === 1 || members.every((member) => member.includes('='))
+  // W3C Trace Context allows empty members in `tracestate`.
+  const isList = members.length === 1 || members.every((member) => member === '' || member.includes('='))
   if (!isList) return text
   return members.filter((member) => !ID.test(member) || ESCAPED_PROSE.test(member)).join(',') || undefined
 }

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest'
 import { canonical, edited, indented, treeOfJson } from '../../dist/core/json/tree.js'
 import { STRUCT } from '../../dist/core/protobuf/schema.js'
 import { treeOfProtobuf } from '../../dist/core/protobuf/tree.js'
+import { proseIn } from '../../dist/protocols/content.js'
 
 const field = (number, ...parts) => {
   const bytes = Buffer.concat(parts.map((part) => Buffer.from(part)))
@@ -30,4 +31,10 @@ test('a protobuf message is shown with its unknown fields and its repeated keys'
   expect(shown(entry('to', 'a'), field(9, 'more'))['unknown field 9, in base64']).toEqual([
     field(9, 'more').toString('base64'),
   ])
+})
+
+test('a trace list with empty members is still made of ids', () => {
+  for (const list of ['a=1,', ',a=1', 'a=1,,b=2', 'a=1, ,b=2']) expect(proseIn(list), list).toBeUndefined()
+  expect(proseIn('a=1,,b=pay them twice')).toBe('b=pay them twice')
+  expect(proseIn('pay,,twice')).toBe('pay,,twice')
 })
