@@ -20,6 +20,7 @@ const COMMANDS: Record<string, () => Promise<Register>> = {
   check: async () => (await import('./commands/check.js')).registerCheck,
   schema: async () => (await import('./commands/schema.js')).registerSchema,
   diff: async () => (await import('./commands/diff.js')).registerDiff,
+  audit: async () => (await import('./commands/audit.js')).registerAudit,
   replay: async () => (await import('./commands/replay.js')).registerReplay,
   learn: async () => (await import('./commands/learn.js')).registerLearn,
   explain: async () => (await import('./commands/explain.js')).registerExplain,
