@@ -1,6 +1,7 @@
 import type { ComponentChildren } from 'preact'
-import { useErrorBoundary } from 'preact/hooks'
+import { useErrorBoundary, useRef } from 'preact/hooks'
 import { errorMessage } from '../../core/text.js'
+import { linkTo, useAddress } from './address.js'
 import { Notice } from './parts.js'
 
 export const Brand = () => (
@@ -25,6 +26,23 @@ export function Guarded({ children }: { children: ComponentChildren }) {
   return error ? <Notice tone="bad">This view cannot be shown: {errorMessage(error)}</Notice> : children
 }
 
+/** Each link leads back to its view as it was left. */
+function Links({ links, current }: Pick<Props, 'links' | 'current'>) {
+  const { view, params } = useAddress()
+  const left = useRef(new Map<string, string>()).current
+  if (current && params.size > 0) left.set(view || current, location.hash)
+  else if (current) left.delete(view || current)
+  return (
+    <nav aria-label="Views">
+      {Object.entries(links).map(([id, title]) => (
+        <a key={id} href={left.get(id) ?? linkTo(id)} aria-current={id === current ? 'page' : undefined}>
+          {title}
+        </a>
+      ))}
+    </nav>
+  )
+}
+
 interface Props {
   readonly links: Readonly<Record<string, string>>
   readonly current?: string
@@ -36,13 +54,7 @@ export const Shell = ({ links, current, aside, children }: Props) => (
   <>
     <header class="top">
       <Brand />
-      <nav aria-label="Views">
-        {Object.entries(links).map(([id, title]) => (
-          <a key={id} href={`#${id}`} aria-current={id === current ? 'page' : undefined}>
-            {title}
-          </a>
-        ))}
-      </nav>
+      <Links links={links} current={current} />
       <div class="aside">
         {aside}
         <button type="button" class="quiet" aria-label="Switch between light and dark" onClick={switchTheme}>

@@ -1,4 +1,5 @@
-import { useEffect, useState } from 'preact/hooks'
+import { useState } from 'preact/hooks'
+import { takeToken, useAddress } from '../address.js'
 import { AccessMap } from '../map/access-map.js'
 import { callKey } from '../map/canvas.js'
 import { Badge, Empty, formatTime, Heading, Notice } from '../parts.js'
@@ -21,15 +22,10 @@ const PURPOSES: Record<View, string> = {
   status: 'This replica, and what it depends on.',
 }
 
-/** Moves a sign-in link's token out of the address, so that it is not copied or bookmarked. */
-function readAddress() {
-  const fragment = location.hash.slice(1)
-  const linked = new URLSearchParams(fragment.replaceAll('+', '%2B')).get('token')
-  if (linked !== null) {
-    sessionStorage.setItem(TOKEN_KEY, linked)
-    history.replaceState(null, '', location.pathname)
-  }
-  return { token: sessionStorage.getItem(TOKEN_KEY), view: Object.hasOwn(VIEWS, fragment) ? (fragment as View) : 'map' }
+function readToken() {
+  const linked = takeToken()
+  if (linked !== undefined) sessionStorage.setItem(TOKEN_KEY, linked)
+  return sessionStorage.getItem(TOKEN_KEY)
 }
 
 function Content({ view, snapshot, offline }: { view: View; snapshot: Snapshot; offline: boolean }) {
@@ -100,19 +96,15 @@ function Console({ token, view, onLeave }: { token: string; view: View; onLeave:
 }
 
 export function LiveApp() {
-  const [{ token, view }, setAddress] = useState(readAddress)
-  const [rejected, setRejected] = useState(false)
-  useEffect(() => {
-    const follow = () => setAddress(readAddress())
-    addEventListener('hashchange', follow)
-    follow()
-    return () => removeEventListener('hashchange', follow)
-  }, [])
+  const named = useAddress().view
+  const view = Object.hasOwn(VIEWS, named) ? (named as View) : 'map'
+  const token = readToken()
+  // An object, so that each sign-in and sign-out renders again.
+  const [{ rejected }, setAttempt] = useState({ rejected: false })
   const keep = (next: string, wasRejected = false) => {
     if (next) sessionStorage.setItem(TOKEN_KEY, next)
     else sessionStorage.removeItem(TOKEN_KEY)
-    setRejected(wasRejected)
-    setAddress(readAddress())
+    setAttempt({ rejected: wasRejected })
   }
   // A header cannot carry other characters, so no such token can be right.
   if (!token || /[^ -~]/.test(token)) return <SignIn rejected={rejected || Boolean(token)} onToken={keep} />

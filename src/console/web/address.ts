@@ -1,0 +1,66 @@
+// A view's state lives in the address, as `#VIEW?NAME=VALUE&…`, so that reload, Back and a sent link all keep it.
+// It is in the fragment, which a browser sends to no server.
+import { useLayoutEffect, useState } from 'preact/hooks'
+
+/** An empty value is left out, and a list repeats its name. The name `token` is kept for signing in. */
+export type Params = Readonly<Record<string, string | readonly string[] | undefined>>
+
+/** `push` is a step that Back undoes. `replace` suits typing, where each letter would be one. */
+type Step = 'push' | 'replace'
+
+function parse(fragment: string) {
+  const [view = '', ...query] = fragment.slice(1).split('?')
+  return { view, params: new URLSearchParams(query.join('?')) }
+}
+
+function format(view: string, changes: Params, params = new URLSearchParams()) {
+  for (const [name, values] of Object.entries(changes)) {
+    params.delete(name)
+    for (const value of values ? [values].flat() : []) params.append(name, value)
+  }
+  // Names are full of slashes, which a fragment may hold as they are.
+  const query = String(params).replaceAll('%2F', '/')
+  return query ? `#${view}?${query}` : `#${view}`
+}
+
+/** For an `href`. */
+export const linkTo = (view: string, params: Params = {}) => format(view, params)
+
+export function go(link: string, step: Step = 'push'): void {
+  if (link === location.hash) return
+  history[`${step}State`](null, '', link)
+  dispatchEvent(new HashChangeEvent('hashchange'))
+}
+
+/** Changes some of the view's state and keeps the rest. */
+export function setParams(changes: Params, step?: Step): void {
+  const { view, params } = parse(location.hash)
+  go(format(view, changes, params), step)
+}
+
+/** Renders again whenever the address changes. */
+export function useAddress() {
+  const [, rerender] = useState({})
+  useLayoutEffect(() => {
+    const follow = () => rerender({})
+    addEventListener('hashchange', follow)
+    return () => removeEventListener('hashchange', follow)
+  }, [])
+  return parse(location.hash)
+}
+
+/** Like `useState`, for one text in the address. It is empty when absent. */
+export function useParam(name: string, step?: Step) {
+  const value = useAddress().params.get(name) ?? ''
+  return [value, (next: string | undefined) => setParams({ [name]: next }, step)] as const
+}
+
+/** Takes the token out of `#token=…` or `#VIEW?…&token=…`, so that it is not copied or bookmarked. */
+export function takeToken(): string | undefined {
+  const [pair, token] = /(?:^#|[?&])token=([^&]*)/.exec(location.hash) ?? []
+  if (pair === undefined) return undefined
+  const { view, params } = parse(location.hash.replace(/(?<=^#|[?&])token=[^&]*&?/g, ''))
+  history.replaceState(null, '', view || params.size ? format(view, {}, params) : location.pathname)
+  // A plus in a token is a plus, not a space.
+  return new URLSearchParams(`token=${token?.replaceAll('+', '%2B')}`).get('token') ?? ''
+}
