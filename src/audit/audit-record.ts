@@ -26,6 +26,8 @@ export interface AuditRecord extends Effects {
   readonly binding: string
   readonly hop?: number | undefined
   readonly task?: string | undefined
+  /** The `id` of the allow whose ticket this call came with. */
+  readonly parent?: string | undefined
   readonly parentTask?: string | undefined
   readonly chainId?: string | undefined
   readonly traceId: string

@@ -7,8 +7,6 @@ const shortTime = latest((now: number) => now.toString(36))
 /** A version 7 UUID. Decisions have version 4, so `revoke` can tell when it is given one of those. */
 export const newChainId = (now: number) => `${uuidTime(now)}-7${randomHex(3)}-8${randomHex(3)}-${randomHex(12)}`
 
-export const isChainId = (text: string) => /^[\da-f]{8}-[\da-f]{4}-[78][\da-f]{3}-[\da-f]{4}-[\da-f]{12}$/.test(text)
-
 /** Short, because a ticket holds one for each hop. It starts with the time, so that the store appends its flags. */
 export const newWorkId = (now: number) => shortTime(now) + randomHex(14)
 

@@ -26,6 +26,8 @@ export interface Link {
 /** What `Hopward-Chain` holds. Replicas of different releases exchange it, so a change needs a new binding. */
 export interface Ticket {
   readonly chainId: string
+  /** The audit record of the call that it came with. The ids of work cannot be logged, as handles derive from them. */
+  readonly decision?: string | undefined
   /** The store that holds the chain's state. Absent once the chain has passed through gateways with different ones. */
   readonly store?: string | undefined
   readonly origin: Principal
@@ -125,6 +127,7 @@ export function nextTicket(
   policy: Policy,
   allow: Allow,
   { caller, held, task, store, cutoff, chainId: started }: Delegation,
+  decision?: string,
 ): Ticket {
   const { facts, skills } = allow
   const { now, intent, chain, target, skill } = facts
@@ -140,6 +143,7 @@ export function nextTicket(
   const fits = !above || above.work.length + above.chains.length <= MAX_ANCESTORS
   return {
     chainId,
+    decision,
     store: !held || held.store === store ? store : undefined,
     origin: held?.origin ?? caller,
     person: facts.person,

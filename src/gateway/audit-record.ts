@@ -53,6 +53,7 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
     binding: protocol.binding.label,
     hop: target && facts.chain.ticket !== 'invalid' ? hopOf(facts.chain, target) : undefined,
     task: (decoded && 'task' in decoded ? decoded.task : undefined) ?? task,
+    parent: ticket?.decision,
     parentTask: isId(parentTask) ? parentTask : undefined,
     chainId: ticket?.chainId ?? call?.task?.chainId ?? (facts && request.onward?.chainId),
     traceId,

@@ -132,7 +132,7 @@ export async function judge(services: Services, request: Gathered, decision: str
     causes,
     shadow,
     permit: outcome,
-    onward: nextTicket(policy, outcome.allows[0], delegation),
+    onward: nextTicket(policy, outcome.allows[0], delegation, decision),
   })
 }
 
