@@ -89,11 +89,11 @@ export async function authorize<Call extends Authorizable>(asked: Authorization<
   // The store forgets an answered send once its ticket has expired, and that must not give the ticket more reach.
   const lapsed = call.requests[0].unrelatedTask && ticket && hasLapsed(ticket, known.now) ? 'finished' : undefined
   const memory = memoryFor(asked)
+  const atFirst = memory ? remembering(known, memory.facts()) : known
   const judgeIn = (state: ChainState) => {
-    const remembered = memory && { ...known, ...memory.facts(state.memory) }
-    // Another call has had the approval, so this one needs its own.
-    const facts = remembered && state.memory?.usedUp ? { ...remembered, approvals: undefined } : remembered
-    return judge(policy, facts ?? known, call, { ...state, ended: state.ended ?? lapsed })
+    const found = state.memory
+    const facts = memory && found ? remembering(known, memory.facts(found), found.usedUp) : atFirst
+    return judge(policy, facts, call, { ...state, ended: state.ended ?? lapsed })
   }
 
   const hoped = judgeIn({})
@@ -127,6 +127,27 @@ export async function authorize<Call extends Authorizable>(asked: Authorization<
     return { facts, first, causes, outcome: objection ?? new Permit(call, outcome) }
   }
   throw new Error('the store would not charge a call that is allowed')
+}
+
+/** Field by field, since a spread that adds fields is slow. An approval that another call has had does not count. */
+function remembering(known: CallerFacts, { marks, recentMarks, spent, foreignStore }: Remembered, usedUp = false) {
+  const { now, caller, scopes, chain, person, target, first, engines } = known
+  const approvals = usedUp ? undefined : known.approvals
+  return {
+    now,
+    caller,
+    scopes,
+    chain,
+    person,
+    target,
+    first,
+    engines,
+    approvals,
+    marks,
+    recentMarks,
+    spent,
+    foreignStore,
+  }
 }
 
 /** It passes every check but an engine's or an approver's. */

@@ -25,11 +25,16 @@ export class EmbeddedMarks implements Bearers {
     const { name, until } = bearer
     const at = Date.now()
     const own: Marks = Object.fromEntries(set.map((mark) => [mark, { decision, at }]))
-    const marks: Marks = Object.assign({}, own, ...[...from, name].map((one) => this.read(one)))
-    for (const one of [name, ...from, ...to]) this.#write({ name: one, until }, {})
-    for (const source of from) this.#follow(source, name)
-    for (const follower of to) this.#follow(name, follower)
-    this.#spread([name, ...to], marks)
+    const standing = this.#bearers.get(name)
+    const marks: Marks = Object.assign({}, own, ...from.map((one) => this.read(one)), standing?.marks)
+    // Most calls leave their chain as it stands.
+    const stands = standing && standing.until >= until && set.every((mark) => markIn(standing.marks, mark))
+    if (!stands || from.length + to.length > 0) {
+      for (const one of [name, ...from, ...to]) this.#write({ name: one, until }, {})
+      for (const source of from) this.#follow(source, name)
+      for (const follower of to) this.#follow(name, follower)
+      this.#spread([name, ...to], marks)
+    }
     const borne = Object.entries({ ...marks, ...own }).map(([mark, one]) => [mark, { ...one, at }])
     if (recent && borne.length > 0) this.#write(recent, Object.fromEntries(borne))
   }
