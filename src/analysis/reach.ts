@@ -136,16 +136,18 @@ export class Reach {
 
   /** The agents in mid-chain through which a chain reaches these skills, each with such paths to each skill. */
   relaysTo(skillNames: ReadonlySet<string>): Map<string, Reached['ways']> {
-    const wanted = ({ ways }: Reached) => ways.filter(([name]) => skillNames.has(name))
-    const relays = new Map<string, Reached['ways']>()
+    const relays = [...this.policy.parties.values()].map((one) => [one.name, this.relayedBy(one, skillNames)] as const)
+    return new Map(relays.filter(([, paths]) => paths.length > 0))
+  }
+
+  /** The paths to these skills that have this agent in mid-chain. */
+  relayedBy(agent: Party, skillNames: ReadonlySet<string>): Reached['ways'] {
+    if (agent.kind !== 'agent' || agent.skills.size === 0) return []
     const targets = new Set([...skillNames].flatMap((name) => this.graph.nodesMatching(name)))
-    for (const agent of this.policy.parties.values()) {
-      if (agent.kind !== 'agent' || agent.skills.size === 0 || !this.mayLeadTo([agent], targets)) continue
-      let paths = wanted(this.atMostThrough([agent], true))
-      if (paths.some(([, path]) => hasLoop(path))) paths = wanted(this.through(agent, true))
-      if (paths.length > 0) relays.set(agent.name, paths)
-    }
-    return relays
+    if (!this.mayLeadTo([agent], targets)) return []
+    const wanted = ({ ways }: Reached) => ways.filter(([name]) => skillNames.has(name))
+    const paths = wanted(this.atMostThrough([agent], true))
+    return paths.some(([, path]) => hasLoop(path)) ? wanted(this.through(agent, true)) : paths
   }
 
   search(origins: readonly Origin[]): Reached {

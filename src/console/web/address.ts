@@ -26,6 +26,11 @@ function format(view: string, changes: Params, params = new URLSearchParams()) {
 /** For an `href`. */
 export const linkTo = (view: string, params: Params = {}) => format(view, params)
 
+/** A link that keeps the rest of the present state, because a report has all its views on one page. */
+export const linkWith = (view: string, changes: Params = {}) => format(view, changes, parse(location.hash).params)
+
+export const viewNow = () => parse(location.hash).view
+
 export function go(link: string, step: Step = 'push'): void {
   if (link === location.hash) return
   history[`${step}State`](null, '', link)

@@ -35,6 +35,7 @@ export const Explained = ({
         It passes only because of <code>unsafeObserve</code>: {observed.join('; ')}.
       </Notice>
     )}
+    {checks.some(({ result }) => result === 'failed') && <p class="cause">{cause}</p>}
     {rules.length > 0 && <h3>Decided by</h3>}
     {rules.map(({ id, at, why }) => (
       <p key={id} class="rule">
@@ -42,6 +43,17 @@ export const Explained = ({
         {why && <q>{why}</q>}
       </p>
     ))}
+    {changes.length > 0 && (
+      <>
+        <h3>The smallest change that would allow it</h3>
+        <ol class="changes">
+          {changes.map((change) => (
+            <li key={change}>{change}</li>
+          ))}
+        </ol>
+        <Breaches policy={policy} now={now} explanation={explanation} />
+      </>
+    )}
     {people.length > 0 && (
       <>
         <h3>Is the chain's person in these sets?</h3>
@@ -62,23 +74,9 @@ export const Explained = ({
           <span role="img" aria-label={result}>
             {MARKS[result]}
           </span>
-          <div>
-            {check}
-            {result === 'failed' && <p>{cause}</p>}
-          </div>
+          {check}
         </li>
       ))}
     </ol>
-    {changes.length > 0 && (
-      <>
-        <h3>The smallest change that would allow it</h3>
-        <ol class="changes">
-          {changes.map((change) => (
-            <li key={change}>{change}</li>
-          ))}
-        </ol>
-        <Breaches policy={policy} now={now} explanation={explanation} />
-      </>
-    )}
   </>
 )

@@ -84,7 +84,9 @@ export function Table({ head, rows, empty, pageSize = 500 }: TableProps) {
           {page.map((cells, row) => (
             <tr key={row}>
               {cells.map((cell, column) => (
-                <td key={head[column]}>{cell}</td>
+                <td key={head[column]} data-title={head[column]}>
+                  {cell}
+                </td>
               ))}
             </tr>
           ))}

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from 'preact'
 import { useErrorBoundary, useRef } from 'preact/hooks'
 import { errorMessage } from '../../core/text.js'
-import { linkTo, useAddress } from './address.js'
+import { linkTo, linkWith, useAddress } from './address.js'
 import { Notice } from './parts.js'
 
 export const Brand = () => (
@@ -27,7 +27,7 @@ export function Guarded({ children }: { children: ComponentChildren }) {
 }
 
 /** Each link leads back to its view as it was left. */
-function Links({ links, current }: Pick<Props, 'links' | 'current'>) {
+function Links({ links, current, onePage }: Pick<Props, 'links' | 'current' | 'onePage'>) {
   const { view, params } = useAddress()
   const left = useRef(new Map<string, string>()).current
   if (current && params.size > 0) left.set(view || current, location.hash)
@@ -35,7 +35,11 @@ function Links({ links, current }: Pick<Props, 'links' | 'current'>) {
   return (
     <nav aria-label="Views">
       {Object.entries(links).map(([id, title]) => (
-        <a key={id} href={left.get(id) ?? linkTo(id)} aria-current={id === current ? 'page' : undefined}>
+        <a
+          key={id}
+          href={onePage ? linkWith(id) : (left.get(id) ?? linkTo(id))}
+          aria-current={id === current ? 'page' : undefined}
+        >
           {title}
         </a>
       ))}
@@ -46,15 +50,17 @@ function Links({ links, current }: Pick<Props, 'links' | 'current'>) {
 interface Props {
   readonly links: Readonly<Record<string, string>>
   readonly current?: string
+  /** The views are sections of one page, and share their state. */
+  readonly onePage?: boolean
   readonly aside: ComponentChildren
   readonly children: ComponentChildren
 }
 
-export const Shell = ({ links, current, aside, children }: Props) => (
+export const Shell = ({ links, current, onePage = false, aside, children }: Props) => (
   <>
     <header class="top">
       <Brand />
-      <Links links={links} current={current} />
+      <Links links={links} current={current} onePage={onePage} />
       <div class="aside">
         {aside}
         <button type="button" class="quiet" aria-label="Switch between light and dark" onClick={switchTheme}>

@@ -1,10 +1,11 @@
 import { useState } from 'preact/hooks'
-import { takeToken, useAddress } from '../address.js'
+import { go, takeToken, useAddress } from '../address.js'
 import { AccessMap } from '../map/access-map.js'
 import { callKey } from '../map/canvas.js'
 import { Badge, Empty, formatTime, Heading, Notice } from '../parts.js'
 import { Guarded, Shell } from '../shell.js'
-import { firstQuestion, type Question } from '../what-if/question.js'
+import type { Question } from '../what-if/question.js'
+import { linkToQuestion } from '../what-if/question-address.js'
 import { WhatIf } from '../what-if/what-if.js'
 import { DecisionFeed } from './decision-feed.js'
 import { SignIn } from './sign-in.js'
@@ -30,18 +31,13 @@ function readToken() {
 
 function Content({ view, snapshot, offline }: { view: View; snapshot: Snapshot; offline: boolean }) {
   const { policy, status, records, feed } = snapshot
-  // Held here, so that it outlasts a change of view.
-  const [question, setQuestion] = useState(() => firstQuestion(policy))
-  const ask = (next: Question) => {
-    setQuestion(next)
-    location.hash = 'what-if'
-  }
+  const ask = (question: Question) => go(linkToQuestion(question))
   const used = new Map(feed.used.map(({ caller, target, calls }) => [callKey(caller, target), calls]))
   return (
     <Guarded key={view}>
       {view === 'map' && <AccessMap policy={policy} now={Date.now()} used={used} />}
       {view === 'decisions' && <DecisionFeed policy={policy} records={records} capacity={feed.capacity} onAsk={ask} />}
-      {view === 'what-if' && <WhatIf policy={policy} now={Date.now()} question={question} onChange={setQuestion} />}
+      {view === 'what-if' && <WhatIf policy={policy} now={Date.now()} />}
       {view === 'status' && <StatusView status={status} inForce={policy} now={Date.now()} offline={offline} />}
     </Guarded>
   )

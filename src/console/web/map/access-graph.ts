@@ -64,16 +64,21 @@ export class AccessGraph {
     return { real: accessIn(real).sort(byImportance), atBest: accessIn(atBest).sort(byImportance) }
   }
 
-  /** As `who-can` lists them: the first callers, and then the agents in mid-chain. */
-  inbound({ skills }: Party): Reached[] {
+  /** As `who-can` lists them: the first callers, and then the agents in mid-chain. It pauses before each search. */
+  *inbound({ skills }: Party): Generator<void, Reached[]> {
     const names = new Set([...skills.values()].map(({ name }) => name))
     if (names.size === 0) return []
-    const first = this.#reach.firstCallers.flatMap((caller) =>
-      accessIn(this.#startedBy(caller).ways.filter(([name]) => names.has(name))),
-    )
-    const relays = [...this.#reach.relaysTo(names)].flatMap(([caller, paths]) =>
-      accessIn(paths).map((access) => ({ ...access, caller, midChain: true })),
-    )
+    const first: Reached[] = []
+    const relays: Reached[] = []
+    for (const caller of this.#reach.firstCallers) {
+      yield
+      first.push(...accessIn(this.#startedBy(caller).ways.filter(([name]) => names.has(name))))
+    }
+    for (const relay of this.parties) {
+      yield
+      for (const access of accessIn(this.#reach.relayedBy(relay, names)))
+        relays.push({ ...access, caller: relay.name, midChain: true })
+    }
     return [...first.sort(byImportance), ...relays.sort(byImportance)]
   }
 

@@ -1,14 +1,15 @@
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks'
-import { partsOf } from '../../../analysis/path.js'
-import { errorMessage, plural } from '../../../core/text.js'
-import type { Party, Policy } from '../../../policy/model.js'
-import { Empty, PartialView } from '../parts.js'
+import { errorMessage, plural, quote } from '../../../core/text.js'
+import type { Policy } from '../../../policy/model.js'
+import { Empty, Notice, PartialView } from '../parts.js'
 import { AccessGraph } from './access-graph.js'
-import { Canvas, callKey } from './canvas.js'
+import { Canvas, type Zoom } from './canvas.js'
 import { type Drawing, draw, SMALL_MAP } from './drawing.js'
 import { type Layout, layOut } from './layout.js'
 import { Legend } from './legend.js'
+import { type Change, useMapAddress } from './map-address.js'
 import { PartyPanel } from './party-panel.js'
+import { useSurroundings } from './surroundings.js'
 
 const CHOSEN = '[aria-pressed=true]'
 
@@ -33,18 +34,6 @@ function useLayout(drawing: Drawing) {
   return state
 }
 
-function surroundings(accessGraph: AccessGraph, party: Party) {
-  const [outbound, inbound] = [accessGraph.outbound(party), accessGraph.inbound(party)]
-  const related = new Set([party.name])
-  for (const { node, before } of [...outbound.real, ...inbound].flatMap(({ path }) => partsOf(path))) {
-    related.add(node.party.name)
-    if (before) related.add(callKey(before.node.party.name, node.party.name))
-  }
-  for (const { from, to } of accessGraph.calls)
-    if (from === party || to === party) related.add(callKey(from.name, to.name))
-  return { party, outbound, inbound, related }
-}
-
 function summary({ calls }: AccessGraph): string {
   const crossing = calls.filter(({ from, to }) => from.tenant !== to.tenant).length
   const idle = calls.filter((call) => call.idle).length
@@ -57,14 +46,11 @@ export function AccessMap({ policy, now, used }: Props) {
   const expired = policy.rules.filter(({ until }) => until <= now).length
   const accessGraph = useMemo(() => new AccessGraph(policy, now), [policy, expired])
   const large = accessGraph.parties.length > SMALL_MAP
-  const [collapsed, setCollapsed] = useState<ReadonlySet<string>>(new Set(large ? policy.tenants : []))
-  const [query, setQuery] = useState('')
-  const [name, setName] = useState('')
-  const [zoom, setZoom] = useState<number>()
+  const { name, chosen, query, collapsed, inView, show: setAddress } = useMapAddress(policy, large)
+  const [zoom, setZoom] = useState<Zoom>('readable')
   const frame = useRef<HTMLDivElement>(null)
 
-  const chosen = policy.parties.get(name)
-  const details = useMemo(() => chosen && surroundings(accessGraph, chosen), [accessGraph, chosen])
+  const search = useSurroundings(accessGraph, chosen)
   const matches = useMemo(() => {
     const wanted = query.trim().toLowerCase()
     const fits = ({ name }: { name: string }) => name.toLowerCase().includes(wanted)
@@ -86,19 +72,16 @@ export function AccessMap({ policy, now, used }: Props) {
     canvas.scrollBy(box.x - x - (width - box.width) / 2, box.y - y - (height - box.height) / 2)
   }, [layout, zoom])
 
-  const show = (change: { query?: string; name?: string }) => {
-    setQuery(change.query ?? '')
-    setName(change.name ?? '')
-    setZoom(undefined)
+  const show = (change: Change) => {
+    setAddress(change)
+    // The drawing of a small map stays as it is when only the choice changes.
+    if (large || query || change.query || change.collapsed) setZoom('readable')
   }
   const close = () => {
     frame.current?.querySelector<SVGElement>(CHOSEN)?.focus()
     show({})
   }
-  const fold = (tenants: Iterable<string>) => {
-    setCollapsed(new Set(tenants))
-    show({})
-  }
+  const fold = (tenants: readonly string[]) => show({ collapsed: tenants })
   const toggle = (tenant: string) =>
     fold(
       layout?.regions.some((region) => region.tenant === tenant)
@@ -107,7 +90,7 @@ export function AccessMap({ policy, now, used }: Props) {
     )
   const zoomBy = (factor: number) => {
     const scale = frame.current?.querySelector('svg')?.getScreenCTM()?.a ?? 1
-    setZoom(Math.min(3, Math.max(0.1, scale * factor)))
+    setZoom(Math.min(3, Math.max(Math.min(0.1, scale), scale * factor)))
   }
   const hint = around
     ? `Only the direct ${drawing.packed ? 'neighbours' : 'calls'} of ${around.name} are drawn.`
@@ -134,7 +117,8 @@ export function AccessMap({ policy, now, used }: Props) {
         <form
           onSubmit={(event) => {
             event.preventDefault()
-            show({ name: (policy.parties.get(query.trim()) ?? matches?.[0])?.name })
+            const found = policy.parties.get(query.trim()) ?? matches?.[0]
+            if (found) show({ chosen: found })
           }}
         >
           <input
@@ -155,7 +139,7 @@ export function AccessMap({ policy, now, used }: Props) {
           <button type="button" aria-label="Zoom out" onClick={() => zoomBy(0.75)}>
             −
           </button>
-          <button type="button" onClick={() => setZoom(undefined)}>
+          <button type="button" onClick={() => setZoom('fit')}>
             Fit
           </button>
           <button type="button" aria-label="Zoom in" onClick={() => zoomBy(1.33)}>
@@ -163,6 +147,7 @@ export function AccessMap({ policy, now, used }: Props) {
           </button>
         </div>
       </div>
+      {name && !chosen && <Notice tone="warn">This policy has no agent or server {quote(name)}.</Notice>}
       <PartialView reasons={omissions} />
       <div class="canvas" ref={frame} aria-busy={of !== drawing}>
         {error ? (
@@ -178,22 +163,25 @@ export function AccessMap({ policy, now, used }: Props) {
             layout={layout}
             zoom={zoom}
             chosen={chosen}
-            related={details?.related}
+            related={search?.found?.related}
             used={used}
             onToggle={toggle}
-            onChoose={(party) =>
-              large || query
-                ? show({ name: party === chosen ? '' : party.name })
-                : setName(party === chosen ? '' : party.name)
-            }
+            onChoose={(party) => show(party === chosen ? {} : { chosen: party })}
           />
         ) : (
           <Empty title="Drawing the map…" />
         )}
       </div>
       <Legend live={used !== undefined} />
-      {details ? (
-        <PartyPanel key={name} accessGraph={accessGraph} {...details} onClose={close} />
+      {chosen ? (
+        <PartyPanel
+          key={name}
+          accessGraph={accessGraph}
+          party={chosen}
+          search={search}
+          reveal={inView && of === drawing}
+          onClose={close}
+        />
       ) : (
         drawing.boxes.length > 0 && (
           <Empty title="Choose an agent">

@@ -5,15 +5,17 @@ import type { Call } from './access-graph.js'
 import type { Layout } from './layout.js'
 import { tabOrder } from './tab-order.js'
 
-const MIN_FIT = 0.8
+const MIN_READABLE = 0.8
+
+/** A scale. `fit` shows the whole map, and `readable` as much of it as leaves the names large enough to read. */
+export type Zoom = number | 'fit' | 'readable'
 
 export const callKey = (caller: string, target: string) => `${caller} ${target}`
 const keyOf = ({ from, to }: Call) => callKey(from.name, to.name)
 
 interface Props {
   readonly layout: Layout
-  /** Undefined fits the map to its frame. */
-  readonly zoom: number | undefined
+  readonly zoom: Zoom
   readonly chosen: Party | undefined
   /** The parties and calls that have to do with the chosen one. */
   readonly related: ReadonlySet<string> | undefined
@@ -59,6 +61,7 @@ const button = (label: string, state: { 'aria-expanded': boolean } | { 'aria-pre
 
 export function Canvas({ layout, zoom, chosen, related, used, onChoose, onToggle }: Props) {
   const { width, height, regions, boxes, links } = layout
+  const scale = typeof zoom === 'number' ? zoom : 1.15
   const order = useMemo(() => tabOrder(layout), [layout])
   // A new layout may move the focused element within the page, which drops its focus.
   const focused = document.activeElement
@@ -105,14 +108,17 @@ export function Canvas({ layout, zoom, chosen, related, used, onChoose, onToggle
   return (
     // biome-ignore lint/a11y/useSemanticElements: a drawing has no fieldset
     <svg
-      class={zoom ? 'map' : 'map fitted'}
+      class={zoom === scale ? 'map' : 'map fitted'}
       role="group"
       aria-label="Agents and their permitted calls"
-      // Fitting stops where the names would be too small to read.
-      style={zoom ? undefined : { minWidth: `${width * MIN_FIT}px`, minHeight: `${height * MIN_FIT}px` }}
+      style={
+        zoom === 'readable'
+          ? { minWidth: `${width * MIN_READABLE}px`, minHeight: `${height * MIN_READABLE}px` }
+          : undefined
+      }
       viewBox={`0 0 ${width} ${height}`}
-      width={width * (zoom ?? 1.15)}
-      height={height * (zoom ?? 1.15)}
+      width={width * scale}
+      height={height * scale}
     >
       <defs>
         {['inside', 'crossing'].map((kind) => (

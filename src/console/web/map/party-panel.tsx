@@ -1,3 +1,4 @@
+import { useEffect, useRef } from 'preact/hooks'
 import { type Access, rulesBehind } from '../../../analysis/access.js'
 import { guardsOf, marksAlong } from '../../../analysis/guards.js'
 import { describePath } from '../../../analysis/path.js'
@@ -5,10 +6,11 @@ import { entry } from '../../../core/collections.js'
 import { formatPlace } from '../../../core/problem.js'
 import type { Party } from '../../../policy/model.js'
 import { setNames } from '../../../policy/people.js'
-import { At, Badge, Notice, PathSteps, RuleName, usePage } from '../parts.js'
+import { At, Badge, Empty, Notice, PathSteps, RuleName, usePage } from '../parts.js'
 import type { AccessGraph, Reached } from './access-graph.js'
 import type { Block } from './blocks.js'
 import { roleOf } from './drawing.js'
+import type { Search, Surroundings } from './surroundings.js'
 
 interface ListProps {
   readonly accessGraph: AccessGraph
@@ -68,6 +70,34 @@ function AccessList({ accessGraph, title, list, by, empty }: ListProps) {
   )
 }
 
+const AccessLists = ({ accessGraph, outbound, inbound }: Surroundings & { accessGraph: AccessGraph }) => (
+  <div class="columns">
+    <AccessList
+      accessGraph={accessGraph}
+      title="Can reach"
+      list={outbound.real}
+      by="target"
+      empty="It can call nothing in any chain."
+    />
+    <AccessList
+      accessGraph={accessGraph}
+      title="Can be reached by"
+      list={inbound}
+      by="caller"
+      empty="Nobody can reach it."
+    />
+    {outbound.atBest.length > 0 && (
+      <AccessList
+        accessGraph={accessGraph}
+        title="Permitted, but in no chain"
+        list={outbound.atBest}
+        by="target"
+        empty=""
+      />
+    )}
+  </div>
+)
+
 const Denials = ({ block }: { block: Block | undefined }) => (
   <>
     {block?.rules.map((rule) => (
@@ -107,52 +137,45 @@ function Loosenings({ party }: { party: Party }) {
 interface Props {
   readonly accessGraph: AccessGraph
   readonly party: Party
-  readonly outbound: { readonly real: readonly Access[]; readonly atBest: readonly Access[] }
-  readonly inbound: readonly Reached[]
+  readonly search: Search | undefined
+  /** The map above has its final size, and the page may scroll to the panel. */
+  readonly reveal: boolean
   readonly onClose: () => void
 }
 
-export const PartyPanel = ({ accessGraph, party, outbound, inbound, onClose }: Props) => (
-  <aside class="panel" aria-label="Chosen agent">
-    <header>
-      <div>
-        <h2>
-          <code>{party.name}</code>
-        </h2>
-        <p>
-          {roleOf(party)} · <At place={formatPlace(party.place)} />
-        </p>
-      </div>
-      <button type="button" class="quiet" aria-label="Close" onClick={onClose}>
-        ✕
-      </button>
-    </header>
-    <Denials block={accessGraph.blocks.get(party)} />
-    <Loosenings party={party} />
-    <div class="columns">
-      <AccessList
-        accessGraph={accessGraph}
-        title="Can reach"
-        list={outbound.real}
-        by="target"
-        empty="It can call nothing in any chain."
-      />
-      <AccessList
-        accessGraph={accessGraph}
-        title="Can be reached by"
-        list={inbound}
-        by="caller"
-        empty="Nobody can reach it."
-      />
-      {outbound.atBest.length > 0 && (
-        <AccessList
-          accessGraph={accessGraph}
-          title="Permitted, but in no chain"
-          list={outbound.atBest}
-          by="target"
-          empty=""
-        />
+export function PartyPanel({ accessGraph, party, search, reveal, onClose }: Props) {
+  const header = useRef<HTMLElement>(null)
+  const revealed = useRef(false)
+  // Once only, so that a reloaded policy does not move the page.
+  useEffect(() => {
+    if (!reveal || revealed.current) return
+    revealed.current = true
+    header.current?.scrollIntoView({ block: 'nearest' })
+  }, [reveal])
+  return (
+    <aside class="panel" aria-label="Chosen agent" aria-busy={!search}>
+      <header ref={header}>
+        <div>
+          <h2>
+            <code>{party.name}</code>
+          </h2>
+          <p>
+            {roleOf(party)} · <At place={formatPlace(party.place)} />
+          </p>
+        </div>
+        <button type="button" class="quiet" aria-label="Close" onClick={onClose}>
+          ✕
+        </button>
+      </header>
+      <Denials block={accessGraph.blocks.get(party)} />
+      <Loosenings party={party} />
+      {search?.found ? (
+        <AccessLists accessGraph={accessGraph} {...search.found} />
+      ) : search ? (
+        <Notice tone="bad">Its chains cannot be searched: {search.error}</Notice>
+      ) : (
+        <Empty title="Following its chains…" />
       )}
-    </div>
-  </aside>
-)
+    </aside>
+  )
+}

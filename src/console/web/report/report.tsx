@@ -1,13 +1,12 @@
-import { useState } from 'preact/hooks'
+import { useEffect } from 'preact/hooks'
 import { formatPlace } from '../../../core/problem.js'
 import { plural } from '../../../core/text.js'
-import type { Policy } from '../../../policy/model.js'
 import { observedParties } from '../../../policy/observe.js'
 import type { ReportData } from '../../api.js'
+import { viewNow } from '../address.js'
 import { AccessMap } from '../map/access-map.js'
 import { Card, formatTime, Heading, Table, Tile } from '../parts.js'
 import { Guarded, Shell } from '../shell.js'
-import { firstQuestion } from '../what-if/question.js'
 import { WhatIf } from '../what-if/what-if.js'
 import { Changes, ChangeTiles } from './changes.js'
 import { Marks, Totals } from './memory.js'
@@ -16,12 +15,18 @@ import { Problems } from './problems.js'
 import { Crossings, crossesTenants, Nevers, OtherRules } from './rules.js'
 import { Tests } from './tests.js'
 
-function Questions({ policy, now }: { policy: Policy; now: number }) {
-  const [question, setQuestion] = useState(() => firstQuestion(policy))
-  return <WhatIf policy={policy} now={now} question={question} onChange={setQuestion} />
+/** The browser finds no section by an address that holds state too. Typing and choosing raise no `popstate`. */
+function useScrollToView() {
+  useEffect(() => {
+    const scroll = () => document.getElementById(viewNow())?.scrollIntoView()
+    scroll()
+    addEventListener('popstate', scroll)
+    return () => removeEventListener('popstate', scroll)
+  }, [])
 }
 
 export function Report({ data: { policy, generatedAt, source, findings, comparison } }: { data: ReportData }) {
+  useScrollToView()
   const { nevers, tests, testProblems, problems, lints } = findings
   const crossings = policy.rules.filter(crossesTenants)
   const unexplained = crossings.filter(({ why }) => !why).length
@@ -50,6 +55,7 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
   return (
     <Shell
       links={links}
+      onePage
       aside={
         <button type="button" onClick={() => print()}>
           Print
@@ -105,7 +111,7 @@ export function Report({ data: { policy, generatedAt, source, findings, comparis
         <section id="what-if" class="stack screen-only" aria-label="What if">
           <h2>What if</h2>
           <Guarded>
-            <Questions policy={policy} now={generatedAt} />
+            <WhatIf policy={policy} now={generatedAt} />
           </Guarded>
         </section>
       </div>

@@ -1,5 +1,4 @@
 import { useLayoutEffect, useMemo, useRef } from 'preact/hooks'
-import { unique } from '../../../core/collections.js'
 import { mistakeInEnding } from '../../../policy/described-call.js'
 import { ENDINGS } from '../../../policy/facts.js'
 import { skillsAt } from '../../../policy/history.js'
@@ -7,6 +6,7 @@ import type { Policy } from '../../../policy/model.js'
 import { Chips, Field, InputFields, MAX_SUGGESTIONS } from './fields.js'
 import { HistoryFields } from './history-fields.js'
 import type { Question } from './question.js'
+import { ScopeFields } from './scope-fields.js'
 
 interface Props {
   readonly policy: Policy
@@ -29,9 +29,6 @@ export function QuestionForm({ policy, question, onChange }: Props) {
     length.current = path.length
   }, [path.length])
   const skills = skillsAt(policy, path.at(-1))
-  const asked = unique(
-    skills.flatMap((skill) => [...skill.scopes, ...skill.requirements.flatMap((rule) => rule.scopes)]),
-  )
   const setPeople = (value: string) => onChange({ people: value })
   return (
     <form ref={form} class="body fields" onSubmit={(event) => event.preventDefault()}>
@@ -53,13 +50,7 @@ export function QuestionForm({ policy, question, onChange }: Props) {
           Remove the last
         </button>
       </div>
-      <Field
-        label="Scopes of the last caller's token"
-        value={scopes}
-        placeholder="None"
-        onChange={(value) => onChange({ scopes: value })}
-      />
-      <Chips words={asked} text={scopes} onChange={(value) => onChange({ scopes: value })} />
+      <ScopeFields {...{ policy, path, scopes }} onChange={(value) => onChange({ scopes: value })} />
       {(policy.people.sets.size > 0 || people !== '') && (
         <>
           <Field label="Sets that the chain's person is in" value={people} placeholder="None" onChange={setPeople} />

@@ -7,6 +7,7 @@ import type { Policy } from '../../../policy/model.js'
 import { Explained } from '../explanation.js'
 import { Card, Empty, Notice, Outcome, Steps, Table } from '../parts.js'
 import { callOf, mistakeIn, mistakeInPerson, type Question } from './question.js'
+import { useQuestion } from './question-address.js'
 import { QuestionForm } from './question-form.js'
 
 function Answer({ policy, question, now }: { policy: Policy; question: Question; now: number }) {
@@ -14,7 +15,8 @@ function Answer({ policy, question, now }: { policy: Policy; question: Question;
   const facts = factsOf(policy, call, now)
   const explanation = explainPath(policy, call, now)
   const stop = stopNote(explanation)
-  const card = cardView(policy, { ...facts, skill: undefined })
+  // A request for a card names no skill and no webhook.
+  const card = cardView(policy, { ...facts, skill: undefined, webhook: undefined })
   return (
     <>
       <Card title="Decision">
@@ -47,21 +49,18 @@ function Answer({ policy, question, now }: { policy: Policy; question: Question;
   )
 }
 
-interface Props {
-  readonly policy: Policy
-  readonly now: number
-  readonly question: Question
-  readonly onChange: (question: Question) => void
-}
-
-export function WhatIf({ policy, now, question, onChange }: Props) {
-  const mistake = useMemo(() => question.path.map((step) => mistakeIn(policy, step)).find(Boolean), [policy, question])
+export function WhatIf({ policy, now }: { policy: Policy; now: number }) {
+  const [question, change] = useQuestion(policy)
+  const mistake = useMemo(
+    () => question.path.map((step) => mistakeIn(policy, step)).find(Boolean),
+    [policy, question.path.join()],
+  )
   const nobody = mistakeInPerson(policy, question)
   const ending = mistakeInEnding(question)
   return (
     <div class="what-if">
       <Card title="The call" note="Judged up to the first refusal">
-        <QuestionForm policy={policy} question={question} onChange={(change) => onChange({ ...question, ...change })} />
+        <QuestionForm policy={policy} question={question} onChange={change} />
       </Card>
       {mistake ? (
         <div class="card">
