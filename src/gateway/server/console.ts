@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto'
 import { createServer, type Server } from 'node:http'
 import { createServer as createHttpsServer } from 'node:https'
 import { getRequestListener } from '@hono/node-server'
@@ -9,7 +10,7 @@ import { liveKeyPair } from '../../identity/spiffe/key-pair.js'
 import type { Assembly } from './assemble.js'
 import { driftOf } from './card-drift.js'
 import type { ConnectionCaps } from './connection-caps.js'
-import { certificatesInUse } from './state-metrics.js'
+import { certificatesInUse, dates } from './state-metrics.js'
 
 /** The error quotes gateway.yaml, which may hold secrets. */
 const WITHHELD =
@@ -23,6 +24,7 @@ export async function createConsole(
   caps: ConnectionCaps,
 ): Promise<Server> {
   const startedAt = Date.now()
+  let certificate: (() => string) | undefined
   const app = createConsoleApp({
     tokens,
     decisions,
@@ -31,13 +33,14 @@ export async function createConsole(
         return assembly.snapshots.current.policy
       },
     },
-    status: () => statusOf(assembly, decisions, startedAt),
+    status: () => statusOf(assembly, decisions, startedAt, certificate?.()),
   })
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false })
   if (!tls) return capped(createServer(listener), caps)
   const pair = await liveKeyPair('console certificate', tls, assembly.reloads, () =>
     server.setSecureContext(pair.current),
   )
+  certificate = () => pair.current.cert
   const server = createHttpsServer(pair.current, listener)
   return capped(server, caps)
 }
@@ -56,7 +59,12 @@ function capped(server: Server, caps: ConnectionCaps): Server {
   })
 }
 
-function statusOf({ services, trust, reloads }: Assembly, decisions: RecentDecisions, startedAt: number): Status {
+function statusOf(
+  { services, trust, reloads }: Assembly,
+  decisions: RecentDecisions,
+  startedAt: number,
+  ownCertificate: string | undefined,
+): Status {
   const { store, audit, streams } = services
   const snapshot = services.snapshot.current
   const { config, policy, shadow, upstreams } = snapshot
@@ -70,7 +78,10 @@ function statusOf({ services, trust, reloads }: Assembly, decisions: RecentDecis
       error: what === 'configuration' ? error && WITHHELD : error,
     })),
     restartNeeded: reloads.restartNeeded,
-    certificates: certificatesInUse(trust),
+    certificates: [
+      ...certificatesInUse(trust),
+      ...(ownCertificate ? [dates('console', new X509Certificate(ownCertificate))] : []),
+    ],
     issuers: tokens.issuers.map((one) => ({ name: one.name, issuer: one.config.issuer, error: tokens.errorOf(one) })),
     upstreams: [...upstreams.values()].map(({ name, url, card }) => ({
       name,

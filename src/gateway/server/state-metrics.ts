@@ -5,7 +5,7 @@ import { driftOf } from './card-drift.js'
 import type { Reloads } from './reloads.js'
 import type { Snapshots } from './snapshots.js'
 
-const dates = (what: string, { validFrom, validTo }: X509Certificate) => ({
+export const dates = (what: string, { validFrom, validTo }: X509Certificate) => ({
   what,
   from: Date.parse(validFrom),
   to: Date.parse(validTo),
