@@ -123,8 +123,10 @@ describe('while it serves', () => {
       if (run.child.exitCode !== null) throw new Error(run.output)
       await Promise.race([once(run.child.stdout, 'data'), run.status])
     }
-    const [setUp, order, largeOrder, card] = run.output.split('Try it yourself')[1].match(/(^ {4}.*\n)+/gm)
-    commands = { setUp, order, largeOrder, card }
+    const [setUp, order, largeOrder, checkStock, reserve, card] = run.output
+      .split('Try it yourself')[1]
+      .match(/(^ {4}.*\n)+/gm)
+    commands = { setUp, order, largeOrder, checkStock, reserve, card }
   })
 
   async function paste(command) {
@@ -140,6 +142,15 @@ describe('while it serves', () => {
     expect(await paste(commands.largeOrder)).toMatch(/^HTTP\S+ 403[\s\S]*hopward-reason: missing_scope/i)
     expect(JSON.parse(await paste(commands.card)).skills.map((skill) => skill.id)).toEqual(['check-stock'])
     await expect.poll(sinceTheTour).toMatch(/✓ .*finance\/payments\/charge[\s\S]*✗ .*missing_scope/)
+  })
+
+  test("the partner's printed commands check the stock, and are refused a reservation", async () => {
+    const stock = async () => JSON.parse(await paste(commands.checkStock)).result.task.status.message.parts[0].text
+    const before = await stock()
+    expect(before).toMatch(/^kettle: \d+ in stock$/)
+    expect(await paste(commands.reserve)).toMatch(/^HTTP\S+ 403[\s\S]*hopward-reason: not_allowed/i)
+    expect(await stock()).toBe(before)
+    await expect.poll(sinceTheTour).toMatch(/✗ acme\/buyer → retail\/inventory\/reserve +not_allowed/)
   })
 
   test('the token endpoint refuses a wrong secret, grant or scope', async () => {
