@@ -31,7 +31,7 @@ const COMMANDS: Record<string, () => Promise<Register>> = {
 }
 
 /** Loads only the command that `args` names. Help, and the suggestion for a misspelt name, need them all. */
-async function createProgram([name = '']: readonly string[]): Promise<Command> {
+export async function createProgram([name = '']: readonly string[]): Promise<Command> {
   const { version, description } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'))
   const program = new Command('hopward').description(description).version(version).exitOverride()
   program.hook('preAction', async (_, command) => {

@@ -1,9 +1,8 @@
 // Runs the manual's examples. Those of first-agent.md, init.md, meshes.md and ingress.md run with the features that they show.
 import { execFile } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
 import { decodeJwt } from 'jose'
 import { describe, expect, test } from 'vitest'
@@ -12,15 +11,9 @@ import { issue } from '../../dist/cli/pki/authority.js'
 import { newFolder, schemaErrors } from '../onboarding/support.js'
 import { walk } from '../support/chains.js'
 import { service, spiffeId } from '../support/company.js'
+import { blocks, pages, prose, ROOT, read } from '../support/manual.js'
 import { message } from '../support/messages.js'
 import { useWorld } from '../support/world.js'
-
-const ROOT = fileURLToPath(new URL('../..', import.meta.url))
-const read = (path) => readFileSync(join(ROOT, path), 'utf8')
-const pages = ['README.md', ...readdirSync(join(ROOT, 'docs')).flatMap((n) => (n.endsWith('.md') ? `docs/${n}` : []))]
-const blocks = (page, language) =>
-  [...read(page).matchAll(new RegExp(`\`\`\`${language}\n([^]*?)\`\`\``, 'g'))].map(([, text]) => text)
-const prose = (page) => read(page).replace(/```.*?```/gs, '')
 
 test.each(pages)('every link of %s leads somewhere', (page) => {
   const slug = ([, title]) =>

@@ -1,0 +1,169 @@
+// Checks every `hopward` command of the manual against the CLI, and runs those that no feature's own test runs.
+import { cpSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { describe, expect, test } from 'vitest'
+import { issue } from '../../dist/cli/pki/authority.js'
+import { createProgram } from '../../dist/cli/program.js'
+import { newFolder, stopLater } from '../onboarding/support.js'
+import { hopward } from '../support/cli.js'
+import { spiffeId } from '../support/company.js'
+import { startIssuer } from '../support/issuer.js'
+import { blocks, pages, prose, ROOT, read } from '../support/manual.js'
+import { toYaml, useWorld } from '../support/world.js'
+
+const argumentsOf = (line) => (line.match(/"[^"]*"|'[^']*'|\S+/g) ?? []).map((word) => word.replace(/^["']|["']$/g, ''))
+
+/** The arguments of each `hopward` command in a shell script, up to any operator or comment. */
+const commandsIn = (script) =>
+  [...script.replaceAll('\\\n', ' ').matchAll(/(?:^|^\$ |&& |\| )hopward (.*?)(?= +[&|>#]|$)/gm)].map(([, line]) =>
+    argumentsOf(line),
+  )
+
+const shellCommands = (page) => blocks(page, 'sh').flatMap(commandsIn)
+
+async function runAll(commands, cwd) {
+  const results = []
+  for (const args of commands) {
+    const { code, output } = await hopward(args, { cwd })
+    results.push([code, output])
+  }
+  return results
+}
+
+const printing = (expected) => expected.map(([code, text]) => [code, expect.stringContaining(text)])
+
+describe('names on the pages', async () => {
+  const program = await createProgram([])
+
+  function unknownWords(args, command = program) {
+    const [name, ...rest] = args
+    if (command.commands.length > 0 && name && !name.startsWith('-')) {
+      const inner = command.commands.find((one) => one.name() === name)
+      return inner ? unknownWords(rest, inner) : [name]
+    }
+    const flags = ['--help', ...command.options.flatMap(({ long, short }) => [long, short])]
+    return args.filter((word) => /^--?[a-z]/.test(word) && !flags.includes(word.split('=')[0]))
+  }
+
+  test('a misspelt command or option is found', () => {
+    const script = 'hopward chekc\nhopward check && hopward keys old\n$ hopward keys new \\\n  --file k > log # --x'
+    expect(commandsIn(script).map((args) => unknownWords(args))).toEqual([['chekc'], [], ['old'], ['--file']])
+  })
+
+  test.each(pages)('%s names only real commands, options and npm scripts', (page) => {
+    const inline = [...prose(page).matchAll(/`(hopward [^`]+)`/g)].map(([, line]) => line.replaceAll('\n', ' '))
+    const commands = [...blocks(page, '(?:sh|console)'), ...inline].flatMap(commandsIn)
+    expect(commands.flatMap((args) => unknownWords(args).map((word) => `${word} in ${args.join(' ')}`))).toEqual([])
+
+    const scripts = [...read(page).matchAll(/npm run (?:-s )?([\w:]+)/g)].map(([, name]) => name)
+    expect(Object.keys(JSON.parse(read('package.json')).scripts)).toEqual(expect.arrayContaining(scripts))
+  })
+})
+
+/** For each page, the exit code of each command and a part of what it prints. */
+const IN_A_CLONE = {
+  policy: [[0, 'is valid']],
+  topologies: [[0, 'is valid']],
+  identity: [
+    [0, 'apiKey'],
+    [0, 'legacy-batch'],
+  ],
+  replicas: [[0, 'Wrote keys.json']],
+  sidecar: [[0, 'Wrote keys.json']],
+  ingress: [
+    [0, 'is valid'],
+    [0, 'Wrote keys.json'],
+  ],
+  workbench: [
+    [1, 'missing_scope'],
+    [0, ': allow'],
+    [1, 'over_total'],
+    [1, 'chain_ended'],
+    [0, 'PEOPLE'],
+    [0, 'GUARDS'],
+  ],
+}
+
+function clone() {
+  const folder = newFolder()
+  cpSync(join(ROOT, 'policies'), join(folder.cwd, 'policies'), { recursive: true })
+  return folder
+}
+
+test.each(Object.entries(IN_A_CLONE))('the commands of %s.md run in a clone', async (name, expected) => {
+  expect(await runAll(shellCommands(`docs/${name}.md`), clone().cwd)).toEqual(printing(expected))
+})
+
+test('the commands of console.md make a token and a report', async () => {
+  const { cwd, text, run } = clone()
+  // A folder stands in for the revision, so that `npm test` needs no git.
+  cpSync(join(cwd, 'policies'), join(cwd, 'main'), { recursive: true })
+  const command = (name) => shellCommands('docs/console.md').find(([first]) => first === name)
+  expect((await run(...command('secret'))).stdout).toContain('sha256:')
+  expect((await run(...command('report'))).code).toBe(0)
+  expect(text('report.html')).toContain('retail/orders')
+})
+
+describe('beside a gateway', () => {
+  const world = useWorld({
+    async config(config, { dir }) {
+      await runAll(shellCommands('docs/replicas.md'), dir)
+      config.keys = 'keys.json'
+    },
+  })
+
+  test('the commands of runbook.md run', async () => {
+    expect(await runAll(shellCommands('docs/runbook.md'), world.dir)).toEqual(
+      printing([
+        [0, 'Revoked chain'],
+        [0, 'Revoked every chain that "u-1042"'],
+        [0, 'Added key'],
+        [0, 'Dropped key'],
+        [0, 'to owners.jsonl'],
+        [0, 'Imported'],
+      ]),
+    )
+  })
+
+  test('whoami prints what identity.md shows', async () => {
+    const issuer = stopLater(await startIssuer({ audience: 'hopward' }))
+    const { cwd } = newFolder()
+    world.write('certs/retail/storefront.pem', issue(world.authority, { uris: [spiffeId('retail/storefront')] }).cert)
+    cpSync(world.path('certs'), join(cwd, 'certs'), { recursive: true })
+    const corp = { issuer: issuer.url, audience: 'hopward', profile: 'keycloak' }
+    const setOf = (groups) => ({ issuer: 'corp', claims: { groups } })
+    const files = {
+      'gateway.yaml': toYaml({
+        ...world.config,
+        keys: undefined,
+        issuers: { corp },
+        upstreams: {},
+        policies: 'p.yaml',
+      }),
+      'p.yaml': toYaml({
+        version: 1,
+        tenants: ['retail'],
+        agents: {
+          'retail/storefront': { identity: { spiffe: spiffeId('retail/storefront') }, startsChains: true },
+          'retail/portal': {
+            identity: { oauth: { issuer: 'corp', client: 'portal', forPeople: true } },
+            startsChains: true,
+          },
+        },
+        people: { staff: setOf('staff'), treasury: setOf('treasury') },
+      }),
+      'token.txt': await issuer.token('portal', [], { typ: 'Bearer', azp: 'portal', aud: 'account' }),
+      'signed-in.txt': await issuer.personToken('portal', 'u-1042', ['orders:write'], {
+        typ: 'Bearer',
+        azp: 'portal',
+        groups: ['staff', 'treasury'],
+      }),
+    }
+    for (const [name, text] of Object.entries(files)) writeFileSync(join(cwd, name), text)
+
+    const [session] = blocks('docs/identity.md', 'console')
+    const shown = session.replace('https://idp.example.com/realms/corp', issuer.url).split(/^\$ .*\n/m)
+    const results = await runAll(commandsIn(session), cwd)
+    expect(results.map(([, output]) => output)).toEqual(shown.slice(1))
+  })
+})
