@@ -9,6 +9,7 @@ import { CandidateMemory, restsOnUnknown } from './candidate-memory.js'
 import { mainRule } from './deciding-rules.js'
 import { decisiveUnknowns } from './memberships.js'
 import { recordedFacts } from './recorded-facts.js'
+import { readTexts, type TextKeys, withComparableFirst } from './recorded-texts.js'
 import { Budgets } from './replay-budgets.js'
 
 /** Memory stays bounded whatever the log's size. */
@@ -46,13 +47,18 @@ export class Replay {
   readonly unknownSets = new Map<string, number>()
   /** The calls that pass only by the candidate's `unsafeObserve`. */
   observed = 0
+  /** The calls whose outcome rests on a text that only the gateway's keys can test. */
+  needKeys = 0
   readonly #changes = new Map<string, ReplayChange>()
   readonly #used = new Set<Rule>()
   readonly #budgets = new Budgets()
   readonly #repeats = new Repeats()
   readonly #memory: CandidateMemory
 
-  constructor(private readonly policy: Policy) {
+  constructor(
+    private readonly policy: Policy,
+    private readonly keys?: TextKeys,
+  ) {
     this.#memory = new CandidateMemory(policy)
   }
 
@@ -75,7 +81,11 @@ export class Replay {
 
   #judge(record: ReadRecord, recorded: Facts): void {
     const isSamePolicy = record.policy === this.policy.hash
-    const facts = isSamePolicy ? recorded : this.#memory.recall(record, this.#budgets.recount(record, recorded))
+    const recalled = isSamePolicy ? recorded : this.#memory.recall(record, this.#budgets.recount(record, recorded))
+    const reading = readTexts(this.policy, record, withComparableFirst(recalled, recorded), this.keys)
+    const { facts } = reading
+    const needsKeys = reading.unknown.length > 0
+    if (needsKeys) this.needKeys++
     const decision = decide(this.policy, facts)
     this.totals.replayed++
     if (!(decision instanceof Refusal) && decision.lacks.length > 0) this.observed++
@@ -85,9 +95,9 @@ export class Replay {
     // With a rule, it is `decide` that lacked an engine's answer or the chain's store.
     const lackedFact = record.reason === 'unavailable' && Boolean(record.rule)
     const stoppedAnyway = record.reason !== null && AFTER_DECIDE.has(record.reason) && !lackedFact
-    const goesOn = !(decision instanceof Refusal || stoppedAnyway)
+    const goesOn = needsKeys ? record.decision === 'allow' : !(decision instanceof Refusal || stoppedAnyway)
     this.#budgets.note(record, recorded, goesOn)
-    this.#memory.note(record, facts, goesOn)
+    this.#memory.note(record, recalled, goesOn)
 
     const before = record.reason === null || stoppedAnyway ? 'allow' : record.reason
     let after: string = outcomeOf(decision)
@@ -97,9 +107,9 @@ export class Replay {
     const neverAsked = stoppedAnyway && decision instanceof Refusal && (decision.fields.ask ?? decision.fields.awaits)
     // The policy wanted an approval then too, and the gateway could not ask for one.
     const noApprovals = isSamePolicy && lackedFact && after === 'approval_pending'
-    if (after === before || neverAsked || noApprovals) return
+    if (!needsKeys && (after === before || neverAsked || noApprovals)) return
     if (after === 'bad_input' && this.#lacksInputs(facts)) after = 'cannot_tell'
-    if (decision instanceof Refusal && restsOnUnknown(decision, facts)) after = 'cannot_tell'
+    if (needsKeys || (decision instanceof Refusal && restsOnUnknown(decision, facts))) after = 'cannot_tell'
     this.totals.changed++
     const target = facts.skill === undefined ? facts.target : `${facts.target}/${facts.skill}`
     const rule = decision instanceof Refusal ? decision.fields.rule : mainRule(decision)?.id
@@ -109,7 +119,7 @@ export class Replay {
       operation: record.operation,
       before,
       after,
-      rule,
+      rule: needsKeys ? undefined : rule,
       ...(unknown.length > 0 && { unknownSets: unknown }),
     }
     const key = JSON.stringify(kind)

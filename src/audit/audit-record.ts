@@ -2,6 +2,7 @@ import type { Reason } from '../core/refusal.js'
 import type { Effects } from '../policy/effects.js'
 import type { Facts } from '../policy/facts.js'
 import type { Lack, ObservedReason } from '../policy/observe.js'
+import type { Listed } from '../policy/text-lists.js'
 
 /** A decision, as one line of the audit log. It never holds a credential or a message's text. */
 export interface AuditRecord extends Effects {
@@ -68,6 +69,8 @@ export interface AuditRecord extends Effects {
   readonly earlier?: Readonly<Record<'marks' | 'totals', Readonly<Record<string, string>>>> | undefined
   /** What the shadow policy would have done, where that differs. */
   readonly shadow?: Pick<AuditRecord, 'decision' | 'reason' | 'rule' | 'observed' | 'policy'> | undefined
+  /** Whether each text input was on each list that the policy tested it against. */
+  readonly listed?: Listed | undefined
   /** The rest of what `decide` was given; absent when the call was refused before it. */
   readonly facts?: Omit<Facts, 'now' | 'caller' | 'target' | 'skill'> | undefined
 }

@@ -66,6 +66,11 @@ class Key {
     return this.#derive(Buffer.from(`hopward keyed digest ${text}`)).toString('base64url')
   }
 
+  /** A text input as it is audited. It differs from chain to chain, so a caller cannot find it by sending guesses. */
+  hideText(chain: string, digest: string): string {
+    return `hmac:${this.kid}:${this.digest(`input ${chain} ${digest}`).slice(0, 22)}`
+  }
+
   #derive(salt: Buffer): Buffer {
     return createHmac('sha256', this.#secret).update(salt).digest()
   }
@@ -87,6 +92,10 @@ export class KeySet {
     return key
   }
 
+  named(kid: string | undefined): Key | undefined {
+    return this.#newestFirst.find((key) => key.kid === kid)
+  }
+
   /** A keyed hash that replicas agree on. It uses the oldest key, and so holds until that is dropped. */
   digest(text: string): string {
     return this.active(Number.NEGATIVE_INFINITY).digest(text)
@@ -99,8 +108,7 @@ export class KeySet {
   }
 
   open<T>(binding: string, text: string): T | undefined {
-    const kid = text.split('.', 1)[0]
-    const key = this.#newestFirst.find((candidate) => candidate.kid === kid)
+    const key = this.named(text.split('.', 1)[0])
     if (!key) return undefined
     const body = text.slice(key.kid.length + 1)
     const sealed = Buffer.from(body, 'base64url')

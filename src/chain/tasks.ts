@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import type { Current } from '../core/files/reloading.js'
 import type { Inputs } from '../policy/facts.js'
 import { isUseDue, noteUse } from '../store/last-use.js'
 import { throughOutage } from '../store/outage.js'
@@ -10,8 +11,10 @@ import {
   type OwnerRecord,
   type Store,
 } from '../store/store.js'
+import type { KeySet } from './key-set.js'
 import type { Owner } from './owner.js'
 import { answeredFlag, continuedFlag, endFlag, joinedFlag } from './state.js'
+import { openTexts, sealTexts } from './stored-texts.js'
 import { ancestryOf, callerWorkOf, sendOf, type TaskRef, type Ticket, workOf } from './ticket.js'
 
 const MAX_INPUT_SETS = 64
@@ -20,6 +23,8 @@ const MAX_INPUT_SETS = 64
 export interface OwnedTask extends TaskRef {
   readonly id: string
   readonly record: OwnerRecord
+  /** Those of its record, with their texts opened. */
+  readonly inputs?: readonly Inputs[] | undefined
 }
 
 /** An allowed send, to which the agent may answer with a task. */
@@ -37,6 +42,7 @@ export class Tasks {
     private readonly store: Store,
     private readonly agent: string,
     private readonly owner: Owner,
+    private readonly keys: Current<KeySet>,
   ) {}
 
   /** Undefined for a missing task and for someone else's alike. */
@@ -94,8 +100,7 @@ export class Tasks {
       owner: this.owner.key,
       createdAt: now,
       skill: links.at(-1)?.skill,
-      inputs: send.inputs && [send.inputs],
-      first: send.ticket.first,
+      ...sealTexts(this.keys, { inputs: send.inputs && [send.inputs], first: send.ticket.first }),
       context,
       chainId,
       cutoff: send.ticket.cutoff,
@@ -122,7 +127,7 @@ export class Tasks {
     // First, because a retry after an outage does not get here once the record names this send.
     await send.onJoin?.(task.work[0])
     await this.store.update(this.#idOf(task.id), (record) => ({
-      ...withInputs(record, send.inputs),
+      ...this.#withInputs(record, send.inputs),
       joined: [...(record.joined ?? []).filter(({ until }) => until > Date.now()), { work, until: expiresAt }],
     }))
     // Read after the update: an end that came before it did not know of this send.
@@ -136,8 +141,17 @@ export class Tasks {
     return this.find(task.id)
   }
 
-  async addInputs({ id, record }: OwnedTask, added: Inputs): Promise<void> {
-    if (withInputs(record, added) !== record) await this.store.update(this.#idOf(id), (now) => withInputs(now, added))
+  async addInputs({ id, record }: OwnedTask, added: Inputs | undefined): Promise<void> {
+    if (isDeepStrictEqual(this.#withInputs(record, added), record)) return
+    await this.store.update(this.#idOf(id), (now) => this.#withInputs(now, added))
+  }
+
+  #withInputs(record: OwnerRecord, added: Inputs | undefined): OwnerRecord {
+    const known = openTexts(this.keys, record).inputs ?? []
+    const isNew = added && !known.some((inputs) => isDeepStrictEqual(inputs, added))
+    // An empty set passes no check, so a task with too many to remember needs its inputs on every follow-up.
+    const inputs = isNew ? (known.length < MAX_INPUT_SETS ? [...(record.inputs ?? []), added] : [{}]) : record.inputs
+    return { ...record, ...sealTexts(this.keys, { inputs, first: record.first }) }
   }
 
   /** Ends the tickets that came with the sends to a task. */
@@ -172,7 +186,7 @@ export class Tasks {
       chainId,
       above: record.above,
       cutoff: record.cutoff,
-      first: record.first,
+      ...openTexts(this.keys, record),
       work: [record.work ?? chainId, ...(record.joined ?? []).map(({ work }) => work)],
     }
   }
@@ -188,10 +202,3 @@ export function noteTaskUse(store: Store, agent: string, { id, record }: OwnedTa
 /** What to store when `sender` sends to a task, so that it may still read and cancel that task after its own end. */
 export const continuationFlags = (task: OwnedTask, sender: readonly string[] = []) =>
   sender.some((id) => task.record.startedBy?.includes(id)) ? [] : sender.map((id) => continuedFlag(id, task))
-
-function withInputs(record: OwnerRecord, added: Inputs | undefined): OwnerRecord {
-  const known = record.inputs ?? []
-  if (!added || known.some((inputs) => isDeepStrictEqual(inputs, added))) return record
-  // An empty set passes no check, so a task with too many to remember needs its inputs on every follow-up.
-  return { ...record, inputs: known.length < MAX_INPUT_SETS ? [...known, added] : [{}] }
-}

@@ -3,6 +3,7 @@ import type { AuditRecord } from '../audit/audit-record.js'
 import { type Trace, traceOf } from '../audit/trace.js'
 import { Refusal } from '../core/refusal.js'
 import { auditRecord, operationOf } from './audit-record.js'
+import { hideTexts } from './audited-texts.js'
 import type { Progress } from './request.js'
 import type { Services } from './services.js'
 
@@ -58,7 +59,7 @@ export class AuditTrail {
     const after = this.#lastRecord && this.id
     const { traceId } = this.#traceOf(request)
     const outcome = { id: after ? randomUUID() : this.id, traceId, refusal, after, task: this.#task }
-    this.#lastRecord = auditRecord(request, outcome)
+    this.#lastRecord = hideTexts(auditRecord(request, outcome), request, this.services.keys.current)
     this.#task = this.#lastRecord.task
     return this.#lastRecord
   }

@@ -40,8 +40,8 @@ export const ENDINGS = ['finished', 'canceled', 'lost', 'revoked'] as const
 export type Ending = (typeof ENDINGS)[number]
 
 /**
- * An input as it is judged, stored and audited. Text is held as a digest, because it may be a customer's
- * data; `near` is a number with more digits than a double keeps, and `exact` has them all, as a decimal.
+ * An input as it is judged. Text is held as a digest, which is keyed or sealed wherever it leaves the gateway.
+ * `near` is a number with more digits than a double keeps, and `exact` has them all, as a decimal.
  */
 export type InputValue = number | boolean | string | { readonly near: number; readonly exact?: string | undefined }
 export type Inputs = Readonly<Record<string, InputValue>>

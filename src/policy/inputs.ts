@@ -1,7 +1,7 @@
 import { toDecimal } from '../core/decimal.js'
 import { LiteralNumber } from '../core/json.js'
 import { sha256 } from '../core/text.js'
-import type { Inputs, InputValue } from './facts.js'
+import type { Facts, Inputs, InputValue } from './facts.js'
 import { valueAt } from './input-paths.js'
 import type { Skill } from './model.js'
 import type { Condition, InputType } from './schema.js'
@@ -75,4 +75,27 @@ export function matches(value: InputValue, { above, below, oneOf, notOneOf }: Co
   if (below !== undefined && !(Number(plain) < below || (rounded && plain === below))) return false
   if (oneOf && !oneOf.includes(plain)) return false
   return !notOneOf || rounded || !notOneOf.includes(plain)
+}
+
+/** The inputs with each text replaced. One that `change` has no answer for is left out. */
+export function mapTexts(inputs: Inputs, change: (text: string) => string | undefined): Inputs {
+  const changed = Object.entries(inputs).flatMap(([name, value]) => {
+    const next = typeof value === 'string' ? change(value) : value
+    return next === undefined ? [] : [[name, next] as const]
+  })
+  return Object.fromEntries(changed)
+}
+
+/** The facts with each text replaced, in the call's inputs and in those of its chain's first call. */
+export function withTexts<Call extends Pick<Facts, 'inputs' | 'first'>>(
+  facts: Call,
+  change: (text: string) => string | undefined,
+): Call {
+  const { inputs, first } = facts
+  if (!inputs && !first?.inputs) return facts
+  return {
+    ...facts,
+    ...(inputs && { inputs: mapTexts(inputs, change) }),
+    ...(first?.inputs && { first: { ...first, inputs: mapTexts(first.inputs, change) } }),
+  }
 }

@@ -7,6 +7,7 @@ import type { Policy } from '../../policy/model.js'
 import { distinctLacks, type Lack } from '../../policy/observe.js'
 import { parseRecord, type ReadRecord, Repeats } from '../audit-reader.js'
 import { recordedFacts } from '../recorded-facts.js'
+import { readTexts } from '../recorded-texts.js'
 
 /** Memory stays bounded whatever the log's size. Unless `anyPerson`, each person makes kinds of their own. */
 export const MAX_KINDS = 250_000
@@ -53,8 +54,9 @@ export class Observations {
     if (record.reason && isReason(record.reason)) {
       this.refused.set(record.reason, (this.refused.get(record.reason) ?? 0) + 1)
     }
-    const facts = record.observed && recordedFacts(record)
-    if (!facts) return
+    const recorded = record.observed && recordedFacts(record)
+    if (!recorded) return
+    const { facts } = readTexts(this.policy, record, recorded)
     this.totals.observed++
 
     const decision = decide(this.policy, facts)

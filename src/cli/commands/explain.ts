@@ -4,6 +4,7 @@ import { auditLines, parseRecord, type ReadRecord } from '../../analysis/audit-r
 import { type Explanation, explain, explainPath, stopNote } from '../../analysis/explain.js'
 import { type NewBreach, newBreaches } from '../../analysis/new-breaches.js'
 import { recordedFacts } from '../../analysis/recorded-facts.js'
+import { readTexts, unknownTextNote } from '../../analysis/recorded-texts.js'
 import { errorMessage, oneLine, quote } from '../../core/text.js'
 import { type DescribedCall, factsOf, mistakeInPeople } from '../../policy/described-call.js'
 import { callersOf, ENDINGS, type Ending, type Facts } from '../../policy/facts.js'
@@ -11,6 +12,7 @@ import type { Policy } from '../../policy/model.js'
 import { NOT_KNOWN } from '../../policy/work-checks.js'
 import { earlierNotes } from '../earlier-notes.js'
 import { addHistoryOptions, type HistoryOptions, pairsOption, readHistory, readInputs } from '../history-options.js'
+import { KEYS_ADVICE, keysOption, loadKeys } from '../keys-option.js'
 import { print, printJson } from '../output/formats.js'
 import { loadPolicy, partyNamed, peopleOption, policiesOption, scopesOption, setsNamed } from '../policy-source.js'
 
@@ -24,6 +26,7 @@ interface Options extends HistoryOptions {
   ended?: Ending
   decision?: string
   audit?: string
+  keys?: string[]
   json?: boolean
 }
 
@@ -49,6 +52,7 @@ export function registerExplain(program: Command): void {
   command
     .option('--decision <id>', 'explain this decision instead, from --audit')
     .option('--audit <file>', 'an audit log')
+    .addOption(keysOption())
     .option('--json', 'print JSON')
     .action(async (path: string[], options: Options) => {
       const record = options.decision === undefined ? undefined : await findRecord(options.decision, options.audit)
@@ -60,7 +64,9 @@ export function registerExplain(program: Command): void {
         throw new Error(`${errorMessage(error)}\n\n${advice}`)
       })
       const call = record ? undefined : describe(policy, path, options)
-      const facts = record ? recordedFacts(record) : call && factsOf(policy, call, Date.now())
+      const given = record ? recordedFacts(record) : call && factsOf(policy, call, Date.now())
+      const reading = record && given && readTexts(policy, record, given, await loadKeys(options.keys))
+      const facts = reading?.facts ?? given
       const recorded = record && { outcome: record.reason ?? 'allow', policy: record.policy }
       if (!facts) {
         // Refused before the policy was asked, or failed after it had allowed.
@@ -70,6 +76,14 @@ export function registerExplain(program: Command): void {
         return print(
           `${recorded?.outcome}: ${oneLine(cause ?? 'no rule was needed')}\nThe record holds no call for the policy to judge.`,
         )
+      }
+
+      if (reading?.unknown.length) {
+        process.exitCode = 1
+        const cause = `${unknownTextNote(reading.unknown)} ${KEYS_ADVICE}`
+        if (options.json) return printJson({ outcome: 'cannot_tell', cause, recorded })
+        const was = `It was decided as ${recorded?.outcome} under policy ${recorded?.policy}.`
+        return print([`${pathOf(facts).join(' → ')}: cannot_tell`, cause, was].map(oneLine).join('\n'))
       }
 
       const explanation = call ? explainPath(policy, call, facts.now) : explain(policy, facts)

@@ -2,6 +2,7 @@ import type { Command } from 'commander'
 import { Replay } from '../../analysis/replay.js'
 import { formatPlace } from '../../core/problem.js'
 import { plural } from '../../core/text.js'
+import { KEYS_ADVICE, keysOption, loadKeys } from '../keys-option.js'
 import { print, printJson, table } from '../output/formats.js'
 import { loadPolicy, policiesOption } from '../policy-source.js'
 import { readLogs } from '../read-logs.js'
@@ -12,15 +13,16 @@ export function registerReplay(program: Command): void {
     .description('judge the calls in an audit log again, under a candidate policy')
     .argument('<audit...>', 'audit logs, oldest first: plain, .gz, or - for standard input')
     .addOption(policiesOption())
+    .addOption(keysOption())
     .option('--json', 'print JSON')
-    .action(async (paths: string[], options: { policies: string; json?: boolean }) => {
-      const replay = new Replay(await loadPolicy(options.policies))
+    .action(async (paths: string[], options: { policies: string; keys?: string[]; json?: boolean }) => {
+      const replay = new Replay(await loadPolicy(options.policies), await loadKeys(options.keys))
       await readLogs(
         paths,
         (line) => replay.add(line),
         () => `${replay.totals.replayed} calls replayed`,
       )
-      const { totals, changes, observed } = replay
+      const { totals, changes, observed, needKeys } = replay
       if (totals.unreadable > 0 && totals.replayed + totals.withoutFacts === 0) {
         throw new Error(`no line of ${paths.join(', ')} is an audit record`)
       }
@@ -28,7 +30,14 @@ export function registerReplay(program: Command): void {
       const unusedGrants = replay.unusedGrants.map(({ id, place }) => ({ id, at: formatPlace(place) }))
       const unknownSets = [...replay.unknownSets].map(([set, calls]) => ({ set, calls }))
       if (options.json)
-        return printJson({ ...totals, observed: observed || undefined, changes, unusedGrants, unknownSets })
+        return printJson({
+          ...totals,
+          observed: observed || undefined,
+          needKeys: needKeys || undefined,
+          changes,
+          unusedGrants,
+          unknownSets,
+        })
 
       const rows = changes.map(({ count, before, after, chain, target, operation, rule, example, unknownSets }) => [
         String(count),
@@ -43,6 +52,8 @@ export function registerReplay(program: Command): void {
         `${plural(totals.replayed, 'call')} replayed, and ${totals.changed} would change.`,
         rows.length > 0 && table(['calls', 'was', 'would be', 'path', 'operation', 'rule', 'example'], rows),
         totals.notListed > 0 && `${totals.notListed} of them are of further kinds, which are not listed.`,
+        needKeys > 0 &&
+          `For ${plural(needKeys, 'call')}, the log does not say whether a text is on a list that only this policy has. ${KEYS_ADVICE}`,
         observed > 0 && `${plural(observed, 'call')} would pass only because of unsafeObserve.`,
         ...unknownSets.map(
           ({ set, calls }) =>

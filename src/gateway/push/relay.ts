@@ -71,6 +71,7 @@ async function deliver(services: Services, arrived: Progress, trail: AuditTrail,
     policy: services.snapshot.current.policy,
     target: { name: agent },
     owner: ownerOf(registration),
+    keys: services.keys,
   })
   // The first notification may overtake the reply that names the send's task.
   const isEarly = record.task === undefined

@@ -100,7 +100,7 @@ export class WebhookWatch {
     const registration = await push.registrations.find('direct-push', watched.agent, watched.id)
     const taskId = registration?.record.task
     if (!registration || taskId === undefined) return false
-    const task = await new Tasks(store, watched.agent, ownerOf(registration)).find(taskId)
+    const task = await new Tasks(store, watched.agent, ownerOf(registration), services.keys).find(taskId)
     // A task that has reached its end has nothing more to tell.
     const ends = task ? [endFlag('finished', task.work[0])] : []
     if ((await store.transact({ flags: ends })).raised.size > 0) {

@@ -32,10 +32,10 @@ export class Ownership {
   #answered = false
 
   constructor(
-    private readonly scope: Pick<Scope, 'store' | 'owner' | 'policy'> &
+    private readonly scope: Pick<Scope, 'store' | 'owner' | 'policy' | 'keys'> &
       Partial<Pick<Scope, 'ticket'>> & { readonly target: { readonly name: string } },
   ) {
-    this.tasks = new Tasks(scope.store, scope.target.name, scope.owner)
+    this.tasks = new Tasks(scope.store, scope.target.name, scope.owner, scope.keys)
   }
 
   /** Undefined for a missing task and for someone else's alike. */

@@ -112,7 +112,7 @@ function flagsFor({ operation }: A2aCall, task: OwnedTask, { ticket }: Scope): s
 }
 
 async function inputsOf({ data }: A2aCall, target: Party, skill: string | undefined, task: OwnedTask | undefined) {
-  if (task && data.length === 0) return task.record.inputs ?? []
+  if (task && data.length === 0) return task.inputs ?? []
   return [await readInputs(skillsNeeded(target, skill), data.length === 1 ? data[0] : undefined)]
 }
 

@@ -45,7 +45,7 @@ export async function forwardCall(
     return content instanceof Refusal ? content : { headers: {}, content }
   }
   // Stored first: if the reply is lost, the agent may be working on the new inputs all the same.
-  if (task && inputs) await ownership.tasks.addInputs(task, inputs)
+  if (task && intent === 'work') await ownership.tasks.addInputs(task, inputs)
   // For a send that has joined the task since its record was read.
   if (task && intent === 'cancel') await ownership.tasks.end(task, 'canceled')
 

@@ -110,8 +110,8 @@ function idOf({ kind, name }: Item, server: Party): string {
 }
 
 /** Each task that a call names is judged against the tool that made it. */
-async function gatherTasks({ store, target, owner, ticket }: Scope, call: McpCall) {
-  const tasks = new Tasks(store, target.name, owner)
+async function gatherTasks({ store, target, owner, ticket, keys }: Scope, call: McpCall) {
+  const tasks = new Tasks(store, target.name, owner, keys)
   const gather = async (id: string, intent: Intent) => {
     const task = await tasks.find(id)
     const windsUp = intent === 'observe' || intent === 'cancel'

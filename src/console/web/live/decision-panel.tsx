@@ -1,6 +1,7 @@
 import { useMemo } from 'preact/hooks'
 import { explain } from '../../../analysis/explain.js'
 import { recordedFacts } from '../../../analysis/recorded-facts.js'
+import { readTexts, unknownTextNote } from '../../../analysis/recorded-texts.js'
 import type { AuditRecord } from '../../../audit/audit-record.js'
 import { REASONS } from '../../../core/refusal.js'
 import type { Policy } from '../../../policy/model.js'
@@ -86,9 +87,11 @@ interface Props {
 }
 
 export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClose }: Props) {
-  const explanation = useMemo(() => {
+  const { explanation, unknown } = useMemo(() => {
     const facts = recordedFacts(record)
-    return facts && explain(policy, facts)
+    const reading = facts && readTexts(policy, record, facts)
+    const unknown = reading?.unknown ?? []
+    return { unknown, explanation: reading && unknown.length === 0 ? explain(policy, reading.facts) : undefined }
   }, [policy, record])
   const outcome = outcomeIn(record)
   const question = recordedQuestion(record)
@@ -129,7 +132,12 @@ export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClos
           })}
         </section>
         <EarlierCalls record={record} records={records} onChoose={onChoose} />
-        {!explanation ? (
+        {unknown.length > 0 ? (
+          <Notice tone="warn">
+            Policy {record.policy} decided this, and the console cannot tell what the policy now in force gives.{' '}
+            {unknownTextNote(unknown)} <code>hopward explain --keys</code> can tell.
+          </Notice>
+        ) : !explanation ? (
           <Notice tone="plain">The policy's checks did not decide this one.</Notice>
         ) : record.policy !== policy.hash ? (
           <Notice tone="warn">

@@ -2,15 +2,15 @@ import type { AuditRecord } from '../../../audit/audit-record.js'
 import { entry } from '../../../core/collections.js'
 import type { InputValue } from '../../../policy/facts.js'
 import { totalName } from '../../../policy/history.js'
-import { digestText } from '../../../policy/inputs.js'
+import { SUBJECT } from '../../../policy/text-lists.js'
 import type { Question } from '../what-if/question.js'
 import { textsOf } from '../what-if/typed-history.js'
 
 const step = (agent: string, skill: string | undefined) => (skill === undefined ? agent : `${agent}/${skill}`)
 
-/** Text is recorded as a digest. Its stand-ins are equal where the texts were, so that `equal` judges alike. */
+/** Text is recorded as a keyed digest. Its stand-ins are equal where the texts were, so that `equal` judges alike. */
 function typist(subject: string | undefined) {
-  const texts = new Map(subject === undefined ? [] : [[digestText(subject), subject]])
+  const texts = new Map<string, string>(subject === undefined ? [] : [[SUBJECT, subject]])
   let count = 0
   return (value: InputValue) => {
     if (typeof value !== 'string') return String(typeof value === 'object' ? (value.exact ?? value.near) : value)

@@ -1,0 +1,134 @@
+import { createHash } from 'node:crypto'
+import { copyFileSync, readFileSync, writeFileSync } from 'node:fs'
+import { expect, test } from 'vitest'
+import { digestText } from '../../dist/policy/inputs.js'
+import { hopward } from '../support/cli.js'
+import { OFFICE, ORDERS, shopPolicy, startShop } from '../support/totals-world.js'
+
+const portal = { agent: 'retail/portal', subject: 'u-1' }
+const PIN = '4821'
+const [PLACE, LOOKUP] = [`${ORDERS}/place`, `${OFFICE}/customer`]
+const when = (condition) => ({ to: PLACE, when: { customer: condition }, scopes: ['vip'] })
+const sameCustomer = { to: LOOKUP, startedAt: PLACE, equal: { 'query.customer': 'first.customer' } }
+const lookUp = (shop, { holder }, customer) => shop.tool(holder, 'customer', { query: { customer } })
+
+/** The four-digit PINs whose plain SHA-256 begins anywhere in the text. */
+function pinsIn(text) {
+  const pins = Array.from({ length: 10_000 }, (_, pin) => String(pin).padStart(4, '0'))
+  const spellings = (pin) => ['base64url', 'hex'].map((as) => createHash('sha256').update(pin).digest(as).slice(0, 16))
+  return pins.filter((pin) => spellings(pin).some((spelling) => text.includes(spelling)))
+}
+
+async function rotate({ world }) {
+  const [gateway] = world.gateways
+  const reloads = () => gateway.metric('hopward_reloads_total', { what: 'keys' })
+  const before = await reloads()
+  const { code } = await hopward(['keys', 'rotate', '--file', world.path('keys.json'), '--after', '0s'])
+  expect(code).toBe(0)
+  await gateway.pollFiles()
+  await expect.poll(reloads).toBeGreaterThan(before || 0)
+}
+
+/** `replay` and `explain` of the shop's log, under a policy with these rules. */
+function workbench({ world }) {
+  const run = async (rules, ...args) => {
+    world.write('candidate.yaml', shopPolicy({ require: rules }))
+    return JSON.parse((await hopward([...args, '--policies', world.path('candidate.yaml'), '--json'])).stdout)
+  }
+  const log = world.path('audit-0.jsonl')
+  return {
+    keys: ['--keys', world.path('keys.json')],
+    changes: async (rules, ...more) =>
+      (await run(rules, 'replay', log, ...more)).changes.map((one) => `${one.count} ${one.before} ${one.after}`).sort(),
+    explain: async (rules, { decision }, ...more) =>
+      (await run(rules, 'explain', '--decision', decision, '--audit', log, ...more)).outcome,
+  }
+}
+
+test('no four-digit PIN can be found by guessing in the audit log, the store or an export', async () => {
+  expect(pinsIn(digestText(PIN))).toEqual([PIN])
+  const shop = await startShop(shopPolicy({ require: { sameCustomer, vip: when({ oneOf: ['1111', '2222'] }) } }))
+  const { world } = shop
+  const order = await shop.order(portal, 1, { customer: PIN })
+  const calls = [
+    order,
+    await lookUp(shop, order, PIN),
+    await lookUp(shop, order, '0007'),
+    await shop.order(portal, 1, { customer: '0008', task: order.task }),
+    await shop.order(portal, undefined, { task: order.task }),
+    await shop.order(portal, 1, { customer: '1111' }),
+    await shop.order(portal, 1, { customer: PIN }),
+  ]
+  expect(calls.map(({ outcome }) => outcome).join(' ')).toBe('allow allow not_matching allow allow missing_scope allow')
+  const [first, again] = await Promise.all([order.record(), calls.at(-1).record()])
+  expect(first.facts.inputs.customer).toMatch(/^hmac:/)
+  // Otherwise whoever may call could send every PIN and compare.
+  expect(again.facts.inputs.customer).not.toBe(first.facts.inputs.customer)
+
+  await world.halt('SIGTERM')
+  expect((await world.run('store', 'export', '--out', world.path('store.jsonl'))).code).toBe(0)
+  for (const file of ['audit-0.jsonl', 'store.jsonl', 'data-0/owners.mdb']) {
+    const text = readFileSync(world.path(file), 'latin1')
+    expect(text).toContain('customer')
+    expect(pinsIn(text.replaceAll('\0', '')), file).toEqual([])
+  }
+})
+
+test('replay and explain judge recorded texts rightly, or say that they cannot tell', async () => {
+  const own = { to: LOOKUP, equal: { 'query.customer': 'person.sub' } }
+  const live = { own, vip: when({ oneOf: ['a', 'b'] }), known: when({ notOneOf: ['a', 'c', 'd', 'u-1'] }) }
+  const shop = await startShop(shopPolicy({ require: live }))
+  const calls = []
+  for (const customer of ['a', 'c', 'd', 'x', 'u-1']) calls.push(await shop.order(portal, 1, { customer }))
+  const [, c, d] = calls
+  calls.push(await lookUp(shop, c, 'u-1'), await lookUp(shop, c, 'c'))
+  const outcomes = calls.map(({ outcome }) => outcome)
+  expect(outcomes.join(' ')).toBe('missing_scope allow allow missing_scope allow allow not_matching')
+  await calls.at(-1).record()
+
+  const { changes, explain, keys } = workbench(shop)
+  expect(await changes(live)).toEqual([])
+  const renamed = { own, one: live.known, other: when({ oneOf: ['b', 'a'] }) }
+  expect(await changes(renamed)).toEqual([])
+  for (const [at, call] of calls.entries()) expect(await explain(live, call)).toBe(outcomes[at])
+
+  const longer = { ...live, vip: when({ oneOf: ['a', 'b', 'c'] }) }
+  expect(await changes(longer)).toContain('2 allow cannot_tell')
+  expect([await explain(longer, c), await explain(longer, d)]).toEqual(['cannot_tell', 'cannot_tell'])
+  expect(await changes(longer, ...keys)).toEqual(['1 allow missing_scope'])
+  expect([await explain(longer, c, ...keys), await explain(longer, d, ...keys)]).toEqual(['missing_scope', 'allow'])
+
+  expect(await changes({ ...live, own: sameCustomer })).toEqual(['1 allow not_matching', '1 not_matching allow'])
+})
+
+test('chains, stored tasks and their records outlast a rotation of the keys', async () => {
+  const live = { sameCustomer, known: when({ notOneOf: [PIN, 'other'] }) }
+  const shop = await startShop(shopPolicy({ require: live }))
+  const { world } = shop
+  const order = await shop.order(portal, 1, { customer: PIN })
+  const idle = await shop.order(portal, 1, { customer: PIN })
+  const followUp = ({ task }) => shop.order(portal, undefined, { task })
+  await rotate(shop)
+  expect((await lookUp(shop, order, PIN)).outcome).toBe('allow')
+  expect((await followUp(order)).outcome).toBe('allow')
+
+  copyFileSync(world.path('keys.json'), world.path('older.json'))
+  await world.halt('SIGTERM')
+  const file = JSON.parse(readFileSync(world.path('keys.json')))
+  writeFileSync(world.path('keys.json'), JSON.stringify({ ...file, keys: file.keys.slice(1) }))
+  await world.serve()
+  const resumed = await followUp(order)
+  const calls = [resumed, await lookUp(shop, resumed, PIN), await lookUp(shop, resumed, 'other')]
+  expect(calls.map(({ outcome }) => outcome)).toEqual(['allow', 'allow', 'not_matching'])
+  await calls.at(-1).record()
+
+  const { changes, explain, keys } = workbench(shop)
+  expect(await changes({ renamed: sameCustomer, known: live.known })).toEqual([])
+  const shorter = { ...live, known: when({ notOneOf: [PIN] }) }
+  expect(await explain(shorter, order, ...keys)).toBe('cannot_tell')
+  expect(await explain(shorter, order, ...keys, '--keys', world.path('older.json'))).toBe('allow')
+
+  // Its key was dropped before any follow-up.
+  expect((await followUp(idle)).outcome).toBe('bad_input')
+  expect((await shop.order(portal, 1, { customer: PIN, task: idle.task })).outcome).toBe('allow')
+})
