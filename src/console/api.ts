@@ -1,4 +1,5 @@
 // What the gateway and `hopward report` hand to the web interface.
+import type { ChainView } from '../analysis/chain-view.js'
 import type { Findings } from '../analysis/check.js'
 import type { NamedRule } from '../analysis/deciding-rules.js'
 import type { PolicyDiff } from '../analysis/diff.js'
@@ -24,6 +25,15 @@ export interface ReportData extends PolicyData {
     readonly testProblems: readonly Problem[]
   }
   readonly comparison?: { readonly source: string; readonly hash: string; readonly changes: ReportChanges } | undefined
+}
+
+/** Embedded in the file of `audit chain`, serialised with devalue. */
+export interface ChainData {
+  readonly view: ChainView
+  readonly logs: readonly string[]
+  /** How many of their lines were not records. */
+  readonly unreadable: number
+  readonly generatedAt: number
 }
 
 export interface ReportChanges extends Pick<PolicyDiff, 'settings' | 'rules'> {

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { stringify } from 'devalue'
-import type { ReportData } from './api.js'
+import type { ChainData, ReportData } from './api.js'
 import { withoutSecrets } from './shown-policy.js'
 
 const LOCKED_DOWN =
@@ -46,15 +46,19 @@ export const NO_REPORT_PAGE = `<!doctype html>
 </html>
 `
 
+export const reportPage = (data: ReportData) => offlinePage('Hopward report', withoutSecrets(data))
+
+export const chainPage = (data: ChainData) => offlinePage('Hopward chain', data)
+
 /** One file that loads nothing. */
-export function reportPage(data: ReportData): string {
+function offlinePage(title: string, data: ReportData | ChainData): string {
   const script = readAsset('app.js').replace(/<(?=\/script|!--)/gi, '\\x3c')
   const style = readAsset('app.css')
   const allow = (text: string) => `'sha256-${hash('sha256', text, 'base64')}'`
   const policy = `${LOCKED_DOWN}; script-src ${allow(script)}; style-src ${allow(style)}`
-  const json = stringify(withoutSecrets(data)).replaceAll('<', '\\u003c')
+  const json = stringify(data).replaceAll('<', '\\u003c')
   return page(
-    'Hopward report',
+    title,
     `<meta http-equiv="Content-Security-Policy" content="${policy}">\n<style>${style}</style>`,
     `<script id="data" type="application/json">${json}</script>\n<script type="module">${script}</script>`,
   )

@@ -1,5 +1,7 @@
 import type { Command } from 'commander'
+import { registerAuditChain } from './audit-chain.js'
 
 export function registerAudit(program: Command): void {
-  program.command('audit').description('check and read audit logs')
+  const audit = program.command('audit').description('check and read audit logs')
+  registerAuditChain(audit)
 }

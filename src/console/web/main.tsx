@@ -1,7 +1,8 @@
 import { parse } from 'devalue'
 import { type ComponentChildren, options, render } from 'preact'
 import { printable } from '../../core/text.js'
-import type { ReportData } from '../api.js'
+import type { ChainData, ReportData } from '../api.js'
+import { ChainFile } from './chain/chain-file.js'
 import { LiveApp } from './live/live-app.js'
 import { Report } from './report/report.js'
 
@@ -13,6 +14,8 @@ options.vnode = ({ props }) => {
   if (props.children !== undefined) props.children = visible(props.children)
 }
 
+const offline = (data: ReportData | ChainData) => ('view' in data ? <ChainFile data={data} /> : <Report data={data} />)
+
 const embedded = document.getElementById('data')?.textContent
 const root = document.getElementById('app')
-if (root) render(embedded ? <Report data={parse(embedded) as ReportData} /> : <LiveApp />, root)
+if (root) render(embedded ? offline(parse(embedded)) : <LiveApp />, root)

@@ -1,0 +1,53 @@
+import type { ChainOutcome, ChainRecord } from '../../../analysis/chain-log.js'
+import { recordsOfChain } from '../../../analysis/chain-tree.js'
+import { chainView, revokeCommand } from '../../../analysis/chain-view.js'
+import { isChainId } from '../../../core/chain-id.js'
+import { linkTo, useParam } from '../address.js'
+import { Empty, formatCount, Notice } from '../parts.js'
+import { ChainDetails, Revoke } from './chain-details.js'
+
+interface Props {
+  readonly records: readonly ChainRecord[]
+  readonly outcomes: readonly ChainOutcome[]
+  readonly capacity: number
+}
+
+/** `#chain?id=ID`, from what this replica remembers. */
+export function LiveChain({ records, outcomes, capacity }: Props) {
+  const [typed, setTyped] = useParam('id', 'replace')
+  const wanted = typed.trim().toLowerCase()
+  // A caller is told its decision's id, and not its chain's.
+  const id = records.find((record) => record.id === wanted)?.chainId ?? wanted
+  const own = outcomes.filter(({ chainId }) => chainId === id)
+  const view = chainView(id, recordsOfChain(id, records), own)
+  return (
+    <>
+      <div class="toolbar chain-finder">
+        <input
+          type="search"
+          aria-label="Chain id"
+          placeholder="The id of a chain, or of one of its decisions"
+          value={typed}
+          onInput={(event) => setTyped(event.currentTarget.value)}
+        />
+      </div>
+      {id !== '' && (
+        <Notice tone="plain">
+          This may be only part of the chain. A replica remembers just its own latest {formatCount(capacity)} decisions,
+          and none from before it started. For the whole chain, give every gateway's logs to{' '}
+          <code>hopward audit chain {isChainId(id) ? id : 'ID'} FILES…</code>
+        </Notice>
+      )}
+      {view ? (
+        <ChainDetails view={view} linkOf={(decision) => linkTo('decisions', { decision })} />
+      ) : id === '' ? (
+        <Empty title="No chain is chosen">Paste an id above, or follow the link in a decision.</Empty>
+      ) : (
+        <div class="stack chain">
+          <Empty title="This replica remembers no call of that chain" />
+          {isChainId(id) && <Revoke command={revokeCommand(id)} />}
+        </div>
+      )}
+    </>
+  )
+}
