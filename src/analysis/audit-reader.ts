@@ -94,9 +94,22 @@ export type ReadRecord = z.output<typeof record>
 /** Undefined for a line that is not an audit record, such as one cut short by a full disk. */
 export function parseRecord(line: string): ReadRecord | undefined {
   try {
-    return record.parse(JSON.parse(line.trim()))
+    const value = JSON.parse(line.trim())
+    // Half of a log's lines have a kind, and a failed parse is slow.
+    return value.kind === undefined ? record.parse(value) : undefined
   } catch {
     return undefined
+  }
+}
+
+const otherKind = z.object({ kind: z.enum(['outcome', 'checkpoint']) })
+
+/** Whether a line that is no decision is a sound record all the same. */
+export function isOtherKind(line: string): boolean {
+  try {
+    return otherKind.safeParse(JSON.parse(line.trim())).success
+  } catch {
+    return false
   }
 }
 

@@ -4,7 +4,7 @@ import { outcomeOf } from '../policy/described-call.js'
 import { callersOf, type Facts } from '../policy/facts.js'
 import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy, Rule } from '../policy/model.js'
-import { parseRecord, type ReadRecord, Repeats } from './audit-reader.js'
+import { isOtherKind, parseRecord, type ReadRecord, Repeats } from './audit-reader.js'
 import { CandidateMemory, restsOnUnknown } from './candidate-memory.js'
 import { mainRule } from './deciding-rules.js'
 import { decisiveUnknowns } from './memberships.js'
@@ -72,7 +72,7 @@ export class Replay {
 
   add(line: string): void {
     const record = parseRecord(line)
-    if (record && this.#repeats.has(record)) return
+    if (record ? this.#repeats.has(record) : isOtherKind(line)) return
     const facts = record && recordedFacts(record)
     if (!record) this.totals.unreadable++
     else if (!facts) this.totals.withoutFacts++

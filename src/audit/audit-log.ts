@@ -1,6 +1,6 @@
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
-import type { AuditRecord } from './audit-record.js'
+import type { AuditRecord, OutcomeRecord } from './audit-record.js'
 import { RotatedFile } from './rotated-file.js'
 import { Descriptor, type Sink } from './sink.js'
 
@@ -35,7 +35,7 @@ export class AuditLog {
   }
 
   /** Resolves to whether the operating system has taken the record. */
-  write(record: AuditRecord): Promise<boolean> {
+  write(record: AuditRecord | OutcomeRecord): Promise<boolean> {
     if (this.#blocked) return Promise.resolve(false)
     if (!this.#waiting) {
       this.#waiting = new Batch()

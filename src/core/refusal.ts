@@ -49,6 +49,9 @@ export interface RefusalFields {
   readonly detail?: string
   /** For the audit log only. */
   readonly rule?: string
+  /** For the audit log only: what a caller who was not identified had proved, and what its token claimed. */
+  readonly spiffeId?: string | undefined
+  readonly unverified?: { readonly client: string | undefined; readonly subject: string | undefined } | undefined
   /** The number of the chain's earlier call that is refused, where it is not this one. */
   readonly link?: number
   /** The approval request that the call waits for, or that was rejected. */

@@ -21,7 +21,7 @@ export interface Outcome {
   readonly task: string | undefined
 }
 
-const isoTime = latest((at: number) => new Date(at).toISOString())
+export const isoTime = latest((at: number) => new Date(at).toISOString())
 
 export const operationOf = ({ decoded, protocol }: Progress) => decoded?.operation ?? protocol.operation
 
@@ -41,6 +41,7 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
     id,
     decision: refusal ? 'deny' : 'allow',
     reason: refusal?.reason ?? null,
+    status: refusal && statusOf(request, refusal),
     rule: rule || null,
     observed: observedReason(lacks),
     lacks: lacks.length > 0 ? lacks : undefined,
@@ -62,6 +63,8 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
     peer: wire.peer,
     subject: request.caller?.token?.subject,
     client: request.caller?.agent.identity.oauth?.client === '*' ? request.caller.token?.client : undefined,
+    spiffeId: refusal?.fields.spiffeId,
+    unverified: refusal?.fields.unverified,
     person: request.person?.id,
     people: request.person?.setNames,
     secret: (caller && credentials?.secrets.map(({ digest }) => digest.slice(0, 13)).join(' ')) || undefined,
@@ -73,6 +76,12 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
     shadow: after ? undefined : request.shadow,
     facts: facts && !after ? auditedFacts(facts, policy) : undefined,
   }
+}
+
+/** An error that its protocol carries under 200 is recorded with the status of its reason. */
+function statusOf({ protocol }: Progress, refusal: Refusal): number {
+  const sent = protocol.binding.statusOf?.(refusal)
+  return sent === undefined || sent === 200 ? refusal.http : sent
 }
 
 function approvalOf({ fetched }: Progress, refusal: Refusal | undefined): AuditRecord['approval'] {

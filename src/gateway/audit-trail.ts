@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto'
-import type { AuditRecord } from '../audit/audit-record.js'
+import type { AuditRecord, OutcomeRecord } from '../audit/audit-record.js'
 import { type Trace, traceOf } from '../audit/trace.js'
 import { Refusal } from '../core/refusal.js'
-import { auditRecord, operationOf } from './audit-record.js'
+import { auditRecord, isoTime, operationOf } from './audit-record.js'
 import { hideTexts } from './audited-texts.js'
+import { CallOutcome, type Ending, hasOutcome } from './call-outcome.js'
 import type { Progress } from './request.js'
 import type { Services } from './services.js'
 
@@ -13,6 +14,8 @@ export const AUDIT_FAILED = new Refusal('unavailable', { detail: 'the audit log 
 export class AuditTrail {
   /** That of the request's first record. */
   readonly id: string = randomUUID()
+  /** Of a send or a tool call, once it is allowed. */
+  outcome: CallOutcome | undefined
   readonly #startedAt = performance.now()
   #trace: Trace | undefined
   #lastRecord: AuditRecord | undefined
@@ -30,6 +33,12 @@ export class AuditTrail {
     if (!(await this.services.audit.write(record))) return AUDIT_FAILED
     this.#count(record, request)
     this.#showTask = this.services.recent?.add(record)
+    if (hasOutcome(record.operation)) {
+      const outcome = new CallOutcome((ending) => this.#recordOutcome(record, ending))
+      this.outcome = outcome
+      // The first to hear of it, so that the failure which the leaving causes is not taken for the outcome.
+      request.wire.onGone(() => outcome.callerLeft())
+    }
     return this.#traceOf(request)
   }
 
@@ -38,7 +47,9 @@ export class AuditTrail {
     const record = this.#record(request, refusal)
     this.#count(record, request)
     this.services.recent?.add(record)
-    await this.services.audit.write(record)
+    const written = this.services.audit.write(record)
+    this.outcome?.failed(refusal.reason)
+    await written
     return record.id
   }
 
@@ -53,6 +64,26 @@ export class AuditTrail {
   measure(): void {
     const seconds = (performance.now() - this.#startedAt) / 1000
     this.services.metrics.duration.observe({ operation: this.#lastRecord?.operation ?? 'unknown' }, seconds)
+  }
+
+  /** No reply waits for it. */
+  #recordOutcome({ id, chainId, traceId, target }: AuditRecord, { result, state, code, reason, late }: Ending): void {
+    const record: OutcomeRecord = {
+      kind: 'outcome',
+      time: isoTime(Date.now()),
+      decisionId: id,
+      chainId,
+      traceId,
+      target,
+      result,
+      task: this.#task,
+      state,
+      code,
+      reason,
+      late,
+      durationMs: Math.round(performance.now() - this.#startedAt),
+    }
+    void this.services.audit.write(record)
   }
 
   #record(request: Progress, refusal: Refusal | undefined): AuditRecord {

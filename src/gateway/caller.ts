@@ -20,10 +20,10 @@ export async function authenticate({ keys, store, onForeignStore }: Services, re
   const unreadable = checkHead(wire) ?? foreignOrigin(request)
   if (unreadable) return unreadable
   const credentials = await snapshot.authenticator.authenticate(wire, protocol.binding.resource, Date.now())
-  if (credentials instanceof Refusal) return credentials
+  if (credentials instanceof Refusal) return withSender(request, credentials)
   const known = identify(snapshot.policy, credentials)
   const caller = known instanceof Refusal && protocol.isPublic ? ANONYMOUS : known
-  if (caller instanceof Refusal) return caller
+  if (caller instanceof Refusal) return withSender(request, caller)
   const borrowed = foreignOrigin(request, caller)
   if (borrowed) return borrowed
 
@@ -37,6 +37,9 @@ export async function authenticate({ keys, store, onForeignStore }: Services, re
   const crowded = admitCall(wire, tenantOf(caller.agent.name), originTenant(identified))
   return crowded ? new Refused(identified, crowded) : identified
 }
+
+const withSender = ({ snapshot, wire }: Routed, { reason, fields }: Refusal) =>
+  new Refusal(reason, { ...fields, ...snapshot.authenticator.describe(wire, Date.now()) })
 
 export const lapsedCredential = ({ caller }: Identified, now: number) =>
   caller.proofs.every((proof) => proof.holds(now))

@@ -46,6 +46,7 @@ export async function forward(services: Services, request: Permitted, trail: Aud
     },
     onJoin: given?.onJoin,
     noteTask: (id) => trail.noteTask(id),
+    noteAnswer: (answer) => trail.outcome?.answered(answer),
     stream: (relay) => relayStream(services, request, trail, relay),
     linger(recover) {
       const account = `${known.caller} ${tenantOf(onward.origin.agent)} ${upstream.name}`
@@ -54,7 +55,9 @@ export async function forward(services: Services, request: Permitted, trail: Aud
   }
   const headers = () => onwardHeaders(services, request, trace, given?.handle)
   const reply = await upstream.send(permit, exchange, wire, { headers, query: onwardQuery(request) })
-  return reply instanceof Refusal ? reply : await permit.call.relay(reply, exchange)
+  const refusal = reply instanceof Refusal ? reply : await permit.call.relay(reply, exchange)
+  if (!refusal) trail.outcome?.relayed()
+  return refusal
 }
 
 /** The gateway answers for cards itself. */

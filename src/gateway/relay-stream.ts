@@ -32,7 +32,10 @@ export function relayStream<Event>(
     streams.all.delete(stream)
     source.close()
     if (refusal) void trail.refusal(request, refusal).then((id) => sink.fail(refusal, id))
-    else sink.end()
+    else {
+      trail.outcome?.streamClosed()
+      sink.end()
+    }
   }
 
   /** Ends the stream if its authority has run out. Gives a promise while that is being found out. */
@@ -64,6 +67,7 @@ export function relayStream<Event>(
     },
   }
   streams.all.add(stream)
+  trail.outcome?.streamOpened()
   wire.onGone(finish)
 
   /** Gives the write in a wrapper, so that nothing that knows the event waits for a slow reader. */

@@ -4,9 +4,10 @@ import { entriesFor } from '../config/issuer-urls.js'
 import { type Config, hasBundle } from '../config/schema.js'
 import { type AccessToken, type Credentials, digestSecret, type Secret, type Workload } from '../core/credentials.js'
 import type { Current } from '../core/files/reloading.js'
-import { Refusal } from '../core/refusal.js'
+import { Refusal, type RefusalFields } from '../core/refusal.js'
 import { quote } from '../core/text.js'
 import type { BearerTokens } from './bearer-tokens.js'
+import { claimedBy } from './claimed.js'
 import { Mesh, type MeshIdentity } from './mesh/mesh.js'
 import { checkProof, type UseOnce } from './oauth/dpop.js'
 import { invalidToken, oneSpelling } from './oauth/token-claims.js'
@@ -34,7 +35,7 @@ export class Authenticator {
 
   /** `resource` is the MCP server that the request is for, if any. */
   async authenticate(request: Presentation, resource: URL | undefined, now: number): Promise<Credentials | Refusal> {
-    const peer = this.#mesh ? this.#mesh.identity(request, now) : this.#tlsIdentity(request, now)
+    const peer = this.#peer(request, now)
     if (typeof peer === 'string') return new Refusal('unauthenticated', { detail: peer })
     const workloads = peer && 'spiffeId' in peer ? [peer] : []
     const absence = peer && 'absence' in peer ? peer.absence : undefined
@@ -67,6 +68,20 @@ export class Authenticator {
       if (refusal) return refusal
     }
     return { workloads, token, secrets, absence, isApprovers: this.#isApprovers(token) }
+  }
+
+  /** Whatever names a caller who could not be identified, for the audit log. */
+  describe(request: Presentation, now: number): Pick<RefusalFields, 'spiffeId' | 'unverified'> {
+    const peer = this.#peer(request, now)
+    const [, scheme = '', token] = AUTHORIZATION.exec(request.header('authorization') ?? '') ?? []
+    return {
+      spiffeId: typeof peer === 'object' && 'spiffeId' in peer ? peer.spiffeId : undefined,
+      unverified: token && scheme.toLowerCase() !== 'basic' ? claimedBy(token) : undefined,
+    }
+  }
+
+  #peer(request: Presentation, now: number): MeshIdentity | undefined {
+    return this.#mesh ? this.#mesh.identity(request, now) : this.#tlsIdentity(request, now)
   }
 
   /** Under any entry for the approvers' provider. */

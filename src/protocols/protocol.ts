@@ -15,6 +15,7 @@ import type { Allow } from '../policy/decide.js'
 import type { AuthorizationRequest } from '../policy/facts.js'
 import type { Party, Policy } from '../policy/model.js'
 import type { Store } from '../store/store.js'
+import type { Answered } from './answered.js'
 import type { CardSite } from './cards/publish.js'
 import type { UpstreamCard } from './cards/upstream-card.js'
 import type { Content } from './content.js'
@@ -110,6 +111,8 @@ export interface Exchange {
   readonly onJoin?: ((taskWork: string) => Promise<void>) | undefined
   /** Names the task that the call has turned out to create. */
   noteTask(id: string): void
+  /** Tells of an answer that has been cleared for the caller, or that came after the caller had gone. */
+  noteAnswer(answer: Answered): void
   /** Passes events on for as long as the call would still be allowed. */
   stream<Event>(relay: StreamRelay<Event>): void
   /** Goes on with a send after the caller's answer, within limits. `recover` resolves to whether its owner is stored. */

@@ -102,5 +102,5 @@ test('records go to standard output unless a file is named', async () => {
   delete world.config.audit
   await world.restart()
   const { decision } = await world.caller('acme/buyer').send('retail/inventory', message('check-stock'))
-  await expect.poll(() => world.gateway.stdout.map((line) => JSON.parse(line).id)).toEqual([decision])
+  await expect.poll(() => world.gateway.stdout.flatMap((line) => JSON.parse(line).id ?? [])).toEqual([decision])
 })

@@ -3,11 +3,14 @@ import { vi } from 'vitest'
 
 export function auditLog(file) {
   const text = () => readFileSync(file, 'utf8')
-  const records = () =>
+  const lines = () =>
     text()
       .split('\n')
       .slice(0, -1)
       .map((line) => JSON.parse(line))
+  /** The decisions. */
+  const records = () => lines().filter(({ kind }) => kind === undefined)
+  const outcomes = (id) => lines().filter(({ kind, decisionId }) => kind === 'outcome' && decisionId === id)
 
   /** Waits for the record with this id, or for one that passes this test. */
   const find = (wanted) =>
@@ -16,5 +19,8 @@ export function auditLog(file) {
       interval: 10,
     })
 
-  return { text, records, find }
+  /** Waits for the first outcome of the call that this decision allowed. */
+  const outcome = (id) => vi.waitUntil(() => outcomes(id)[0], { timeout: 10_000, interval: 10 })
+
+  return { text, records, find, outcomes, outcome }
 }

@@ -61,7 +61,7 @@ test.each([
     const lines = String(one.endsWith('.gz') ? gunzipSync(bytes) : bytes)
       .split('\n')
       .slice(0, -1)
-    return lines.map((line) => JSON.parse(line).id)
+    return lines.flatMap((line) => JSON.parse(line).id ?? [])
   })
   const written = new Set(ids)
   expect(replies.filter(({ status }) => status !== 200)).toEqual([])

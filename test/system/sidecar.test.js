@@ -82,7 +82,11 @@ describe.each([
     }
     const started = await cluster.start(objects, { domain, holder, edit, ...options })
     const outbound = `http://127.0.0.1:${started.config.outbound[holder].port}`
-    return { ...started, outbound, records: () => started.gateway.stdout.map((line) => JSON.parse(line)) }
+    return {
+      ...started,
+      outbound,
+      records: () => started.gateway.stdout.map((line) => JSON.parse(line)).filter(({ kind }) => !kind),
+    }
   }
 
   test('passes a dry run at the restricted level', async () => {

@@ -5,7 +5,7 @@ import { decide } from '../../policy/decide.js'
 import type { Facts, PersonFacts } from '../../policy/facts.js'
 import type { Policy } from '../../policy/model.js'
 import { distinctLacks, type Lack } from '../../policy/observe.js'
-import { parseRecord, type ReadRecord, Repeats } from '../audit-reader.js'
+import { isOtherKind, parseRecord, type ReadRecord, Repeats } from '../audit-reader.js'
 import { recordedFacts } from '../recorded-facts.js'
 import { readTexts } from '../recorded-texts.js'
 
@@ -48,6 +48,7 @@ export class Observations {
 
   add(line: string): void {
     const record = parseRecord(line)
+    if (!record && isOtherKind(line)) return
     if (!record) return void this.totals.unreadable++
     if (this.#repeats.has(record)) return
     this.totals.records++

@@ -6,7 +6,7 @@ import type { AuditRecord } from '../../audit/audit-record.js'
 /** `allow`, or the reason for a refusal. */
 export const outcomeOf = ({ decision, reason }: AuditRecord): string => reason ?? decision
 
-/** Each call of the result gives the records written since the one before. */
+/** Each call of the result gives the decisions written since the one before. */
 export function followAudit(file: string): () => AuditRecord[] {
   const decoder = new StringDecoder()
   const buffer = Buffer.alloc(65_536)
@@ -23,6 +23,6 @@ export function followAudit(file: string): () => AuditRecord[] {
     closeSync(descriptor)
     const lines = unfinished.split('\n')
     unfinished = lines.pop() ?? ''
-    return lines.map((line) => JSON.parse(line))
+    return lines.map((line) => JSON.parse(line)).filter(({ kind }) => kind === undefined)
   }
 }

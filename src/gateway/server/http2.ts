@@ -3,9 +3,11 @@ import { createServer, type Http2ServerRequest, type Http2ServerResponse, type S
 import type { Socket } from 'node:net'
 import { type TLSSocket, Server as TlsServer } from 'node:tls'
 import type { Limits } from '../../config/schema.js'
+import { BAD_EXPECTATION, HEADERS_TOO_LARGE, NO_TUNNELS, type Unreadable } from './unreadable.js'
 
 const PREFACE = 'PRI'
 const MAX_CONCURRENT_STREAMS = 1000
+const MAX_HEADERS = 128
 const MAX_SESSION_MEGABYTES = 256
 
 /**
@@ -15,15 +17,20 @@ const MAX_SESSION_MEGABYTES = 256
 export function acceptHttp2(
   server: Server,
   listener: (request: Http2ServerRequest, response: Http2ServerResponse) => unknown,
+  unreadable: Unreadable,
   maxHeaderBytes: number,
   limits: () => Limits,
 ): ReadonlySet<ServerHttp2Session> {
-  const settings = { maxConcurrentStreams: MAX_CONCURRENT_STREAMS, maxHeaderListSize: maxHeaderBytes }
-  const http2 = createServer({ settings, maxSessionMemory: MAX_SESSION_MEGABYTES }, (request, response) => {
-    // The setting binds only once the client has acknowledged it.
+  // Past its own limits Node resets a stream and tells nobody, so they leave room for a refusal that has a record.
+  const settings = { maxConcurrentStreams: MAX_CONCURRENT_STREAMS, maxHeaderListSize: 2 * maxHeaderBytes }
+  const options = { settings, maxHeaderListPairs: 2 * MAX_HEADERS, maxSessionMemory: MAX_SESSION_MEGABYTES }
+  const http2 = createServer(options, (request, response) => {
     const size = request.rawHeaders.reduce((sum, text) => sum + text.length, 0)
-    return size > maxHeaderBytes ? response.writeHead(431).end() : listener(request, response)
+    const isOver = size > maxHeaderBytes || request.rawHeaders.length > 2 * MAX_HEADERS
+    return isOver ? unreadable.refuse(request, response, HEADERS_TOO_LARGE) : listener(request, response)
   })
+  http2.on('checkExpectation', (request, response) => unreadable.refuse(request, response, BAD_EXPECTATION))
+  http2.on('connect', (request, response) => unreadable.refuse(request, response, NO_TUNNELS))
   const sessions = new Set<ServerHttp2Session>()
   http2.on('session', (session) => {
     let open = 0

@@ -29,7 +29,7 @@ import { handle } from '../pipeline.js'
 import type { Assembly } from './assemble.js'
 import type { ConnectionCaps } from './connection-caps.js'
 import { acceptHttp2 } from './http2.js'
-import { answerUnreadable } from './unreadable.js'
+import { BAD_ADDRESS, Unreadable } from './unreadable.js'
 
 const DRAIN_MS = 500
 
@@ -42,6 +42,7 @@ export interface Listener {
 export function createListener({ services, snapshots, trust }: Assembly, caps: ConnectionCaps): Listener {
   const { config: started } = snapshots.current
   const limits = () => snapshots.current.config.limits
+  const unreadable = new Unreadable(services)
   const app = new Hono<{ Bindings: HttpBindings }>()
   const published = ({ incoming }: HttpBindings) => {
     connections.answered(incoming.socket)
@@ -78,14 +79,19 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
     }
   }
   app.all('*', ({ env }) => serve(env.incoming, env.outgoing).then(() => RESPONSE_ALREADY_SENT))
-  const routed = getRequestListener(
-    // Hono would answer HEAD by rebuilding a response that has already been sent.
-    (request, env) => app.fetch(request.method === 'HEAD' ? new Request(request.url) : request, env),
-    { overrideGlobalObjects: false },
-  )
+  // Hono would answer HEAD by rebuilding a response that has already been sent.
+  const fetch: Parameters<typeof getRequestListener>[0] = (request, env) =>
+    app.fetch(request.method === 'HEAD' ? new Request(request.url) : request, env)
+  // One for each request, since Hono does not tell its error handler whose request it was.
+  const routed: ReturnType<typeof getRequestListener> = (incoming, outgoing) => {
+    const errorHandler = () =>
+      new Response(null, { status: 400, headers: unreadable.record(incoming.socket.remoteAddress, BAD_ADDRESS) })
+    return getRequestListener(fetch, { overrideGlobalObjects: false, errorHandler })(incoming, outgoing)
+  }
   const edge: typeof routed = (incoming, outgoing) => {
     if (!(incoming instanceof IncomingMessage && outgoing instanceof ServerResponse)) return routed(incoming, outgoing)
     if (outgoing.socket === null && !connections.queue(incoming.socket, outgoing)) return Promise.resolve()
+    if (unreadable.refusesHostless(incoming, outgoing)) return Promise.resolve()
     // No route above takes a POST, and nearly every call is one.
     if (incoming.method !== 'POST') return routed(incoming, outgoing)
     return serve(incoming, outgoing).then(
@@ -96,6 +102,7 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
 
   const options: ServerOptions = {
     maxHeaderSize: MAX_HEADER_BYTES,
+    requireHostHeader: false,
     ...timeouts(started.limits),
     connectionsCheckingInterval: Math.min(1000, started.limits.headersTimeout),
   }
@@ -103,8 +110,8 @@ export function createListener({ services, snapshots, trust }: Assembly, caps: C
     ? createTlsServer(options, edge, started, trust)
     : createHttpServer(options, edge)
   snapshots.onSwap(({ config }) => Object.assign(server, timeouts(config.limits)))
-  server.on('clientError', answerUnreadable)
-  const sessions = acceptHttp2(server, edge, MAX_HEADER_BYTES, limits)
+  unreadable.watch(server)
+  const sessions = acceptHttp2(server, edge, unreadable, MAX_HEADER_BYTES, limits)
   const connections = caps.main(server)
   return { server, sessions }
 }

@@ -11,7 +11,7 @@ import { claimDescriptor, giveBack } from '../upstream/descriptors.js'
 import type { Assembly } from './assemble.js'
 import type { ConnectionCaps } from './connection-caps.js'
 import { dropIfUnfinished, listen, timeouts } from './listener.js'
-import { answerUnreadable } from './unreadable.js'
+import { Unreadable } from './unreadable.js'
 
 const RETRY_MS = 1000
 const WHAT = 'outbound listeners'
@@ -89,11 +89,18 @@ export class OutboundListeners {
     this.#table ??= this.caps.outbound(this.#all)
     const table = this.#table
     const connectionsCheckingInterval = Math.min(1000, limits.headersTimeout)
-    const options = { maxHeaderSize: MAX_HEADER_BYTES, ...timeouts(limits), connectionsCheckingInterval }
+    const options = {
+      maxHeaderSize: MAX_HEADER_BYTES,
+      requireHostHeader: false,
+      ...timeouts(limits),
+      connectionsCheckingInterval,
+    }
+    const unreadable = new Unreadable(this.assembly.services, 'an outbound listener: ')
     const server = createServer(options, async (request, response) => {
       const client = this.#clients.get(address)
       if (!client) return void request.socket.destroy()
       if (response.socket === null && !table.queue(request.socket, response)) return
+      if (unreadable.refusesHostless(request, response)) return
       const connection = table.begin(request.socket)
       await this.#outbound.serve(client, request, response).then(
         () => dropIfUnfinished(request, response),
@@ -101,7 +108,7 @@ export class OutboundListeners {
       )
       if (connection) table.end(connection)
     })
-    server.on('clientError', answerUnreadable)
+    unreadable.watch(server)
     server.prependListener('connection', (socket) => {
       this.#all.emit('connection', socket)
       claimDescriptor(socket)

@@ -1,15 +1,104 @@
-import { type ServerResponse, STATUS_CODES } from 'node:http'
-import type { Duplex } from 'node:stream'
+// Requests that are refused before the pipeline can read them. Each gets an audit record all the same.
+import { randomUUID } from 'node:crypto'
+import { type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from 'node:http'
+import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2'
+import type { Socket } from 'node:net'
+import type { AuditRecord } from '../../audit/audit-record.js'
+import { traceOf } from '../../audit/trace.js'
+import { Refusal } from '../../core/refusal.js'
+import type { Services } from '../services.js'
 
-const STATUSES: Record<string, number> = { HPE_HEADER_OVERFLOW: 431, ERR_HTTP_REQUEST_TIMEOUT: 408 }
+const badRequest = (http: number, detail: string) => new Refusal('bad_request', { http, detail })
 
-/** Answers what the HTTP/1 parser gave up on. Node's own answer is lost under TLS, because it hangs up at once. */
-export function answerUnreadable({ code = '' }: NodeJS.ErrnoException, socket: Duplex): void {
-  const { _httpMessage: response } = socket as { _httpMessage?: ServerResponse }
-  if (socket.writableEnded) return
-  if (!socket.writable || socket.writableLength > 0 || response?.headersSent) return void socket.destroy()
-  const status = STATUSES[code] ?? 400
-  socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n`, () => socket.destroy())
+export const HEADERS_TOO_LARGE = new Refusal('too_large', { http: 431, detail: 'the headers are over the limit' })
+export const BAD_EXPECTATION = badRequest(417, 'the Expect header is not 100-continue')
+export const NO_TUNNELS = badRequest(405, 'the method is CONNECT')
+export const BAD_ADDRESS = badRequest(400, 'the Host header and the path do not make a URL')
+const NO_HOST = badRequest(400, 'the Host header is missing')
+const TOO_SLOW = badRequest(408, 'the request did not arrive in time')
+
+type Request = IncomingMessage | Http2ServerRequest
+
+export class Unreadable {
+  /** `where` begins each record's `detail`. */
+  constructor(
+    private readonly services: Services,
+    private readonly where = '',
+  ) {}
+
+  /** Takes over what Node would answer by itself. The server needs `requireHostHeader: false`, and `refusesHostless`. */
+  watch(server: Server): void {
+    server.on('clientError', (error, socket) => this.#onParserError(error, socket as Socket))
+    server.on('checkExpectation', (request, response) => this.refuse(request, response, BAD_EXPECTATION))
+    server.on('connect', ({ socket }) => {
+      // Node has taken its own listeners off this socket.
+      socket.on('error', () => socket.destroy())
+      hangUp(socket, NO_TUNNELS.http, this.record(socket.remoteAddress, NO_TUNNELS))
+    })
+  }
+
+  refusesHostless(request: IncomingMessage, response: ServerResponse): boolean {
+    const isHostless = request.headers.host === undefined && request.httpVersion === '1.1'
+    if (isHostless) this.refuse(request, response, NO_HOST)
+    return isHostless
+  }
+
+  refuse(request: Request, response: ServerResponse | Http2ServerResponse, refusal: Refusal): void {
+    const headers = this.record(request.socket.remoteAddress, refusal)
+    for (const [name, value] of Object.entries(headers)) response.setHeader(name, value)
+    if (request.httpVersionMajor === 1) response.setHeader('connection', 'close')
+    response.statusCode = refusal.http
+    response.end()
+  }
+
+  /** Gives the headers that name the record. It holds nothing that the caller wrote. */
+  record(peer: string | undefined, { reason, http, fields }: Refusal): Record<string, string> {
+    const { audit, metrics, recent, snapshot } = this.services
+    const record: AuditRecord = {
+      time: new Date().toISOString(),
+      id: randomUUID(),
+      decision: 'deny',
+      reason,
+      status: http,
+      rule: null,
+      detail: `${this.where}${fields.detail}`,
+      caller: null,
+      chain: [],
+      target: null,
+      operation: null,
+      binding: 'HTTP',
+      traceId: traceOf(undefined, 'caller').traceId,
+      policy: snapshot.current.policy.hash,
+      peer,
+    }
+    metrics.decisions.inc({ target: 'unknown', operation: 'unknown', decision: 'deny', reason })
+    recent?.add(record)
+    void audit.write(record)
+    return { 'hopward-decision': record.id, 'hopward-reason': reason }
+  }
+
+  /** Node's own answer is lost under TLS, because it hangs up at once. A connection gets one record at most. */
+  #onParserError({ code = '' }: NodeJS.ErrnoException, socket: Socket): void {
+    const { _httpMessage: response } = socket as { _httpMessage?: ServerResponse }
+    if (socket.writableEnded || socket.destroyed) return
+    const refusal = refusalFor(code)
+    // A failed handshake or a silent connection is no request, and the pipeline records a body that it is reading.
+    const isRequest = code.startsWith('HPE_') || (refusal === TOO_SLOW && socket.bytesRead > 0)
+    const headers = isRequest && response?.req.complete !== false ? this.record(socket.remoteAddress, refusal) : {}
+    if (!socket.writable || socket.writableLength > 0 || response?.headersSent) socket.destroy()
+    else hangUp(socket, refusal.http, headers)
+  }
+}
+
+function refusalFor(code: string): Refusal {
+  if (code === 'HPE_HEADER_OVERFLOW') return HEADERS_TOO_LARGE
+  return code === 'ERR_HTTP_REQUEST_TIMEOUT' ? TOO_SLOW : badRequest(400, `the request is not valid HTTP (${code})`)
+}
+
+function hangUp(socket: Socket, status: number, headers: Record<string, string>): void {
+  const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`)
+  const head = `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n${lines.join('')}\r\n`
+  socket.end(head, () => socket.destroy())
   // A peer that has stopped reading would otherwise keep the socket.
   setTimeout(() => socket.destroy(), 1000).unref()
 }

@@ -3,10 +3,12 @@ import type { Send } from '../../chain/tasks.js'
 import { isObject, objectOr, textOr } from '../../core/json.js'
 import type { Refusal } from '../../core/refusal.js'
 import { StoreError } from '../../store/store.js'
+import { protocolError } from '../answered.js'
 import type { Channel } from '../http/channel.js'
 import { type Outline, OutlineTap } from '../http/outline.js'
 import { isId } from '../http/shape.js'
 import type { Exchange, Recover } from '../protocol.js'
+import { answeredBy } from './answered.js'
 import type { Subject } from './bindings/dialect.js'
 import { findLostTask } from './find-lost-task.js'
 import type { JudgedCall } from './judged-call.js'
@@ -53,11 +55,16 @@ export class PendingSend {
     if (isId(task) && (await this.judged.ownership.task(task))) await this.push?.sent(task)
     this.#stored = true
     if (this.#answer !== 'error') this.#answer = 'stored'
-    return refusal
+    if (refusal) return refusal
+    const id = textOr(taskIdOf(subject))
+    if (id) this.exchange.noteTask(id)
+    this.exchange.noteAnswer(answeredBy(subject))
+    return undefined
   }
 
   /** The agent has answered with an error. If that is its first answer, the send has no work left. */
-  async failed(): Promise<void> {
+  async failed(code?: unknown): Promise<void> {
+    this.exchange.noteAnswer(protocolError(code))
     if (this.#answer !== undefined && this.#answer !== 'error') return
     this.#answer = 'error'
     await this.judged.ownership.tasks.endSend(this.#send)
@@ -112,9 +119,7 @@ export class PendingSend {
     do {
       try {
         if (answer === 'error') return await this.failed()
-        const id = textOr(taskIdOf(answer))
-        if (!(await this.release(answer)) && id) this.exchange.noteTask(id)
-        return
+        return void (await this.release(answer))
       } catch (error) {
         if (!(error instanceof StoreError)) throw error
       }

@@ -82,13 +82,13 @@ export async function relayReply({ binding, call }: JudgedCall, reply: A2aReply,
 
 async function vet(judged: JudgedCall, answer: Answer, exchange: Exchange, send: PendingSend | undefined) {
   const { ownership } = judged
-  if (answer.failed) return void (await send?.failed())
+  if (answer.failed) return void (await send?.failed(answer.code))
   const subject = subjectOf(judged, answer.result)
   if (!subject) return upstreamFailed('the reply is not one task, message or update')
   const refusal = await (send ? send.release(subject) : ownership.release(subject))
   answer.edited = ownership.edited
   const id = taskIdOf(subject)
-  if (!refusal && typeof id === 'string') exchange.noteTask(id)
+  if (!refusal && !send && typeof id === 'string') exchange.noteTask(id)
   return refusal
 }
 

@@ -8,6 +8,8 @@ export interface Binding {
   /** The OAuth resource that the request is for, where the protocol has one. */
   readonly resource?: URL
   refuse(refusal: Refusal, decisionId: string, headers: OutgoingHttpHeaders): void
+  /** The HTTP status that `refuse` gives, where that may not be the refusal's own. */
+  statusOf?(refusal: Refusal): number
   /** When the caller has said that it gives up, on the monotonic clock. */
   readonly deadline?: number
   /** For a call that the gateway holds. Undefined where nothing can come before the answer. */

@@ -152,12 +152,16 @@ export class McpBinding implements Binding {
       this.openStream(headers).fail(refusal, decisionId)
       return
     }
-    const { stateless, missing } = this
-    const status = refusalStatus(refusal, { isRequest: this.#isRequest, stateless, missing })
+    const status = this.statusOf(refusal)
     if (status === 200) delete headers['www-authenticate']
     headers['content-type'] = 'application/json'
     if (status === 405) headers.allow = 'POST'
     this.wire.send(status, headers, this.#errorText(refusal))
+  }
+
+  statusOf(refusal: Refusal): number {
+    const { stateless, missing } = this
+    return refusalStatus(refusal, { isRequest: this.#isRequest, stateless, missing })
   }
 
   #errorText(refusal: Refusal): string {

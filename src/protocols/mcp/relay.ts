@@ -6,6 +6,7 @@ import { encodeJson } from '../../core/json/write.js'
 import { isObject, type JsonObject, objectOr } from '../../core/json.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { inTurns, type Sliced } from '../../core/turns.js'
+import { protocolError } from '../answered.js'
 import type { HttpReply } from '../http/channel.js'
 import type { ReceivedEvent } from '../http/event-reader.js'
 import { readInTurn } from '../http/reading.js'
@@ -13,6 +14,7 @@ import { pastLimit, relayedHeaders, unusableStatus } from '../http/replies.js'
 import type { SseEvent } from '../http/sse.js'
 import type { Wire } from '../http/wire.js'
 import type { Exchange, Scope } from '../protocol.js'
+import { answeredBy } from './answered.js'
 import { isOpenEnded, isRequest, type McpCall } from './call.js'
 import { filterMessage, makePrivate, type Usable, withoutToolMembers } from './filter.js'
 import type { McpBinding } from './mcp-binding.js'
@@ -84,7 +86,9 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
       // Here the status alone is the answer: accepted, session ended, session unknown, no stream offered.
       const needsBody = status === 200 && (isRequest(call) || wire.method === 'GET')
       const statusSuffices = status === 404 ? binding.session : status < 500 && !needsBody
-      return statusSuffices ? void wire.send(status, headers) : unreadable()
+      if (!statusSuffices) return unreadable()
+      exchange.noteAnswer(protocolError(status))
+      return void wire.send(status, headers)
     }
     const text = await clear(message)
     if (text instanceof Refusal) return text
@@ -155,6 +159,8 @@ function clearing({ scope, binding, call, resumed }: JudgedCall, exchange: Excha
       return upstreamFailed('the reply names a task that the caller may not read')
     }
     const verdicts = [ofTasks, bare ? makePrivate(objectOr(message.result)) : await filterMessage(message, usable)]
+    const answered = call.operation === 'tools/call' && answeredBy(message, Boolean(bare))
+    if (answered) exchange.noteAnswer(answered)
     return verdicts.includes('withheld') ? '' : verdicts.includes('edited') ? encodeJson(message) : bytes
   }
   return { purpose, clear }

@@ -13,6 +13,8 @@ import type { Dialect } from './dialect.js'
 export interface Answer {
   readonly failed: boolean
   readonly taskNotFound?: boolean | undefined
+  /** An error's JSON-RPC code, or its HTTP or gRPC status. */
+  readonly code?: unknown
   /** In the binding's dialect. Changes to it reach the caller once `edited` is set. */
   readonly result: unknown
   edited?: boolean

@@ -157,7 +157,7 @@ async function answerOf(
 ): Promise<GrpcAnswer | Refusal> {
   if (item instanceof Refusal) return item
   if (!Buffer.isBuffer(item))
-    return { failed: true, taskNotFound: item.code === NOT_FOUND, result: undefined, status: item }
+    return { failed: true, taskNotFound: item.code === NOT_FOUND, code: item.code, result: undefined, status: item }
   const result = await readInTurn(wire, item, readingProtobuf(item, type, replyTally(item.length)))
   if (result instanceof Refusal) return pastLimit(result) ?? upstreamFailed(result.message)
   return { failed: false, result, bytes: item }

@@ -170,10 +170,11 @@ export abstract class HttpBinding {
     if (!respellings) return upstreamFailed(TWO_READINGS)
     const answer = this.classify(body, status, event?.event)
     if (!answer) return notA2a()
-    const { failed, taskNotFound, result } = answer
+    const { failed, taskNotFound, code, result } = answer
     return {
       failed,
       taskNotFound,
+      code,
       result,
       status,
       body,

@@ -109,7 +109,8 @@ export class JsonRpcBinding extends HttpBinding implements A2aBinding<HttpAnswer
     if (!isObject(body.error)) return 'result' in body || isEmpty ? { failed: false, result: body.result } : undefined
     // A result beside an error would pass unchecked.
     if (body.result !== undefined && body.result !== null) return undefined
-    return { failed: true, taskNotFound: body.error.code === TASK_NOT_FOUND, result: body.error }
+    const { code } = body.error
+    return { failed: true, taskNotFound: code === TASK_NOT_FOUND, code, result: body.error }
   }
 
   protected errorBody(refusal: Refusal) {

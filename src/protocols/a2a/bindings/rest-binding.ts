@@ -116,7 +116,8 @@ export class RestBinding extends HttpBinding implements A2aBinding<HttpAnswer> {
     if (status < 300 && event !== 'error' && !isObject(objectOr(body).error)) return { failed: false, result: body }
     // An error is relayed unchecked, so it must not also be a task or an event.
     const isError = isObject(body) && !this.dialect.subject(body) && body.id === undefined
-    return isError ? { failed: true, taskNotFound: status === 404, result: body } : undefined
+    const code = status < 300 ? objectOr(objectOr(body).error).code : status
+    return isError ? { failed: true, taskNotFound: status === 404, code, result: body } : undefined
   }
 
   protected errorBody(refusal: Refusal) {

@@ -1,0 +1,87 @@
+import { once } from 'node:events'
+import { connect as connectHttp2 } from 'node:http2'
+import { connect } from 'node:tls'
+import { expect, onTestFinished, test } from 'vitest'
+import { message } from '../support/messages.js'
+import { useWorld } from '../support/world.js'
+
+const world = useWorld({ config: (config) => Object.assign(config, { limits: { headersTimeout: '3s' } }) })
+
+/** All that the gateway answers to these bytes, until it hangs up. */
+function exchange(bytes) {
+  const socket = connect({ host: '127.0.0.1', port: world.config.listen.port, ca: world.authority.cert })
+  let answer = ''
+  socket.on('error', () => {}).on('data', (chunk) => (answer += chunk))
+  socket.write(bytes)
+  return new Promise((resolve) => socket.on('close', () => resolve(answer)))
+}
+
+const post = 'POST /agents/retail/raw/ HTTP/1.1\r\nHost: gateway.test\r\nX-Note: confidential\r\n'
+
+test.concurrent.each([
+  ['headers that are too large', 431, 'too_large', `${post}X-Big: ${'x'.repeat(66_000)}\r\n\r\n`],
+  ['two lengths', 400, 'bad_request', `${post}Content-Length: 1\r\nContent-Length: 2\r\n\r\n`],
+  ['no HTTP at all', 400, 'bad_request', 'confidential\r\n\r\n'],
+  ['no Host', 400, 'bad_request', 'GET /confidential HTTP/1.1\r\n\r\n'],
+  ['a Host that is no host', 400, 'bad_request', 'GET / HTTP/1.1\r\nHost: a b\r\nConnection: close\r\n\r\n'],
+  ['an unknown expectation', 417, 'bad_request', `${post}Expect: confidential\r\n\r\n`],
+  ['a wish for a tunnel', 405, 'bad_request', 'CONNECT elsewhere.test:443 HTTP/1.1\r\nHost: elsewhere.test\r\n\r\n'],
+])('a request with %s is refused with %i, and has a record', async (_, status, reason, bytes) => {
+  const answer = await exchange(bytes)
+  expect(answer).toContain(`HTTP/1.1 ${status} `)
+  const record = await world.audit.find(/hopward-decision: (\S+)/i.exec(answer)[1])
+  expect(record).toMatchObject({ decision: 'deny', reason, status, caller: null, peer: '127.0.0.1' })
+  expect(world.audit.text()).not.toContain('confidential')
+  expect(world.requestCount()).toBe(0)
+})
+
+test('a connection gets one record for any amount of nonsense or for headers that never end, and none for silence', async () => {
+  const before = world.audit.records().length
+  await Promise.all([exchange('nonsense\r\n\r\n'.repeat(20_000)), exchange(post), exchange('')])
+  await world.audit.find((await world.caller().send('retail/raw', message('run'))).decision)
+  const added = world.audit.records().slice(before)
+  expect(added.map(({ status }) => status).sort()).toEqual([400, 401, 408])
+})
+
+test.each([
+  ['too many headers', 431, Object.fromEntries(Array.from({ length: 130 }, (_, at) => [`x-${at}`, 'x']))],
+  ['an unknown expectation', 417, { expect: 'more' }],
+])('an HTTP/2 request with %s has a record', async (_, status, headers) => {
+  const session = connectHttp2(world.url, { ca: world.authority.cert, servername: '' })
+  onTestFinished(() => session.destroy())
+  const [answer] = await once(session.request({ ':path': '/agents/retail/raw/', ...headers }), 'response')
+  expect(answer[':status']).toBe(status)
+  expect(await world.audit.find(answer['hopward-decision'])).toMatchObject({ decision: 'deny', status })
+  expect(world.requestCount()).toBe(0)
+})
+
+const forged = (claims) =>
+  [{ alg: 'ES256' }, claims, 'signature']
+    .map((part) => Buffer.from(JSON.stringify(part)).toString('base64url'))
+    .join('.')
+
+async function recordOf(name, token) {
+  const call = () => world.caller(name, { token }).send('retail/raw', message('run'))
+  return (await world.expectRefusal('unauthenticated', call)).record
+}
+
+test('a caller whose token fails is named by its certificate, and by what the token claims', async () => {
+  const token = forged({ client_id: 'shop', sub: 'user-7', email: 'confidential' })
+  const record = await recordOf('retail/orders', token)
+  expect(record).toMatchObject({
+    status: 401,
+    caller: null,
+    spiffeId: world.policy.agents['retail/orders'].identity.spiffe,
+    unverified: { client: 'shop', subject: 'user-7' },
+  })
+  expect(record).not.toHaveProperty('subject')
+  for (const secret of ['confidential', token]) expect(world.audit.text()).not.toContain(secret)
+})
+
+test("a failed token's claims are cut short and cleaned, and an opaque one shows nothing", async () => {
+  const { unverified } = await recordOf(undefined, forged({ azp: 'x'.repeat(9000), sub: 'a\u001b\u202e\ud800' }))
+  expect(unverified).toEqual({ client: 'x'.repeat(128), subject: 'a\uFFFD\uFFFD\uFFFD' })
+  for (const token of ['opaque', forged({ sub: { not: 'text' } })]) {
+    expect(await recordOf(undefined, token)).not.toHaveProperty('unverified')
+  }
+})
