@@ -129,14 +129,27 @@ export class Repeats {
   }
 }
 
-/** The lines of a file, a `.gz` file or standard input (`-`), one at a time. */
+function isCheckpoint(line: string): boolean {
+  try {
+    return line.includes('"checkpoint"') && JSON.parse(line.trim()).kind === 'checkpoint'
+  } catch {
+    return false
+  }
+}
+
+/** The lines that tell of calls: all but the empty ones and the checkpoints. */
 export async function* auditLines(path: string, onBytes?: (count: number) => void): AsyncGenerator<string> {
+  for await (const line of allLines(path, onBytes)) if (line.trim() !== '' && !isCheckpoint(line)) yield line
+}
+
+/** The lines of a file, a `.gz` file or standard input (`-`), one at a time. */
+export async function* allLines(path: string, onBytes?: (count: number) => void): AsyncGenerator<string> {
   const source: Readable = path === '-' ? process.stdin : createReadStream(path)
   const input = path.endsWith('.gz') ? pipeline(source, createGunzip(), () => {}) : source
   const lines = linesOf(input)
   source.on('data', (chunk: Buffer) => onBytes?.(chunk.length))
   try {
-    for await (const line of lines) if (line.trim() !== '') yield line
+    yield* lines
   } catch (error) {
     throw new Error(`cannot read ${path}`, { cause: error })
   } finally {

@@ -1,6 +1,9 @@
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
 import type { AuditRecord, OutcomeRecord } from './audit-record.js'
+import { canonicalJson } from './canonical-json.js'
+import { formatHead, HashChain, type Head, type SigningKey } from './hash-chain.js'
+import { HeadFile } from './head-file.js'
 import { RotatedFile } from './rotated-file.js'
 import { Descriptor, type Sink } from './sink.js'
 
@@ -8,57 +11,81 @@ const STANDARD_OUTPUT = 1
 /** A sink that takes longer than this counts as blocked. */
 const BLOCKED_MS = 2000
 const ROTATION_CHECK_MS = 1000
+const CHECKPOINT_MS = 10_000
+
+export interface AuditSettings {
+  /** Standard output, if none. */
+  readonly file: string | undefined
+  readonly headFile: string
+  readonly key: () => SigningKey
+}
 
 class Batch {
-  text = ''
+  readonly records: string[] = []
+  checkpoint: 'interval' | 'stop' | undefined
   settle: (written: boolean) => void = () => {}
   readonly written = new Promise<boolean>((resolve) => {
     this.settle = resolve
   })
 }
 
-/** Appends JSON lines off the event loop. Records that arrive together share one write. */
+/** Appends hash-chained JSON lines off the event loop. Records that arrive together share one write. */
 export class AuditLog {
   /** Why the latest write failed. */
   error: string | undefined
   readonly #sink: Sink
   readonly #checker = setInterval(() => this.followRotation(), ROTATION_CHECK_MS).unref()
+  readonly #signer = setInterval(() => this.#checkpoint(), CHECKPOINT_MS).unref()
+  readonly #headFile: HeadFile
+  readonly #chain: HashChain
   #waiting: Batch | undefined
   #writing: Batch | undefined
   #blocked = false
+  #closed = false
 
   constructor(
-    file: string | undefined,
+    { file, headFile, key }: AuditSettings,
     private readonly log: Log,
   ) {
     this.#sink = file ? new RotatedFile(file, log) : new Descriptor(STANDARD_OUTPUT)
+    this.#headFile = new HeadFile(headFile, log)
+    this.#chain = new HashChain(this.#headFile.read(), key)
   }
 
   /** Resolves to whether the operating system has taken the record. */
   write(record: AuditRecord | OutcomeRecord): Promise<boolean> {
-    if (this.#blocked) return Promise.resolve(false)
-    if (!this.#waiting) {
-      this.#waiting = new Batch()
-      if (!this.#writing) setImmediate(() => this.#flush())
-    }
-    this.#waiting.text += `${JSON.stringify(record)}\n`
-    return this.#waiting.written
+    if (this.#blocked || this.#closed) return Promise.resolve(false)
+    const batch = this.#nextBatch()
+    batch.records.push(canonicalJson(record))
+    return batch.written
   }
 
   /** Catches up with a rotation now. A write does so by itself. */
   followRotation(): void {
-    if (this.#blocked || this.#waiting || this.#writing || !this.#sink.isBehind()) return
+    if (this.#blocked || this.#closed || this.#waiting || this.#writing || !this.#sink.isBehind()) return
     this.#waiting = new Batch()
     this.#flush()
   }
 
   async close(): Promise<void> {
     clearInterval(this.#checker)
-    this.followRotation()
+    clearInterval(this.#signer)
+    this.#closed = true
+    if (!this.#blocked && (this.#chain.begun || this.#waiting)) this.#nextBatch().checkpoint = 'stop'
     await (this.#waiting ?? this.#writing)?.written
-    const busy = this.#blocked
-    this.#blocked = true
-    if (!busy) this.#sink.close()
+    if (!this.#blocked) this.#sink.close()
+  }
+
+  #nextBatch(): Batch {
+    if (!this.#waiting) {
+      this.#waiting = new Batch()
+      if (!this.#writing) setImmediate(() => this.#flush())
+    }
+    return this.#waiting
+  }
+
+  #checkpoint(): void {
+    if (!this.#blocked && this.#chain.needsCheckpoint) this.#nextBatch().checkpoint = 'interval'
   }
 
   #flush(): void {
@@ -74,13 +101,25 @@ export class AuditLog {
       this.#waiting?.settle(false)
       this.#waiting = undefined
     }, BLOCKED_MS)
-    this.#sink.append(Buffer.from(batch.text), (error) => {
+    const { text, checkpoints } = this.#chain.link(batch.records, batch.checkpoint)
+    this.#sink.append(Buffer.from(text), (error) => {
       clearTimeout(timer)
       this.#blocked = false
       this.#setError(error && errorMessage(error))
+      if (error) this.#chain.failed()
+      else this.#confirm(checkpoints)
       batch.settle(!error)
       this.#flush()
     })
+  }
+
+  #confirm(checkpoints: readonly Head[]): void {
+    this.#chain.written()
+    const { logId } = this.#chain
+    for (const head of checkpoints) {
+      this.#headFile.save({ logId, head })
+      this.log('info', 'audit checkpoint', { logId, head: formatHead(head) })
+    }
   }
 
   #setError(error: string | undefined): void {

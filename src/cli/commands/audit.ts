@@ -1,7 +1,9 @@
 import type { Command } from 'commander'
+import { registerAuditVerify } from '../audit-verify.js'
 import { registerAuditChain } from './audit-chain.js'
 
 export function registerAudit(program: Command): void {
   const audit = program.command('audit').description('check and read audit logs')
+  registerAuditVerify(audit)
   registerAuditChain(audit)
 }

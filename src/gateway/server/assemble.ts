@@ -1,3 +1,4 @@
+import { join } from 'node:path'
 import { AuditLog } from '../../audit/audit-log.js'
 import { Metrics } from '../../audit/metrics.js'
 import { openTracing } from '../../audit/tracing.js'
@@ -40,7 +41,8 @@ export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal
 
   const keys = await liveKeys(config, reloads)
   let sawForeignStore = false
-  const audit = new AuditLog(config.audit.file, log)
+  const headFile = join(config.dataDir, 'audit-head.json')
+  const audit = new AuditLog({ file: config.audit.file, headFile, key: () => keys.current.active(Date.now()) }, log)
   const services: Services = {
     snapshot: snapshots,
     store,

@@ -1,0 +1,205 @@
+import type { KeyObject } from 'node:crypto'
+import { quote } from '../core/text.js'
+import { type ChainedLine, type Checkpoint, isSignedBy, readLine } from './chained-line.js'
+import { formatHead, type Head } from './hash-chain.js'
+import { type Problem, ReadRun, records } from './read-run.js'
+
+export interface RunSummary {
+  readonly logId: string | undefined
+  readonly run: string
+  readonly first: number
+  readonly last: number
+  /** Whether earlier records of its gateway exist that are not in these files. */
+  readonly continued: boolean
+  readonly unproved: number
+  readonly end: 'stopped' | 'unclean stop' | 'failed write' | 'open'
+}
+
+export interface Verdict {
+  /** The first of them. `problemCount` counts all. */
+  readonly problems: readonly Problem[]
+  readonly problemCount: number
+  readonly records: number
+  readonly unproved: number
+  readonly repeated: number
+  readonly unreadable: number
+  readonly firstUnreadable: string | undefined
+  readonly runs: readonly RunSummary[]
+}
+
+const MAX_PROBLEMS = 100
+/** Many times what a gateway writes again after a truncation. */
+const REMEMBERED = 200_000
+/** A new process's first line, which lands on the end of any line that its predecessor left unfinished. */
+const START = '{"event":"start",'
+
+/** Checks the lines of audit logs in one pass. Memory grows with the number of runs, not of records. */
+export class Verification {
+  readonly #runs = new Map<string, ReadRun>()
+  /** By run, the event that began a later run from it. */
+  readonly #successors = new Map<string, string>()
+  readonly #problems: Problem[] = []
+  readonly #unknownKeys = new Set<string>()
+  readonly #missingHeads: Map<string, Head>
+  readonly #counts = { problemCount: 0, records: 0, repeated: 0, unreadable: 0 }
+  #firstUnreadable: string | undefined
+  #newer = new Map<string, string>()
+  #older = new Map<string, string>()
+
+  constructor(
+    private readonly keys: readonly { readonly kid: string; readonly key: KeyObject }[],
+    heads: readonly Head[] = [],
+  ) {
+    this.#missingHeads = new Map(heads.map((head) => [formatHead(head), head]))
+  }
+
+  add(text: string, at: string): void {
+    const trimmed = text.trim()
+    if (trimmed === '') return
+    const start = trimmed.lastIndexOf(START)
+    const line = readLine(trimmed)
+    if (line === 'unreadable' && start > 0) {
+      this.#addRead(readLine(trimmed.slice(0, start)), at)
+      this.#addRead(readLine(trimmed.slice(start)), at)
+    } else this.#addRead(line, at)
+  }
+
+  finish(): Verdict {
+    const earliest = new Map<string | undefined, ReadRun>()
+    const runs = [...this.#runs.values()].map((run) => {
+      run.finish()
+      if (!earliest.has(run.logId)) earliest.set(run.logId, run)
+      this.#checkBeginning(run, earliest.get(run.logId) ?? run)
+      return this.#summarize(run)
+    })
+    for (const { run, seq } of this.#missingHeads.values()) {
+      const read = this.#runs.get(run)
+      const detail = `the files do not hold the head given with --head, record ${seq} of run ${run}`
+      this.#report({ at: read?.lastAt ?? '--head', what: read && read.last >= seq ? 'changed' : 'removed', detail })
+    }
+    const unproved = runs.reduce((sum, run) => sum + run.unproved, 0)
+    return { problems: this.#problems, ...this.#counts, unproved, firstUnreadable: this.#firstUnreadable, runs }
+  }
+
+  readonly #report = (problem: Problem): void => {
+    if (this.#counts.problemCount++ < MAX_PROBLEMS) this.#problems.push(problem)
+  }
+
+  #addRead(line: ReturnType<typeof readLine>, at: string): void {
+    if (line === 'unreadable') {
+      // If it was a proved record, its number is now missing.
+      this.#counts.unreadable++
+      this.#firstUnreadable ??= at
+    } else if (line === 'unchained')
+      this.#report({ at, what: 'added', detail: 'this line is in no hash chain (nor is any that 0.1.0 wrote)' })
+    else if (line !== 'message') this.#addRecord(line, at)
+  }
+
+  #addRecord(line: ChainedLine, at: string): void {
+    let run = this.#runs.get(line.run)
+    if (!line.intact) {
+      this.#report({ at, what: 'changed', detail: `record ${line.seq} does not match its hash` })
+      // It keeps its place, so that one edit is reported once.
+      if (run?.last !== line.seq - 1) return
+    }
+    const known = this.#hashAt(line.run, line.seq)
+    const repeated = known === line.hash
+    if (known === undefined) this.#remember(line)
+    else if (!repeated) return this.#report({ at, what: 'added', detail: `there is another record ${line.seq}` })
+    this.#counts[repeated ? 'repeated' : 'records']++
+
+    if (run) run.add(line, at, repeated)
+    else {
+      run = new ReadRun(line, at, this.#report)
+      this.#runs.set(run.id, run)
+    }
+    if (this.#missingHeads.size > 0) this.#missingHeads.delete(formatHead(line))
+    if (line.checkpoint) this.#addCheckpoint(run, line, line.checkpoint, at)
+  }
+
+  #addCheckpoint(run: ReadRun, line: ChainedLine, checkpoint: Checkpoint, at: string): void {
+    const { event, follows, logId } = checkpoint
+    // One that fails has been reported. Its word is still taken, so that the runs around it are not blamed too.
+    const signed = line.intact && this.#checkSignature(line, checkpoint, at)
+    if (signed) run.proved = Math.max(run.proved, line.seq)
+    run.logId = logId
+    if (event === 'stop') run.stopped = true
+    if (run.opening || (event !== 'start' && event !== 'resume')) return
+
+    const before = follows === undefined ? undefined : this.#runs.get(follows)
+    const seq = line.seq - 1
+    run.opening = { follows, inOrder: before !== undefined && before.last >= seq }
+    if (follows !== undefined) this.#successors.set(follows, event)
+    if (!before || !signed) return
+    before.logId ??= logId
+    const hash = this.#hashAt(before.id, seq)
+    if (hash === line.prev) before.proved = Math.max(before.proved, seq)
+    else if (hash !== undefined)
+      this.#report({ at, what: 'changed', detail: `record ${seq} is not the one that this checkpoint follows` })
+  }
+
+  #checkSignature({ hash, seq }: ChainedLine, checkpoint: Checkpoint, at: string): boolean {
+    const { kid } = checkpoint
+    const candidates = this.keys.filter((key) => key.kid === kid)
+    if (candidates.some(({ key }) => isSignedBy(key, hash, checkpoint))) return true
+    if (candidates.length > 0) {
+      const detail = `the signature of checkpoint ${seq} is wrong, so it or the records before it were rewritten`
+      this.#report({ at, what: 'changed', detail })
+    } else if (!this.#unknownKeys.has(kid)) {
+      if (this.#unknownKeys.size < MAX_PROBLEMS) this.#unknownKeys.add(kid)
+      this.#report({
+        at,
+        what: 'unsigned',
+        detail: `no --jwks file has key ${quote(kid)}, which this checkpoint names`,
+      })
+    }
+    return false
+  }
+
+  /** Old files are deleted in time, so a gateway's earliest run may begin anywhere. Each later one must join on. */
+  #checkBeginning(run: ReadRun, earliest: ReadRun): void {
+    const at = run.firstAt
+    if (run.logId === undefined) {
+      const detail = `no checkpoint in these files vouches for ${records(run.first, run.last)} of run ${run.id}`
+      return this.#report({ at, what: 'added', detail })
+    }
+    if (!run.opening) {
+      if (run !== earliest) this.#report({ at, what: 'removed', detail: `the beginning of run ${run.id} is missing` })
+      return
+    }
+    const { follows, inOrder } = run.opening
+    if (follows === undefined || inOrder) return
+    const before = this.#runs.get(follows)
+    const seq = run.first - 1
+    if (before && before.last >= seq)
+      this.#report({ at, what: 'moved', detail: `this run should come after record ${seq} of run ${follows}` })
+    else if (before)
+      this.#report({ at, what: 'removed', detail: `${records(before.last + 1, seq)} should come before this line` })
+    else if (earliest.opening?.follows !== follows)
+      this.#report({ at, what: 'removed', detail: `run ${follows}, up to record ${seq}, should come before this line` })
+  }
+
+  #summarize({ id, logId, first, last, proved, stopped, opening }: ReadRun): RunSummary {
+    const successor = this.#successors.get(id)
+    const unclean = successor === 'resume' ? 'failed write' : 'unclean stop'
+    return {
+      logId,
+      run: id,
+      first,
+      last,
+      continued: first > 1 && !this.#runs.has(opening?.follows ?? ''),
+      unproved: Math.max(0, last - Math.max(proved, first - 1)),
+      end: stopped ? 'stopped' : successor ? unclean : 'open',
+    }
+  }
+
+  #hashAt(run: string, seq: number): string | undefined {
+    const key = `${run}:${seq}`
+    return this.#newer.get(key) ?? this.#older.get(key)
+  }
+
+  #remember({ run, seq, hash }: Head): void {
+    if (this.#newer.set(`${run}:${seq}`, hash).size === REMEMBERED)
+      [this.#older, this.#newer] = [this.#newer, new Map()]
+  }
+}
