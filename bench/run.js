@@ -5,6 +5,7 @@ import { instructions, kinds, remembers, startup } from './calls.js'
 import { combined } from './combined.js'
 import { floods, idleCloses, streamCosts } from './connections.js'
 import { grpcDataFrame, grpcOpenStreams, grpcReplies, grpcThroughput } from './grpc.js'
+import { hashChain } from './hash-chain.js'
 import { pressure, shapes } from './large.js'
 import { latency, reload } from './latency.js'
 import { listCalls, listMemory } from './lists.js'
@@ -29,6 +30,7 @@ const BENCHMARKS = {
   kinds,
   remembers,
   startup,
+  hashChain,
   mtls,
   scale,
   people,

@@ -75,7 +75,11 @@ export const smallPolicy = (mtls) => ({
 })
 
 /** A gateway with everything on: policy, ticket, identity token, audit file, metrics and the embedded store. */
-export async function startHopward(name, agentPort, { mtls, policy, targets = [AGENT], extra, under = [] } = {}) {
+export async function startHopward(
+  name,
+  agentPort,
+  { mtls, policy, targets = [AGENT], extra, under = [], nodeFlags = [] } = {},
+) {
   const [port, adminPort] = [await freePort(), await freePort()]
   for (const [file, content] of Object.entries(policy ?? { 'policy.yaml': smallPolicy(mtls) }))
     write(`${name}/policies/${file}`, content)
@@ -95,7 +99,7 @@ export async function startHopward(name, agentPort, { mtls, policy, targets = [A
     ...extra,
   })
   const flags = process.env.BENCH_NODE_FLAGS?.match(/\S+/g) ?? []
-  const [command, ...args] = [...under, process.execPath, ...flags, MAIN, 'serve', '--config', config]
+  const [command, ...args] = [...under, process.execPath, ...flags, ...nodeFlags, MAIN, 'serve', '--config', config]
   const gateway = await startPinned(PROXY_CORE, adminPort, command, args)
 
   /** The sum of a metric's samples whose line matches. */

@@ -53,7 +53,7 @@ export class ReadRun {
   /** `repeated` says that the same record has been read before. */
   add(line: ChainedLine, at: string, repeated: boolean): void {
     const { seq, prev, hash } = line
-    if (seq <= this.last) return this.#addEarlier(line, at, repeated)
+    if (seq <= this.last) return void this.#addEarlier(line, at, repeated)
     if (this.stopped) return this.report({ at, what: 'added', detail: `record ${seq} follows the gateway's stop` })
     if (seq > this.last + 1) {
       this.#gaps.push({ from: this.last + 1, to: seq - 1, at, filled: { seq: this.last, hash: this.#hash } })

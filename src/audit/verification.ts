@@ -105,7 +105,7 @@ export class Verification {
     const known = this.#hashAt(line.run, line.seq)
     const repeated = known === line.hash
     if (known === undefined) this.#remember(line)
-    else if (!repeated) return this.#report({ at, what: 'added', detail: `there is another record ${line.seq}` })
+    else if (!repeated) return void this.#report({ at, what: 'added', detail: `there is another record ${line.seq}` })
     this.#counts[repeated ? 'repeated' : 'records']++
 
     if (run) run.add(line, at, repeated)
@@ -161,7 +161,7 @@ export class Verification {
     const at = run.firstAt
     if (run.logId === undefined) {
       const detail = `no checkpoint in these files vouches for ${records(run.first, run.last)} of run ${run.id}`
-      return this.#report({ at, what: 'added', detail })
+      return void this.#report({ at, what: 'added', detail })
     }
     if (!run.opening) {
       if (run !== earliest) this.#report({ at, what: 'removed', detail: `the beginning of run ${run.id} is missing` })

@@ -1,0 +1,163 @@
+// Logs are drawn at random, then edited or re-encoded by code that shares nothing with the gateway's.
+import { createHash, createPublicKey, generateKeyPairSync } from 'node:crypto'
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { canonicalJson } from '../../dist/audit/canonical-json.js'
+import { HashChain } from '../../dist/audit/hash-chain.js'
+import { Verification } from '../../dist/audit/verification.js'
+
+const SETTINGS = { seed: 18, numRuns: 150 }
+const newKey = (kid) => ({ kid, privateKey: generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey })
+const KEYS = [newKey('old'), newKey('new')]
+const PUBLIC = KEYS.map(({ kid, privateKey }) => ({ kid, key: createPublicKey(privateKey) }))
+
+function verify(lines, heads) {
+  const verification = new Verification(PUBLIC, heads)
+  for (const [at, line] of lines.entries()) verification.add(line, String(at))
+  return verification.finish()
+}
+
+const linesOf = (text) => text.split('\n').filter(Boolean)
+const record = fc
+  .record({ subject: fc.string({ unit: 'binary' }), reason: fc.constant(null), facts: fc.jsonValue({ maxDepth: 2 }) })
+  .map((fields) => ({ decision: 'allow', ...fields }))
+const write = (...events) =>
+  fc.record({
+    records: fc.array(record, { minLength: 1, maxLength: 3 }),
+    event: fc.constantFrom('none', 'interval', 'restart', 'rotate key', ...events),
+    cut: fc.nat(),
+  })
+const calm = fc.array(write(), { minLength: 1, maxLength: 5 })
+const rough = fc.array(write('kill', 'full disk', 'rewrite'), { minLength: 1, maxLength: 8 })
+
+/** What a gateway leaves behind after these writes and a clean stop. */
+function logOf(writes, logId = 'aa') {
+  let [text, key, head, chain] = ['', KEYS[0]]
+  const start = () => {
+    chain = new HashChain({ logId, head }, () => key)
+  }
+  const append = (bodies, closing) => {
+    const lines = chain.link(bodies, closing)
+    chain.written()
+    head = lines.checkpoints.at(-1) ?? head
+    text += lines.text
+    return lines.text
+  }
+  start()
+  for (const { records, event, cut } of writes) {
+    const bodies = records.map(canonicalJson)
+    const written = append(bodies, { interval: 'interval', restart: 'stop' }[event])
+    if (event === 'rewrite') text += written
+    if (event === 'rotate key') key = KEYS[1]
+    if (event === 'kill' || event === 'full disk') {
+      const lost = chain.link(bodies).text
+      text += lost.slice(0, cut % (lost.length + 1))
+    }
+    if (event === 'full disk') {
+      chain.failed()
+      text += '\n'
+    }
+    if (event === 'kill' || event === 'restart') start()
+  }
+  append([], 'stop')
+  return { lines: linesOf(text), head }
+}
+
+/** The same value in another spelling. */
+function respell(value, pick) {
+  const space = () => ['', ' ', '\t'][pick(3)]
+  const escaped = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`
+  if (typeof value === 'string') return pick(2) ? JSON.stringify(value) : `"${value.split('').map(escaped).join('')}"`
+  if (typeof value === 'number')
+    return [String(value), value.toExponential().toUpperCase(), value.toPrecision(17)][pick(3)]
+  if (value === null || typeof value === 'boolean') return String(value)
+  if (Array.isArray(value)) return `[${value.map((item) => space() + respell(item, pick))}]`
+  const members = Object.entries(value).map(([key, item]) => `${respell(key, pick)}${space()}:${respell(item, pick)}`)
+  const shuffled = [...members].map(() => members.splice(pick(members.length), 1)[0] + space())
+  return `{${space()}${shuffled}}`
+}
+
+function parsed(line) {
+  try {
+    return JSON.parse(line)
+  } catch {
+    return undefined
+  }
+}
+
+const picker = fc.infiniteStream(fc.nat()).map((numbers) => (count) => numbers.next().value % count)
+
+test('no crash, full disk, repeat, re-encoding or mixing counts as tampering', () => {
+  const property = fc.property(fc.array(rough, { minLength: 1, maxLength: 3 }), picker, (gateways, pick) => {
+    const logs = gateways.map((writes, at) => logOf(writes, `a${at}`))
+    const queues = logs.map(({ lines }) => [...lines])
+    const mixed = []
+    for (let left = queues; left.length > 0; left = left.filter((queue) => queue.length > 0)) {
+      const line = left[pick(left.length)].shift()
+      mixed.push(parsed(line) ? respell(parsed(line), pick) : line)
+    }
+    const heads = logs.map(({ head }) => head)
+    const verdict = verify(mixed, heads)
+    expect(verdict.problems).toEqual([])
+    expect(verdict.unproved).toBe(logs.reduce((sum, { lines }) => sum + verify(lines).unproved, 0))
+  })
+  fc.assert(property, SETTINGS)
+})
+
+/** What someone without the keys can do: follow the manual's formula. */
+function rehash({ run, seq, prev, hash: _, signature, ...body }) {
+  const hash = createHash('sha256')
+    .update(`${run}:${seq}:${prev}:${canonicalJson(body)}`)
+    .digest('base64url')
+  return { ...body, run, seq, prev, hash, signature }
+}
+const edited = (edit) => (lines, at, pick) => lines.with(at, JSON.stringify(edit(JSON.parse(lines[at]), pick)))
+const anyKey = (value, pick) => Object.keys(value)[pick(Object.keys(value).length)]
+
+const EDITS = {
+  'a changed field': edited((value, pick) => {
+    const key = anyKey(value, pick)
+    return { ...value, [key]: typeof value[key] === 'string' ? `${value[key]}0` : [value[key]] }
+  }),
+  'a dropped field': edited((value, pick) => ({ ...value, [anyKey(value, pick)]: undefined })),
+  'a new field': edited((value) => ({ ...value, note: null })),
+  'a repeated key': (lines, at) => lines.with(at, lines[at].replace('{', '{"seq":0,')),
+  'a number for null': (lines, at) => lines.with(at, lines[at].replace(/"reason":null|"kind":"\w+"/, '"reason":1e999')),
+  'a change with a new hash': edited((value) => rehash({ ...value, subject: `${value.subject}x` })),
+  'a change with all later hashes made anew': (lines, at) => {
+    const values = lines.map((line) => JSON.parse(line))
+    values[at] = rehash({ ...values[at], note: 1 })
+    for (let next = at + 1; next < values.length; next++)
+      values[next] = rehash({ ...values[next], prev: values[next - 1].hash })
+    return values.map((value) => JSON.stringify(value))
+  },
+  'a cut line': (lines, at) => lines.with(at || 1, lines[at || 1].slice(0, -1)),
+  // Without its first records, a log is like one whose oldest file has been deleted.
+  'removed records': (lines, at, pick) => lines.toSpliced(at || 1, 1 + pick(6)),
+  'an added record': (lines, at, pick) => {
+    const { run, seq, hash } = JSON.parse(lines[at])
+    const links = [{ run, seq: seq + 1, prev: hash }, { run: 'ff', seq: 1, prev: '' }, undefined][pick(3)]
+    const forged = links ? rehash({ decision: 'deny', ...links }) : { decision: 'deny' }
+    return lines.toSpliced(at + 1, 0, JSON.stringify(forged))
+  },
+  'a moved record': (lines, at, pick) =>
+    lines.toSpliced(at, 1).toSpliced((at + 1 + pick(lines.length - 1)) % lines.length, 0, lines[at]),
+}
+
+test.each(Object.keys(EDITS))('any edit of a proved record is found: %s', (name) => {
+  const property = fc.property(calm, picker, (writes, pick) => {
+    const { lines, head } = logOf(writes)
+    const at = pick(lines.length)
+    const { problems } = verify(EDITS[name](lines, at, pick), [head])
+    expect(problems).not.toEqual([])
+    if (/field|key|null/.test(name)) expect(problems.map((problem) => problem.at)).toContain(String(at))
+  })
+  fc.assert(property, SETTINGS)
+})
+
+test('records that a truncation lost may come after later ones, if those then come again', () => {
+  const { lines } = logOf([{ records: Array.from({ length: 8 }, (_, id) => ({ id })) }])
+  const [copy, early, again] = [lines.slice(0, 4), lines.slice(6, 8), lines.slice(2)]
+  expect(verify([...copy, ...early, ...again])).toMatchObject({ problems: [], records: 10, unproved: 0 })
+  expect(verify([...early, ...again])).toMatchObject({ problems: [], records: 8, unproved: 0 })
+})
