@@ -34,6 +34,7 @@ export function readLine(line: string): ChainedLine | 'unreadable' | 'message' |
 
   const { run, seq, prev, hash, ...body } = value
   const signed = body.kind === 'checkpoint' ? checkpoint.safeParse(body).data : undefined
+  if (body.kind === 'checkpoint' && !signed) return { ...data, checkpoint: undefined, intact: false }
   if (signed) body.signature = undefined
   return { ...data, checkpoint: signed, intact: isIntact(line, data, body, signed ? 5 : 4) }
 }

@@ -54,7 +54,7 @@ export class ReadRun {
   add(line: ChainedLine, at: string, repeated: boolean): void {
     const { seq, prev, hash } = line
     if (seq <= this.last) return void this.#addEarlier(line, at, repeated)
-    if (this.stopped) return this.report({ at, what: 'added', detail: `record ${seq} follows the gateway's stop` })
+    if (this.stopped) return void this.report({ at, what: 'added', detail: `record ${seq} follows the gateway's stop` })
     if (seq > this.last + 1) {
       this.#gaps.push({ from: this.last + 1, to: seq - 1, at, filled: { seq: this.last, hash: this.#hash } })
       if (this.#gaps.length > MAX_GAPS) this.#reportGaps(this.#gaps.splice(0, 1))
@@ -79,7 +79,7 @@ export class ReadRun {
       return
     }
     const gap = this.#gaps.find(({ from, to }) => from <= seq && seq <= to)
-    if (!gap) return this.report({ at, what: 'added', detail: `there has already been a record ${seq}` })
+    if (!gap) return void this.report({ at, what: 'added', detail: `there has already been a record ${seq}` })
     gap.foundAt ??= at
     if (!gap.filled || continues(gap)) gap.filled = { seq, hash }
     else if (gap.from === 0) this.report({ at, what: 'moved', detail: `record ${seq} belongs before ${gap.at}` })

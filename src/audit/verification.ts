@@ -134,7 +134,11 @@ export class Verification {
     before.logId ??= logId
     const hash = this.#hashAt(before.id, seq)
     if (hash === line.prev) before.proved = Math.max(before.proved, seq)
-    else if (hash !== undefined)
+    // A start always follows a checkpoint, which still tells once the hash has been forgotten.
+    else if (
+      hash !== undefined ||
+      (event === 'start' && before.first <= seq && seq <= before.last && before.proved < seq)
+    )
       this.#report({ at, what: 'changed', detail: `record ${seq} is not the one that this checkpoint follows` })
   }
 

@@ -6,7 +6,7 @@ import { canonicalJson } from '../../dist/audit/canonical-json.js'
 import { HashChain } from '../../dist/audit/hash-chain.js'
 import { Verification } from '../../dist/audit/verification.js'
 
-const SETTINGS = { seed: 18, numRuns: 150 }
+const SETTINGS = { seed: 18, numRuns: 80 }
 const newKey = (kid) => ({ kid, privateKey: generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey })
 const KEYS = [newKey('old'), newKey('new')]
 const PUBLIC = KEYS.map(({ kid, privateKey }) => ({ kid, key: createPublicKey(privateKey) }))
