@@ -98,6 +98,8 @@ export interface Decisions {
   readonly used: readonly { readonly caller: string; readonly target: string; readonly calls: number }[]
   /** The hash of the policy in force. */
   readonly policy: string
+  /** Changes with every reload of the policy. The hash does not when an edit only moves lines. */
+  readonly revision: string
 }
 
 /** `GET /api/status`. Times are milliseconds since the epoch, and an `error` is absent while all is well. */
@@ -129,6 +131,11 @@ export interface UpstreamStatus {
   readonly origin: string
   /** From its card, as are the skills below. */
   readonly title?: string | undefined
+  /**
+   * By the latest evidence: it has answered nothing yet, it answered a call or served its card, its last call failed,
+   * it has served its card since that failure, its card cannot be read, or it has answered a call all the same.
+   */
+  readonly state: 'unknown' | 'ok' | 'failed' | 'card_only' | 'no_card' | 'calls_only'
   /** Why its card could not be read last time. */
   readonly error?: string | undefined
   /** The last call that it failed, if any. */

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto'
 import { stringify } from 'devalue'
 import { Hono } from 'hono'
 import { digestSecret } from '../core/credentials.js'
@@ -23,6 +24,7 @@ export interface ConsoleSources {
 export function createConsoleApp({ tokens, policy, decisions, status }: ConsoleSources): Hono {
   const [script, style] = [readAsset('app.js'), readAsset('app.css')]
   const serialised = new WeakMap<Policy, string>()
+  const revisions = new WeakMap<Policy, string>()
   const app = new Hono()
 
   app.use(async (c, next) => {
@@ -52,9 +54,12 @@ export function createConsoleApp({ tokens, policy, decisions, status }: ConsoleS
     serialised.set(current, text)
     return c.body(text, 200, { 'content-type': 'application/json' })
   })
-  app.get('/api/decisions', (c) =>
-    c.json({ ...decisions.since(c.req.query('after')), policy: policy.current.hash } satisfies Decisions),
-  )
+  app.get('/api/decisions', (c) => {
+    const { current } = policy
+    const revision = revisions.get(current) ?? randomUUID()
+    revisions.set(current, revision)
+    return c.json({ ...decisions.since(c.req.query('after')), policy: current.hash, revision } satisfies Decisions)
+  })
   app.get('/api/status', (c) => c.json(status()))
   return app
 }

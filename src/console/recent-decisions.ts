@@ -5,6 +5,9 @@ import type { Decisions, UpstreamStatus } from './api.js'
 
 const KEPT_DECISIONS = 2000
 
+/** `moment` is on the monotonic clock. */
+export type Failure = NonNullable<UpstreamStatus['lastFailure']> & { readonly moment: number }
+
 /** This replica's latest decisions, in a ring. Adding one costs an assignment and a count; viewers do the rest. */
 export class RecentDecisions {
   /** A cursor from before a restart must not hide this run's first records. */
@@ -12,7 +15,7 @@ export class RecentDecisions {
   readonly #ring: ({ record: AuditRecord; task: string | undefined; changedAt: number } | undefined)[] =
     Array(KEPT_DECISIONS)
   readonly #used = new Map<string, Map<string, { calls: number }>>()
-  readonly #failures = new Map<string, AuditRecord>()
+  readonly #failures = new Map<string, Failure>()
   #added = 0
   #clock = 0
 
@@ -29,14 +32,19 @@ export class RecentDecisions {
         () => ({ calls: 0 }),
       ).calls++
     }
-    if (target !== null && reason === 'upstream_failed') this.#failures.set(target, record)
+    if (target !== null && reason === 'upstream_failed')
+      this.#failures.set(target, {
+        at: Date.parse(record.time),
+        detail: record.detail ?? '',
+        moment: performance.now(),
+      })
     return (task) => {
       slot.task = task
       slot.changedAt = ++this.#clock
     }
   }
 
-  since(cursor: string | undefined): Omit<Decisions, 'policy'> {
+  since(cursor: string | undefined): Omit<Decisions, 'policy' | 'revision'> {
     const [run, seen] = cursor?.split(':') ?? []
     const after = run === this.#run ? Number(seen) || 0 : 0
     const oldest = this.#added % KEPT_DECISIONS
@@ -52,8 +60,7 @@ export class RecentDecisions {
     }
   }
 
-  lastFailure(target: string): UpstreamStatus['lastFailure'] {
-    const record = this.#failures.get(target)
-    return record && { at: Date.parse(record.time), detail: record.detail ?? '' }
+  lastFailure(target: string): Failure | undefined {
+    return this.#failures.get(target)
   }
 }

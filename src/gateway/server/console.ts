@@ -11,6 +11,7 @@ import type { Assembly } from './assemble.js'
 import { driftOf } from './card-drift.js'
 import type { ConnectionCaps } from './connection-caps.js'
 import { certificatesInUse, dates } from './state-metrics.js'
+import { healthOf } from './upstream-health.js'
 
 /** The error quotes gateway.yaml, which may hold secrets. */
 const WITHHELD =
@@ -83,13 +84,12 @@ function statusOf(
       ...(ownCertificate ? [dates('console', new X509Certificate(ownCertificate))] : []),
     ],
     issuers: tokens.issuers.map((one) => ({ name: one.name, issuer: one.config.issuer, error: tokens.errorOf(one) })),
-    upstreams: [...upstreams.values()].map(({ name, url, card }) => ({
+    upstreams: [...upstreams].map(([name, upstream]) => ({
       name,
       kind: policy.parties.get(name)?.kind,
-      origin: url.origin,
-      title: card.value?.about.name,
-      error: card.error,
-      lastFailure: decisions.lastFailure(name),
+      origin: upstream.url.origin,
+      title: upstream.card.value?.about.name,
+      ...healthOf(upstream, decisions.lastFailure(name)),
       ...(driftOf(snapshot, name) ?? { unlisted: [], unoffered: [] }),
     })),
     store: { kind: config.store.url ? 'shared' : 'embedded', error: store.error },

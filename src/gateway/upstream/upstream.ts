@@ -6,7 +6,7 @@ import type { Current } from '../../core/files/reloading.js'
 import { tenantOf } from '../../core/names.js'
 import { fetchJson } from '../../core/net/fetch-json.js'
 import { Refresher } from '../../core/net/refresher.js'
-import { type Refusal, upstreamFailed } from '../../core/refusal.js'
+import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import type { TokenSource } from '../../identity/oauth/token-source.js'
 import { withdrawWebhook } from '../../protocols/a2a/withdraw.js'
 import type { UpstreamCard } from '../../protocols/cards/upstream-card.js'
@@ -44,6 +44,8 @@ export class Upstream {
   /** The agent's own card. While the agent is down, the last good one stays. */
   readonly card: Refresher<UpstreamCard>
   readonly grpcUrl: URL | undefined
+  /** When it last answered a call, on the monotonic clock. */
+  answeredAt = Number.NEGATIVE_INFINITY
   readonly #connections: Current<Connections>
 
   constructor(
@@ -96,6 +98,11 @@ export class Upstream {
     return withdrawWebhook(withdrawal, channel, wire, this.config.tenant)
   }
 
+  #noted<Reply>(reply: Reply): Reply {
+    if (!(reply instanceof Refusal)) this.answeredAt = performance.now()
+    return reply
+  }
+
   #channel(caller: Wire, onward: Onward, { idempotent, account, decisionId }: Use): Channel {
     const { tokens, grpcUrl } = this
     const limits = { timeout: this.config.timeout, maxReplyBytes: caller.limits.maxReplyBytes }
@@ -119,17 +126,16 @@ export class Upstream {
             body,
             idempotent,
           }
-          if (!tokens) return await httpCall(this.#connections.current.pool(origin), whole, limits, waiter, tap)
-          return withBearer(tokens, whole, (signed) =>
-            httpCall(this.#connections.current.pool(origin), signed, limits, waiter, tap),
-          )
+          const call = (sent: typeof whole) =>
+            httpCall(this.#connections.current.pool(origin), sent, limits, waiter, tap)
+          return this.#noted(await (tokens ? withBearer(tokens, whole, call) : call(whole)))
         },
         grpc: async (request, tap) => {
           if (!grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
           const whole = { ...request, headers: await withOnward(request.headers) }
           const call = (sent: typeof whole) =>
             grpcCall(this.#connections.current.channel(grpcUrl), account(), sent, limits, waiter, tap)
-          return tokens ? withBearer(tokens, whole, call) : call(whole)
+          return this.#noted(await (tokens ? withBearer(tokens, whole, call) : call(whole)))
         },
         unattended: (signal) =>
           open(caller.until(signal), async () => {

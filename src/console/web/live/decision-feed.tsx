@@ -1,84 +1,52 @@
-import { useRef, useState } from 'preact/hooks'
+import { useEffect, useMemo, useRef } from 'preact/hooks'
 import type { AuditRecord } from '../../../audit/audit-record.js'
-import type { Policy } from '../../../policy/model.js'
-import { Badge, Empty, Outcome, PartialView, usePage } from '../parts.js'
+import { useParam } from '../address.js'
+import { Empty, formatTime, PartialView, usePage } from '../parts.js'
 import type { Question } from '../what-if/question.js'
-import { callerIn, outcomeIn, targetIn } from './chain.js'
-import { DecisionPanel } from './decision-panel.js'
+import { DecisionPanel, MissingDecision } from './decision-panel.js'
+import { DecisionTable } from './decision-table.js'
+import { claimedNames, matcher } from './search.js'
+import type { Snapshot } from './use-gateway.js'
+import type { Pause } from './use-pause.js'
 
 const KINDS = { All: undefined, Allowed: 'allow', Refused: 'deny' }
 
-const textOf = (record: AuditRecord) =>
-  [
-    ...record.chain,
-    callerIn(record),
-    targetIn(record),
-    outcomeIn(record),
-    record.person?.sub,
-    ...(record.people ?? []),
-    record.rule,
-    record.observed && `observed ${record.observed}`,
-    record.operation,
-    record.id,
-    record.task,
-    record.chainId,
-    record.traceId,
-  ]
-    .join(' ')
-    .toLowerCase()
-
-function Person({ sub, sets = [] }: { sub: string; sets?: readonly string[] | undefined }) {
-  const text = `for ${sub}${sets.length > 0 ? ` (${sets.join(', ')})` : ''}`
-  return (
-    <p class="people one-line" title={text}>
-      {text}
-    </p>
-  )
+/** The record stays open after the buffer has dropped it. */
+function useChosen(id: string, records: readonly AuditRecord[]) {
+  const last = useRef<AuditRecord>()
+  last.current = records.find((record) => record.id === id) ?? last.current
+  return last.current?.id === id ? last.current : undefined
 }
 
-function moveFocus(event: KeyboardEvent) {
-  const row = (event.currentTarget as HTMLElement).closest('tr')
-  const next =
-    event.key === 'ArrowDown'
-      ? row?.nextElementSibling
-      : event.key === 'ArrowUp'
-        ? row?.previousElementSibling
-        : undefined
-  if (!next) return
-  event.preventDefault()
-  next.querySelector('button')?.focus()
+interface Props {
+  readonly snapshot: Snapshot
+  readonly pause: Pause
+  readonly onAsk: (question: Question) => void
 }
 
-export function DecisionFeed({
-  policy,
-  records,
-  capacity,
-  onAsk,
-}: {
-  policy: Policy
-  records: readonly AuditRecord[]
-  capacity: number
-  onAsk: (question: Question) => void
-}) {
-  const [query, setQuery] = useState('')
-  const [kind, setKind] = useState<string>()
-  const [paused, setPaused] = useState<readonly AuditRecord[]>()
-  const [chosen, setChosen] = useState<AuditRecord>()
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean)
-  const all = paused ?? records
-  const matching = all
-    .filter((record) => (!kind || record.decision === kind) && words.every((word) => textOf(record).includes(word)))
-    .reverse()
+export function DecisionFeed({ snapshot: { policy, records, status, feed }, pause, onAsk }: Props) {
+  const [query, setQuery] = useParam('q', 'replace')
+  const [only, setKind] = useParam('only')
+  const [chosenId, setChosenId] = useParam('decision')
+  const kind = Object.values(KINDS).find((value) => value === only)
+  const claimed = useMemo(() => claimedNames(policy), [policy])
+  const matches = matcher(query, claimed)
+  const all = pause.records ?? records
+  const matching = all.filter((record) => (!kind || record.decision === kind) && matches(record)).reverse()
   const [page, more] = usePage(matching, 100)
-  // The list is one stop for Tab, and the arrow keys move within it.
-  const tabStop = page.find(({ id }) => id === chosen?.id) ?? page[0]
+  // Rows that are replaced or removed under the pointer get no word of its leaving.
+  useEffect(() => pause.release, [query, kind])
+
+  // A paused feed still explains a chain that the buffer has since dropped.
+  const known = pause.records ? [...new Map([...all, ...records].map((one) => [one.id, one])).values()] : records
+  const chosen = useChosen(chosenId, known)
+  const choose = ({ id }: AuditRecord) => setChosenId(id)
   const list = useRef<HTMLDivElement>(null)
   const close = () => {
     list.current?.querySelector<HTMLElement>('[aria-current=true] button')?.focus()
-    setChosen(undefined)
+    setChosenId(undefined)
   }
-  // A paused feed still explains a chain that the buffer has since dropped.
-  const known = paused ? [...new Map([...paused, ...records].map((record) => [record.id, record])).values()] : records
+  const kept = `This replica started at ${formatTime(status.startedAt)}, and keeps its last ${feed.capacity} decisions in memory. Earlier ones are in the audit log.`
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: Escape is heard from the controls inside
     <div class="feed" onKeyDown={({ key }) => key === 'Escape' && close()}>
@@ -87,7 +55,7 @@ export function DecisionFeed({
           <input
             type="search"
             aria-label="Filter decisions"
-            placeholder="Agent, person, set, reason, rule or id"
+            placeholder="Agent, person, status, reason or id"
             value={query}
             onInput={({ currentTarget }) => setQuery(currentTarget.value)}
           />
@@ -98,77 +66,28 @@ export function DecisionFeed({
               </button>
             ))}
           </div>
-          <span class="hint" title={`The gateway keeps the last ${capacity}`}>
+          <span class="hint one-line" title={kept}>
             {matching.length} of {all.length}
+            {known.length > all.length && `, ${known.length - all.length} new`}
           </span>
-          <button type="button" onClick={() => setPaused(paused ? undefined : records)}>
-            {paused ? 'Resume' : 'Pause'}
+          <button type="button" onClick={pause.toggle}>
+            {pause.isPressed ? 'Resume' : 'Pause'}
           </button>
         </div>
         <PartialView
           reasons={[
-            `Only this replica's last ${capacity} decisions are kept.`,
-            words.length > 0 && `Filtered by “${query.trim()}”.`,
+            `Only this replica's last ${feed.capacity} decisions are kept.`,
+            query.trim() !== '' && `Filtered by “${query.trim()}”.`,
             kind && `Only ${kind === 'allow' ? 'allowed' : 'refused'} calls.`,
             matching.length < all.length && `${matching.length} of ${all.length} match.`,
-            paused && 'The feed is paused.',
+            pause.records && 'The feed is paused.',
           ]}
         />
         {matching.length === 0 ? (
-          <Empty title={all.length === 0 ? 'No decisions yet' : 'Nothing matches'}>
-            {all.length === 0
-              ? 'Each call through this replica appears here within a second.'
-              : `Only the last ${capacity} are kept here. The audit log has the rest.`}
-          </Empty>
+          <Empty title={all.length === 0 ? 'No decisions since the gateway started' : 'Nothing matches'}>{kept}</Empty>
         ) : (
-          <div class="rows" ref={list}>
-            <table>
-              <thead>
-                <tr>
-                  <th>Time (UTC)</th>
-                  <th>Outcome</th>
-                  <th>Caller</th>
-                  <th>Target</th>
-                  <th class="wide">Operation</th>
-                  <th class="wide">Rule</th>
-                </tr>
-              </thead>
-              <tbody>
-                {page.map((record) => (
-                  <tr key={record.id} aria-current={record.id === chosen?.id}>
-                    <td>
-                      <button
-                        type="button"
-                        aria-label={`${callerIn(record)} to ${targetIn(record)}: ${outcomeIn(record)}`}
-                        onClick={() => setChosen(record)}
-                        onKeyDown={moveFocus}
-                        tabIndex={record === tabStop ? 0 : -1}
-                      >
-                        {record.time.slice(11, 19)}
-                      </button>
-                    </td>
-                    <td>
-                      <Outcome outcome={outcomeIn(record)} />
-                      {record.observed && (
-                        <>
-                          {' '}
-                          <Badge tone="warn">observed</Badge>
-                        </>
-                      )}
-                    </td>
-                    <td>
-                      <code>{callerIn(record)}</code>
-                      {record.person && <Person {...record.person} sets={record.people} />}
-                    </td>
-                    <td>
-                      <code>{targetIn(record)}</code> {chosen && !record.skill && <small>{record.operation}</small>}
-                    </td>
-                    <td class="wide">{record.operation}</td>
-                    <td class="wide">{record.rule}</td>
-                  </tr>
-                ))}
-              </tbody>
-            </table>
+          <div class="rows" ref={list} onPointerMove={pause.hold} onPointerLeave={pause.release}>
+            <DecisionTable records={page} chosen={chosenId} claimed={claimed} onChoose={choose} />
             {more}
           </div>
         )}
@@ -176,13 +95,14 @@ export function DecisionFeed({
       {chosen && (
         <DecisionPanel
           policy={policy}
-          record={known.find(({ id }) => id === chosen.id) ?? chosen}
+          record={chosen}
           records={known}
-          onChoose={setChosen}
+          onChoose={choose}
           onAsk={onAsk}
           onClose={close}
         />
       )}
+      {chosenId && !chosen && <MissingDecision id={chosenId} why={kept} onClose={close} />}
     </div>
   )
 }

@@ -1,3 +1,4 @@
+import type { ComponentChildren } from 'preact'
 import { useMemo } from 'preact/hooks'
 import { explain } from '../../../analysis/explain.js'
 import { recordedFacts } from '../../../analysis/recorded-facts.js'
@@ -6,6 +7,7 @@ import type { AuditRecord } from '../../../audit/audit-record.js'
 import { REASONS } from '../../../core/refusal.js'
 import type { Policy } from '../../../policy/model.js'
 import { describeLack } from '../../../policy/observe.js'
+import { linkTo } from '../address.js'
 import { Explained } from '../explanation.js'
 import { Notice, Outcome, Terms } from '../parts.js'
 import type { Question } from '../what-if/question.js'
@@ -77,6 +79,38 @@ function memoryTerms({ facts, sets, totals = {}, decision }: AuditRecord) {
   }
 }
 
+interface PanelProps {
+  readonly title: ComponentChildren
+  readonly note: string
+  readonly onClose: () => void
+  readonly children: ComponentChildren
+}
+
+const Panel = ({ title, note, onClose, children }: PanelProps) => (
+  <aside class="card panel" aria-label="Chosen decision">
+    <header>
+      <div>
+        <h2>{title}</h2>
+        <p>{note}</p>
+      </div>
+      <button type="button" class="quiet" aria-label="Close" onClick={onClose}>
+        ✕
+      </button>
+    </header>
+    <div class="body">{children}</div>
+  </aside>
+)
+
+/** A link can outlast its decision, or lead to another replica. */
+export const MissingDecision = ({ id, why, onClose }: { id: string; why: string; onClose: () => void }) => (
+  <Panel title="This replica does not hold that decision" note={why} onClose={onClose}>
+    <Terms terms={{ Id: id }} />
+    <p>
+      <code>hopward explain --decision ID --audit FILE</code> explains it from the log.
+    </p>
+  </Panel>
+)
+
 interface Props {
   readonly policy: Policy
   readonly record: AuditRecord
@@ -97,89 +131,93 @@ export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClos
   const question = recordedQuestion(record)
   const { shadow } = record
   return (
-    <aside class="card panel" aria-label="Chosen decision">
-      <header>
-        <div>
-          <h2>
-            <Outcome outcome={outcome} /> <code>{targetIn(record)}</code>
-          </h2>
-          <p>{record.detail ?? (record.reason ? REASONS[record.reason].message : `Allowed for ${callerIn(record)}`)}</p>
-        </div>
-        <button type="button" class="quiet" aria-label="Close" onClick={onClose}>
-          ✕
+    <Panel
+      title={
+        <>
+          <Outcome outcome={outcome} /> <code>{targetIn(record)}</code>
+        </>
+      }
+      note={record.detail ?? (record.reason ? REASONS[record.reason].message : `Allowed for ${callerIn(record)}`)}
+      onClose={onClose}
+    >
+      {question && (
+        <button type="button" onClick={() => onAsk(question)}>
+          Open in What if
         </button>
-      </header>
-      <div class="body">
-        {question && (
-          <button type="button" onClick={() => onAsk(question)}>
-            Open in What if
-          </button>
-        )}
-        <h3>Chain</h3>
-        <section class="tree" aria-label="Chain">
-          {chainOf(record, records).map((root, at, roots) => {
-            const askers = (branch?: Branch) => branch && (branch.record.chain.join(' → ') || callerIn(branch.record))
-            return (
-              <div key={root.record.id}>
-                {askers(root) !== askers(roots[at - 1]) && (
-                  <p>
-                    <code>{askers(root)}</code> <small>asked</small>
-                  </p>
-                )}
-                <Tree branches={[root]} chosen={record.id} onChoose={onChoose} />
-              </div>
-            )
-          })}
-        </section>
-        <EarlierCalls record={record} records={records} onChoose={onChoose} />
-        {unknown.length > 0 ? (
-          <Notice tone="warn">
-            Policy {record.policy} decided this, and the console cannot tell what the policy now in force gives.{' '}
-            {unknownTextNote(unknown)} <code>hopward explain --keys</code> can tell.
-          </Notice>
-        ) : !explanation ? (
-          <Notice tone="plain">The policy's checks did not decide this one.</Notice>
-        ) : record.policy !== policy.hash ? (
-          <Notice tone="warn">
-            Policy {record.policy} decided this. The checks below are those of the policy now in force, which gives{' '}
-            {explanation.outcome}.
-          </Notice>
-        ) : (
-          explanation.outcome !== outcome && (
-            <Notice tone="warn">
-              The policy alone gives {explanation.outcome}. The call ended as {outcome} outside these checks.
-            </Notice>
+      )}
+      <h3>Chain</h3>
+      {record.chainId && (
+        <p>
+          <a href={linkTo('chain', { id: record.chainId })}>Open the whole chain</a>
+        </p>
+      )}
+      <section class="tree" aria-label="Chain">
+        {chainOf(record, records).map((root, at, roots) => {
+          const askers = (branch?: Branch) => branch && (branch.record.chain.join(' → ') || callerIn(branch.record))
+          return (
+            <div key={root.record.id}>
+              {askers(root) !== askers(roots[at - 1]) && (
+                <p>
+                  <code>{askers(root)}</code> <small>asked</small>
+                </p>
+              )}
+              <Tree branches={[root]} chosen={record.id} onChoose={onChoose} />
+            </div>
           )
-        )}
-        {explanation && <Explained policy={policy} now={Date.parse(record.time)} explanation={explanation} />}
-        <h3>Record</h3>
-        <Terms
-          terms={{
-            Id: record.id,
-            Time: record.time,
-            Caller: record.caller,
-            Subject: record.subject,
-            Client: record.client,
-            Person: record.person?.sub,
-            'Their issuer': record.person?.iss,
-            'Their sets': record.person && (record.people?.join(', ') || 'None'),
-            Peer: record.peer,
-            Binding: record.binding,
-            Rule: record.rule,
-            Observed: record.lacks && `${record.observed}: ${record.lacks.map(describeLack).join('; ')}`,
-            Scopes: record.facts?.scopes.join(' '),
-            Hop: record.hop,
-            ...stateTerms(record),
-            ...memoryTerms(record),
-            Task: record.task,
-            'Parent task': record.parentTask,
-            'Chain id': record.chainId,
-            Trace: record.traceId,
-            Policy: record.policy,
-            Shadow: shadow && (shadow.reason ?? shadow.decision),
-          }}
-        />
-      </div>
-    </aside>
+        })}
+      </section>
+      <EarlierCalls record={record} records={records} onChoose={onChoose} />
+      {unknown.length > 0 ? (
+        <Notice tone="warn">
+          Policy {record.policy} decided this, and the console cannot tell what the policy now in force gives.{' '}
+          {unknownTextNote(unknown)} <code>hopward explain --keys</code> can tell.
+        </Notice>
+      ) : !explanation ? (
+        <Notice tone="plain">The policy's checks did not decide this one.</Notice>
+      ) : record.policy !== policy.hash ? (
+        <Notice tone="warn">
+          Policy {record.policy} decided this. The checks below are those of the policy now in force, which gives{' '}
+          {explanation.outcome}.
+        </Notice>
+      ) : (
+        explanation.outcome !== outcome && (
+          <Notice tone="warn">
+            The policy alone gives {explanation.outcome}. The call ended as {outcome} outside these checks.
+          </Notice>
+        )
+      )}
+      {explanation && <Explained policy={policy} now={Date.parse(record.time)} explanation={explanation} />}
+      <h3>Record</h3>
+      <Terms
+        terms={{
+          Id: record.id,
+          Time: record.time,
+          Status: record.status,
+          Caller: record.caller,
+          Certificate: record.spiffeId,
+          'Unverified client': record.unverified?.client,
+          'Unverified subject': record.unverified?.subject,
+          Subject: record.subject,
+          Client: record.client,
+          Person: record.person?.sub,
+          'Their issuer': record.person?.iss,
+          'Their sets': record.person && (record.people?.join(', ') || 'None'),
+          Peer: record.peer,
+          Binding: record.binding,
+          Rule: record.rule,
+          Observed: record.lacks && `${record.observed}: ${record.lacks.map(describeLack).join('; ')}`,
+          Scopes: record.facts?.scopes.join(' '),
+          Hop: record.hop,
+          ...stateTerms(record),
+          ...memoryTerms(record),
+          Task: record.task,
+          'Parent task': record.parentTask,
+          'Chain id': record.chainId,
+          Trace: record.traceId,
+          Policy: record.policy,
+          Shadow: shadow && (shadow.reason ?? shadow.decision),
+        }}
+      />
+    </Panel>
   )
 }

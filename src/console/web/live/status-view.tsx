@@ -1,7 +1,7 @@
 import { plural } from '../../../core/text.js'
 import type { Party, Policy } from '../../../policy/model.js'
 import type { Status, UpstreamStatus } from '../../api.js'
-import { Badge, Card, formatTime, Notice, Table, Tile } from '../parts.js'
+import { Badge, Card, formatTime, Notice, Table, Tile, type Tone } from '../parts.js'
 
 const HOUR = 3_600_000
 
@@ -41,10 +41,33 @@ const Unlisted = ({ skills, party }: { skills: readonly string[]; party: Party |
   </>
 )
 
-const upstreamRow = (
-  { name, title, kind, origin, error, lastFailure, unlisted, unoffered }: UpstreamStatus,
-  policy: Policy,
-) => [
+const STATES: Record<UpstreamStatus['state'], readonly [Tone, string]> = {
+  unknown: ['plain', 'No answer yet'],
+  ok: ['good', 'OK'],
+  failed: ['warn', 'Last call failed'],
+  card_only: ['plain', 'Serves its card'],
+  no_card: ['bad', 'Failing'],
+  calls_only: ['warn', 'Answers calls'],
+}
+
+function UpstreamState({ state, error, lastFailure }: Pick<UpstreamStatus, 'state' | 'error' | 'lastFailure'>) {
+  const [tone, label] = STATES[state]
+  return (
+    <>
+      <Badge tone={tone}>{label}</Badge>
+      {error && <pre>Its card could not be read: {error}</pre>}
+      {lastFailure && (
+        <p>
+          <small>
+            Last error, {formatTime(lastFailure.at)}: {lastFailure.detail}
+          </small>
+        </p>
+      )}
+    </>
+  )
+}
+
+const upstreamRow = ({ name, title, kind, origin, unlisted, unoffered, ...rest }: UpstreamStatus, policy: Policy) => [
   <div key="name">
     <code>{name}</code> {title !== name && <small>{title}</small>}
   </div>,
@@ -58,14 +81,7 @@ const upstreamRow = (
     'Agent'
   ),
   <code key="origin">{origin}</code>,
-  <div key="state">
-    {error === undefined && lastFailure ? (
-      <Badge tone="warn">Failed at {formatTime(lastFailure.at)}</Badge>
-    ) : (
-      health(error)
-    )}
-    {lastFailure && <pre>{lastFailure.detail}</pre>}
-  </div>,
+  <UpstreamState key="state" {...rest} />,
   <div key="drift">
     {unlisted.length > 0 && <Unlisted skills={unlisted} party={policy.parties.get(name)} />}
     {unoffered.length > 0 && (

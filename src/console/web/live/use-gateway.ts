@@ -6,6 +6,8 @@ import type { Policy } from '../../../policy/model.js'
 import type { Decisions, PolicyData, Status } from '../../api.js'
 
 const POLL_INTERVAL = 1000
+/** An answer that takes longer leaves the page out of date, though it may yet come. */
+const LATE_AFTER = 3000
 const TIME_LIMIT = 15_000
 
 export interface Snapshot {
@@ -39,7 +41,7 @@ async function poll(token: string, last: Snapshot | undefined): Promise<Snapshot
   const { records, ...feed }: Decisions = JSON.parse(
     await get(same ? `decisions?after=${encodeURIComponent(same.feed.cursor)}` : 'decisions'),
   )
-  const policy = same?.policy.hash === feed.policy ? same.policy : (parse(await get('policy')) as PolicyData).policy
+  const policy = same?.feed.revision === feed.revision ? same.policy : (parse(await get('policy')) as PolicyData).policy
   // A record that comes again keeps its place.
   const byId = new Map([...(same?.records ?? []), ...records].map((record) => [record.id, record]))
   return { policy, status, seenAt: Date.now(), feed, records: [...byId.values()].slice(-feed.capacity) }
@@ -47,12 +49,13 @@ async function poll(token: string, last: Snapshot | undefined): Promise<Snapshot
 
 /** What the gateway last said, asked for only while the tab is visible. */
 export function useGateway(token: string, onRejected: () => void) {
-  const [state, setState] = useState<{ snapshot?: Snapshot; error?: string }>({})
+  const [state, setState] = useState<{ snapshot?: Snapshot; error?: string; isLate?: boolean }>({})
   useEffect(() => {
     let snapshot: Snapshot | undefined
     let stopped = false
     const tick = async () => {
       if (stopped) return
+      const late = setTimeout(() => setState((before) => ({ ...before, isLate: true })), LATE_AFTER)
       try {
         if (!document.hidden || !snapshot) {
           snapshot = await poll(token, snapshot)
@@ -61,6 +64,8 @@ export function useGateway(token: string, onRejected: () => void) {
       } catch (error) {
         if (error instanceof Rejected) return stopped || onRejected()
         setState({ snapshot, error: errorMessage(error) })
+      } finally {
+        clearTimeout(late)
       }
       setTimeout(tick, POLL_INTERVAL)
     }
