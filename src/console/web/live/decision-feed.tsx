@@ -27,7 +27,7 @@ interface Props {
 export function DecisionFeed({ snapshot: { policy, records, status, feed }, pause, onAsk }: Props) {
   const [query, setQuery] = useParam('q', 'replace')
   const [only, setKind] = useParam('only')
-  const [chosenId, setChosenId] = useParam('decision')
+  const [chosenId, setChosenId] = useParam('id')
   const kind = Object.values(KINDS).find((value) => value === only)
   const claimed = useMemo(() => claimedNames(policy), [policy])
   const matches = matcher(query, claimed)
@@ -66,7 +66,7 @@ export function DecisionFeed({ snapshot: { policy, records, status, feed }, paus
               </button>
             ))}
           </div>
-          <span class="hint one-line" title={kept}>
+          <span class="hint" title={kept}>
             {matching.length} of {all.length}
             {known.length > all.length && `, ${known.length - all.length} new`}
           </span>

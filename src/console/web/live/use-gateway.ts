@@ -19,6 +19,12 @@ export interface Snapshot {
   readonly feed: Omit<Decisions, 'records'>
 }
 
+export interface GatewayState {
+  readonly snapshot?: Snapshot | undefined
+  readonly error?: string | undefined
+  readonly isLate?: boolean | undefined
+}
+
 class Rejected extends Error {}
 
 /** A browser's own words for this, such as "Failed to fetch", tell a reader nothing. */
@@ -49,7 +55,7 @@ async function poll(token: string, last: Snapshot | undefined): Promise<Snapshot
 
 /** What the gateway last said, asked for only while the tab is visible. */
 export function useGateway(token: string, onRejected: () => void) {
-  const [state, setState] = useState<{ snapshot?: Snapshot; error?: string; isLate?: boolean }>({})
+  const [state, setState] = useState<GatewayState>({})
   useEffect(() => {
     let snapshot: Snapshot | undefined
     let stopped = false
