@@ -2,7 +2,6 @@ import { useEffect, useMemo, useRef } from 'preact/hooks'
 import type { AuditRecord } from '../../../audit/audit-record.js'
 import { useParam } from '../address.js'
 import { Empty, formatTime, PartialView, usePage } from '../parts.js'
-import type { Question } from '../what-if/question.js'
 import { DecisionPanel, MissingDecision } from './decision-panel.js'
 import { DecisionTable } from './decision-table.js'
 import { claimedNames, matcher } from './search.js'
@@ -21,10 +20,9 @@ function useChosen(id: string, records: readonly AuditRecord[]) {
 interface Props {
   readonly snapshot: Snapshot
   readonly pause: Pause
-  readonly onAsk: (question: Question) => void
 }
 
-export function DecisionFeed({ snapshot: { policy, records, status, feed }, pause, onAsk }: Props) {
+export function DecisionFeed({ snapshot: { policy, records, status, feed }, pause }: Props) {
   const [query, setQuery] = useParam('q', 'replace')
   const [only, setKind] = useParam('only')
   const [chosenId, setChosenId] = useParam('id')
@@ -92,16 +90,7 @@ export function DecisionFeed({ snapshot: { policy, records, status, feed }, paus
           </div>
         )}
       </div>
-      {chosen && (
-        <DecisionPanel
-          policy={policy}
-          record={chosen}
-          records={known}
-          onChoose={choose}
-          onAsk={onAsk}
-          onClose={close}
-        />
-      )}
+      {chosen && <DecisionPanel policy={policy} record={chosen} records={known} onChoose={choose} onClose={close} />}
       {chosenId && !chosen && <MissingDecision id={chosenId} why={kept} onClose={close} />}
     </div>
   )

@@ -7,10 +7,10 @@ import type { AuditRecord } from '../../../audit/audit-record.js'
 import { REASONS } from '../../../core/refusal.js'
 import type { Policy } from '../../../policy/model.js'
 import { describeLack } from '../../../policy/observe.js'
-import { linkTo } from '../address.js'
+import { go, linkTo } from '../address.js'
 import { Explained } from '../explanation.js'
 import { Notice, Outcome, Terms } from '../parts.js'
-import type { Question } from '../what-if/question.js'
+import { linkToQuestion } from '../what-if/question-address.js'
 import { type Branch, callerIn, chainOf, outcomeIn, targetIn } from './chain.js'
 import { EarlierCalls } from './earlier-calls.js'
 import { recordedQuestion, stepsTo } from './recorded-question.js'
@@ -116,11 +116,10 @@ interface Props {
   readonly record: AuditRecord
   readonly records: readonly AuditRecord[]
   readonly onChoose: (record: AuditRecord) => void
-  readonly onAsk: (question: Question) => void
   readonly onClose: () => void
 }
 
-export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClose }: Props) {
+export function DecisionPanel({ policy, record, records, onChoose, onClose }: Props) {
   const { explanation, unknown } = useMemo(() => {
     const facts = recordedFacts(record)
     const reading = facts && readTexts(policy, record, facts)
@@ -141,7 +140,7 @@ export function DecisionPanel({ policy, record, records, onChoose, onAsk, onClos
       onClose={onClose}
     >
       {question && (
-        <button type="button" onClick={() => onAsk(question)}>
+        <button type="button" onClick={() => go(linkToQuestion(question))}>
           Open in What if
         </button>
       )}

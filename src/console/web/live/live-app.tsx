@@ -1,16 +1,16 @@
 import { useState } from 'preact/hooks'
-import { go, takeToken, useAddress } from '../address.js'
+import { takeToken, useAddress } from '../address.js'
 import { AccessMap } from '../map/access-map.js'
 import { callKey } from '../map/canvas.js'
-import { Badge, Empty, formatTime, Heading, Notice } from '../parts.js'
+import { Empty, formatTime, Heading, Notice } from '../parts.js'
 import { Guarded, Shell } from '../shell.js'
-import type { Question } from '../what-if/question.js'
-import { linkToQuestion } from '../what-if/question-address.js'
 import { WhatIf } from '../what-if/what-if.js'
+import { Connection } from './connection.js'
 import { DecisionFeed } from './decision-feed.js'
 import { SignIn } from './sign-in.js'
 import { addedDenies, reloadFailed, StatusView } from './status-view.js'
 import { type Snapshot, useGateway } from './use-gateway.js'
+import { type Pause, usePause } from './use-pause.js'
 
 const TOKEN_KEY = 'hopward-token'
 const VIEWS = { map: 'Access map', decisions: 'Decisions', 'what-if': 'What if', status: 'Status' }
@@ -29,14 +29,20 @@ function readToken() {
   return sessionStorage.getItem(TOKEN_KEY)
 }
 
-function Content({ view, snapshot, offline }: { view: View; snapshot: Snapshot; offline: boolean }) {
-  const { policy, status, records, feed } = snapshot
-  const ask = (question: Question) => go(linkToQuestion(question))
+interface ContentProps {
+  readonly view: View
+  readonly snapshot: Snapshot
+  readonly offline: boolean
+  readonly pause: Pause
+}
+
+function Content({ view, snapshot, offline, pause }: ContentProps) {
+  const { policy, status, feed } = snapshot
   const used = new Map(feed.used.map(({ caller, target, calls }) => [callKey(caller, target), calls]))
   return (
     <Guarded key={view}>
       {view === 'map' && <AccessMap policy={policy} now={Date.now()} used={used} />}
-      {view === 'decisions' && <DecisionFeed policy={policy} records={records} capacity={feed.capacity} onAsk={ask} />}
+      {view === 'decisions' && <DecisionFeed snapshot={snapshot} pause={pause} />}
       {view === 'what-if' && <WhatIf policy={policy} now={Date.now()} />}
       {view === 'status' && <StatusView status={status} inForce={policy} now={Date.now()} offline={offline} />}
     </Guarded>
@@ -44,7 +50,9 @@ function Content({ view, snapshot, offline }: { view: View; snapshot: Snapshot; 
 }
 
 function Console({ token, view, onLeave }: { token: string; view: View; onLeave: (rejected: boolean) => void }) {
-  const { snapshot, error } = useGateway(token, () => onLeave(true))
+  const gateway = useGateway(token, () => onLeave(true))
+  const { snapshot, error, isLate } = gateway
+  const pause = usePause(snapshot?.records ?? [])
   const stale = snapshot && reloadFailed(snapshot.status, 'policy')
   const aside = (
     <>
@@ -53,9 +61,7 @@ function Console({ token, view, onLeave }: { token: string; view: View; onLeave:
           Policy <code>{snapshot.policy.hash}</code>
         </small>
       )}
-      <Badge tone={error ? 'bad' : snapshot ? 'good' : 'plain'}>
-        {error ? 'Offline' : snapshot ? 'Live' : 'Connecting'}
-      </Badge>
+      <Connection {...gateway} isPaused={view === 'decisions' && pause.records !== undefined} />
       <button type="button" class="quiet" onClick={() => onLeave(false)}>
         Sign out
       </button>
@@ -83,7 +89,7 @@ function Console({ token, view, onLeave }: { token: string; view: View; onLeave:
         </Notice>
       )}
       {snapshot ? (
-        <Content view={view} snapshot={snapshot} offline={Boolean(error)} />
+        <Content view={view} snapshot={snapshot} offline={Boolean(error || isLate)} pause={pause} />
       ) : (
         !error && <Empty title="Loading…" />
       )}
