@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs'
 import { expect, onTestFinished, test } from 'vitest'
 import { digestSecret, newSecret } from '../../dist/core/credentials.js'
 import { walk } from '../support/chains.js'
+import { now } from '../support/issuer.js'
 import { reservePort } from '../support/loopback.js'
 import { BOOKS, STATELESS, STOCK, useMcpWorld } from '../support/mcp-world.js'
 import { message } from '../support/messages.js'
@@ -20,6 +21,35 @@ const filter = (page) => page.getByLabel('Filter decisions')
 const panel = (page) => page.getByLabel('Chosen decision')
 const connection = (page) => textOf(page.locator('.top .badge'))
 const send = (skill, caller = world.caller('acme/buyer')) => caller.send('retail/inventory', message(skill))
+
+test('search finds a status, a pasted header, a caller whose token failed and a chain', async () => {
+  const [allowed, refused] = [await send('check-stock'), await send('reserve')]
+  const expired = await send('check-stock', world.caller('retail/batch', { claims: { exp: now() - 3600 } }))
+  expect([allowed.status, refused.status, expired.status]).toEqual([200, 403, 401])
+  const page = await view('decisions')
+  await countOf(rows(page)).toBe(3)
+  await rows(page).last().getByRole('button').click()
+  const link = await page.getByRole('link', { name: 'Open the whole chain' }).getAttribute('href')
+  const chainId = new URLSearchParams(link.split('?')[1]).get('id')
+
+  const [allow, refusal, failure] = [
+    /\sallow\s/,
+    /not_allowed\s+403/,
+    /401\s+unidentified\s+claims to be retail\/batch/,
+  ]
+  for (const [query, row] of [
+    ['403', refusal],
+    ['allow', allow],
+    [`Hopward-Decision: ${refused.decision}`, refusal],
+    ['retail/batch', failure],
+    [`< hopward-decision: ${allowed.decision}`, allow],
+    ['deny 401', failure],
+    [chainId, allow],
+  ]) {
+    await filter(page).fill(query)
+    await expect.poll(() => rows(page).allInnerTexts(), { message: query }).toEqual([expect.stringMatching(row)])
+  }
+})
 
 test('the filter and the chosen decision outlast a reload, Back and a sent link, which holds no token', async () => {
   const { decision } = await send('reserve')

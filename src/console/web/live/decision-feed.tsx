@@ -12,7 +12,7 @@ const KINDS = { All: undefined, Allowed: 'allow', Refused: 'deny' }
 
 /** The record stays open after the buffer has dropped it. */
 function useChosen(id: string, records: readonly AuditRecord[]) {
-  const last = useRef<AuditRecord>()
+  const last = useRef<AuditRecord | undefined>(undefined)
   last.current = records.find((record) => record.id === id) ?? last.current
   return last.current?.id === id ? last.current : undefined
 }
