@@ -74,7 +74,7 @@ describe('the workbench page', () => {
       const [, command, output] = /^\$ hopward (.*?)\n(.*)$/s.exec(text)
       return { command, output, inReview: review.includes(text) }
     })
-    // These two show the ids and counts of one run of the demo.
+    // These two need the demo's log: see test/system/workbench-page.test.js.
     .filter(({ command }) => !command.includes('audit.jsonl'))
 
   function checkout(widened) {
