@@ -1,10 +1,11 @@
 // Checks every `hopward` command of the manual against the CLI, and runs those that no feature's own test runs.
-import { cpSync, writeFileSync } from 'node:fs'
+import { cpSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { issue } from '../../dist/cli/pki/authority.js'
 import { createProgram } from '../../dist/cli/program.js'
 import { newFolder, stopLater } from '../onboarding/support.js'
+import { walk } from '../support/chains.js'
 import { hopward } from '../support/cli.js'
 import { spiffeId } from '../support/company.js'
 import { startIssuer } from '../support/issuer.js'
@@ -113,8 +114,12 @@ describe('beside a gateway', () => {
   })
 
   test('the commands of runbook.md run', async () => {
-    expect(await runAll(shellCommands('docs/runbook.md'), world.dir)).toEqual(
+    await walk(world, ['retail/storefront', 'retail/inventory/reserve'])
+    const { chainId } = JSON.parse(readFileSync(world.path('audit.jsonl'), 'utf8').match(/^.*"chainId".*$/m)[0])
+    const commands = shellCommands('docs/runbook.md').map((args) => args.map((arg) => arg.replace('CHAIN_ID', chainId)))
+    expect(await runAll(commands, world.dir)).toEqual(
       printing([
+        [0, 'retail/inventory'],
         [0, 'Revoked chain'],
         [0, 'Revoked every chain that "u-1042"'],
         [0, 'Added key'],
