@@ -31,3 +31,29 @@ test('a decision leads to the earlier calls that set its mark and used up its to
   await earlier.getByRole('button', { name: 'brought totals.once to 1' }).click()
   await textOf(page.getByLabel('Chosen decision')).toContain(paid.decision)
 })
+
+test('a text input is explained by its list, or not at all once the list has changed', async () => {
+  const listing = (oneOf) => (policy) => {
+    policy.agents['retail/orders'].skills['place-order'].inputs = { amount: 'number', pin: 'string' }
+    policy.require = {
+      listed: { to: 'retail/orders/place-order', when: { pin: { oneOf } }, scopes: ['orders:listed'] },
+    }
+  }
+  await world.changePolicy(listing(['4821', '1111']))
+  const send = () =>
+    world.client('retail/storefront', 'retail/orders').send(order(1, { data: { amount: 1, pin: '4821' } }))
+  await world.expectRefusal('missing_scope', send)
+
+  const { consolePort } = world.gateway.logs.find((entry) => entry.message === 'listening')
+  const chosen = async () => {
+    const page = await open(`http://127.0.0.1:${consolePort}/#token=${token}`)
+    await page.getByRole('link', { name: 'Decisions' }).press('Enter')
+    await page.locator('tbody tr', { hasText: 'missing_scope' }).getByRole('button').click()
+    return page.getByLabel('Chosen decision')
+  }
+  const panel = await chosen()
+  await textOf(panel).toContain('require.listed')
+  await textOf(panel).not.toMatch(/The policy alone gives|cannot tell/)
+  await world.changePolicy(listing(['1111']))
+  await textOf(await chosen()).toContain('the console cannot tell')
+})
