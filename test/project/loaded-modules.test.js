@@ -41,6 +41,7 @@ test("`check` loads none of the server's libraries", async () => {
 
 test('help lists a command from every module', async () => {
   const { stdout } = await hopward(['--help'])
+  // A subcommand's module is named after its group.
   for (const file of readdirSync(new URL('../../src/cli/commands', import.meta.url)))
-    expect(stdout).toMatch(new RegExp(`^  ${file.replace('.ts', '')}\\b`, 'm'))
+    expect(stdout).toMatch(new RegExp(`^  ${file.split(/[-.]/)[0]}\\b`, 'm'))
 })
