@@ -12,6 +12,9 @@ import { startIssuer } from '../support/issuer.js'
 import { blocks, pages, prose, ROOT, read } from '../support/manual.js'
 import { toYaml, useWorld } from '../support/world.js'
 
+// A checkpoint's signature is of a text that begins like a command.
+const INLINE_COMMAND = /`(hopward (?!audit checkpoint )[^`]+)`/g
+
 const argumentsOf = (line) => (line.match(/"[^"]*"|'[^']*'|\S+/g) ?? []).map((word) => word.replace(/^["']|["']$/g, ''))
 
 /** The arguments of each `hopward` command in a shell script, up to any operator or comment. */
@@ -52,7 +55,7 @@ describe('names on the pages', async () => {
   })
 
   test.each(pages)('%s names only real commands, options and npm scripts', (page) => {
-    const inline = [...prose(page).matchAll(/`(hopward [^`]+)`/g)].map(([, line]) => line.replaceAll('\n', ' '))
+    const inline = [...prose(page).matchAll(INLINE_COMMAND)].map(([, line]) => line.replaceAll('\n', ' '))
     const commands = [...blocks(page, '(?:sh|console)'), ...inline].flatMap(commandsIn)
     expect(commands.flatMap((args) => unknownWords(args).map((word) => `${word} in ${args.join(' ')}`))).toEqual([])
 
