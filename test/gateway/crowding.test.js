@@ -118,8 +118,10 @@ test.each(['HTTP/1.1', 'HTTP/2'])('a caller that leaves as it sends over %s is a
   } finally {
     world.gateway.child.kill('SIGCONT')
   }
-  await expect.poll(() => world.audit.records()[before]).toBeDefined()
-  expect(world.audit.records()[before]).toMatchObject({ caller: 'retail/kiosk' })
+  // What is not HTTP has a record of its own.
+  const ofCall = () => world.audit.records().find(({ binding }, at) => at >= before && binding !== 'HTTP')
+  await expect.poll(ofCall).toBeDefined()
+  expect(ofCall()).toMatchObject({ caller: 'retail/kiosk' })
   await expect.poll(() => world.gateway.metric('hopward_open_calls')).toBe(0)
 })
 
