@@ -3,7 +3,7 @@ import type { ChainView } from '../analysis/chain-view.js'
 import type { Findings } from '../analysis/check.js'
 import type { NamedRule } from '../analysis/deciding-rules.js'
 import type { PolicyDiff } from '../analysis/diff.js'
-import type { AuditRecord } from '../audit/audit-record.js'
+import type { AuditRecord, OutcomeRecord } from '../audit/audit-record.js'
 import type { Problem } from '../core/problem.js'
 import type { Policy, Rule } from '../policy/model.js'
 
@@ -86,11 +86,17 @@ export interface TestOutcome {
   readonly cause: string | undefined
 }
 
+/** What is learnt of an allowed call later: the task that it created, and its latest outcome. */
+export interface Learnt {
+  readonly task?: string | undefined
+  readonly outcome?: OutcomeRecord | undefined
+}
+
 /** `GET /api/decisions?after=CURSOR` */
 export interface Decisions {
-  /** Oldest first. `task` is also set for a task that the call created, once its agent has answered. */
-  readonly records: readonly AuditRecord[]
-  /** Pass it as `after` to get only what is new. A record comes again if it has gained its task since. */
+  /** Oldest first. */
+  readonly records: readonly (AuditRecord & Learnt)[]
+  /** Pass it as `after` to get only what is new. A record comes again if more has been learnt of it since. */
   readonly cursor: string
   /** How many records the gateway keeps. */
   readonly capacity: number

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import type { AuditRecord } from '../audit/audit-record.js'
 import { entry } from '../core/collections.js'
-import type { Decisions, UpstreamStatus } from './api.js'
+import type { Decisions, Learnt, UpstreamStatus } from './api.js'
 
 const KEPT_DECISIONS = 2000
 
@@ -12,16 +12,16 @@ export type Failure = NonNullable<UpstreamStatus['lastFailure']> & { readonly mo
 export class RecentDecisions {
   /** A cursor from before a restart must not hide this run's first records. */
   readonly #run = randomUUID()
-  readonly #ring: ({ record: AuditRecord; task: string | undefined; changedAt: number } | undefined)[] =
+  readonly #ring: ({ record: AuditRecord; learnt: Learnt | undefined; changedAt: number } | undefined)[] =
     Array(KEPT_DECISIONS)
   readonly #used = new Map<string, Map<string, { calls: number }>>()
   readonly #failures = new Map<string, Failure>()
   #added = 0
   #clock = 0
 
-  /** Returns how to name the task that the call turns out to create. */
-  add(record: AuditRecord): (task: string) => void {
-    const slot = { record, task: record.task, changedAt: ++this.#clock }
+  /** Returns how to add what is learnt of the call later. */
+  add(record: AuditRecord): (more: Learnt) => void {
+    const slot = { record, learnt: undefined as Learnt | undefined, changedAt: ++this.#clock }
     this.#ring[this.#added++ % KEPT_DECISIONS] = slot
     // Both maps stay small: only a call that was allowed gets this far, so its names are the policy's.
     const { caller, target, decision, reason, facts } = record
@@ -38,8 +38,8 @@ export class RecentDecisions {
         detail: record.detail ?? '',
         moment: performance.now(),
       })
-    return (task) => {
-      slot.task = task
+    return (more) => {
+      slot.learnt = { ...slot.learnt, ...more }
       slot.changedAt = ++this.#clock
     }
   }
@@ -50,7 +50,7 @@ export class RecentDecisions {
     const oldest = this.#added % KEPT_DECISIONS
     return {
       records: [...this.#ring.slice(oldest), ...this.#ring.slice(0, oldest)].flatMap((slot) =>
-        slot && slot.changedAt > after ? { ...slot.record, task: slot.task } : [],
+        slot && slot.changedAt > after ? { ...slot.record, ...slot.learnt } : [],
       ),
       cursor: `${this.#run}:${this.#clock}`,
       capacity: KEPT_DECISIONS,

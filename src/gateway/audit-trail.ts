@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import type { AuditRecord, OutcomeRecord } from '../audit/audit-record.js'
 import { type Trace, traceOf } from '../audit/trace.js'
+import type { Learnt } from '../console/api.js'
 import { Refusal } from '../core/refusal.js'
 import { auditRecord, isoTime, operationOf } from './audit-record.js'
 import { hideTexts } from './audited-texts.js'
@@ -20,7 +21,7 @@ export class AuditTrail {
   #trace: Trace | undefined
   #lastRecord: AuditRecord | undefined
   #task: string | undefined
-  #showTask: ((task: string) => void) | undefined
+  #show: ((more: Learnt) => void) | undefined
 
   constructor(private readonly services: Services) {}
 
@@ -32,7 +33,7 @@ export class AuditTrail {
     const record = Object.assign(this.#record(request, undefined), about)
     if (!(await this.services.audit.write(record))) return AUDIT_FAILED
     this.#count(record, request)
-    this.#showTask = this.services.recent?.add(record)
+    this.#show = this.services.recent?.add(record)
     if (hasOutcome(record.operation)) {
       const outcome = new CallOutcome((ending) => this.#recordOutcome(record, ending))
       this.outcome = outcome
@@ -57,7 +58,7 @@ export class AuditTrail {
   noteTask(task: string): void {
     if (this.#task !== undefined) return
     this.#task = task
-    this.#showTask?.(task)
+    this.#show?.({ task })
   }
 
   /** Once the reply, or the start of its stream, has gone. */
@@ -84,6 +85,7 @@ export class AuditTrail {
       durationMs: Math.round(performance.now() - this.#startedAt),
     }
     void this.services.audit.write(record)
+    this.#show?.({ outcome: record })
   }
 
   #record(request: Progress, refusal: Refusal | undefined): AuditRecord {

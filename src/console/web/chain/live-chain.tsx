@@ -1,25 +1,23 @@
-import type { ChainOutcome, ChainRecord } from '../../../analysis/chain-log.js'
 import { recordsOfChain } from '../../../analysis/chain-tree.js'
 import { chainView, revokeCommand } from '../../../analysis/chain-view.js'
 import { isChainId } from '../../../core/chain-id.js'
+import type { Decisions } from '../../api.js'
 import { linkTo, useParam } from '../address.js'
 import { Empty, formatCount, Notice } from '../parts.js'
 import { ChainDetails, Revoke } from './chain-details.js'
 
-interface Props {
-  readonly records: readonly ChainRecord[]
-  readonly outcomes: readonly ChainOutcome[]
-  readonly capacity: number
-}
-
 /** `#chain?id=ID`, from what this replica remembers. */
-export function LiveChain({ records, outcomes, capacity }: Props) {
+export function LiveChain({ records, capacity }: Pick<Decisions, 'records' | 'capacity'>) {
   const [typed, setTyped] = useParam('id', 'replace')
   const wanted = typed.trim().toLowerCase()
   // A caller is told its decision's id, and not its chain's.
   const id = records.find((record) => record.id === wanted)?.chainId ?? wanted
-  const own = outcomes.filter(({ chainId }) => chainId === id)
-  const view = chainView(id, recordsOfChain(id, records), own)
+  const own = recordsOfChain(id, records)
+  const view = chainView(
+    id,
+    own,
+    own.flatMap(({ outcome }) => outcome ?? []),
+  )
   return (
     <>
       <div class="toolbar chain-finder">

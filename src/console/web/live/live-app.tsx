@@ -1,5 +1,6 @@
 import { useState } from 'preact/hooks'
 import { takeToken, useAddress } from '../address.js'
+import { LiveChain } from '../chain/live-chain.js'
 import { AccessMap } from '../map/access-map.js'
 import { callKey } from '../map/canvas.js'
 import { Empty, formatTime, Heading, Notice } from '../parts.js'
@@ -13,12 +14,13 @@ import { type Snapshot, useGateway } from './use-gateway.js'
 import { type Pause, usePause } from './use-pause.js'
 
 const TOKEN_KEY = 'hopward-token'
-const VIEWS = { map: 'Access map', decisions: 'Decisions', 'what-if': 'What if', status: 'Status' }
+const VIEWS = { map: 'Access map', decisions: 'Decisions', chain: 'Chain', 'what-if': 'What if', status: 'Status' }
 type View = keyof typeof VIEWS
 
 const PURPOSES: Record<View, string> = {
   map: 'Every call that the policy in force permits.',
   decisions: 'What this replica allowed and refused, newest first.',
+  chain: 'A first call and all that it caused.',
   'what-if': 'Ask the policy about a call that nobody has made.',
   status: 'This replica, and what it depends on.',
 }
@@ -43,6 +45,7 @@ function Content({ view, snapshot, offline, pause }: ContentProps) {
     <Guarded key={view}>
       {view === 'map' && <AccessMap policy={policy} now={Date.now()} used={used} />}
       {view === 'decisions' && <DecisionFeed snapshot={snapshot} pause={pause} />}
+      {view === 'chain' && <LiveChain records={snapshot.records} capacity={feed.capacity} />}
       {view === 'what-if' && <WhatIf policy={policy} now={Date.now()} />}
       {view === 'status' && <StatusView status={status} inForce={policy} now={Date.now()} offline={offline} />}
     </Guarded>

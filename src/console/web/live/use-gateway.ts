@@ -1,6 +1,5 @@
 import { parse } from 'devalue'
 import { useEffect, useState } from 'preact/hooks'
-import type { AuditRecord } from '../../../audit/audit-record.js'
 import { errorMessage } from '../../../core/text.js'
 import type { Policy } from '../../../policy/model.js'
 import type { Decisions, PolicyData, Status } from '../../api.js'
@@ -15,7 +14,7 @@ export interface Snapshot {
   readonly status: Status
   readonly seenAt: number
   /** Oldest first. */
-  readonly records: readonly AuditRecord[]
+  readonly records: Decisions['records']
   readonly feed: Omit<Decisions, 'records'>
 }
 
