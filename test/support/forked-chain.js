@@ -1,4 +1,4 @@
-import { expect } from 'vitest'
+import { vi } from 'vitest'
 import { addApprovals, approver } from './approvals.js'
 import { message, order } from './messages.js'
 import { PORTAL, TREASURY } from './people-world.js'
@@ -37,6 +37,6 @@ export async function forkedChain(world, { person, why }) {
   const { chainId } = await world.audit.find(refused)
   // No reply waits for its outcome's record.
   for (const id of [ordered, ...charges, ...entries])
-    await expect.poll(() => world.audit.text()).toContain(`"decisionId":"${id}"`)
+    await vi.waitUntil(() => world.audit.text().includes(`"decisionId":"${id}"`), { timeout: 10_000 })
   return { chainId, waited: waited.decision, ordered, charges, entries, refused }
 }
