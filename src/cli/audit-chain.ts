@@ -1,13 +1,13 @@
 import { writeFile } from 'node:fs/promises'
 import type { Command } from 'commander'
-import { ChainLog } from '../../analysis/chain-log.js'
-import { chainView } from '../../analysis/chain-view.js'
-import { PARTIAL } from '../../analysis/chain-words.js'
-import { chainPage } from '../../console/page.js'
-import { oneLine, plural, quote } from '../../core/text.js'
-import { formatChain } from '../output/chain.js'
-import { print, printJson } from '../output/formats.js'
-import { readLogs } from '../read-logs.js'
+import { ChainLog } from '../analysis/chain-log.js'
+import { chainView } from '../analysis/chain-view.js'
+import { PARTIAL } from '../analysis/chain-words.js'
+import { chainPage } from '../console/page.js'
+import { oneLine, plural, quote } from '../core/text.js'
+import { formatChain } from './output/chain.js'
+import { print, printJson } from './output/formats.js'
+import { readLogs } from './read-logs.js'
 
 export function registerAuditChain(audit: Command): void {
   audit
