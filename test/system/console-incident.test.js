@@ -49,6 +49,9 @@ test('search finds a status, a pasted header, a caller whose token failed and a 
     await filter(page).fill(query)
     await expect.poll(() => rows(page).allInnerTexts(), { message: query }).toEqual([expect.stringMatching(row)])
   }
+  await page.getByRole('link', { name: 'Open the whole chain' }).click()
+  await textOf(page.locator('h1')).toBe('Chain')
+  await textOf(page.locator('main')).toContain('retail/inventory/check-stock')
 })
 
 test('the filter and the chosen decision outlast a reload, Back and a sent link, which holds no token', async () => {
