@@ -37,7 +37,7 @@ export function LiveChain({ records, capacity }: Pick<Decisions, 'records' | 'ca
         </Notice>
       )}
       {view ? (
-        <ChainDetails view={view} linkOf={(decision) => linkTo('decisions', { decision })} />
+        <ChainDetails view={view} linkOf={(decision) => linkTo('decisions', { id: decision })} />
       ) : id === '' ? (
         <Empty title="No chain is chosen">Paste an id above, or follow the link in a decision.</Empty>
       ) : (
