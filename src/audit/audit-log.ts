@@ -1,7 +1,7 @@
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
 import type { AuditRecord, OutcomeRecord } from './audit-record.js'
-import { canonicalJson } from './canonical-json.js'
+import { wellFormedJson } from './canonical-json.js'
 import { formatHead, HashChain, type Head, type SigningKey } from './hash-chain.js'
 import { HeadFile } from './head-file.js'
 import { RotatedFile } from './rotated-file.js'
@@ -56,7 +56,7 @@ export class AuditLog {
   write(record: AuditRecord | OutcomeRecord): Promise<boolean> {
     if (this.#blocked || this.#closed) return Promise.resolve(false)
     const batch = this.#nextBatch()
-    batch.records.push(canonicalJson(record))
+    batch.records.push(wellFormedJson(record))
     return batch.written
   }
 

@@ -56,3 +56,12 @@ export function canonicalJson(value: unknown): string {
   }
   return `{${text}}`
 }
+
+const ESCAPES = /\\(?:(ud[89a-f]..)|.)/g
+
+/** Half a surrogate pair becomes U+FFFD. A collector would do the same, and so change the record after it was hashed. */
+export function wellFormedJson(value: unknown): string {
+  const text = canonicalJson(value)
+  if (!text.includes('\\ud')) return text
+  return canonicalJson(JSON.parse(text.replace(ESCAPES, (whole, half) => (half ? '\ufffd' : whole))))
+}

@@ -6,8 +6,8 @@ import { type Head, hashOf, SIGNATURE_ENCODING, signedBytes } from './hash-chain
 const link = z.object({ run: z.hex().max(64), seq: z.int().min(1), prev: z.string(), hash: z.string() })
 const checkpoint = z.object({
   event: z.string(),
-  logId: z.string(),
-  follows: z.string().optional(),
+  logId: z.hex(),
+  follows: z.hex().optional(),
   kid: z.string(),
   signature: z.string(),
 })

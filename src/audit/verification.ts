@@ -31,7 +31,7 @@ const MAX_PROBLEMS = 100
 /** Many times what a gateway writes again after a truncation. */
 const REMEMBERED = 200_000
 /** A new process's first line, which lands on the end of any line that its predecessor left unfinished. */
-const START = '{"event":"start",'
+const OPENING = /(?=\{"event":"(?:start|resume)",)/
 
 /** Checks the lines of audit logs in one pass. Memory grows with the number of runs, not of records. */
 export class Verification {
@@ -56,16 +56,16 @@ export class Verification {
   add(text: string, at: string): void {
     const trimmed = text.trim()
     if (trimmed === '') return
-    const start = trimmed.lastIndexOf(START)
     const line = readLine(trimmed)
-    if (line === 'unreadable' && start > 0) {
-      this.#addRead(readLine(trimmed.slice(0, start)), at)
-      this.#addRead(readLine(trimmed.slice(start)), at)
-    } else this.#addRead(line, at)
+    if (line === 'unreadable') for (const part of trimmed.split(OPENING)) this.#addRead(readLine(part), at)
+    else this.#addRead(line, at)
   }
 
   finish(): Verdict {
     const earliest = new Map<string | undefined, ReadRun>()
+    // The run that began a hash chain is its earliest, wherever it has been put.
+    for (const run of this.#runs.values())
+      if (run.opening && run.opening.follows === undefined) earliest.set(run.logId, run)
     const runs = [...this.#runs.values()].map((run) => {
       run.finish()
       if (!earliest.has(run.logId)) earliest.set(run.logId, run)

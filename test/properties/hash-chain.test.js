@@ -1,7 +1,11 @@
 // Logs are drawn at random, then edited or re-encoded by code that shares nothing with the gateway's.
 import { createHash, createPublicKey, generateKeyPairSync } from 'node:crypto'
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
 import fc from 'fast-check'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
+import { AuditLog } from '../../dist/audit/audit-log.js'
 import { canonicalJson } from '../../dist/audit/canonical-json.js'
 import { HashChain } from '../../dist/audit/hash-chain.js'
 import { Verification } from '../../dist/audit/verification.js'
@@ -160,4 +164,49 @@ test('records that a truncation lost may come after later ones, if those then co
   const [copy, early, again] = [lines.slice(0, 4), lines.slice(6, 8), lines.slice(2)]
   expect(verify([...copy, ...early, ...again])).toMatchObject({ problems: [], records: 10, unproved: 0 })
   expect(verify([...early, ...again])).toMatchObject({ problems: [], records: 8, unproved: 0 })
+})
+
+const THREE_RUNS = ['restart', 'restart', 'none'].map((event) => ({ records: [{ id: 1 }, { id: 2 }], event }))
+
+test('a run cannot be removed by making a later one look like the oldest in the files', () => {
+  const { lines, head } = logOf(THREE_RUNS)
+  const [first, second, third] = [0, 4, 8].map((at) => lines.slice(at, at + 4))
+  const { run, seq, hash } = JSON.parse(second[3])
+  const forged = JSON.stringify(rehash({ decision: 'deny', run, seq: seq + 1, prev: hash }))
+  for (const edit of [
+    [...third, ...first],
+    [second[3], ...first, ...third],
+    [forged, ...first, ...third],
+  ])
+    expect(verify(edit, [head]).problems).toContainEqual(expect.objectContaining({ what: 'removed' }))
+  expect(verify([second[3], ...third], [head]).problems).toEqual([])
+})
+
+test('a restart while the disk is still full is not tampering', () => {
+  const { lines, head } = logOf([{ records: [{ id: 1 }], event: 'restart' }])
+  const chain = new HashChain({ logId: 'aa', head }, () => KEYS[0])
+  chain.link(['{"id":2}'])
+  chain.failed()
+  const text = `{"decision":"al${chain.link(['{"id":3}'], 'stop').text}`
+  expect(verify([...lines, ...linesOf(text)])).toMatchObject({ problems: [], unreadable: 1, unproved: 0 })
+})
+
+test.each(['logId', 'follows'])("a forged checkpoint's %s does not reach the output", (field) => {
+  const { lines } = logOf(THREE_RUNS)
+  const forged = rehash({ ...JSON.parse(lines[4]), [field]: '\u001b[2J\nVerified: all' })
+  const verdict = verify([...lines.slice(0, 4), JSON.stringify(forged)])
+  expect(verdict.problems).not.toEqual([])
+  expect(JSON.stringify(verdict)).not.toContain('Verified')
+})
+
+test('half a surrogate pair, which collectors replace or refuse, is never written', async () => {
+  const dir = mkdtempSync(join(tmpdir(), 'hopward-'))
+  onTestFinished(() => rmSync(dir, { recursive: true }))
+  const file = join(dir, 'audit.jsonl')
+  const log = new AuditLog({ file, headFile: join(dir, 'head.json'), key: () => KEYS[0] }, () => {})
+  await log.write({ task: 'a\ud83d', kept: '\\ud83d 😀', facts: { '\udc00': 1, '\ue000': 2 } })
+  await log.close()
+  const lines = linesOf(readFileSync(file, 'utf8'))
+  expect(JSON.parse(lines[1])).toMatchObject({ task: 'a\ufffd', kept: '\\ud83d 😀', facts: { '\ufffd': 1 } })
+  expect(verify(lines)).toMatchObject({ problems: [], unproved: 0 })
 })
