@@ -17,11 +17,14 @@ const DOUBTS = {
 const describeRuling = ({ decision, by, why }: Ruling) =>
   `${decision === 'approve' ? 'approved' : 'rejected'} by ${by.sub}${why ? ` (${why})` : ''}`
 
+function describeApprover({ caller, operation, decision, approval }: ChainCall): string {
+  const who = caller ?? 'unidentified'
+  if (decision === 'deny') return `${who} tried to ${operation === 'DecideApproval' ? 'decide' : 'read'} the request`
+  return approval?.decisions?.map(describeRuling).join(', ') ?? `request read by ${who}`
+}
+
 export function titleOf(call: ChainCall): string {
-  if (call.kind === 'approver')
-    return (
-      call.approval?.decisions?.map(describeRuling).join(', ') ?? `request opened by ${call.caller ?? 'unidentified'}`
-    )
+  if (call.kind === 'approver') return describeApprover(call)
   return `${call.kind === 'failure' ? 'then stopped: ' : ''}${call.caller ?? 'unidentified'} → ${calledIn(call)}`
 }
 

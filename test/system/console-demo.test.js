@@ -34,4 +34,5 @@ test("the demo keeps the console's traffic out of its terminal, and words a fail
     .poll(() => output, PATIENT)
     .toMatch(/reload failed, so the last good version stays in force\n +\S+:\d+: error: /)
   expect(output.split('Still serving')[1]).not.toMatch(/[✓✗]|inForce|error: .*error:/)
+  expect(output).not.toContain('audit checkpoint')
 })

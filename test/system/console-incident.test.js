@@ -40,6 +40,8 @@ test('search finds a status, a pasted header, a caller whose token failed and a 
   for (const [query, row] of [
     ['403', refusal],
     ['allow', allow],
+    ['Allowed', allow],
+    ['refused 403', refusal],
     [`Hopward-Decision: ${refused.decision}`, refusal],
     ['retail/batch', failure],
     [`< hopward-decision: ${allowed.decision}`, allow],
@@ -63,6 +65,7 @@ test('the filter and the chosen decision outlast a reload, Back and a sent link,
   expect(link).toBe(`${address()}#decisions?q=acme/buyer&only=deny&id=${decision}`)
   async function expectRestored(tab) {
     await textOf(panel(tab)).toContain(decision)
+    await textOf(panel(tab)).toContain('This record names no chain')
     expect(await filter(tab).inputValue()).toBe('acme/buyer')
     expect(await button(tab, 'Refused').getAttribute('aria-pressed')).toBe('true')
   }

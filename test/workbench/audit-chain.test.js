@@ -61,6 +61,19 @@ test('logs that are split, out of order, gzipped, repeated or saved on Windows g
   expect(await viewOf(ids.chainId, saved, zipped, zipped)).toEqual({ ...whole, unreadable: 1 })
 })
 
+test.each([
+  ['DecideApproval', 'deny', 'u-boss tried to decide the request  REFUSED'],
+  ['GetApproval', 'deny', 'u-boss tried to read the request  REFUSED'],
+  ['GetApproval', 'allow', 'request read by u-boss'],
+])("an approver's %s with the decision %s says what they did", async (operation, decision, words) => {
+  const log = edited((record) =>
+    record.operation === 'DecideApproval'
+      ? { ...record, operation, decision, approval: { ...record.approval, decisions: undefined } }
+      : record,
+  )
+  expect((await chain(ids.chainId, log)).stdout).toContain(words)
+})
+
 test("a gateway's slow clock does not move a call from under its parent", async () => {
   const early = (record) => (record.id === ids.entries[1] ? { ...record, time: '2020-01-01T00:00:00.000Z' } : record)
   const calls = flat(await viewOf(ids.chainId, edited(early)))

@@ -62,8 +62,8 @@ export function decisionReport(record: AuditRecord): string {
 
 /** The gateway's own log, such as a policy reload or why one failed, as plain text. */
 export const printGatewayLog: Log = (level, message, fields = {}) => {
-  // The introduction gives the addresses.
-  if (['listening', 'stopping', 'policy in force'].includes(message)) return
+  // The introduction gives the addresses, and the console's traffic makes a checkpoint every 10 s.
+  if (['listening', 'stopping', 'policy in force', 'audit checkpoint'].includes(message)) return
   const { what, error, inForce, ...details } = fields
   const lines = Object.entries(details).map(
     ([name, value]) => `${name}: ${typeof value === 'string' ? value : JSON.stringify(value)}`,

@@ -145,11 +145,13 @@ export function DecisionPanel({ policy, record, records, onChoose, onClose }: Pr
         </button>
       )}
       <h3>Chain</h3>
-      {record.chainId && (
-        <p>
+      <p>
+        {record.chainId ? (
           <a href={linkTo('chain', { id: record.chainId })}>Open the whole chain</a>
-        </p>
-      )}
+        ) : (
+          <small>This record names no chain, so there is none to open.</small>
+        )}
+      </p>
       <section class="tree" aria-label="Chain">
         {chainOf(record, records).map((root, at, roots) => {
           const askers = (branch?: Branch) => branch && (branch.record.chain.join(' → ') || callerIn(branch.record))

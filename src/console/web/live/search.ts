@@ -8,7 +8,8 @@ import { targetIn } from './chain.js'
 const HEADER = /(?:<\s*)?["']?hopward-decision["']?\s*:/g
 
 /** As parts of words these would match too much: `allow` is in `not_allowed`, and `403` is in many an id. */
-const isWholeWord = (word: string) => /^(allow|deny|[1-5]\d\d)$/.test(word) || Object.hasOwn(REASONS, word)
+const isWholeWord = (word: string) =>
+  /^(allow|allowed|deny|refused|[1-5]\d\d)$/.test(word) || Object.hasOwn(REASONS, word)
 
 /** The agents by the SPIFFE ID or client id that they list. */
 function agentsByName({ parties }: Policy) {
@@ -30,6 +31,7 @@ export function claimedNames(policy: Policy): (record: AuditRecord) => string[] 
 
 const termsOf = (record: AuditRecord) => [
   record.decision,
+  record.decision === 'allow' ? 'allowed' : 'refused',
   record.reason,
   record.status,
   record.caller ?? 'unidentified',
