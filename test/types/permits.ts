@@ -49,6 +49,7 @@ export const surface: Record<keyof Upstream, true> = {
   restUrl: true,
   grpcUrl: true,
   card: true,
+  answeredAt: true,
   inheritCard: true,
   send: true,
   withdraw: true,
