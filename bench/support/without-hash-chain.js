@@ -2,7 +2,7 @@
 import { register } from 'node:module'
 
 const hooks = `export const load = (url, context, next) => url.endsWith('/audit/canonical-json.js')
-  ? { format: 'module', shortCircuit: true, source: 'export const canonicalJson = JSON.stringify' }
+  ? { format: 'module', shortCircuit: true, source: 'export const canonicalJson = JSON.stringify, wellFormedJson = canonicalJson' }
   : next(url, context)`
 register(`data:text/javascript,${encodeURIComponent(hooks)}`)
 
