@@ -1,8 +1,14 @@
 import type { ChainedLine } from './chained-line.js'
 
-export interface Problem {
+export interface Place {
   /** `FILE:LINE`, or `--head`. */
-  readonly at: string
+  readonly name: string
+  /** Counts the lines of all the files, in the order given. */
+  readonly order: number
+}
+
+export interface Problem<At = Place> {
+  readonly at: At
   readonly what: 'changed' | 'removed' | 'added' | 'moved' | 'unsigned'
   readonly detail: string
 }
@@ -12,11 +18,11 @@ interface Gap {
   /** 0 before the first record that was read. */
   readonly from: number
   readonly to: number
-  readonly at: string
+  readonly at: Place
   /** The record before the one that would fill it next. */
   filled: { readonly seq: number; readonly hash: string } | undefined
   /** Where the first of its records turned up. */
-  foundAt?: string
+  foundAt?: Place
 }
 
 const MAX_GAPS = 1000
@@ -28,7 +34,7 @@ export class ReadRun {
   readonly id: string
   first: number
   last: number
-  lastAt: string
+  lastAt: Place
   /** The last record that a signature covers. */
   proved = 0
   logId: string | undefined
@@ -40,7 +46,7 @@ export class ReadRun {
 
   constructor(
     { run, seq, hash }: ChainedLine,
-    readonly firstAt: string,
+    readonly firstAt: Place,
     private readonly report: (problem: Problem) => void,
   ) {
     this.id = run
@@ -51,7 +57,7 @@ export class ReadRun {
   }
 
   /** `repeated` says that the same record has been read before. */
-  add(line: ChainedLine, at: string, repeated: boolean): void {
+  add(line: ChainedLine, at: Place, repeated: boolean): void {
     const { seq, prev, hash } = line
     if (seq <= this.last) return void this.#addEarlier(line, at, repeated)
     if (this.stopped) return void this.report({ at, what: 'added', detail: `record ${seq} follows the gateway's stop` })
@@ -59,7 +65,7 @@ export class ReadRun {
       this.#gaps.push({ from: this.last + 1, to: seq - 1, at, filled: { seq: this.last, hash: this.#hash } })
       if (this.#gaps.length > MAX_GAPS) this.#reportGaps(this.#gaps.splice(0, 1))
     } else if (prev !== this.#hash && line.intact) {
-      const detail = `record ${this.last} is not the one that record ${seq}, at ${at}, was linked to`
+      const detail = `record ${this.last} is not the one that record ${seq}, at ${at.name}, was linked to`
       this.report({ at: this.lastAt, what: 'changed', detail })
     }
     this.last = seq
@@ -71,7 +77,7 @@ export class ReadRun {
     this.#reportGaps(this.#gaps.splice(0))
   }
 
-  #addEarlier({ seq, prev, hash }: ChainedLine, at: string, repeated: boolean): void {
+  #addEarlier({ seq, prev, hash }: ChainedLine, at: Place, repeated: boolean): void {
     const continues = ({ filled }: Gap) => filled?.seq === seq - 1 && filled.hash === prev
     if (repeated) {
       const closed = this.#gaps.findIndex((gap) => gap.to === seq - 1 && continues(gap))
@@ -82,14 +88,14 @@ export class ReadRun {
     if (!gap) return void this.report({ at, what: 'added', detail: `there has already been a record ${seq}` })
     gap.foundAt ??= at
     if (!gap.filled || continues(gap)) gap.filled = { seq, hash }
-    else if (gap.from === 0) this.report({ at, what: 'moved', detail: `record ${seq} belongs before ${gap.at}` })
+    else if (gap.from === 0) this.report({ at, what: 'moved', detail: `record ${seq} belongs before ${gap.at.name}` })
     this.first = Math.min(this.first, seq)
   }
 
   #reportGaps(gaps: readonly Gap[]): void {
     for (const { from, to, at, foundAt } of gaps) {
       const span = records(from || this.first, to)
-      if (foundAt) this.report({ at: foundAt, what: 'moved', detail: `${span} should come before ${at}` })
+      if (foundAt) this.report({ at: foundAt, what: 'moved', detail: `${span} should come before ${at.name}` })
       else if (from > 0) this.report({ at, what: 'removed', detail: `${span} should come before this line` })
     }
   }

@@ -2,7 +2,7 @@ import type { KeyObject } from 'node:crypto'
 import { quote } from '../core/text.js'
 import { type ChainedLine, type Checkpoint, isSignedBy, readLine } from './chained-line.js'
 import { formatHead, type Head } from './hash-chain.js'
-import { type Problem, ReadRun, records } from './read-run.js'
+import { type Place, type Problem, ReadRun, records } from './read-run.js'
 
 export interface RunSummary {
   readonly logId: string | undefined
@@ -16,8 +16,8 @@ export interface RunSummary {
 }
 
 export interface Verdict {
-  /** The first of them. `problemCount` counts all. */
-  readonly problems: readonly Problem[]
+  /** The first of them, in line order. `problemCount` counts all. */
+  readonly problems: readonly Problem<string>[]
   readonly problemCount: number
   readonly records: number
   readonly unproved: number
@@ -28,6 +28,7 @@ export interface Verdict {
 }
 
 const MAX_PROBLEMS = 100
+const HEAD_OPTION: Place = { name: '--head', order: Number.POSITIVE_INFINITY }
 /** Many times what a gateway writes again after a truncation. */
 const REMEMBERED = 200_000
 /** A new process's first line, which lands on the end of any line that its predecessor left unfinished. */
@@ -42,6 +43,7 @@ export class Verification {
   readonly #unknownKeys = new Set<string>()
   readonly #missingHeads: Map<string, Head>
   readonly #counts = { problemCount: 0, records: 0, repeated: 0, unreadable: 0 }
+  #lines = 0
   #firstUnreadable: string | undefined
   #newer = new Map<string, string>()
   #older = new Map<string, string>()
@@ -53,7 +55,8 @@ export class Verification {
     this.#missingHeads = new Map(heads.map((head) => [formatHead(head), head]))
   }
 
-  add(text: string, at: string): void {
+  add(text: string, name: string): void {
+    const at = { name, order: this.#lines++ }
     const trimmed = text.trim()
     if (trimmed === '') return
     const line = readLine(trimmed)
@@ -75,27 +78,32 @@ export class Verification {
     for (const { run, seq } of this.#missingHeads.values()) {
       const read = this.#runs.get(run)
       const detail = `the files do not hold the head given with --head, record ${seq} of run ${run}`
-      this.#report({ at: read?.lastAt ?? '--head', what: read && read.last >= seq ? 'changed' : 'removed', detail })
+      this.#report({ at: read?.lastAt ?? HEAD_OPTION, what: read && read.last >= seq ? 'changed' : 'removed', detail })
     }
     const unproved = runs.reduce((sum, run) => sum + run.unproved, 0)
-    return { problems: this.#problems, ...this.#counts, unproved, firstUnreadable: this.#firstUnreadable, runs }
+    const problems = this.#problems.map((problem) => ({ ...problem, at: problem.at.name }))
+    return { problems, ...this.#counts, unproved, firstUnreadable: this.#firstUnreadable, runs }
   }
 
+  /** Some problems show only after later lines have been read, so each is put in its place. */
   readonly #report = (problem: Problem): void => {
-    if (this.#counts.problemCount++ < MAX_PROBLEMS) this.#problems.push(problem)
+    this.#counts.problemCount++
+    const before = this.#problems.findLastIndex(({ at }) => at.order <= problem.at.order)
+    this.#problems.splice(before + 1, 0, problem)
+    if (this.#problems.length > MAX_PROBLEMS) this.#problems.pop()
   }
 
-  #addRead(line: ReturnType<typeof readLine>, at: string): void {
+  #addRead(line: ReturnType<typeof readLine>, at: Place): void {
     if (line === 'unreadable') {
       // If it was a proved record, its number is now missing.
       this.#counts.unreadable++
-      this.#firstUnreadable ??= at
+      this.#firstUnreadable ??= at.name
     } else if (line === 'unchained')
       this.#report({ at, what: 'added', detail: 'this line is in no hash chain (nor is any that 0.1.0 wrote)' })
     else if (line !== 'message') this.#addRecord(line, at)
   }
 
-  #addRecord(line: ChainedLine, at: string): void {
+  #addRecord(line: ChainedLine, at: Place): void {
     let run = this.#runs.get(line.run)
     if (!line.intact) {
       this.#report({ at, what: 'changed', detail: `record ${line.seq} does not match its hash` })
@@ -117,7 +125,7 @@ export class Verification {
     if (line.checkpoint) this.#addCheckpoint(run, line, line.checkpoint, at)
   }
 
-  #addCheckpoint(run: ReadRun, line: ChainedLine, checkpoint: Checkpoint, at: string): void {
+  #addCheckpoint(run: ReadRun, line: ChainedLine, checkpoint: Checkpoint, at: Place): void {
     const { event, follows, logId } = checkpoint
     // One that fails has been reported. Its word is still taken, so that the runs around it are not blamed too.
     const signed = line.intact && this.#checkSignature(line, checkpoint, at)
@@ -142,7 +150,7 @@ export class Verification {
       this.#report({ at, what: 'changed', detail: `record ${seq} is not the one that this checkpoint follows` })
   }
 
-  #checkSignature({ hash, seq }: ChainedLine, checkpoint: Checkpoint, at: string): boolean {
+  #checkSignature({ hash, seq }: ChainedLine, checkpoint: Checkpoint, at: Place): boolean {
     const { kid } = checkpoint
     const candidates = this.keys.filter((key) => key.kid === kid)
     if (candidates.some(({ key }) => isSignedBy(key, hash, checkpoint))) return true

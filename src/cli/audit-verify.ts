@@ -72,6 +72,12 @@ function describeRun({ logId = 'unknown', run, first, last, continued, unproved,
     .join(' ')
 }
 
+function headline({ problemCount, records: total, unproved }: Verdict): string {
+  if (problemCount > 0) return `Not verified: ${plural(problemCount, 'problem')} in ${plural(total, 'record')}.`
+  const proved = `${plural(total - unproved, 'record')} proved`
+  return unproved > 0 ? `Partly verified: ${proved}, ${unproved} not proved.` : `Verified: ${proved}.`
+}
+
 function describe(verdict: Verdict, files: number): string {
   const { problems, problemCount, repeated, unreadable } = verdict
   return [
@@ -82,9 +88,7 @@ function describe(verdict: Verdict, files: number): string {
     repeated > 0 && `Passed over ${plural(repeated, 'exact repeat')}, as rotation leaves them.`,
     unreadable > 0 &&
       `Passed over ${plural(unreadable, 'line')} of broken JSON, the first at ${verdict.firstUnreadable}.`,
-    problemCount > 0
-      ? `Not verified: ${plural(problemCount, 'problem')} in ${plural(verdict.records, 'record')}.`
-      : `Verified: ${plural(verdict.records - verdict.unproved, 'record')} proved.`,
+    headline(verdict),
     `After the last checkpoint, and so not proved: ${plural(verdict.unproved, 'record')}.`,
   ]
     .filter(Boolean)

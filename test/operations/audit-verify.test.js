@@ -65,6 +65,10 @@ test('a log verifies across rotation, kill -9 and new keys, and each edit is nam
     problems: [],
     runs: [{ end: 'unclean stop' }, { end: 'open', unproved: 1 }],
   })
+  expect(await check(cut)).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^Partly verified: \d+ records proved, [1-9]\d* not proved\.$/m),
+  })
   expect(await check(cut, ...head)).toMatchObject({ code: 1, stdout: expect.stringContaining(`:${at + 1}: removed`) })
 })
 
@@ -79,7 +83,13 @@ test('the hash chain goes on across restarts on standard output, so a removed ru
     runs.push([...replica.gateway.stdout, JSON.stringify(replica.gateway.logs.at(-1))])
   }
   const check = (lines) => verify(world.write('out.jsonl', lines.flat().join('\n')), '--jwks', 'jwks.json')
-  expect(await check(runs)).toMatchObject({ code: 0, stdout: expect.stringContaining('not proved: 0 records') })
+  expect(await check(runs)).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^Verified: \d+ records proved\.\n.*not proved: 0 records/m),
+  })
+  const uncheckpointed = runs[0].filter((line) => !/"event":"(interval|stop)"/.test(line))
+  const unproved = uncheckpointed.filter((line) => line.includes('"seq":')).length - 1
+  expect((await check(uncheckpointed)).stdout).toContain(`Partly verified: 1 record proved, ${unproved} not proved.`)
   expect(await check(runs.slice(1))).toMatchObject({ code: 0, stdout: expect.stringContaining('Earlier records') })
   expect(await check([runs[0], runs[2]])).toMatchObject({ code: 1, stdout: expect.stringContaining('removed: run') })
 })

@@ -210,3 +210,15 @@ test('half a surrogate pair, which collectors replace or refuse, is never writte
   expect(JSON.parse(lines[1])).toMatchObject({ task: 'a\ufffd', kept: '\\ud83d 😀', facts: { '\ufffd': 1 } })
   expect(verify(lines)).toMatchObject({ problems: [], unproved: 0 })
 })
+
+test('problems are listed in line order, and the earliest are kept when there are too many', () => {
+  const { lines, head } = logOf(THREE_RUNS)
+  const edited = lines.with(9, lines[9].replace('"id":1', '"id":7')).toSpliced(1, 1)
+  const found = ({ problems }) => problems.map(({ at, what }) => `${at} ${what}`)
+  expect(found(verify(edited, [{ ...head, run: 'ff' }]))).toEqual(['1 removed', '8 changed', '--head removed'])
+
+  const flooded = verify([...edited, ...Array(150).fill('{"decision":"allow"}')])
+  const added = Array.from({ length: 98 }, (_, at) => `${edited.length + at} added`)
+  expect(found(flooded)).toEqual(['1 removed', '8 changed', ...added])
+  expect(flooded.problemCount).toBe(152)
+})
