@@ -31,14 +31,15 @@ test.each([
 ])('the documented values start replicas that share their tasks, in a store with %s', async (_, more) => {
   const values = { ...documented, store: { ...documented.store, url: cluster.storeUrl, ...more } }
   const [first, second] = await Promise.all([start(values), start(values)])
-  const files = () => readdirSync(first.root, { recursive: true })
+  const files = () => readdirSync(join(first.root, 'etc'), { recursive: true })
   const atStart = files()
 
   const { id } = (await reserve(first, 'retail/kiosk')).json.result.task
   const reply = await cluster.caller(second.url, 'retail/kiosk').rpc(AGENT, 'GetTask', { id })
   expect(reply.json.result.id).toBe(id)
 
-  // Every mount is read-only, so nothing may be written.
+  await expect.poll(() => readdirSync(join(first.root, 'var/lib/hopward'))).toEqual(['audit-head.json'])
+  // Every other mount is read-only, so nothing may be written.
   expect(files()).toEqual(atStart)
   expect(readdirSync(join(first.root, 'etc/hopward/config'))).toEqual(['gateway.yaml'])
 })

@@ -12,9 +12,7 @@
 {{- if $v.keys.secret }}
   {{- $_ = set $config "keys" "/etc/hopward/keys/keys.json" }}
 {{- end }}
-{{- if not $v.store.url }}
-  {{- $_ = set $config "dataDir" "/var/lib/hopward" }}
-{{- end }}
+{{- $_ = set $config "dataDir" "/var/lib/hopward" }}
 
 {{- $domains := dict }}
 {{- range $at, $domain := keys $v.trustDomains | sortAlpha }}

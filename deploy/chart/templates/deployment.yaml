@@ -82,9 +82,7 @@ spec:
             {{- range $name, $_ := $files }}
             - { name: {{ $name }}, mountPath: /etc/hopward/{{ $name }}, readOnly: true }
             {{- end }}
-            {{- if not $v.store.url }}
             - { name: data, mountPath: /var/lib/hopward }
-            {{- end }}
             {{- if $apiAccess }}
             - { name: api-access, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
             {{- end }}
@@ -95,7 +93,10 @@ spec:
         {{- range $name, $source := $files }}
         - {{ set $source "name" $name | toJson }}
         {{- end }}
-        {{- if not $v.store.url }}
+        {{- if $v.store.url }}
+        # It holds the audit log's head, so that the hash chain goes on when the container restarts.
+        - { name: data, emptyDir: {} }
+        {{- else }}
         - name: data
           persistentVolumeClaim:
             claimName: {{ with $v.persistence.existingClaim }}{{ quote . }}{{ else }}{{ include "hopward.name" . }}{{ end }}

@@ -69,12 +69,15 @@ spec:
             - { name: policies, mountPath: /etc/hopward/policies, readOnly: true }
             - { name: keys, mountPath: /etc/hopward/keys, readOnly: true }
             - { name: store, mountPath: /etc/hopward/store, readOnly: true }
+            - { name: data, mountPath: /var/lib/hopward }
             - { name: api-access, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
       volumes:
         - { name: config, configMap: { name: inventory-hopward } }
         - { name: policies, configMap: { name: hopward-policies } }
         - { name: keys, secret: { secretName: hopward-keys, defaultMode: 0440 } }
         - { name: store, secret: { secretName: hopward-store, items: [{ key: ca.crt, path: ca.crt }] } }
+        # It holds the audit log's head, so that the hash chain goes on when the container restarts.
+        - { name: data, emptyDir: {} }
         # For an issuer with `profile: kubernetes`, whose keys come from the API server.
         - name: api-access
           projected:

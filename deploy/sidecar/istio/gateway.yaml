@@ -11,5 +11,6 @@ peers:
   retail/ledger: { url: http://ledger.retail.svc, unsafePlaintext: true }
 policies: /etc/hopward/policies
 keys: /etc/hopward/keys/keys.json
+dataDir: /var/lib/hopward
 store: { url: "${STORE_URL}", password: "${STORE_PASSWORD}", ca: /etc/hopward/store/ca.crt }
 shutdown: { delay: 5s, timeout: 25s }

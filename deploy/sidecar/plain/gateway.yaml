@@ -14,5 +14,6 @@ peers:
   retail/ledger: { url: https://ledger.retail.svc, tls: { ca: /etc/hopward/bundle/ca.crt } }
 policies: /etc/hopward/policies
 keys: /etc/hopward/keys/keys.json
+dataDir: /var/lib/hopward
 store: { url: "${STORE_URL}", password: "${STORE_PASSWORD}", ca: /etc/hopward/store/ca.crt }
 shutdown: { delay: 5s, timeout: 25s }
