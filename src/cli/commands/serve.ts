@@ -25,6 +25,8 @@ export function registerServe(program: Command): void {
       }
       // Otherwise V8 lets the heap grow to four times what is in use before it collects.
       setFlagsFromString('--heap-growing-percent=50')
+      // A burst of calls that wait for the disk teaches V8 to make every later call's objects in the old generation.
+      setFlagsFromString('--no-allocation-site-pretenuring')
       // Loaded late, so that the policy commands start without the server's libraries.
       const { startGateway } = await import('../../gateway/server/start.js')
       const gateway = await startGateway(config)
