@@ -1,11 +1,10 @@
-import { execFileSync } from 'node:child_process'
-import { readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { openConnection, socketCalls, wrkLoad } from './support/load.js'
+import { countInstructions, thousands } from './support/instructions.js'
+import { openConnection, wrkLoad } from './support/load.js'
 import { freePort, LOAD_CORE, median, startPinned } from './support/programs.js'
 import { callTool, fillStore, get, QUESTION, send } from './support/requests.js'
 import { compare } from './support/rounds.js'
-import { AGENT, pathOf, SERVER, SUPPLIER, smallPolicy, startHopward, token } from './support/site.js'
+import { AGENT, SERVER, SUPPLIER, smallPolicy, startHopward, token } from './support/site.js'
 
 /** The inventory agent may go on to a supplier, and the storefront may use one tool. */
 function delegatingPolicy() {
@@ -120,32 +119,9 @@ export async function startup(agent) {
   console.log(`Memory after 15 s of idling: ${Math.round(idleKiB / 1024)} MiB`)
 }
 
-/** The gateway's own instructions for a call, which unlike its time do not depend on what else the machine does. */
 export async function instructions(agent) {
-  const [WARM_UP, COUNTED] = [12_000, 2000]
   await fillStore('instructions', 1)
-  const file = pathOf('callgrind.out')
-  const under = [
-    'valgrind',
-    '--tool=callgrind',
-    '--instr-atstart=no',
-    '--fair-sched=yes',
-    `--callgrind-out-file=${file}`,
-  ]
-  const server = await startHopward('instructions', agent.port, { under })
-  const control = (...args) => execFileSync('callgrind_control', [...args, String(server.pid)], { stdio: 'ignore' })
-  const requests = Object.entries({ SendMessage: send(token()), GetTask: get(token()) })
-  for (const [, request] of [...requests, ...requests]) await socketCalls(server.port, request, WARM_UP / 2)
+  const counts = await countInstructions('instructions', agent, { SendMessage: send(token()), GetTask: get(token()) })
   console.log('\nInstructions for a call, without those of the kernel')
-  control('--instr=on')
-  for (const [at, [name, request]] of requests.entries()) {
-    await socketCalls(server.port, request, COUNTED / 4)
-    control('--zero')
-    await socketCalls(server.port, request, COUNTED)
-    control('--dump')
-    const [, total] = /^(?:summary|totals): (\d+)/m.exec(readFileSync(`${file}.${at + 1}`, 'utf8'))
-    console.log(`  ${name.padEnd(12)} ${Math.round(total / COUNTED / 1000)},000`)
-  }
-  if (await server.refusals()) throw new Error('some calls were refused')
-  await server.stop()
+  for (const [name, count] of Object.entries(counts)) console.log(`  ${name.padEnd(12)} ${thousands(count)}`)
 }

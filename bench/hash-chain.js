@@ -1,3 +1,4 @@
+import { countInstructions, thousands } from './support/instructions.js'
 import { wrkLoad } from './support/load.js'
 import { send } from './support/requests.js'
 import { compare } from './support/rounds.js'
@@ -15,4 +16,13 @@ export async function hashChain(agent) {
     { name: 'with', server: chained, load, against: ['without'], warmUp: 15 },
   ])
   await Promise.all([plain.stop(), chained.stop()])
+}
+
+/** The same cost in instructions, since rates drift by more than it. */
+export async function hashChainInstructions(agent) {
+  const count = async (name, options) => (await countInstructions(name, agent, { send: send(token()) }, options)).send
+  const plain = await count('unchained-counted', { nodeFlags: [`--import=${WITHOUT}`] })
+  const chained = await count('chained-counted')
+  console.log(`\nInstructions for a send: ${thousands(chained)} with the hash chain, and ${thousands(plain)} without`)
+  console.log(`  The hash chain adds ${(100 * (chained / plain - 1)).toFixed(1)}%`)
 }
