@@ -85,7 +85,6 @@ const record = z.object({
   totals: byName(z.object({ amount: decimal, max: z.string(), key: z.string() })),
   earlier: z.object({ marks: z.record(z.string(), z.string()), totals: z.record(z.string(), z.string()) }).optional(),
   policy: z.string(),
-  listed: byName(z.record(z.string(), z.boolean())),
   facts: auditedFacts.optional(),
 })
 

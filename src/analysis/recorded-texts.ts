@@ -5,7 +5,7 @@ import { decide } from '../policy/decide.js'
 import type { Facts } from '../policy/facts.js'
 import { digestText, inputNamed, mapTexts, withTexts } from '../policy/inputs.js'
 import type { Policy } from '../policy/model.js'
-import { type Listed, testedTexts } from '../policy/text-lists.js'
+import { testedTexts } from '../policy/text-lists.js'
 
 /** Past this many ways to read a call's texts, its outcome counts as unknown. */
 const MAX_READINGS = 256
@@ -13,7 +13,10 @@ const MAX_READINGS = 256
 interface Recorded {
   readonly id: string
   readonly chainId?: string | undefined
-  readonly listed?: Listed | undefined
+  readonly policy: string
+  readonly reason: string | null
+  readonly rule?: string | null | undefined
+  readonly detail?: string | undefined
 }
 
 /** The gateway's key set. */
@@ -26,58 +29,76 @@ export interface Reading {
   readonly facts: Facts
   /** The inputs on whose unknown text the decision rests. If there are any, `facts` are just one possibility. */
   readonly unknown: readonly string[]
+  /** The inputs whose text may or may not be on a list, whether or not the decision rests on that. */
+  readonly open: readonly string[]
 }
 
 /** Undefined for a plain digest, as in a log of version 0.1. */
 const kidOf = (text: string) => /^hmac:([\w-]+):/.exec(text)?.[1]
 
+/** Without a text's key, a record says no more of it than its decision does. */
 export function readTexts(policy: Policy, record: Recorded, facts: Facts, keys?: TextKeys): Reading {
   const tests = testedTexts(policy, facts).filter(({ text }) => kidOf(text) !== undefined)
-  if (tests.length === 0) return { facts, unknown: [] }
-  const lists = unique(tests.map(({ list }) => list))
+  if (tests.length === 0) return { facts, unknown: [], open: [] }
   const subject = facts.person && digestText(facts.person.subject)
-  const listed = unique(lists.flatMap(({ digests }) => [...digests])).filter((digest) => digest !== subject)
-  const answerTo = ({ input, list }: (typeof tests)[number]) => record.listed?.[input]?.[list.id]
-  const hasNewList = tests.some((test) => answerTo(test) === undefined)
-  const unknown = new Set<string>()
+  const inputsOf = (texts: readonly string[]) =>
+    unique(tests.flatMap((one) => (texts.includes(one.text) ? one.input : [])))
+  const texts = unique(tests.map(({ text }) => text))
+  const allLists = unique(tests.map(({ list }) => list))
   let readings = [new Map<string, string>()]
 
-  for (const text of unique(tests.map((test) => test.text))) {
-    const own = tests.filter((test) => test.text === text)
-    const answers = own.map(answerTo)
-    const open = own.filter((_, at) => answers[at] === undefined)
-    const key = hasNewList ? keys?.named(kidOf(text) ?? '') : undefined
-    if (!key) for (const { input } of open) unknown.add(input)
+  for (const text of texts) {
+    const lists = unique(tests.flatMap((one) => (one.text === text ? [one.list] : [])))
+    const listed = unique(lists.flatMap((list) => [...list])).filter((digest) => digest !== subject)
+    const key = keys?.named(kidOf(text) ?? '')
     // The keyed digest itself stands for a text that is on no list.
     const possible = key
       ? [listed.find((digest) => key.hideText(record.chainId ?? record.id, digest) === text) ?? text]
-      : [text, ...listed].filter((digest) =>
-          own.every(({ list }, at) => answers[at] === undefined || answers[at] === list.digests.has(digest)),
-        )
+      : [text, ...listed]
     readings = readings.flatMap((reading) => {
       // Texts that are on the same lists are judged alike. Two that differ must stay different, for `equal`.
       const taken = new Set(reading.values())
       const kinds = new Map<string, string>()
       for (const digest of possible) {
-        if (!taken.has(digest)) kinds.set(lists.map(({ digests }) => Number(digests.has(digest))).join(''), digest)
+        if (!taken.has(digest)) kinds.set(allLists.map((list) => Number(list.has(digest))).join(''), digest)
       }
       return [...kinds.values()].map((digest) => new Map(reading).set(text, digest))
     })
-    readings.splice(MAX_READINGS)
-    if (readings.length === MAX_READINGS && unknown.size > 0) return { facts, unknown: [...unknown] }
+    if (readings.length === 0 || readings.length > MAX_READINGS) {
+      const unknown = inputsOf(texts)
+      return { facts, unknown, open: unknown }
+    }
   }
 
-  const all = readings.map((reading) => withTexts(facts, (text) => reading.get(text) ?? text))
-  const [one] = all
-  if (!one) return { facts, unknown: unique(tests.map(({ input }) => input)) }
-  const isSure = unknown.size === 0 || new Set(all.map((each) => verdictOf(policy, each))).size === 1
-  return { facts: one, unknown: isSure ? [] : [...unknown] }
+  const all = readings.map((reading) => {
+    const read = withTexts(facts, (text) => reading.get(text) ?? text)
+    return { reading, facts: read, verdict: verdictOf(policy, read) }
+  })
+  const fitting = record.policy === policy.hash ? all.filter(({ verdict }) => isRecorded(verdict, record)) : []
+  const left = fitting.length > 0 ? fitting : all
+  const open = inputsOf(texts.filter((text) => new Set(left.map(({ reading }) => reading.get(text))).size > 1))
+  const isSure = new Set(left.map(({ verdict }) => `${verdict.reason} ${verdict.rule}`)).size === 1
+  return { facts: left[0]?.facts ?? facts, unknown: isSure ? [] : open, open }
 }
 
-function verdictOf(policy: Policy, facts: Facts): string {
-  const decision = decide(policy, facts)
-  return decision instanceof Refusal ? `${decision.reason} ${decision.fields.rule}` : 'allow'
+/** For whoever needs only the decision. A key costs a hash for each entry of a list, so it is the last resort. */
+export function readDecisiveTexts(policy: Policy, record: Recorded, facts: Facts, keys?: TextKeys): Reading {
+  const reading = readTexts(policy, record, facts)
+  return keys && reading.unknown.length > 0 ? readTexts(policy, record, facts, keys) : reading
 }
+
+type Verdict = Pick<Recorded, 'reason' | 'rule' | 'detail'>
+
+function verdictOf(policy: Policy, facts: Facts): Verdict {
+  const decision = decide(policy, facts)
+  if (!(decision instanceof Refusal)) return { reason: null }
+  const { rule, detail, message } = decision.fields
+  return { reason: decision.reason, rule, detail: detail ?? message }
+}
+
+const isRecorded = ({ reason, rule, detail }: Verdict, record: Recorded) =>
+  reason === record.reason &&
+  (reason === null || (rule === (record.rule ?? undefined) && (detail === record.detail || reason === 'unavailable')))
 
 /**
  * For facts whose first call comes from another record. Digests made with two keys cannot be compared, so such a text
@@ -98,4 +119,6 @@ export function withComparableFirst(facts: Facts, recorded: Facts): Facts {
 }
 
 export const unknownTextNote = (inputs: readonly string[]) =>
-  `The record does not say whether the text of ${inputs.join(' or ')} is on a list that only this policy has.`
+  `The record does not say whether the text of ${inputs.join(' or ')} is on this policy's lists.`
+
+export const SAME_OUTCOME = 'The outcome is the same either way, but the checks show only one possibility.'

@@ -9,7 +9,7 @@ import { CandidateMemory, restsOnUnknown } from './candidate-memory.js'
 import { mainRule } from './deciding-rules.js'
 import { decisiveUnknowns } from './memberships.js'
 import { recordedFacts } from './recorded-facts.js'
-import { readTexts, type TextKeys, withComparableFirst } from './recorded-texts.js'
+import { readDecisiveTexts, type TextKeys, withComparableFirst } from './recorded-texts.js'
 import { Budgets } from './replay-budgets.js'
 
 /** Memory stays bounded whatever the log's size. */
@@ -82,7 +82,7 @@ export class Replay {
   #judge(record: ReadRecord, recorded: Facts): void {
     const isSamePolicy = record.policy === this.policy.hash
     const recalled = isSamePolicy ? recorded : this.#memory.recall(record, this.#budgets.recount(record, recorded))
-    const reading = readTexts(this.policy, record, withComparableFirst(recalled, recorded), this.keys)
+    const reading = readDecisiveTexts(this.policy, record, withComparableFirst(recalled, recorded), this.keys)
     const { facts } = reading
     const needsKeys = reading.unknown.length > 0
     if (needsKeys) this.needKeys++

@@ -2,7 +2,6 @@ import type { Reason } from '../core/refusal.js'
 import type { Effects } from '../policy/effects.js'
 import type { Facts } from '../policy/facts.js'
 import type { Lack, ObservedReason } from '../policy/observe.js'
-import type { Listed } from '../policy/text-lists.js'
 
 /** A decision, as one line of the audit log. It never holds a credential or a message's text. */
 export interface AuditRecord extends Effects {
@@ -65,12 +64,12 @@ export interface AuditRecord extends Effects {
     | undefined
   /** The allow that this failure followed. */
   readonly after?: string | undefined
+  /** With `upstream_failed`: the caller had gone first, so this says nothing of the target's health. */
+  readonly callerLeft?: true | undefined
   /** By mark and by total's id, the decision of the call that set it or last added to it. */
   readonly earlier?: Readonly<Record<'marks' | 'totals', Readonly<Record<string, string>>>> | undefined
   /** What the shadow policy would have done, where that differs. */
   readonly shadow?: Pick<AuditRecord, 'decision' | 'reason' | 'rule' | 'observed' | 'policy'> | undefined
-  /** Whether each text input was on each list that the policy tested it against. */
-  readonly listed?: Listed | undefined
   /** The rest of what `decide` was given; absent when the call was refused before it. */
   readonly facts?: Omit<Facts, 'now' | 'caller' | 'target' | 'skill'> | undefined
 }

@@ -42,7 +42,8 @@ export async function openOtlp(log: Log): Promise<Tracing> {
         end(record, task) {
           if (record) span.setAttributes(attributesOf(record, task))
           // A refusal is the gateway working; only a failure is an error.
-          const failed = record?.reason === 'upstream_failed' || record?.reason === 'unavailable'
+          const failed =
+            (record?.reason === 'upstream_failed' && !record.callerLeft) || record?.reason === 'unavailable'
           if (failed) span.setStatus({ code: SpanStatusCode.ERROR, message: record.reason ?? '' })
           span.end()
         },

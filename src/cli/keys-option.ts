@@ -4,9 +4,10 @@ import { parseKeyFile } from '../chain/key-file.js'
 import { KeySet } from '../chain/key-set.js'
 
 export const keysOption = () =>
-  new Option('--keys <file>', "the gateway's key set, to test recorded texts against new lists; may repeat").argParser(
-    (path: string, earlier: string[] = []) => [...earlier, path],
-  )
+  new Option(
+    '--keys <file>',
+    "the gateway's key set, to test recorded texts against the policy's lists; may repeat",
+  ).argParser((path: string, earlier: string[] = []) => [...earlier, path])
 
 export const KEYS_ADVICE = 'Give the key set that the gateway had at the time with --keys FILE.'
 

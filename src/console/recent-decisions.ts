@@ -32,7 +32,7 @@ export class RecentDecisions {
         () => ({ calls: 0 }),
       ).calls++
     }
-    if (target !== null && reason === 'upstream_failed')
+    if (target !== null && reason === 'upstream_failed' && !record.callerLeft)
       this.#failures.set(target, {
         at: Date.parse(record.time),
         detail: record.detail ?? '',

@@ -70,6 +70,7 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
     secret: (caller && credentials?.secrets.map(({ digest }) => digest.slice(0, 13)).join(' ')) || undefined,
     approval: approvalOf(request, refusal),
     after,
+    callerLeft: (refusal?.reason === 'upstream_failed' && wire.gone) || undefined,
     sets: effects?.sets,
     totals: effects?.totals,
     earlier: after ? undefined : request.causes,

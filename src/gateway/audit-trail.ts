@@ -111,7 +111,9 @@ export class AuditTrail {
     return this.#trace
   }
 
-  #count({ target: named, operation, decision, reason, observed, shadow }: AuditRecord, { snapshot }: Progress): void {
+  #count(record: AuditRecord, { snapshot }: Progress): void {
+    const { target: named, operation, decision, observed, shadow } = record
+    const reason = record.callerLeft ? 'caller_left' : record.reason
     const { metrics } = this.services
     const target = named !== null && snapshot.upstreams.has(named) ? named : 'unknown'
     metrics.decisions.inc({ target, operation: operation ?? 'unknown', decision, reason: reason ?? 'allowed' })

@@ -1,8 +1,7 @@
 import type { AuditRecord } from '../audit/audit-record.js'
 import type { KeySet } from '../chain/key-set.js'
-import { entry } from '../core/collections.js'
 import { digestText, withTexts } from '../policy/inputs.js'
-import { type Listed, SUBJECT, testedTexts } from '../policy/text-lists.js'
+import { SUBJECT } from '../policy/text-lists.js'
 import type { Progress } from './request.js'
 
 /** A plain digest gives a short text away to whoever tries them all, so a record gets keyed ones. */
@@ -13,15 +12,5 @@ export function hideTexts(record: AuditRecord, request: Progress, keys: KeySet):
   const key = keys.active(now)
   const hide = (digest: string) =>
     person && digest === digestText(person.subject) ? SUBJECT : key.hideText(record.chainId ?? record.id, digest)
-  return {
-    ...record,
-    facts: withTexts(facts, hide),
-    listed: listedIn(testedTexts(request.snapshot.policy, request.facts)),
-  }
-}
-
-function listedIn(tested: ReturnType<typeof testedTexts>): Listed | undefined {
-  const listed = new Map<string, Record<string, boolean>>()
-  for (const { input, text, list } of tested) entry(listed, input, () => ({}))[list.id] = list.digests.has(text)
-  return listed.size > 0 ? Object.fromEntries(listed) : undefined
+  return { ...record, facts: withTexts(facts, hide) }
 }

@@ -1,7 +1,10 @@
+import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import { connect as connectHttp2 } from 'node:http2'
+import { connect as connectTcp } from 'node:net'
 import { connect } from 'node:tls'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
+import { issue } from '../../dist/cli/pki/authority.js'
 import { message } from '../support/messages.js'
 import { useWorld } from '../support/world.js'
 
@@ -53,6 +56,74 @@ test.each([
   expect(answer[':status']).toBe(status)
   expect(await world.audit.find(answer['hopward-decision'])).toMatchObject({ decision: 'deny', status })
   expect(world.requestCount()).toBe(0)
+})
+
+/** The records that `act` leaves, once there are this many and a later call has had its own. */
+async function recordsOf(count, act) {
+  const before = world.audit.records().length
+  await act()
+  await vi.waitUntil(() => world.audit.records().length >= before + count, { timeout: 20_000 })
+  const { decision } = await world.caller().send('retail/raw', message('run'))
+  await world.audit.find(decision)
+  expect(world.requestCount()).toBe(0)
+  return world.audit
+    .records()
+    .slice(before)
+    .filter(({ id }) => id !== decision)
+}
+
+const closed = (emitter) => new Promise((resolve) => emitter.on('error', () => {}).once('close', resolve))
+const headersOf = (count, bytes) =>
+  Object.fromEntries(Array.from({ length: count }, (_, at) => [`x-${at}`, randomBytes(bytes / 2).toString('hex')]))
+
+test.each([
+  ['300 headers', 431, headersOf(300, 2)],
+  ['140 KB of headers', 431, headersOf(14, 10_000)],
+  ['300 KB of headers', 431, headersOf(30, 10_000)],
+  ['one header of 140 KB', 400, headersOf(1, 140_000)],
+  ['2,000 headers', 400, headersOf(2000, 2)],
+])('an HTTP/2 request with %s, far past the limit, has one record', async (_, status, headers) => {
+  const records = await recordsOf(1, async () => {
+    const session = connectHttp2(world.url, { ca: world.authority.cert, servername: '', maxSendHeaderBlockLength: 1e6 })
+    await once(
+      session.on('error', () => {}),
+      'remoteSettings',
+    )
+    await closed(session.request({ ':path': '/agents/retail/raw/', ...headers }).resume())
+    session.destroy()
+  })
+  expect(records).toMatchObject([{ decision: 'deny', status, caller: null, peer: '127.0.0.1' }])
+})
+
+const address = () => ({ host: '127.0.0.1', port: world.config.listen.port })
+const shake = (options) => closed(connect({ ...address(), ca: world.authority.cert, ...options }).resume())
+
+test.each([
+  [
+    'a certificate chain that is too long',
+    () => {
+      const { cert, key } = issue(world.authority, { uris: ['spiffe://corp.test/confidential'] })
+      return shake({ key, cert: cert + world.authority.cert.repeat(400) })
+    },
+  ],
+  ['no cipher in common', () => shake({ maxVersion: 'TLSv1.2', ciphers: 'AES128-SHA' })],
+  ['plain HTTP', () => closed(connectTcp(address()).end(`${post}\r\n`).resume())],
+])('a TLS handshake that is refused for %s has one record', async (_, act) => {
+  expect(await recordsOf(1, act)).toMatchObject([
+    { decision: 'deny', binding: 'TLS', peer: '127.0.0.1', detail: expect.stringContaining('ERR_SSL_') },
+  ])
+  expect(world.audit.text()).not.toContain('confidential')
+})
+
+test('a probe that sends nothing, a client that distrusts the gateway and an unused HTTP/2 session leave no record', async () => {
+  const unused = async () => {
+    const session = connectHttp2(world.url, { ca: world.authority.cert, servername: '' })
+    await once(session, 'remoteSettings')
+    session.close()
+    await closed(session)
+  }
+  const probe = () => closed(connectTcp(address()).end().resume())
+  expect(await recordsOf(0, () => Promise.all([probe(), shake({ ca: undefined }), unused()]))).toEqual([])
 })
 
 const forged = (claims) =>

@@ -74,6 +74,55 @@ test('no four-digit PIN can be found by guessing in the audit log, the store or 
   }
 })
 
+test('a record says no more of a listed text than its decision does', async () => {
+  const rules = { pin: { ...when({ oneOf: [PIN] }), when: { customer: { oneOf: [PIN] }, amount: { above: 100 } } } }
+  const shop = await startShop(shopPolicy({ require: rules }))
+  const calls = [await shop.order(portal, 1, { customer: PIN }), await shop.order(portal, 1, { customer: '0007' })]
+  const records = await Promise.all(calls.map((call) => call.record()))
+  const [listed, other] = records.map(({ time, id, chainId, traceId, seq, prev, hash, ...rest }) =>
+    JSON.stringify(rest).replace(/hmac:[^"]+/g, ''),
+  )
+  expect(listed).toBe(other)
+  const { stdout } = await hopward([
+    ...['explain', '--decision', calls[0].decision, '--audit', shop.world.path('audit-0.jsonl')],
+    ...['--policies', shop.world.path('policy.yaml')],
+  ])
+  expect(stdout).toMatch(/: allow\n.*does not say whether the text of customer .* the same either way/s)
+
+  // Were a guess hidden as the task's own chain hides it, the two digests could be compared.
+  const guess = await shop.order({ ...portal, subject: 'u-2' }, 1, { customer: PIN, task: calls[0].task })
+  expect(guess.outcome).toBe('task_not_found')
+  expect(JSON.stringify(await guess.record())).not.toContain(records[0].facts.inputs.customer)
+})
+
+test('learn guesses no text: it needs the keys once the policy has changed', async () => {
+  const observing = (oneOf) => {
+    const policy = shopPolicy({ allow: {}, require: { vip: when({ oneOf }) } })
+    policy.agents[ORDERS].unsafeObserve = true
+    return policy
+  }
+  const shop = await startShop(observing(['a']))
+  const { world } = shop
+  await shop.order(portal, 1, { customer: 'b' })
+  await (await shop.order(portal, 1, { customer: 'c' })).record()
+  const learn = async (oneOf, out, ...more) => {
+    world.write('candidate.yaml', observing(oneOf))
+    const args = ['audit-0.jsonl', '--policies', 'candidate.yaml', '--out', out, ...more]
+    return hopward(['learn', ...args], { cwd: world.path('.') })
+  }
+  const learned = async (...args) => JSON.parse((await learn(...args, '--json')).stdout)
+  expect(await learned(['a'], 'same')).toMatchObject({ needKeys: 0, added: [{ calls: 2 }], uncovered: [] })
+  expect(await learn(['b'], 'blind')).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/Nothing was added\.\n.*Nothing is learned from 2 calls.*--keys/s),
+  })
+  expect(await learned(['b'], 'keyed', '--keys', 'keys.json')).toMatchObject({
+    needKeys: 0,
+    added: [{ calls: 1 }],
+    uncovered: [{ calls: 1, why: expect.stringContaining('missing_scope') }],
+  })
+})
+
 test('replay and explain judge recorded texts rightly, or say that they cannot tell', async () => {
   const own = { to: LOOKUP, equal: { 'query.customer': 'person.sub' } }
   const live = { own, vip: when({ oneOf: ['a', 'b'] }), known: when({ notOneOf: ['a', 'c', 'd', 'u-1'] }) }
@@ -89,7 +138,8 @@ test('replay and explain judge recorded texts rightly, or say that they cannot t
   const { changes, explain, keys } = workbench(shop)
   expect(await changes(live)).toEqual([])
   const renamed = { own, one: live.known, other: when({ oneOf: ['b', 'a'] }) }
-  expect(await changes(renamed)).toEqual([])
+  expect(await changes(renamed)).toEqual(['2 allow cannot_tell', '2 missing_scope cannot_tell'])
+  expect(await changes(renamed, ...keys)).toEqual([])
   for (const [at, call] of calls.entries()) expect(await explain(live, call)).toBe(outcomes[at])
 
   const longer = { ...live, vip: when({ oneOf: ['a', 'b', 'c'] }) }
@@ -98,7 +148,10 @@ test('replay and explain judge recorded texts rightly, or say that they cannot t
   expect(await changes(longer, ...keys)).toEqual(['1 allow missing_scope'])
   expect([await explain(longer, c, ...keys), await explain(longer, d, ...keys)]).toEqual(['missing_scope', 'allow'])
 
-  expect(await changes({ ...live, own: sameCustomer })).toEqual(['1 allow not_matching', '1 not_matching allow'])
+  expect(await changes({ ...live, own: sameCustomer }, ...keys)).toEqual([
+    '1 allow not_matching',
+    '1 not_matching allow',
+  ])
 })
 
 test('chains, stored tasks and their records outlast a rotation of the keys', async () => {
@@ -123,10 +176,11 @@ test('chains, stored tasks and their records outlast a rotation of the keys', as
   await calls.at(-1).record()
 
   const { changes, explain, keys } = workbench(shop)
-  expect(await changes({ renamed: sameCustomer, known: live.known })).toEqual([])
+  const older = ['--keys', world.path('older.json')]
+  expect(await changes({ renamed: sameCustomer, known: live.known }, ...older)).toEqual([])
   const shorter = { ...live, known: when({ notOneOf: [PIN] }) }
   expect(await explain(shorter, order, ...keys)).toBe('cannot_tell')
-  expect(await explain(shorter, order, ...keys, '--keys', world.path('older.json'))).toBe('allow')
+  expect(await explain(shorter, order, ...keys, ...older)).toBe('allow')
 
   // Its key was dropped before any follow-up.
   expect((await followUp(idle)).outcome).toBe('bad_input')

@@ -7,7 +7,7 @@ import type { Policy } from '../../policy/model.js'
 import { distinctLacks, type Lack } from '../../policy/observe.js'
 import { isOtherKind, parseRecord, type ReadRecord, Repeats } from '../audit-reader.js'
 import { recordedFacts } from '../recorded-facts.js'
-import { readTexts } from '../recorded-texts.js'
+import { readDecisiveTexts, type TextKeys } from '../recorded-texts.js'
 
 /** Memory stays bounded whatever the log's size. Unless `anyPerson`, each person makes kinds of their own. */
 export const MAX_KINDS = 250_000
@@ -28,7 +28,7 @@ export interface Observation {
 
 /** Gathers the calls of a log that only `unsafeObserve` let through. */
 export class Observations {
-  readonly totals = { records: 0, observed: 0, pastLimit: 0, unreadable: 0 }
+  readonly totals = { records: 0, observed: 0, pastLimit: 0, needKeys: 0, unreadable: 0 }
   /** The calls that the gateway refused, by reason. Whatever they would have led to is missing from the log. */
   readonly refused = new Map<string, number>()
   readonly #kinds = new Map<string, Observation>()
@@ -39,6 +39,7 @@ export class Observations {
   constructor(
     private readonly policy: Policy,
     private readonly anyPerson = false,
+    private readonly keys?: TextKeys,
   ) {}
 
   /** The most frequent first. */
@@ -57,8 +58,9 @@ export class Observations {
     }
     const recorded = record.observed && recordedFacts(record)
     if (!recorded) return
-    const { facts } = readTexts(this.policy, record, recorded)
+    const { facts, unknown } = readDecisiveTexts(this.policy, record, recorded, this.keys)
     this.totals.observed++
+    if (unknown.length > 0) return void this.totals.needKeys++
 
     const decision = decide(this.policy, facts)
     const refusal = decision instanceof Refusal ? decision : undefined

@@ -4,7 +4,7 @@ import { auditLines, parseRecord, type ReadRecord } from '../../analysis/audit-r
 import { type Explanation, explain, explainPath, stopNote } from '../../analysis/explain.js'
 import { type NewBreach, newBreaches } from '../../analysis/new-breaches.js'
 import { recordedFacts } from '../../analysis/recorded-facts.js'
-import { readTexts, unknownTextNote } from '../../analysis/recorded-texts.js'
+import { readTexts, SAME_OUTCOME, unknownTextNote } from '../../analysis/recorded-texts.js'
 import { errorMessage, oneLine, quote } from '../../core/text.js'
 import { type DescribedCall, factsOf, mistakeInPeople } from '../../policy/described-call.js'
 import { callersOf, ENDINGS, type Ending, type Facts } from '../../policy/facts.js'
@@ -91,6 +91,7 @@ export function registerExplain(program: Command): void {
       const breaches = newBreaches(policy, proposed, facts.now)
       const notes = [
         stopNote(explanation),
+        reading?.open.length && `${unknownTextNote(reading.open)} ${SAME_OUTCOME} ${KEYS_ADVICE}`,
         ...(record && options.audit ? await earlierNotes(record, options.audit) : []),
         record?.facts?.person && `The person is ${record.facts.person.subject}, of ${record.facts.person.issuer}.`,
         recorded &&

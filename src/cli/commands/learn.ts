@@ -8,6 +8,7 @@ import { plural } from '../../core/text.js'
 import { compileOrThrow } from '../../policy/compile.js'
 import { isSkippedFolder } from '../../policy/file-names.js'
 import { readPolicyFiles } from '../../policy/read.js'
+import { KEYS_ADVICE, keysOption, loadKeys } from '../keys-option.js'
 import { print, printJson, table } from '../output/formats.js'
 import { policiesOption } from '../policy-source.js'
 import { readLogs } from '../read-logs.js'
@@ -15,6 +16,7 @@ import { readLogs } from '../read-logs.js'
 interface Options {
   readonly policies: string
   readonly out: string
+  readonly keys?: string[]
   readonly anyPerson?: boolean
   readonly json?: boolean
 }
@@ -26,11 +28,12 @@ export function registerLearn(program: Command): void {
     .argument('<audit...>', 'audit logs: plain, .gz, or - for standard input')
     .addOption(policiesOption())
     .requiredOption('--out <folder>', 'a new or empty folder for the copy')
+    .addOption(keysOption())
     .option('--any-person', 'do not hold new rules to the people who were observed')
     .option('--json', 'print JSON')
     .action(async (paths: string[], options: Options) => {
       const given = await readPolicyFiles(options.policies)
-      const observations = new Observations(compileOrThrow(given), options.anyPerson)
+      const observations = new Observations(compileOrThrow(given), options.anyPerson, await loadKeys(options.keys))
       const { totals } = observations
       checkOut(options)
       await readLogs(
@@ -48,7 +51,7 @@ export function registerLearn(program: Command): void {
       const copyOf = (name: string) => join(options.out, basename(name))
       mkdirSync(options.out, { recursive: true })
       for (const { name, bytes } of learned.files) writeFileSync(copyOf(name), bytes, { flag: 'wx' })
-      process.exitCode = learned.uncovered.length + totals.pastLimit > 0 ? 1 : 0
+      process.exitCode = learned.uncovered.length + totals.pastLimit + totals.needKeys > 0 ? 1 : 0
 
       const added = learned.added.map((one) => ({ ...one, file: copyOf(one.file) }))
       if (options.json)
@@ -99,13 +102,15 @@ function report({ added, uncovered }: Learned, observations: Observations, { pol
     `${plural(totals.records, 'record')} read, and ${totals.observed} passed only by unsafeObserve.`,
     added.length > 0
       ? table(['calls', 'added', 'what'], added.map(row))
-      : whyNothing(totals, uncovered.length + totals.pastLimit),
+      : whyNothing(totals, uncovered.length + totals.pastLimit + totals.needKeys),
     added.some(({ people }) => people) &&
       'Rules with people hold only for those who were observed. Name your own sets in them, or learn again with --any-person.',
     refused.length > 0 &&
       `These are not covered, and the new policy refuses them:\n${table(['calls', 'path', 'operation', 'why'], refused)}`,
     reasons.length > 0 &&
       `The gateway refused some calls, and nothing is learned from those: ${reasons.join(', ')}.\nIf one should have passed, mend what its record's detail says, and run that flow again.`,
+    totals.needKeys > 0 &&
+      `Nothing is learned from ${plural(totals.needKeys, 'call')}, since the log does not say whether a text is on this policy's lists. ${KEYS_ADVICE}`,
     totals.pastLimit > 0 &&
       `${plural(totals.pastLimit, 'call')} came after ${MAX_KINDS} kinds of call, and may not be covered. Use a shorter log, or --any-person.`,
     totals.unreadable > 0 && `${plural(totals.unreadable, 'line')} could not be read as audit records.`,

@@ -53,7 +53,7 @@ export function registerReplay(program: Command): void {
         rows.length > 0 && table(['calls', 'was', 'would be', 'path', 'operation', 'rule', 'example'], rows),
         totals.notListed > 0 && `${totals.notListed} of them are of further kinds, which are not listed.`,
         needKeys > 0 &&
-          `For ${plural(needKeys, 'call')}, the log does not say whether a text is on a list that only this policy has. ${KEYS_ADVICE}`,
+          `For ${plural(needKeys, 'call')}, the log does not say whether a text is on this policy's lists. ${KEYS_ADVICE}`,
         observed > 0 && `${plural(observed, 'call')} would pass only because of unsafeObserve.`,
         ...unknownSets.map(
           ({ set, calls }) =>

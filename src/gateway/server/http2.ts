@@ -3,6 +3,7 @@ import { createServer, type Http2ServerRequest, type Http2ServerResponse, type S
 import type { Socket } from 'node:net'
 import { type TLSSocket, Server as TlsServer } from 'node:tls'
 import type { Limits } from '../../config/schema.js'
+import { recordDropped } from './http2-drops.js'
 import { BAD_EXPECTATION, HEADERS_TOO_LARGE, NO_TUNNELS, type Unreadable } from './unreadable.js'
 
 const PREFACE = 'PRI'
@@ -22,8 +23,8 @@ export function acceptHttp2(
   limits: () => Limits,
 ): ReadonlySet<ServerHttp2Session> {
   // Past its own limits Node resets a stream and tells nobody, so they leave room for a refusal that has a record.
-  const settings = { maxConcurrentStreams: MAX_CONCURRENT_STREAMS, maxHeaderListSize: 2 * maxHeaderBytes }
-  const options = { settings, maxHeaderListPairs: 2 * MAX_HEADERS, maxSessionMemory: MAX_SESSION_MEGABYTES }
+  const settings = { maxConcurrentStreams: MAX_CONCURRENT_STREAMS, maxHeaderListSize: 4 * maxHeaderBytes }
+  const options = { settings, maxHeaderListPairs: 8 * MAX_HEADERS, maxSessionMemory: MAX_SESSION_MEGABYTES }
   const http2 = createServer(options, (request, response) => {
     const size = request.rawHeaders.reduce((sum, text) => sum + text.length, 0)
     const isOver = size > maxHeaderBytes || request.rawHeaders.length > 2 * MAX_HEADERS
@@ -45,6 +46,7 @@ export function acceptHttp2(
       else if (performance.now() - usedAt > limits().idleTimeout) session.close()
     }, limits().keepAliveInterval).unref()
     sessions.add(session)
+    recordDropped(session, unreadable)
     session.on('close', () => {
       clearInterval(timer)
       clearTimeout(firstRequest)

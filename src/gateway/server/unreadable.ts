@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto'
 import { type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from 'node:http'
 import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2'
 import type { Socket } from 'node:net'
+import { Server as TlsServer } from 'node:tls'
 import type { AuditRecord } from '../../audit/audit-record.js'
 import { traceOf } from '../../audit/trace.js'
 import { Refusal } from '../../core/refusal.js'
@@ -14,8 +15,13 @@ export const HEADERS_TOO_LARGE = new Refusal('too_large', { http: 431, detail: '
 export const BAD_EXPECTATION = badRequest(417, 'the Expect header is not 100-continue')
 export const NO_TUNNELS = badRequest(405, 'the method is CONNECT')
 export const BAD_ADDRESS = badRequest(400, 'the Host header and the path do not make a URL')
+export const DROPPED = badRequest(400, 'HTTP/2 dropped a request whose headers were too large, malformed or unfinished')
+export const notHttp2 = (why: string) => badRequest(400, `the connection is not valid HTTP/2 (${why})`)
 const NO_HOST = badRequest(400, 'the Host header is missing')
 const TOO_SLOW = badRequest(408, 'the request did not arrive in time')
+
+/** OpenSSL's errors for an alert that it has received, and for a peer that hung up. */
+const CLIENT_GAVE_UP = /_ALERT_|UNEXPECTED_EOF/
 
 type Request = IncomingMessage | Http2ServerRequest
 
@@ -29,6 +35,7 @@ export class Unreadable {
   /** Takes over what Node would answer by itself. The server needs `requireHostHeader: false`, and `refusesHostless`. */
   watch(server: Server): void {
     server.on('clientError', (error, socket) => this.#onParserError(error, socket as Socket))
+    if (server instanceof TlsServer) this.#watchHandshakes(server)
     server.on('checkExpectation', (request, response) => this.refuse(request, response, BAD_EXPECTATION))
     server.on('connect', ({ socket }) => {
       // Node has taken its own listeners off this socket.
@@ -52,7 +59,7 @@ export class Unreadable {
   }
 
   /** Gives the headers that name the record. It holds nothing that the caller wrote. */
-  record(peer: string | undefined, { reason, http, fields }: Refusal): Record<string, string> {
+  record(peer: string | undefined, { reason, http, fields }: Refusal, binding = 'HTTP'): Record<string, string> {
     const { audit, metrics, recent, snapshot } = this.services
     const record: AuditRecord = {
       time: new Date().toISOString(),
@@ -66,7 +73,7 @@ export class Unreadable {
       chain: [],
       target: null,
       operation: null,
-      binding: 'HTTP',
+      binding,
       traceId: traceOf(undefined, 'caller').traceId,
       policy: snapshot.current.policy.hash,
       peer,
@@ -77,12 +84,20 @@ export class Unreadable {
     return { 'hopward-decision': record.id, 'hopward-reason': reason }
   }
 
+  #watchHandshakes(server: TlsServer): void {
+    // Before Node's own listener, which closes the socket and so forgets its address.
+    server.prependListener('tlsClientError', ({ code = '' }: NodeJS.ErrnoException, socket) => {
+      if (!code.startsWith('ERR_SSL_') || CLIENT_GAVE_UP.test(code)) return
+      this.record(socket.remoteAddress, badRequest(400, `the gateway refused the TLS handshake (${code})`), 'TLS')
+    })
+  }
+
   /** Node's own answer is lost under TLS, because it hangs up at once. A connection gets one record at most. */
   #onParserError({ code = '' }: NodeJS.ErrnoException, socket: Socket): void {
     const { _httpMessage: response } = socket as { _httpMessage?: ServerResponse }
     if (socket.writableEnded || socket.destroyed) return
     const refusal = refusalFor(code)
-    // A failed handshake or a silent connection is no request, and the pipeline records a body that it is reading.
+    // A handshake or a silent connection is no request, and the pipeline records a body that it is reading.
     const isRequest = code.startsWith('HPE_') || (refusal === TOO_SLOW && socket.bytesRead > 0)
     const headers = isRequest && response?.req.complete !== false ? this.record(socket.remoteAddress, refusal) : {}
     if (!socket.writable || socket.writableLength > 0 || response?.headersSent) socket.destroy()

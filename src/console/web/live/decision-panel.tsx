@@ -2,7 +2,7 @@ import type { ComponentChildren } from 'preact'
 import { useMemo } from 'preact/hooks'
 import { explain } from '../../../analysis/explain.js'
 import { recordedFacts } from '../../../analysis/recorded-facts.js'
-import { readTexts, unknownTextNote } from '../../../analysis/recorded-texts.js'
+import { readTexts, SAME_OUTCOME, unknownTextNote } from '../../../analysis/recorded-texts.js'
 import type { AuditRecord } from '../../../audit/audit-record.js'
 import { REASONS } from '../../../core/refusal.js'
 import type { Policy } from '../../../policy/model.js'
@@ -120,11 +120,15 @@ interface Props {
 }
 
 export function DecisionPanel({ policy, record, records, onChoose, onClose }: Props) {
-  const { explanation, unknown } = useMemo(() => {
+  const { explanation, unknown, open } = useMemo(() => {
     const facts = recordedFacts(record)
     const reading = facts && readTexts(policy, record, facts)
     const unknown = reading?.unknown ?? []
-    return { unknown, explanation: reading && unknown.length === 0 ? explain(policy, reading.facts) : undefined }
+    return {
+      unknown,
+      open: reading?.open ?? [],
+      explanation: reading && unknown.length === 0 ? explain(policy, reading.facts) : undefined,
+    }
   }, [policy, record])
   const outcome = outcomeIn(record)
   const question = recordedQuestion(record)
@@ -168,6 +172,11 @@ export function DecisionPanel({ policy, record, records, onChoose, onClose }: Pr
         })}
       </section>
       <EarlierCalls record={record} records={records} onChoose={onChoose} />
+      {explanation && open.length > 0 && (
+        <Notice tone="plain">
+          {unknownTextNote(open)} {SAME_OUTCOME}
+        </Notice>
+      )}
       {unknown.length > 0 ? (
         <Notice tone="warn">
           Policy {record.policy} decided this, and the console cannot tell what the policy now in force gives.{' '}
