@@ -13,6 +13,7 @@ import { sizes, soak, streams } from './memory.js'
 import { LOAD_CORE } from './support/programs.js'
 import { startAgent } from './support/rivals.js'
 import { mtls, people, rivals, scale, store } from './throughput.js'
+import { verify } from './verify.js'
 
 function fail(message) {
   console.error(message)
@@ -32,6 +33,7 @@ const BENCHMARKS = {
   startup,
   hashChain,
   hashChainInstructions,
+  verify,
   mtls,
   scale,
   people,

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs'
 import { vi } from 'vitest'
+import { hopward } from './cli.js'
 
 export function auditLog(file) {
   const text = () => readFileSync(file, 'utf8')
@@ -24,3 +25,14 @@ export function auditLog(file) {
 
   return { text, records, find, outcomes, outcome }
 }
+
+/** Saves a running gateway's public keys. Gives what `audit verify --json` then says of files, and its exit `code`. */
+export async function verifierOf(world) {
+  const jwks = world.write('jwks.json', (await world.caller().request('/.well-known/jwks.json')).text)
+  return async (...args) => {
+    const { code, stdout } = await hopward(['audit', 'verify', ...args, '--jwks', jwks, '--json'])
+    return { code, ...JSON.parse(stdout) }
+  }
+}
+
+export const lastHead = ({ logs }) => logs.findLast(({ message }) => message === 'audit checkpoint').head

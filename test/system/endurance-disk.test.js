@@ -4,6 +4,7 @@ import { once } from 'node:events'
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { text as readText } from 'node:stream/consumers'
 import { expect, onTestFinished, test } from 'vitest'
+import { lastHead, verifierOf } from '../support/audit-log.js'
 import { task } from '../support/raw-agent.js'
 import { startReplica } from '../support/replicas.js'
 import { useWorld } from '../support/world.js'
@@ -65,4 +66,12 @@ test.each([
     await replica.restart()
   })
   expectAudited(load, readFileSync(file, 'utf8').split('\n'))
+
+  const verify = await verifierOf(replica)
+  expect(await replica.gateway.stop('SIGTERM')).toBe(0)
+  const { code, problems, runs } = await verify(file, '--head', lastHead(replica.gateway))
+  expect({ code, problems }).toEqual({ code: 0, problems: [] })
+  const ends = runs.map(({ end }) => end)
+  expect(ends.includes('failed write')).toBe(Boolean(audit))
+  expect(ends.filter((end) => end !== 'failed write')).toEqual(['unclean stop', 'stopped'])
 })

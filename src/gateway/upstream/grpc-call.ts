@@ -20,6 +20,10 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1
 
 const cancelled = upstreamFailed('the call was cancelled')
 const pastDeadline = new Refusal('upstream_failed', { ...timedOut(0).fields, detail: "the caller's deadline passed" })
+const agentsDeadline = new Refusal('upstream_failed', {
+  ...timedOut(0).fields,
+  detail: 'the agent answered DEADLINE_EXCEEDED',
+})
 
 /** Resolves once the agent has begun to answer. It is sent once, on a connection of `account`'s own. */
 export async function grpcCall(
@@ -226,9 +230,10 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
     if (!/^\d{1,9}$/.test(String(written))) return upstreamFailed(this.#loss)
     const code = Number(written)
     if (code === OK) return this.#messages?.isCutShort ? upstreamFailed('the reply ends within a message') : undefined
+    // The agent's own words may quote an input, so they stay out of the audit log.
+    if (code === DEADLINE_EXCEEDED) return agentsDeadline
+    if (WITHHELD[code]) return upstreamFailed(`the agent answered ${WITHHELD[code]}`)
     const message = percentDecode(String(text ?? ''))
-    if (code === DEADLINE_EXCEEDED) return new Refusal('upstream_failed', { ...pastDeadline.fields, detail: message })
-    if (WITHHELD[code]) return upstreamFailed(`${WITHHELD[code]}: ${message}`)
     return { code, message, details: details === undefined ? undefined : Buffer.from(String(details), 'base64') }
   }
 }

@@ -111,7 +111,9 @@ export class PendingSend {
   #answerIn(outline: Outline): Subject | 'error' | undefined {
     const { binding } = this.judged
     const answer = binding.readOutline?.(outline)
-    return answer?.failed ? 'error' : binding.dialect.subject(objectOr(answer?.result))
+    if (!answer?.failed) return binding.dialect.subject(objectOr(answer?.result))
+    this.exchange.noteAnswer(protocolError(answer.code))
+    return 'error'
   }
 
   /** Waits out an outage of the store. */
