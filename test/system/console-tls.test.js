@@ -10,6 +10,7 @@ import { button, region, textOf, useBrowser } from './console-browser.js'
 
 const token = newSecret()
 let serial
+let expiry
 const world = useWorld({
   config: (config) => {
     serial = newCertificate()
@@ -23,6 +24,7 @@ function newCertificate() {
   const { cert, key } = issue(world.authority, { ips: ['127.0.0.1'] })
   world.write('console.pem', cert)
   world.write('console.key', key)
+  expiry = Date.parse(new X509Certificate(cert).validTo) / 1000
   return new X509Certificate(cert).serialNumber
 }
 
@@ -44,7 +46,7 @@ test('a console with tls shows its own certificate, still needs the token, and a
   await expect(fetch(`http://${host()}/api/status`, { headers })).rejects.toThrow('fetch failed')
 })
 
-test('a page signs in over TLS, and stays live while the certificate is renewed', async () => {
+test('a page signs in over TLS, and stays live while the certificate is renewed, which the metrics follow', async () => {
   const page = await open(`https://${host()}/#token=${token}`, { ignoreHTTPSErrors: true })
   await button(page, 'retail/orders').waitFor()
   expect(page.url()).not.toContain(token)
@@ -60,4 +62,5 @@ test('a page signs in over TLS, and stays live while the certificate is renewed'
   await page.getByRole('link', { name: 'Status' }).click()
   await textOf(region(page, 'Reloads')).toMatch(/console certificate\s+OK/)
   await textOf(region(page, 'Certificates')).toMatch(/console/i)
+  expect(await world.gateway.metric('hopward_certificate_expiry_timestamp_seconds', { what: 'console' })).toBe(expiry)
 })

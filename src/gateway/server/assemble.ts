@@ -18,6 +18,7 @@ import type { Snapshot } from '../snapshot.js'
 import { Throttle } from '../throttle.js'
 import { Push } from '../webhooks/push.js'
 import { followCards } from './card-drift.js'
+import { Certificates } from './certificates.js'
 import { liveKeys } from './live-files.js'
 import { reportMismatches } from './mismatches.js'
 import { Reloads } from './reloads.js'
@@ -28,6 +29,7 @@ export interface Assembly {
   readonly services: Services
   readonly snapshots: Snapshots
   readonly trust: Trust
+  readonly certificates: Certificates
   readonly reloads: Reloads
 }
 
@@ -82,8 +84,9 @@ export async function assemble(given: Omit<Sources, 'trust' | 'reloads'>, signal
   if (retention) sweepOldOwners(store, { retention, longestLifetime: () => longestLifetime }, signal, log)
   sweepOldMarks(store, retention, signal, log)
   new WebhookWatch(services, signal).start()
-  registerStateMetrics(services, snapshots, trust, reloads)
-  return { services, snapshots, trust, reloads }
+  const certificates = new Certificates(trust, snapshots)
+  registerStateMetrics(services, snapshots, certificates, reloads)
+  return { services, snapshots, trust, certificates, reloads }
 }
 
 const FOREIGN_STORE = 'a ticket names another store, so this gateway cannot see the ends and revocations of such chains'

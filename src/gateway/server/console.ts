@@ -1,4 +1,3 @@
-import { X509Certificate } from 'node:crypto'
 import { createServer, type Server } from 'node:http'
 import { createServer as createHttpsServer } from 'node:https'
 import { getRequestListener } from '@hono/node-server'
@@ -10,7 +9,6 @@ import { liveKeyPair } from '../../identity/spiffe/key-pair.js'
 import type { Assembly } from './assemble.js'
 import { driftOf } from './card-drift.js'
 import type { ConnectionCaps } from './connection-caps.js'
-import { certificatesInUse, dates } from './state-metrics.js'
 import { healthOf } from './upstream-health.js'
 
 /** The error quotes gateway.yaml, which may hold secrets. */
@@ -25,7 +23,6 @@ export async function createConsole(
   caps: ConnectionCaps,
 ): Promise<Server> {
   const startedAt = Date.now()
-  let certificate: (() => string) | undefined
   const app = createConsoleApp({
     tokens,
     decisions,
@@ -34,14 +31,14 @@ export async function createConsole(
         return assembly.snapshots.current.policy
       },
     },
-    status: () => statusOf(assembly, decisions, startedAt, certificate?.()),
+    status: () => statusOf(assembly, decisions, startedAt),
   })
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false })
   if (!tls) return capped(createServer(listener), caps)
   const pair = await liveKeyPair('console certificate', tls, assembly.reloads, () =>
     server.setSecureContext(pair.current),
   )
-  certificate = () => pair.current.cert
+  assembly.certificates.add('console', () => pair.current.cert)
   const server = createHttpsServer(pair.current, listener)
   return capped(server, caps)
 }
@@ -61,10 +58,9 @@ function capped(server: Server, caps: ConnectionCaps): Server {
 }
 
 function statusOf(
-  { services, trust, reloads }: Assembly,
+  { services, certificates, reloads }: Assembly,
   decisions: RecentDecisions,
   startedAt: number,
-  ownCertificate: string | undefined,
 ): Status {
   const { store, audit, streams } = services
   const snapshot = services.snapshot.current
@@ -79,10 +75,7 @@ function statusOf(
       error: what === 'configuration' ? error && WITHHELD : error,
     })),
     restartNeeded: reloads.restartNeeded,
-    certificates: [
-      ...certificatesInUse(trust),
-      ...(ownCertificate ? [dates('console', new X509Certificate(ownCertificate))] : []),
-    ],
+    certificates: certificates.all,
     issuers: tokens.issuers.map((one) => ({ name: one.name, issuer: one.config.issuer, error: tokens.errorOf(one) })),
     upstreams: [...upstreams].map(([name, upstream]) => ({
       name,

@@ -1,29 +1,16 @@
-import { X509Certificate } from 'node:crypto'
-import type { Trust } from '../../identity/spiffe/trust.js'
 import type { Services } from '../services.js'
 import { driftOf } from './card-drift.js'
+import type { Certificates } from './certificates.js'
 import type { Reloads } from './reloads.js'
 import type { Snapshots } from './snapshots.js'
 
-export const dates = (what: string, { validFrom, validTo }: X509Certificate) => ({
-  what,
-  from: Date.parse(validFrom),
-  to: Date.parse(validTo),
-})
-
-/** The listener's certificate, and the root of each bundle that lasts longest. */
-export function certificatesInUse({ serverPair, bundles }: Trust): { what: string; from: number; to: number }[] {
-  const roots = [...bundles.current].flatMap(([domain, bundle]) =>
-    bundle.roots
-      .map((root) => dates(`bundle ${domain}`, root))
-      .sort((a, b) => b.to - a.to)
-      .slice(0, 1),
-  )
-  return serverPair ? [dates('listener', new X509Certificate(serverPair.cert)), ...roots] : roots
-}
-
 /** Gauges that are read when they are scraped. */
-export function registerStateMetrics(services: Services, snapshot: Snapshots, trust: Trust, reloads: Reloads): void {
+export function registerStateMetrics(
+  services: Services,
+  snapshot: Snapshots,
+  certificates: Certificates,
+  reloads: Reloads,
+): void {
   const { metrics, streams, lateReplies, audit, store } = services
   const single = (name: string, help: string, read: () => number) => metrics.gauge(name, help, [], () => [[{}, read()]])
 
@@ -68,20 +55,13 @@ export function registerStateMetrics(services: Services, snapshot: Snapshots, tr
       return drift ? [[{ target }, drift.unlisted.length] as const] : []
     }),
   )
-  const certificates = () => [
-    ...certificatesInUse(trust),
-    ...[...snapshot.current.outbound.values()].flatMap(({ agent, own }) => {
-      const pem = own.certificate()
-      return pem ? [dates(`outbound ${agent}`, new X509Certificate(pem))] : []
-    }),
-  ]
   metrics.gauge(
     'hopward_certificate_start_timestamp_seconds',
     'When a certificate in use became valid.',
     ['what'],
-    () => certificates().map(({ what, from }) => [{ what }, from / 1000]),
+    () => certificates.all.map(({ what, from }) => [{ what }, from / 1000]),
   )
   metrics.gauge('hopward_certificate_expiry_timestamp_seconds', 'When a certificate in use expires.', ['what'], () =>
-    certificates().map(({ what, to }) => [{ what }, to / 1000]),
+    certificates.all.map(({ what, to }) => [{ what }, to / 1000]),
   )
 }
