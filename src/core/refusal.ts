@@ -52,6 +52,8 @@ export interface RefusalFields {
   /** For the audit log only: what a caller who was not identified had proved, and what its token claimed. */
   readonly spiffeId?: string | undefined
   readonly unverified?: { readonly client: string | undefined; readonly subject: string | undefined } | undefined
+  /** For the audit log only: the waiting call that an approver asked about. */
+  readonly about?: WaitingCall
   /** The number of the chain's earlier call that is refused, where it is not this one. */
   readonly link?: number
   /** The approval request that the call waits for, or that was rejected. */
@@ -69,6 +71,13 @@ export interface RefusalFields {
   readonly http?: number
   /** The upstream's reply was refused for its size. */
   readonly oversize?: true
+}
+
+export interface WaitingCall {
+  readonly chain: readonly string[]
+  readonly target: string
+  readonly skill?: string | undefined
+  readonly chainId?: string | undefined
 }
 
 /** A refusal is returned, not thrown: an exception means a broken dependency or a bug. */

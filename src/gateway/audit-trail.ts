@@ -45,7 +45,7 @@ export class AuditTrail {
 
   /** Records a refusal, or a failure after an allow, and returns the record's id. */
   async refusal(request: Progress, refusal: Refusal): Promise<string> {
-    const record = this.#record(request, refusal)
+    const record = Object.assign(this.#record(request, refusal), refusal.fields.about)
     this.#count(record, request)
     this.services.recent?.add(record)
     const written = this.services.audit.write(record)

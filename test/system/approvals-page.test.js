@@ -194,10 +194,10 @@ test('someone who may decide nothing is told so, and sees no content', async () 
   const reply = await page.request.post(`${world.url}/approvals/page/decide`, { form, headers: { origin: world.url } })
   expect(await reply.text()).toContain('not among those who decide')
   const records = world.audit.records().filter(({ person }) => person?.sub === visitor)
-  expect(records.map(({ operation, reason }) => [operation, reason])).toEqual([
-    ['ListApprovals', null],
-    ['GetApproval', 'not_allowed'],
-    ['DecideApproval', 'not_allowed'],
+  expect(records.map(({ operation, reason, target }) => [operation, reason, target])).toEqual([
+    ['ListApprovals', null, null],
+    ['GetApproval', 'not_allowed', 'retail/orders'],
+    ['DecideApproval', 'not_allowed', 'retail/orders'],
   ])
   await expectStillWaiting(request)
 })

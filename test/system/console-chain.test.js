@@ -1,9 +1,11 @@
 import { pathToFileURL } from 'node:url'
 import { beforeAll, expect, test } from 'vitest'
 import { digestSecret, newSecret } from '../../dist/core/credentials.js'
-import { approvalsConfig } from '../support/approvals.js'
+import { approvalsConfig, approver } from '../support/approvals.js'
 import { hopward } from '../support/cli.js'
 import { forkedChain, forkedPolicy } from '../support/forked-chain.js'
+import { order } from '../support/messages.js'
+import { PORTAL, TREASURY } from '../support/people-world.js'
 import { useWorld } from '../support/world.js'
 import { button, countOf, HOSTILE, region, textOf, useBrowser } from './console-browser.js'
 
@@ -22,10 +24,12 @@ beforeAll(async () => {
   ids = await forkedChain(world, { person: HOSTILE, why: HOSTILE })
 })
 
-async function openChain(id, options) {
+async function openView(fragment, options) {
   const { consolePort } = world.gateway.logs.find((entry) => entry.message === 'listening')
-  return open(`http://127.0.0.1:${consolePort}/#chain?id=${encodeURIComponent(id)}&token=${token}`, options)
+  return open(`http://127.0.0.1:${consolePort}/#${fragment}&token=${token}`, options)
 }
+
+const openChain = (id, options) => openView(`chain?id=${encodeURIComponent(id)}`, options)
 
 async function expectChain(page) {
   await textOf(region(page, 'Who asked')).toContain(HOSTILE)
@@ -66,6 +70,43 @@ test('the console shows a chain by its address, leads to its decisions, and give
   await textOf(page.getByRole('status')).toBe('Copied')
   const [, ...args] = (await page.evaluate(() => navigator.clipboard.readText())).split(' ')
   expect((await hopward(args, { cwd: world.dir })).stdout).toContain(`Revoked chain ${ids.chainId}`)
+})
+
+test('the feed names who approved, rejected or was refused, finds them, and leads to the chain', async () => {
+  const portal = world.caller(PORTAL, { person: 'u-asker', claims: TREASURY })
+  const ask = (request) => world.expectRefusal('approval_pending', () => portal.send('retail/orders', request))
+  const request = order(600)
+  const id = (await ask(request)).headers['hopward-approval']
+  const chief = approver(world, { person: 'u-chief', claims: TREASURY })
+  const refused = await approver(world, { person: 'u-intern', claims: {} }).approve(id)
+  await approver(world, { person: 'u-astray', claims: TREASURY }, 'another-client').approve(id)
+  const read = await chief.caller.request(`/approvals/${id}`)
+  await chief.approve(id)
+  const again = await chief.approve(id)
+  for (const { decision } of [refused, read, again])
+    expect(await world.audit.find(decision)).toMatchObject({ target: 'retail/orders', skill: 'place-order' })
+  expect(refused.text).not.toContain('retail/orders')
+  const { chainId } = await world.audit.find((await portal.send('retail/orders', request)).decision)
+  await chief.reject((await ask(order(700))).headers['hopward-approval'], 'Too much')
+
+  const page = await openView('decisions?q=unidentified', { viewport: { width: 390, height: 800 } })
+  const rows = page.locator('.rows tbody tr')
+  for (const [query, row] of [
+    ['unidentified', /403\s+unidentified\s+claims to be another-client/],
+    ['u-astray', /403\s+unidentified/],
+    ['u-chief approved', /approved\s+u-chief\s+as approver \(.*treasury.*\)\s+retail\/orders\/place-order/],
+    ['approver rejected', /rejected\s+u-chief/],
+    [`${id} u-intern`, /not_allowed\s+403\s+u-intern\s+as approver.*\s+retail\/orders\/place-order/],
+  ]) {
+    await page.getByLabel('Filter decisions').fill(query)
+    await expect.poll(() => rows.allInnerTexts(), { message: query }).toEqual([expect.stringMatching(row)])
+  }
+  const count = page.locator('.toolbar .hint')
+  expect(await count.evaluate((one) => one.scrollWidth - one.clientWidth), 'the count is whole on a phone').toBe(0)
+  await rows.getByRole('button').click()
+  await page.getByRole('link', { name: 'Open the whole chain' }).click()
+  await textOf(page.locator('.command code')).toContain(chainId)
+  await textOf(region(page, 'Calls')).toContain('u-intern tried to decide the request')
 })
 
 test("a chain that the replica has forgotten can still be revoked, and an address's text makes no command", async () => {

@@ -9,7 +9,15 @@ import { approverOf, rulesFor, rulesOf } from './approvers.js'
 import { HeldCalls } from './held-calls.js'
 import type { Needs } from './needs.js'
 import { Notifier } from './notify.js'
-import type { ApprovalQueue, AuditRuling, Listing, Ruled, Ruling, ShownRequest } from './types.js'
+import {
+  type ApprovalQueue,
+  type AuditRuling,
+  type Listing,
+  type Ruled,
+  type Ruling,
+  type ShownRequest,
+  waitingCall,
+} from './types.js'
 
 /** A listing ends once it has reached either. */
 const PAGE = { requests: 200, characters: 4 * 1024 * 1024 }
@@ -19,6 +27,9 @@ const NOT_OPEN = new Refusal('not_found', {
 })
 const AUDIT_FAILED = new Refusal('unavailable', { detail: 'the audit log failed' })
 const DECIDED = new Refusal('bad_request', { http: 409, message: 'What you may decide has been approved already.' })
+
+const about = (request: ApprovalRequest, { reason, fields }: Refusal) =>
+  new Refusal(reason, { ...fields, about: waitingCall(request) })
 
 export class Approvals implements ApprovalQueue {
   readonly requests: ApprovalRequests
@@ -68,16 +79,15 @@ export class Approvals implements ApprovalQueue {
       const { stored, rules, approved } = found
       const lacking = rules.filter((rule) => !approved.includes(rule))
       // Until a call has used it, a rejection may still take an approval back.
-      if (decision === 'approve' && lacking.length === 0) return DECIDED
+      if (decision === 'approve' && lacking.length === 0) return about(stored.request, DECIDED)
       if (audit.error) return AUDIT_FAILED
       const { request } = stored
       const signed = { iss: approver.id.iss, person: approver.facts, cutoff, rules, why: why || undefined }
       const change = decision === 'reject' ? { rejection: signed } : { approvals: [...request.approvals, signed] }
       if (!(await this.requests.replace(stored, { ...request, ...change }))) continue
 
-      const { chain, target, skill, chainId } = request
       const approval = { id, decisions: [{ decision, by: approver.id, why: why || undefined }] }
-      const written = record({ rule: rules.join(' '), chain, target, skill, chainId, approval })
+      const written = record({ rule: rules.join(' '), ...waitingCall(request), approval })
       metrics.approvals.inc({ target: request.target, event: decision === 'reject' ? 'rejected' : 'approved' })
       this.held.wake(id)
       if (decision === 'reject') await this.requests.close(request)
@@ -112,9 +122,10 @@ export class Approvals implements ApprovalQueue {
     entry: Listed | undefined,
   ): Promise<{ stored: Stored; rules: string[]; approved: string[] } | Refusal> {
     const stored = entry && (await this.requests.get(entry.key))
-    if (!stored || stored.request.id !== entry?.id || stored.request.rejection) return NOT_OPEN
+    if (!stored || stored.request.id !== entry?.id) return NOT_OPEN
+    if (stored.request.rejection) return about(stored.request, NOT_OPEN)
     const rules = rulesFor(this.services.snapshot.current.policy, stored.request, approver.key, approver.facts)
-    if (rules instanceof Refusal) return rules
+    if (rules instanceof Refusal) return about(stored.request, rules)
     return { stored, rules, approved: (await this.standing(stored.request)).flatMap((signed) => signed.rules) }
   }
 
@@ -122,10 +133,10 @@ export class Approvals implements ApprovalQueue {
     const found = await this.#decidable(approver, entry)
     if (found instanceof Refusal) return found
     const { stored, rules, approved } = found
-    if (rules.every((rule) => approved.includes(rule))) return DECIDED
+    if (rules.every((rule) => approved.includes(rule))) return about(stored.request, DECIDED)
     const { id, createdAt, expiresAt, chain, chainId, person, target, skill, operation } = stored.request
     const content = await this.requests.contentOf(id)
-    if (!content) return NOT_OPEN
+    if (!content) return about(stored.request, NOT_OPEN)
     return {
       id,
       requestedAt: new Date(createdAt).toISOString(),

@@ -18,7 +18,8 @@ export interface ApprovalRule {
 
 export function approverOf({ config, policy }: Snapshot, token: AccessToken): Person | Refusal {
   const { approvals } = config
-  const refused = (message: string) => new Refusal('not_allowed', { message })
+  const unverified = { client: token.client, subject: token.subject }
+  const refused = (message: string) => new Refusal('not_allowed', { message, unverified })
   if (token.issuer !== approvals?.issuer || token.client !== approvals.client) {
     return refused("Only a token that was issued to the approvers' client is accepted here.")
   }

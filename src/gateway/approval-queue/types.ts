@@ -2,7 +2,7 @@
 import type { AuditRecord } from '../../audit/audit-record.js'
 import type { Person } from '../../chain/person.js'
 import type { AccessToken } from '../../core/credentials.js'
-import type { Refusal } from '../../core/refusal.js'
+import type { Refusal, WaitingCall } from '../../core/refusal.js'
 
 /** One open request, as `GET /approvals` gives it. All of its text comes from callers. */
 export interface ShownRequest {
@@ -26,6 +26,14 @@ export interface ShownRequest {
   readonly headers: Readonly<Record<string, string>>
   readonly query: readonly (readonly [name: string, value: string])[]
 }
+
+/** What an approver's audit record says of a request. */
+export const waitingCall = ({ chain, target, skill, chainId }: WaitingCall): WaitingCall => ({
+  chain,
+  target,
+  skill,
+  chainId,
+})
 
 export interface Listing {
   /** Oldest first. */

@@ -8,7 +8,7 @@ import { checkHead, readJsonBody } from '../../protocols/http/hygiene.js'
 import { readBody } from '../../protocols/http/read-body.js'
 import type { Wire } from '../../protocols/http/wire.js'
 import { requestIdIn } from '../approval-queue/protocol.js'
-import { MAX_WHY_LENGTH, type Ruling } from '../approval-queue/types.js'
+import { MAX_WHY_LENGTH, type Ruling, waitingCall } from '../approval-queue/types.js'
 import type { AuditTrail } from '../audit-trail.js'
 import { foreignOrigin } from '../cors.js'
 import { type Progress, Refused, type Routed } from '../request.js'
@@ -54,7 +54,8 @@ async function answerTo({ approvals }: Services, request: Progress, approver: Pe
   }
   const after = new URLSearchParams(wire.query).get('after') ?? undefined
   const shown = await (id === undefined ? approvals.list(approver, after) : approvals.show(approver, id))
-  const audited = shown instanceof Refusal ? shown : await trail.allow({ ...request, call: undefined })
+  if (shown instanceof Refusal) return shown
+  const audited = await trail.allow({ ...request, call: undefined }, 'id' in shown ? waitingCall(shown) : undefined)
   return audited instanceof Refusal ? audited : shown
 }
 

@@ -4,14 +4,32 @@ import type { AuditRecord } from '../../../audit/audit-record.js'
 export type Branch = BranchOf<AuditRecord>
 
 export const outcomeIn = ({ reason, decision }: AuditRecord) => reason ?? decision
-export const callerIn = ({ caller }: AuditRecord) => caller ?? 'unidentified'
+/** An approver is a person and no agent, so their record has no `caller`. */
+export const approverIn = ({ caller, person }: AuditRecord) => (caller === null ? person?.sub : undefined)
+export const callerIn = (record: AuditRecord) => record.caller ?? approverIn(record) ?? 'unidentified'
+/** An approver's call is allowed whichever way they decide. */
+export function rulingIn(record: AuditRecord) {
+  const ruling = approverIn(record) === undefined ? undefined : record.approval?.decisions?.[0]
+  return ruling && (ruling.decision === 'approve' ? 'approved' : 'rejected')
+}
 export const targetIn = ({ target, skill }: AuditRecord) =>
   target === null ? 'no target' : skill ? `${target}/${skill}` : target
 
+const shareApproval = (a: AuditRecord, b: AuditRecord) => a.approval !== undefined && a.approval.id === b.approval?.id
+
+/** A first call has no chain while it waits, so the records of its approval take the one that it starts later. */
+export const chainIdOf = (record: AuditRecord, records: readonly AuditRecord[]) =>
+  record.chainId ?? records.find((other) => other.chainId && shareApproval(record, other))?.chainId
+
 /** The chain of a record, as far as the buffer holds it. A call whose parent is gone is a root. */
 export function chainOf(chosen: AuditRecord, records: readonly AuditRecord[]): Branch[] {
+  const chainId = chainIdOf(chosen, records)
   const members = records.filter(
-    ({ id, chainId }) => id === chosen.id || id === chosen.after || (chainId && chainId === chosen.chainId),
+    (one) =>
+      one.id === chosen.id ||
+      one.id === chosen.after ||
+      shareApproval(chosen, one) ||
+      (chainId && one.chainId === chainId),
   )
   return chainTree(members.some(({ id }) => id === chosen.id) ? members : [chosen, ...members])
 }

@@ -11,7 +11,8 @@ import { go, linkTo } from '../address.js'
 import { Explained } from '../explanation.js'
 import { Notice, Outcome, Terms } from '../parts.js'
 import { linkToQuestion } from '../what-if/question-address.js'
-import { type Branch, callerIn, chainOf, outcomeIn, targetIn } from './chain.js'
+import { approverIn, type Branch, callerIn, chainIdOf, chainOf, outcomeIn, rulingIn, targetIn } from './chain.js'
+import { Verdict } from './decision-table.js'
 import { EarlierCalls } from './earlier-calls.js'
 import { recordedQuestion, stepsTo } from './recorded-question.js'
 
@@ -21,19 +22,27 @@ interface TreeProps {
   readonly onChoose: (record: AuditRecord) => void
 }
 
+function notesOn(record: AuditRecord): string {
+  const approver = approverIn(record)
+  const lead = approver ?? (record.decision === 'deny' && 'Stopped here')
+  return [lead, record.operation, record.task && `task ${record.task}`].filter(Boolean).join(' · ')
+}
+
+function summaryOf(record: AuditRecord): string {
+  const ruling = rulingIn(record)
+  if (ruling) return `${callerIn(record)} ${ruling} the call`
+  return record.detail ?? (record.reason ? REASONS[record.reason].message : `Allowed for ${callerIn(record)}`)
+}
+
 const Tree = ({ branches, chosen, onChoose }: TreeProps) => (
   <ul>
     {branches.map(({ record, children }) => (
       <li key={record.id}>
         <button type="button" aria-current={record.id === chosen} onClick={() => onChoose(record)}>
           <span>
-            <code>{targetIn(record)}</code> <Outcome outcome={outcomeIn(record)} />
+            <code>{targetIn(record)}</code> <Verdict record={record} />
           </span>
-          <small>
-            {[record.decision === 'deny' && 'Stopped here', record.operation, record.task && `task ${record.task}`]
-              .filter(Boolean)
-              .join(' · ')}
-          </small>
+          <small>{notesOn(record)}</small>
         </button>
         {children.length > 0 && <Tree branches={children} chosen={chosen} onChoose={onChoose} />}
       </li>
@@ -132,6 +141,7 @@ export function DecisionPanel({ policy, record, records, onChoose, onClose }: Pr
   }, [policy, record])
   const outcome = outcomeIn(record)
   const question = recordedQuestion(record)
+  const chainId = chainIdOf(record, records)
   const { shadow } = record
   return (
     <Panel
@@ -140,7 +150,7 @@ export function DecisionPanel({ policy, record, records, onChoose, onClose }: Pr
           <Outcome outcome={outcome} /> <code>{targetIn(record)}</code>
         </>
       }
-      note={record.detail ?? (record.reason ? REASONS[record.reason].message : `Allowed for ${callerIn(record)}`)}
+      note={summaryOf(record)}
       onClose={onClose}
     >
       {question && (
@@ -150,8 +160,8 @@ export function DecisionPanel({ policy, record, records, onChoose, onClose }: Pr
       )}
       <h3>Chain</h3>
       <p>
-        {record.chainId ? (
-          <a href={linkTo('chain', { id: record.chainId })}>Open the whole chain</a>
+        {chainId ? (
+          <a href={linkTo('chain', { id: chainId })}>Open the whole chain</a>
         ) : (
           <small>This record names no chain, so there is none to open.</small>
         )}
@@ -222,6 +232,8 @@ export function DecisionPanel({ policy, record, records, onChoose, onClose }: Pr
           ...memoryTerms(record),
           Task: record.task,
           'Parent task': record.parentTask,
+          'Approval id': record.approval?.id,
+          'Their reason': rulingIn(record) && record.approval?.decisions?.[0]?.why,
           'Chain id': record.chainId,
           Trace: record.traceId,
           Policy: record.policy,

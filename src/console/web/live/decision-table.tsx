@@ -1,6 +1,6 @@
 import type { AuditRecord } from '../../../audit/audit-record.js'
 import { Badge, Outcome } from '../parts.js'
-import { callerIn, outcomeIn, targetIn } from './chain.js'
+import { approverIn, callerIn, outcomeIn, rulingIn, targetIn } from './chain.js'
 
 const Subline = ({ text }: { text: string }) => (
   <p class="people one-line" title={text}>
@@ -8,13 +8,25 @@ const Subline = ({ text }: { text: string }) => (
   </p>
 )
 
+/** The outcome, and what qualifies an allow. */
+export function Verdict({ record }: { record: AuditRecord }) {
+  const ruling = rulingIn(record)
+  return (
+    <>
+      <Outcome outcome={outcomeIn(record)} /> {record.observed && <Badge tone="warn">observed</Badge>}
+      {ruling && <Badge tone={ruling === 'approved' ? 'plain' : 'warn'}>{ruling}</Badge>}
+    </>
+  )
+}
+
 function Caller({ record, claimed }: { record: AuditRecord; claimed: string | undefined }) {
   const { person, people = [] } = record
+  const sets = people.length > 0 ? ` (${people.join(', ')})` : ''
   return (
     <>
       <code>{callerIn(record)}</code>
       {claimed && <Subline text={`claims to be ${claimed}`} />}
-      {person && <Subline text={`for ${person.sub}${people.length > 0 ? ` (${people.join(', ')})` : ''}`} />}
+      {person && <Subline text={approverIn(record) ? `as approver${sets}` : `for ${person.sub}${sets}`} />}
     </>
   )
 }
@@ -71,13 +83,7 @@ export function DecisionTable({ records, chosen, claimed, onChoose }: Props) {
               </button>
             </td>
             <td>
-              <Outcome outcome={outcomeIn(record)} />
-              {record.observed && (
-                <>
-                  {' '}
-                  <Badge tone="warn">observed</Badge>
-                </>
-              )}
+              <Verdict record={record} />
             </td>
             <td>{record.status}</td>
             <td>

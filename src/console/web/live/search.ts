@@ -2,7 +2,7 @@ import type { AuditRecord } from '../../../audit/audit-record.js'
 import { entry } from '../../../core/collections.js'
 import { REASONS } from '../../../core/refusal.js'
 import type { Policy } from '../../../policy/model.js'
-import { targetIn } from './chain.js'
+import { approverIn, callerIn, rulingIn, targetIn } from './chain.js'
 
 /** The header's name, as a client or `curl -v` prints it before the id. */
 const HEADER = /(?:<\s*)?["']?hopward-decision["']?\s*:/g
@@ -34,7 +34,11 @@ const termsOf = (record: AuditRecord) => [
   record.decision === 'allow' ? 'allowed' : 'refused',
   record.reason,
   record.status,
-  record.caller ?? 'unidentified',
+  callerIn(record),
+  approverIn(record) && 'approver',
+  rulingIn(record),
+  record.approval?.id,
+  ...(record.approval?.decisions ?? []).map(({ by }) => by.sub),
   ...record.chain,
   targetIn(record),
   record.subject,

@@ -2,7 +2,7 @@ import type { Person } from '../../../chain/person.js'
 import { Refusal } from '../../../core/refusal.js'
 import type { Wire } from '../../../protocols/http/wire.js'
 import { approvalsProtocol } from '../../approval-queue/protocol.js'
-import type { Ruling } from '../../approval-queue/types.js'
+import { type Listing, type Ruling, type ShownRequest, waitingCall } from '../../approval-queue/types.js'
 import { AuditTrail } from '../../audit-trail.js'
 import type { Progress } from '../../request.js'
 import type { Services } from '../../services.js'
@@ -50,9 +50,14 @@ export class AuditedVisit {
     return refusal
   }
 
-  async #reveal<Shown>(person: Person, id: string | undefined, shown: Shown | Refusal): Promise<Shown | Refusal> {
+  async #reveal<Shown extends Listing | ShownRequest>(
+    person: Person,
+    id: string | undefined,
+    shown: Shown | Refusal,
+  ): Promise<Shown | Refusal> {
     if (shown instanceof Refusal) return this.refuse(person, id, shown)
-    const audited = await this.#trail.allow({ ...this.#about(person, id), call: undefined })
+    const waiting = 'id' in shown ? waitingCall(shown) : undefined
+    const audited = await this.#trail.allow({ ...this.#about(person, id), call: undefined }, waiting)
     return audited instanceof Refusal ? audited : shown
   }
 
