@@ -5,7 +5,16 @@ import { type Need, NO_PERSON, type Terms, tellsAll } from './needs.js'
 import { Outline } from './outline.js'
 import { type CallNode, type Path, partsOf } from './path.js'
 import { issuerOfPeople } from './people-sets.js'
-import { type Found, type Origin, type SearchOptions, type Start, type State, search } from './search.js'
+import {
+  type Found,
+  finish,
+  type Origin,
+  type SearchOptions,
+  type Start,
+  type State,
+  search,
+  searchInSteps,
+} from './search.js'
 
 /** The agent as a whole. */
 const wholeAgent = (party: Party): CallNode => ({ name: party.name, party, skills: [...party.skills.values()] })
@@ -73,8 +82,12 @@ export class Reach {
   }
 
   fromAnyone(options?: SearchOptions, person = this.person): Found {
+    return finish(this.#fromAnyone(options, person))
+  }
+
+  #fromAnyone(options?: SearchOptions, person = this.person): Generator<undefined, Found> {
     const starts = this.firstCallers.flatMap((party) => this.starting(party, person))
-    return search(this.graph, starts, options)
+    return searchInSteps(this.graph, starts, options)
   }
 
   /** Where `from` starts. */
@@ -89,7 +102,11 @@ export class Reach {
 
   /** Enough chains to stand for all. */
   get states(): readonly State[] {
-    this.#states ??= this.fromAnyone().states
+    return this.#states ?? finish(this.statesInSteps())
+  }
+
+  *statesInSteps(): Generator<undefined, readonly State[]> {
+    this.#states ??= (yield* this.#fromAnyone()).states
     return this.#states
   }
 
@@ -125,8 +142,12 @@ export class Reach {
 
   /** By the chains that have this agent as a caller. */
   through(agent: Party, holdingTicket = false): Reached {
+    return finish(this.throughInSteps(agent, holdingTicket))
+  }
+
+  *throughInSteps(agent: Party, holdingTicket = false): Generator<undefined, Reached> {
     const watch = (party: Party, hops: number) => party === agent && (hops > 0 || !holdingTicket)
-    return new Reached(this.graph, this.fromAnyone({ watch }))
+    return new Reached(this.graph, yield* this.#fromAnyone({ watch }))
   }
 
   #statesAt(agents: readonly Party[]): State[] {

@@ -9,6 +9,7 @@ import { Blur, Ways } from './ways.js'
 
 const MAX_SEARCH_STATES = 4_000_000
 const MAX_COMPARISONS = 100_000_000
+const STATES_PER_STEP = 32
 
 /** A position, and one real chain that leads to it. */
 export interface State extends Position {
@@ -62,10 +63,26 @@ export interface Found {
  * search runs again telling those ways apart by that agent.
  */
 export function search(graph: CallGraph, origins: readonly Origin[], options: SearchOptions = {}): Found {
+  return finish(searchInSteps(graph, origins, options))
+}
+
+export function finish<Result>(steps: Generator<undefined, Result>): Result {
+  for (;;) {
+    const { done, value } = steps.next()
+    if (done) return value
+  }
+}
+
+/** The same search. It yields often, so that a page can answer its user meanwhile. */
+export function* searchInSteps(
+  graph: CallGraph,
+  origins: readonly Origin[],
+  options: SearchOptions = {},
+): Generator<undefined, Found> {
   const tracked = new Set<string>()
   for (;;) {
     const round = new Round(graph, tracked, options)
-    const suspects = round.run(origins)
+    const suspects = yield* round.run(origins)
     if (suspects.length === 0) return round
     for (const name of suspects) tracked.add(name)
   }
@@ -144,7 +161,7 @@ class Round implements Found {
   }
 
   /** Returns the agents that must be tracked for the result to be exact. */
-  run(origins: readonly Origin[]): string[] {
+  *run(origins: readonly Origin[]): Generator<undefined, string[]> {
     for (const origin of origins) {
       if ('path' in origin) this.#arrive({ ...origin, marks: this.#noMarks, tag: undefined })
       else {
@@ -152,7 +169,11 @@ class Round implements Found {
         this.#offer(this.#origin({ before: undefined, node, length: 0, restart: false, people: need }, hops, need))
       }
     }
-    for (const state of this.states) this.#expand(state)
+    let expanded = 0
+    for (const state of this.states) {
+      this.#expand(state)
+      if (++expanded % STATES_PER_STEP === 0) yield
+    }
     return this.#loops
       .filter(([state, node]) => {
         const next = this.#after(state, node)

@@ -5,7 +5,7 @@ import type { ChainData, ReportData } from './api.js'
 import { withoutSecrets } from './shown-policy.js'
 
 const LOCKED_DOWN =
-  "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+  "default-src 'none'; img-src data:; worker-src blob:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 
 export const LIVE_POLICY = `${LOCKED_DOWN}; script-src 'self'; style-src 'self'; connect-src 'self'; frame-ancestors 'none'`
 

@@ -31,7 +31,9 @@ export function useBrowser() {
     const faults = []
     page.on('pageerror', (error) => faults.push(error.message))
     page.on('dialog', (dialog) => faults.push(`dialog ${dialog.message()}`))
-    page.on('request', (request) => request.url().startsWith(own) || faults.push(`request ${request.url()}`))
+    // The map's layout runs in a worker, which the page makes from a blob.
+    const isOwn = (address) => address.startsWith(own) || address.startsWith('blob:')
+    page.on('request', (request) => isOwn(request.url()) || faults.push(`request ${request.url()}`))
     await page.exposeFunction('reportViolation', (directive) => faults.push(`violation ${directive}`))
     await page.addInitScript(() =>
       addEventListener('securitypolicyviolation', (event) => reportViolation(event.violatedDirective)),

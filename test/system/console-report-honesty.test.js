@@ -136,6 +136,9 @@ test('a flood of changes follows its causes, in groups that hide no lone change 
   await button(gained, 'shop → shop').click()
   await countOf(gained.locator('tbody tr')).toBe(51)
   await printed(page, gained, /first 50 of 1,999.*401 more of these are not in this file/s)
+  await button(gained, 'Show more').click()
+  await page.reload()
+  await countOf(gained.locator('tbody tr')).toBe(251)
 })
 
 test('an auditor sees every rule and reason, the rule behind a change or a failure, and dates as written', async () => {

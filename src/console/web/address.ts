@@ -54,11 +54,22 @@ export function useAddress() {
   return parse(location.hash)
 }
 
-/** Like `useState`, for one text in the address. It is empty when absent. */
+/** Like `useState`, for one text in the address. It is empty when absent. Only its own changes render again. */
 export function useParam(name: string, step?: Step) {
-  const value = useAddress().params.get(name) ?? ''
-  return [value, (next: string | undefined) => setParams({ [name]: next }, step)] as const
+  const read = () => parse(location.hash).params.get(name) ?? ''
+  const [, setSeen] = useState(read)
+  useLayoutEffect(() => {
+    const follow = () => setSeen(read())
+    follow()
+    addEventListener('hashchange', follow)
+    return () => removeEventListener('hashchange', follow)
+  }, [name])
+  return [read(), (next: string | undefined) => setParams({ [name]: next }, step)] as const
 }
+
+/** The key for a list's length, or a group's state, from the titles that tell it apart on its page. */
+export const listParam = (...titles: string[]) =>
+  ['list', ...titles.filter(Boolean)].join('.').toLowerCase().replaceAll(/[ ,]+/g, '-')
 
 /** Takes the token out of `#token=…` or `#VIEW?…&token=…`, so that it is not copied or bookmarked. */
 export function takeToken(): string | undefined {

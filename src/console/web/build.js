@@ -25,6 +25,7 @@ const { metafile } = await build({
   minify: true,
   target: 'es2023',
   alias: { 'node:crypto': './src/console/web/node-crypto.ts' },
+  loader: { '.min.js': 'text' },
   plugins: [pureModules],
   legalComments: 'eof',
   metafile: true,

@@ -5,6 +5,7 @@ import type { ChainData, ReportData } from '../api.js'
 import { ChainFile } from './chain/chain-file.js'
 import { LiveApp } from './live/live-app.js'
 import { Report } from './report/report.js'
+import { restoreTheme } from './theme.js'
 
 const visible = (children: ComponentChildren): ComponentChildren =>
   typeof children === 'string' ? printable(children) : Array.isArray(children) ? children.map(visible) : children
@@ -16,6 +17,7 @@ options.vnode = ({ props }) => {
 
 const offline = (data: ReportData | ChainData) => ('view' in data ? <ChainFile data={data} /> : <Report data={data} />)
 
+restoreTheme()
 const embedded = document.getElementById('data')?.textContent
 const root = document.getElementById('app')
 if (root) render(embedded ? offline(parse(embedded)) : <LiveApp />, root)

@@ -1,10 +1,11 @@
-import type { ComponentChildren } from 'preact'
-import { useState } from 'preact/hooks'
+import { type ComponentChildren, createContext } from 'preact'
+import { useContext } from 'preact/hooks'
 import { formatNeed } from '../../analysis/needs.js'
 import { type Path, stepsOf } from '../../analysis/path.js'
 import { formatPlace } from '../../core/problem.js'
 import type { Rule } from '../../policy/model.js'
 import { setNames } from '../../policy/people.js'
+import { listParam, useParam } from './address.js'
 
 export type Tone = 'good' | 'bad' | 'warn' | 'cross' | 'plain'
 type Parent<Props = unknown> = Props & { children?: ComponentChildren }
@@ -37,13 +38,15 @@ export const Heading = ({ title, children }: Parent<{ title: string }>) => (
   </div>
 )
 
+const CardTitle = createContext('')
+
 export const Card = ({ title, note, id, children }: Parent<{ title: string; note?: string; id?: string }>) => (
   <section class="card" id={id} aria-label={title}>
     <header>
       <h2>{title}</h2>
       {note && <p>{note}</p>}
     </header>
-    {children}
+    <CardTitle.Provider value={title}>{children}</CardTitle.Provider>
   </section>
 )
 
@@ -65,10 +68,12 @@ interface TableProps {
   readonly rows: readonly ComponentChildren[][]
   readonly empty: string
   readonly pageSize?: number
+  /** Needed for a card's second table. */
+  readonly name?: string
 }
 
-export function Table({ head, rows, empty, pageSize = 500 }: TableProps) {
-  const [page, more] = usePage(rows, pageSize)
+export function Table({ head, rows, empty, pageSize = 500, name }: TableProps) {
+  const [page, more] = usePage(rows, pageSize, name)
   if (rows.length === 0) return <p class="none">{empty}</p>
   return (
     <div class="scroll-x">
@@ -161,20 +166,24 @@ export const PartialView = ({ reasons }: { reasons: readonly (string | false | u
     </p>
   ) : null
 
+/** What the address says of a list. It is named by the card that it is in, and by `name` within that. */
+export const useListParam = (name = '') => useParam(listParam(useContext(CardTitle), name), 'replace')
+
 /** The start of a long list, and a line that says so, on paper too. */
-export function usePage<T>(items: readonly T[], size: number) {
-  const [limit, setLimit] = useState(size)
+export function usePage<T>(items: readonly T[], size: number, name?: string) {
+  const [shown, show] = useListParam(name)
+  const limit = shown === 'all' ? items.length : Math.max(size, Number.parseInt(shown, 10) || 0)
   const more = items.length > limit && (
     <p class="more">
       <strong>
         Only the first {formatCount(limit)} of {formatCount(items.length)} are shown.
       </strong>
       {items.length > limit + size * 4 && (
-        <button type="button" onClick={() => setLimit(limit + size * 4)}>
+        <button type="button" onClick={() => show(String(limit + size * 4))}>
           Show more
         </button>
       )}
-      <button type="button" onClick={() => setLimit(items.length)}>
+      <button type="button" onClick={() => show('all')}>
         Show all
       </button>
     </p>

@@ -3,6 +3,7 @@ import { useErrorBoundary, useRef } from 'preact/hooks'
 import { errorMessage } from '../../core/text.js'
 import { linkTo, linkWith, useAddress } from './address.js'
 import { Notice } from './parts.js'
+import { switchTheme } from './theme.js'
 
 export const Brand = () => (
   <span class="brand">
@@ -13,12 +14,6 @@ export const Brand = () => (
     Hopward
   </span>
 )
-
-function switchTheme() {
-  const { dataset } = document.documentElement
-  const dark = dataset.theme ? dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches
-  dataset.theme = dark ? 'light' : 'dark'
-}
 
 /** Keeps a view that fails from taking the page with it. */
 export function Guarded({ children }: { children: ComponentChildren }) {

@@ -22,8 +22,8 @@ function toneOf({ result, state = '' }: { result: string; state?: string | undef
   return ['message', 'tool_result'].includes(result) || state === 'completed' ? 'good' : 'warn'
 }
 
-function Calls({ calls, linkOf }: { calls: readonly ChainCall[]; linkOf: LinkOf }) {
-  const [page, more] = usePage(calls, 200)
+function Calls({ calls, under, linkOf }: { calls: readonly ChainCall[]; under?: string; linkOf: LinkOf }) {
+  const [page, more] = usePage(calls, 200, under)
   return (
     <>
       <ul>
@@ -48,7 +48,7 @@ function Calls({ calls, linkOf }: { calls: readonly ChainCall[]; linkOf: LinkOf 
                 {linkOf ? <a href={linkOf(call.id)}>{call.id}</a> : call.id}
               </small>
             </div>
-            {call.calls.length > 0 && <Calls calls={call.calls} linkOf={linkOf} />}
+            {call.calls.length > 0 && <Calls calls={call.calls} under={call.id} linkOf={linkOf} />}
           </li>
         ))}
       </ul>

@@ -3,6 +3,7 @@ import { chainView, revokeCommand } from '../../../analysis/chain-view.js'
 import { isChainId } from '../../../core/chain-id.js'
 import type { Decisions } from '../../api.js'
 import { linkTo, useParam } from '../address.js'
+import { chainIdOf } from '../live/chain.js'
 import { Empty, formatCount, Notice } from '../parts.js'
 import { ChainDetails, Revoke } from './chain-details.js'
 
@@ -11,7 +12,8 @@ export function LiveChain({ records, capacity }: Pick<Decisions, 'records' | 'ca
   const [typed, setTyped] = useParam('id', 'replace')
   const wanted = typed.trim().toLowerCase()
   // A caller is told its decision's id, and not its chain's.
-  const id = records.find((record) => record.id === wanted)?.chainId ?? wanted
+  const decided = records.find((record) => record.id === wanted)
+  const id = (decided && chainIdOf(decided, records)) ?? wanted
   const own = recordsOfChain(id, records)
   const view = chainView(
     id,

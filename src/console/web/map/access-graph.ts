@@ -20,18 +20,23 @@ export interface Call {
 /** One agent's reach. Its path starts at a first caller, which is another agent if this one is in mid-chain. */
 export type Reached = Access & { readonly midChain?: boolean }
 
+export interface Outbound {
+  readonly real: readonly Access[]
+  readonly atBest: readonly Access[]
+}
+
 const accessIn = (paths: Iterable<[string, Path]>) => [...paths].map(([target, path]) => accessOf(target, path))
 
-/** What the map asks of one policy at one time. Each search is made once, when first needed. */
+/** What the map asks of one policy at one time. Each search is made once, when first needed, and pauses often. */
 export class AccessGraph {
   readonly parties: readonly Party[]
   /** Each pair of which the first may call the second, when it starts a chain or while it serves some skill. */
-  readonly calls: readonly Call[]
+  readonly calls: Call[] = []
   readonly blocks: ReadonlyMap<Party, Block | undefined>
   readonly #reach: Reach
   readonly #started = new Map<Party, Paths>()
 
-  constructor(
+  private constructor(
     readonly policy: Policy,
     readonly now: number,
   ) {
@@ -41,37 +46,48 @@ export class AccessGraph {
       ({ kind, until, after }) => kind === 'deny' && now < until && after.length === 0,
     )
     this.blocks = new Map(this.parties.map((party) => [party, blockOf(party, denials)]))
+  }
+
+  static *of(policy: Policy, now: number): Generator<undefined, AccessGraph> {
+    const accessGraph = new AccessGraph(policy, now)
+    yield* accessGraph.#findCalls()
+    return accessGraph
+  }
+
+  *#findCalls(): Generator<undefined, void> {
     const called = new Map<Party, Set<Party>>()
-    for (const state of this.#reach.states) {
+    for (const state of yield* this.#reach.statesInSteps()) {
+      yield
       const targets = entry(called, state.node.party, () => new Set())
       for (const { party } of this.#reach.graph.callsFrom(state).nodes) targets.add(party)
     }
-    this.calls = this.parties.flatMap((from) =>
-      [...this.#calledBy(from)].map(([to, nodes]) => ({
-        from,
-        to,
-        idle: !called.get(from)?.has(to),
-        forPeople: nodes.flatMap((node) => this.#forPeople(from, node)),
-      })),
-    )
+    for (const from of this.parties) {
+      yield
+      for (const [to, nodes] of this.#calledBy(from)) {
+        const forPeople = nodes.flatMap((node) => this.#forPeople(from, node))
+        this.calls.push({ from, to, idle: !called.get(from)?.has(to), forPeople })
+      }
+    }
   }
 
   /** Every skill and tool that it can reach in some chain, and those that it could reach only at best, as hop 1. */
-  outbound(party: Party): { real: Access[]; atBest: Access[] } {
-    const [started, through] = [this.#startedBy(party), this.#reach.through(party)]
+  *outbound(party: Party): Generator<undefined, Outbound> {
+    const [started, through] = [this.#startedBy(party), yield* this.#reach.throughInSteps(party)]
     const real = [...started.ways, ...started.newsIn(through)]
     const atBest = this.#reach.search(this.#serving(party)).ways.filter(([target]) => !through.has(target))
     return { real: accessIn(real).sort(byImportance), atBest: accessIn(atBest).sort(byImportance) }
   }
 
-  /** As `who-can` lists them: the first callers, and then the agents in mid-chain. It pauses before each search. */
-  *inbound({ skills }: Party): Generator<void, Reached[]> {
+  /** As `who-can` lists them: the first callers, and then the agents in mid-chain. */
+  *inbound({ skills }: Party): Generator<undefined, Reached[]> {
     const names = new Set([...skills.values()].map(({ name }) => name))
     if (names.size === 0) return []
+    const targets = new Set([...names].flatMap((name) => this.#reach.graph.nodesMatching(name)))
     const first: Reached[] = []
     const relays: Reached[] = []
     for (const caller of this.#reach.firstCallers) {
       yield
+      if (!this.#reach.mayLeadTo([caller], targets)) continue
       first.push(...accessIn(this.#startedBy(caller).ways.filter(([name]) => names.has(name))))
     }
     for (const relay of this.parties) {

@@ -3,13 +3,14 @@ import { errorMessage, plural, quote } from '../../../core/text.js'
 import type { Policy } from '../../../policy/model.js'
 import { Empty, Notice, PartialView } from '../parts.js'
 import { AccessGraph } from './access-graph.js'
-import { Canvas, type Zoom } from './canvas.js'
+import { Canvas } from './canvas.js'
 import { type Drawing, draw, SMALL_MAP } from './drawing.js'
 import { type Layout, layOut } from './layout.js'
 import { Legend } from './legend.js'
-import { type Change, useMapAddress } from './map-address.js'
+import { useMapAddress } from './map-address.js'
 import { PartyPanel } from './party-panel.js'
-import { useSurroundings } from './surroundings.js'
+import { surroundingsOf } from './surroundings.js'
+import { useSliced } from './use-sliced.js'
 
 const CHOSEN = '[aria-pressed=true]'
 
@@ -44,13 +45,27 @@ function summary({ calls }: AccessGraph): string {
 export function AccessMap({ policy, now, used }: Props) {
   // Time matters to the map only when a rule runs out.
   const expired = policy.rules.filter(({ until }) => until <= now).length
-  const accessGraph = useMemo(() => new AccessGraph(policy, now), [policy, expired])
+  const steps = useMemo(() => AccessGraph.of(policy, now), [policy, expired])
+  const { value, error } = useSliced(steps, policy.parties.size <= SMALL_MAP)
+  // A reloaded policy's map takes the place of the old one once it is ready.
+  const last = useRef(value)
+  last.current = error === undefined ? (value ?? last.current) : undefined
+  if (last.current) return <MapOf accessGraph={last.current} used={used} />
+  return (
+    <div class="card canvas" aria-busy={error === undefined}>
+      <Empty title={error === undefined ? 'Drawing the map…' : 'The map cannot be drawn'}>{error}</Empty>
+    </div>
+  )
+}
+
+function MapOf({ accessGraph, used }: { accessGraph: AccessGraph; used: Props['used'] }) {
+  const { policy } = accessGraph
   const large = accessGraph.parties.length > SMALL_MAP
-  const { name, chosen, query, collapsed, inView, show: setAddress } = useMapAddress(policy, large)
-  const [zoom, setZoom] = useState<Zoom>('readable')
+  const { name, chosen, query, collapsed, zoom, inView, show, setZoom } = useMapAddress(policy, large)
   const frame = useRef<HTMLDivElement>(null)
 
-  const search = useSurroundings(accessGraph, chosen)
+  const steps = useMemo(() => chosen && surroundingsOf(accessGraph, chosen), [accessGraph, chosen])
+  const search = useSliced(steps, !large)
   const matches = useMemo(() => {
     const wanted = query.trim().toLowerCase()
     const fits = ({ name }: { name: string }) => name.toLowerCase().includes(wanted)
@@ -72,11 +87,6 @@ export function AccessMap({ policy, now, used }: Props) {
     canvas.scrollBy(box.x - x - (width - box.width) / 2, box.y - y - (height - box.height) / 2)
   }, [layout, zoom])
 
-  const show = (change: Change) => {
-    setAddress(change)
-    // The drawing of a small map stays as it is when only the choice changes.
-    if (large || query || change.query || change.collapsed) setZoom('readable')
-  }
   const close = () => {
     frame.current?.querySelector<SVGElement>(CHOSEN)?.focus()
     show({})
@@ -90,7 +100,7 @@ export function AccessMap({ policy, now, used }: Props) {
     )
   const zoomBy = (factor: number) => {
     const scale = frame.current?.querySelector('svg')?.getScreenCTM()?.a ?? 1
-    setZoom(Math.min(3, Math.max(Math.min(0.1, scale), scale * factor)))
+    setZoom(Math.max(Math.min(0.1, scale), scale * factor))
   }
   const hint = around
     ? `Only the direct ${drawing.packed ? 'neighbours' : 'calls'} of ${around.name} are drawn.`
@@ -163,7 +173,7 @@ export function AccessMap({ policy, now, used }: Props) {
             layout={layout}
             zoom={zoom}
             chosen={chosen}
-            related={search?.found?.related}
+            related={search.value?.related}
             used={used}
             onToggle={toggle}
             onChoose={(party) => show(party === chosen ? {} : { chosen: party })}

@@ -1,6 +1,7 @@
-import ELK, { type ElkNode, type ElkPoint } from 'elkjs/lib/elk.bundled.js'
+import type { ElkNode, ElkPoint } from 'elkjs/lib/elk-api.js'
 import { unique } from '../../../core/collections.js'
 import type { Box, Drawing, Link } from './drawing.js'
+import { layOutInWorker } from './layout-worker.js'
 
 export interface Frame {
   readonly x: number
@@ -15,7 +16,6 @@ export interface Layout extends Frame {
   readonly links: readonly (Link & { readonly line: string })[]
 }
 
-const elk = new ELK()
 const SPACING = {
   'elk.spacing.nodeNode': '16',
   'elk.spacing.edgeEdge': '8',
@@ -75,7 +75,7 @@ export async function layOut({ boxes, links, packed }: Drawing): Promise<Layout>
     children: [...open.map(regionOf), ...boxes.filter(({ party }) => !party).map(nodeOf)],
     edges: links.map(({ from, to }) => ({ id: `${from} ${to}`, sources: [from], targets: [to] })),
   }
-  const root: ElkNode = await elk.layout(graph)
+  const root = await layOutInWorker(graph)
   const nodes = new Map(
     root.children?.flatMap((node) => [node, ...(node.children ?? [])]).map((node) => [node.id, node]),
   )

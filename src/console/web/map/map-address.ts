@@ -1,6 +1,23 @@
 import { useMemo } from 'preact/hooks'
 import type { Party, Policy } from '../../../policy/model.js'
-import { go, linkWith, useAddress } from '../address.js'
+import { go, linkWith, listParam, useAddress } from '../address.js'
+import type { Zoom } from './canvas.js'
+
+/** The lists of a chosen agent. */
+export const LISTS = { outbound: 'Can reach', inbound: 'Can be reached by', atBest: 'Permitted, but in no chain' }
+const SHORT_LISTS = Object.fromEntries(Object.values(LISTS).map((title) => [listParam(title), undefined]))
+
+const SCALES = { min: 0.01, max: 3 }
+
+function zoomIn(text: string | null): Zoom {
+  const scale = Number(text)
+  return text === 'fit' ? text : scale > 0 ? Math.min(SCALES.max, Math.max(SCALES.min, scale)) : 'readable'
+}
+
+function setZoom(zoom: 'fit' | number): void {
+  const text = zoom === 'fit' ? zoom : String(zoomIn(zoom.toPrecision(3)))
+  go(linkWith('map', { zoom: text }), 'replace')
+}
 
 export interface Change {
   readonly chosen?: Party | undefined
@@ -25,11 +42,15 @@ export function useMapAddress(policy: Policy, large: boolean) {
   const show = (next: Change) => {
     const folded = new Set(next.collapsed ?? collapsed)
     const link = linkWith('map', {
+      ...SHORT_LISTS,
+      // The drawing of a small map stays as it is when only the choice changes.
+      ...((large || query || next.query || next.collapsed) && { zoom: undefined }),
       agent: next.chosen?.name,
       search: next.query,
       [key]: policy.tenants.filter((tenant) => folded.has(tenant) !== large),
     })
     go(link, query && next.query !== undefined ? 'replace' : 'push')
   }
-  return { name, chosen, query, collapsed, inView: view === 'map' || view === '', show }
+  const zoom = zoomIn(params.get('zoom'))
+  return { name, chosen, query, collapsed, zoom, inView: view === 'map' || view === '', show, setZoom }
 }

@@ -10,7 +10,9 @@ import { At, Badge, Empty, Notice, PathSteps, RuleName, usePage } from '../parts
 import type { AccessGraph, Reached } from './access-graph.js'
 import type { Block } from './blocks.js'
 import { roleOf } from './drawing.js'
-import type { Search, Surroundings } from './surroundings.js'
+import { LISTS } from './map-address.js'
+import type { Surroundings } from './surroundings.js'
+import type { Sliced } from './use-sliced.js'
 
 interface ListProps {
   readonly accessGraph: AccessGraph
@@ -38,7 +40,7 @@ function Guards({ accessGraph: { policy, now }, access }: { accessGraph: AccessG
 function AccessList({ accessGraph, title, list, by, empty }: ListProps) {
   const groups = new Map<string, Map<string, Reached>>()
   for (const access of list) entry(groups, access[by], () => new Map()).set(describePath(access.path), access)
-  const [page, more] = usePage([...groups], 20)
+  const [page, more] = usePage([...groups], 20, title)
   return (
     <section aria-label={title}>
       <h3>
@@ -74,26 +76,24 @@ const AccessLists = ({ accessGraph, outbound, inbound }: Surroundings & { access
   <div class="columns">
     <AccessList
       accessGraph={accessGraph}
-      title="Can reach"
+      title={LISTS.outbound}
       list={outbound.real}
       by="target"
       empty="It can call nothing in any chain."
     />
-    <AccessList
-      accessGraph={accessGraph}
-      title="Can be reached by"
-      list={inbound}
-      by="caller"
-      empty="Nobody can reach it."
-    />
-    {outbound.atBest.length > 0 && (
+    {inbound ? (
       <AccessList
         accessGraph={accessGraph}
-        title="Permitted, but in no chain"
-        list={outbound.atBest}
-        by="target"
-        empty=""
+        title={LISTS.inbound}
+        list={inbound}
+        by="caller"
+        empty="Nobody can reach it."
       />
+    ) : (
+      <Empty title="Finding who can reach it…" />
+    )}
+    {outbound.atBest.length > 0 && (
+      <AccessList accessGraph={accessGraph} title={LISTS.atBest} list={outbound.atBest} by="target" empty="" />
     )}
   </div>
 )
@@ -137,7 +137,7 @@ function Loosenings({ party }: { party: Party }) {
 interface Props {
   readonly accessGraph: AccessGraph
   readonly party: Party
-  readonly search: Search | undefined
+  readonly search: Sliced<Surroundings>
   /** The map above has its final size, and the page may scroll to the panel. */
   readonly reveal: boolean
   readonly onClose: () => void
@@ -153,7 +153,7 @@ export function PartyPanel({ accessGraph, party, search, reveal, onClose }: Prop
     header.current?.scrollIntoView({ block: 'nearest' })
   }, [reveal])
   return (
-    <aside class="panel" aria-label="Chosen agent" aria-busy={!search}>
+    <aside class="panel" aria-label="Chosen agent" aria-busy={search.busy}>
       <header ref={header}>
         <div>
           <h2>
@@ -169,9 +169,9 @@ export function PartyPanel({ accessGraph, party, search, reveal, onClose }: Prop
       </header>
       <Denials block={accessGraph.blocks.get(party)} />
       <Loosenings party={party} />
-      {search?.found ? (
-        <AccessLists accessGraph={accessGraph} {...search.found} />
-      ) : search ? (
+      {search.error === undefined && search.value ? (
+        <AccessLists accessGraph={accessGraph} {...search.value} />
+      ) : search.error !== undefined ? (
         <Notice tone="bad">Its chains cannot be searched: {search.error}</Notice>
       ) : (
         <Empty title="Following its chains…" />

@@ -1,7 +1,18 @@
-import { useState } from 'preact/hooks'
 import type { Rule } from '../../../policy/model.js'
 import type { ChangeGroup, ChangeRow } from '../../api.js'
-import { AskedBy, Badge, Card, formatCount, Notice, PartialView, RuleAndWhy, Steps, Table, usePage } from '../parts.js'
+import {
+  AskedBy,
+  Badge,
+  Card,
+  formatCount,
+  Notice,
+  PartialView,
+  RuleAndWhy,
+  Steps,
+  Table,
+  useListParam,
+  usePage,
+} from '../parts.js'
 
 /** A longer list is shown in groups, which start closed. */
 const SHORT_LIST = 50
@@ -38,11 +49,14 @@ const Behind = ({ row: { rules, refused }, edits }: { row: ChangeRow } & Pick<Co
   </div>
 )
 
-function Rows({ groups, empty = '', ...context }: Context & { groups: readonly ChangeGroup[]; empty?: string }) {
+type RowsProps = Context & { readonly name: string; readonly groups: readonly ChangeGroup[]; readonly empty?: string }
+
+function Rows({ name, groups, empty = '', ...context }: RowsProps) {
   const hasTerms = groups.some(({ what }) => what.length > 0)
   return (
     <Table
       head={['First caller', 'Target', 'Shortest path', 'Rule', ...(hasTerms ? ['Change'] : [])]}
+      name={`${name}.rows`}
       empty={empty}
       pageSize={SHORT_LIST}
       rows={groups.flatMap((group) =>
@@ -63,13 +77,14 @@ function Rows({ groups, empty = '', ...context }: Context & { groups: readonly C
   )
 }
 
-function Group({ group, ...context }: Context & { group: ChangeGroup }) {
-  const [open, setOpen] = useState(false)
+function Group({ name, group, ...context }: Context & { name: string; group: ChangeGroup }) {
+  const [state, setState] = useListParam(name)
+  const open = state === 'open'
   const { callers, targets, crossing, what, widens, count, rows } = group
   return (
     <li class="group">
       <p>
-        <button type="button" aria-expanded={open} onClick={() => setOpen(!open)}>
+        <button type="button" aria-expanded={open} onClick={() => setState(open ? undefined : 'open')}>
           <span aria-hidden="true">{open ? '▾' : '▸'}</span> {callers} → {targets}
         </button>
         {crossing && <Badge tone="cross">crossing</Badge>}
@@ -80,7 +95,7 @@ function Group({ group, ...context }: Context & { group: ChangeGroup }) {
           {!open && <span class="print-only">not listed</span>}
         </span>
       </p>
-      {open && <Rows groups={[group]} {...context} />}
+      {open && <Rows name={name} groups={[group]} {...context} />}
       {open && rows.length < count && (
         <p class="none">
           {formatCount(count - rows.length)} more of these are not in this file. <code>hopward diff</code> lists them.
@@ -93,12 +108,12 @@ function Group({ group, ...context }: Context & { group: ChangeGroup }) {
 type Props = Context & { readonly title: string; readonly groups: readonly ChangeGroup[]; readonly empty: string }
 
 export function AccessChanges({ title, groups, empty, ...context }: Props) {
-  const [page, more] = usePage(groups, 20)
+  const [page, more] = usePage(groups, 20, title)
   const [count, kept] = [countOf(groups), groups.reduce((sum, { rows }) => sum + rows.length, 0)]
   if (count <= SHORT_LIST) {
     return (
       <Card title={title}>
-        <Rows groups={groups} empty={empty} {...context} />
+        <Rows name="all" groups={groups} empty={empty} {...context} />
       </Card>
     )
   }
@@ -113,7 +128,7 @@ export function AccessChanges({ title, groups, empty, ...context }: Props) {
       <PartialView reasons={['Rows are listed only for the groups that were open.']} />
       <ul>
         {page.map((group, at) => (
-          <Group key={at} group={group} {...context} />
+          <Group key={at} name={String(at + 1)} group={group} {...context} />
         ))}
       </ul>
       {more}

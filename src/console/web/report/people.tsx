@@ -6,8 +6,8 @@ import type { PeopleSet, Policy } from '../../../policy/model.js'
 import { At, Card, Table, usePage } from '../parts.js'
 import { names } from './rules.js'
 
-function Subjects({ subjects }: { subjects: ReadonlySet<string> }) {
-  const [page, more] = usePage([...subjects], 20)
+function Subjects({ name, subjects }: { name: string; subjects: ReadonlySet<string> }) {
+  const [page, more] = usePage([...subjects], 20, name)
   return (
     <div>
       {plural(subjects.size, 'subject')}
@@ -31,7 +31,7 @@ export function Sets({ policy: { people, rules, requirements } }: { policy: Poli
             <code>{set.name}</code> <At place={formatPlace(set.place)} />
           </span>,
           set.issuer,
-          set.subjects ? <Subjects subjects={set.subjects} /> : <code>{claimsOf(set)}</code>,
+          set.subjects ? <Subjects name={set.name} subjects={set.subjects} /> : <code>{claimsOf(set)}</code>,
           names(uses.get(set) ?? ['–']),
           set.why ?? '–',
         ])}

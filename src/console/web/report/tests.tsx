@@ -12,6 +12,7 @@ export const Tests = ({ tests, testProblems }: Pick<ReportData['findings'], 'tes
   <Card id="tests" title="Tests">
     {testProblems.length > 0 && (
       <Table
+        name="mistakes"
         head={['Result', 'Mistake', 'At']}
         empty=""
         rows={testProblems.map((problem) => [
