@@ -69,11 +69,11 @@ const meaningOf = ({
   ])
 
 /** It only ever refuses more than `good`. With nothing to add, it keeps that policy's hash. */
-export function withDenies(good: Policy, readable: ReadableDenies): Policy {
+export function withDenies(good: Policy, readable: ReadableDenies, issuers?: readonly string[]): Policy {
   const { denies, skipped } = confinedDenies(readable, good.groups)
   const inForce = new Set(good.rules.filter(({ kind }) => kind === 'deny').map(meaningOf))
   const ids = new Set(good.rules.map(({ id }) => id))
-  const setsOf = setsForDenies(good.people, readable.sets)
+  const setsOf = setsForDenies(good, readable.sets, issuers)
   const rules: Rule[] = []
   const added: AddedDeny[] = []
 
@@ -83,7 +83,7 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
     const from = deny.from.filter((pattern) => matchesIn(good, pattern, 'caller'))
     const to = deny.to.filter((pattern) => matchesIn(good, pattern, 'target'))
     const lacking = unique([...without(deny.from, from), ...without(deny.to, to)]).map(quote)
-    const { sets: people, unknown } = setsOf(deny)
+    const { sets: people, unknown, notes: setNotes } = setsOf(deny)
     const lacks = unknown.map((set) => `no set of people ${quote(set)} can be read`)
     if (lacking.length > 0)
       lacks.push(`${lacking.join(', ')} ${lacking.length === 1 ? 'matches' : 'match'} nothing in the last good policy`)
@@ -123,6 +123,7 @@ export function withDenies(good: Policy, readable: ReadableDenies): Policy {
     const notes = [
       ...deny.notes,
       ...lacks,
+      ...setNotes,
       ...people.flatMap((set) =>
         hasPeopleOf(good, set.issuer) ? [] : `no agent takes people of ${quote(set.issuer)}`,
       ),
@@ -192,7 +193,7 @@ export class LastGood {
   constructor(private readonly policy: Policy) {}
 
   /** A file that is half written has withdrawn nothing, so the rules that were read from it stay. */
-  with(readable: ReadableDenies): Policy {
+  with(readable: ReadableDenies, issuers?: readonly string[]): Policy {
     const cut = new Set(readable.skipped.map(({ id, file }) => `${id} ${file}`))
     const isDamaged = ({ name, place: { file } }: ReadableDeny) =>
       readable.damaged.has(file) || cut.has(`deny.${name} ${file}`)
@@ -212,6 +213,6 @@ export class LastGood {
     const sets = [...new Map(versions).values()]
     this.#known = { denies: [...kept, ...readable.denies], groups, sets }
     const noted = kept.map((deny) => ({ ...deny, notes: [...deny.notes, 'kept from when its file could be read'] }))
-    return withDenies(this.policy, { ...readable, groups, sets, denies: [...readable.denies, ...noted] })
+    return withDenies(this.policy, { ...readable, groups, sets, denies: [...readable.denies, ...noted] }, issuers)
   }
 }

@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs'
 import { trustGateway } from 'hopward/agent'
 import { decodeJwt } from 'jose'
 import { describe, expect, onTestFinished, test } from 'vitest'
@@ -306,14 +307,51 @@ describe('a provider with two entries under issuers', () => {
   })
 })
 
-test('a ban whose issuer is misspelt is an error after a reload, and stops a start', async () => {
-  await ban({ issuer: 'labb', subjects: ['u-7'] })
-  const cause = /a ban on banned stops nobody, as there is no issuer .*labb.*did you mean/
-  await expect.poll(() => JSON.stringify(world.gateway.logs.filter(({ level }) => level === 'error'))).toMatch(cause)
-  const second = world.write('second.yaml', toYaml({ ...world.config, dataDir: 'second' }))
-  const { code, output } = await hopward(['serve', '--config', second])
-  expect(output).toMatch(cause)
-  expect(code).not.toBe(0)
+describe('a ban whose issuer is unknown', () => {
+  const failing = () => world.gateway.metric('hopward_reload_failing', { what: 'policy' })
+  const lastLog = (text) => world.gateway.logs.findLast(({ message }) => message === text)
+  async function writeBan(file, issuer, { person }) {
+    onTestFinished(async () => {
+      rmSync(world.path(`policies/${file}`))
+      await expect.poll(() => lastLog('policy in force').policy).toBe(before)
+      await expect.poll(failing).toBe(0)
+    })
+    const { policy: before } = await auditOf(await reach(world, someone()))
+    const deny = { banned: { from: '*', to: 'finance/*', people: 'banned' } }
+    world.write(`policies/${file}`, toYaml({ people: { banned: { issuer, subjects: [person] } }, deny }))
+    await expect.poll(failing).toBe(1)
+  }
+
+  test.each(['stop.yaml', 'finance.tenant.yaml'])('in %s fails a reload and a start, and holds', async (file) => {
+    const who = someone()
+    const [held, free] = [await reach(world, who), await reach(world, someone())]
+    await writeBan(file, 'labb', who)
+    const { record } = await world.expectRefusal('denied', () => pay(held))
+    expect(record.fallback.added).toEqual(['deny.banned'])
+    expect(stateOf(await pay(free))).toBe('COMPLETED')
+
+    const cause = /a ban on banned\S* stops nobody, as there is no issuer .*labb.*did you mean/
+    await expect.poll(() => lastLog('reload failed')?.error).toMatch(new RegExp(`${file}.*${cause.source}`))
+    expect(lastLog('policy in force').added[0].note).toContain('counts at every issuer')
+    const second = world.write('second.yaml', toYaml({ ...world.config, dataDir: 'second' }))
+    const { code, output } = await hopward(['serve', '--config', second])
+    expect(output).toMatch(cause)
+    expect(code).not.toBe(0)
+  })
+
+  test('loads once gateway.yaml has the issuer, and fails again when it goes', async () => {
+    const who = someone()
+    const held = await reach(world, who)
+    await writeBan('stop.yaml', 'second', who)
+    await world.changeConfig(({ issuers }) => {
+      issuers.second = { ...issuers.lab, audience: 'second' }
+    })
+    await expect.poll(failing).toBe(0)
+    expect((await world.expectRefusal('denied', () => pay(held))).record).not.toHaveProperty('fallback')
+    await world.changeConfig()
+    await expect.poll(failing).toBe(1)
+    await world.expectRefusal('denied', () => pay(held))
+  })
 })
 
 describe('a person in very many sets', () => {

@@ -15,6 +15,8 @@ export interface Reloadable<T> {
   build(files: SourceFile[]): T | Promise<T>
   /** A failure may pass without a change to the files. */
   readonly retried?: boolean
+  /** True when the same files would now be built otherwise. */
+  isStale?(): boolean
 }
 
 export interface ReloadWatcher {
@@ -104,7 +106,7 @@ function follow<T>(
     // A half-written policy can be valid and lack its deny rules, so wait until two reads agree.
     const settled = seen === previous
     previous = seen
-    if (!settled || (seen === handled && !(source.retried && failure))) return
+    if (!settled || (seen === handled && !(source.retried && failure) && !source.isStale?.())) return
     if (seen !== handled) failure = undefined
     handled = seen
     if (typeof files === 'string') throw new Error(files)

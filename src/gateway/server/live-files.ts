@@ -17,6 +17,8 @@ import { LastGood } from '../../policy/fallback.js'
 import { type Loaded, policyOrDenies } from '../../policy/load.js'
 import type { Policy } from '../../policy/model.js'
 import { readPolicyFiles } from '../../policy/read.js'
+import type { ReadableDenies } from '../../policy/readable-denies.js'
+import { vainBan } from './mismatches.js'
 
 /** Below this, compiling takes less time than starting a thread. */
 const INLINE_POLICY_BYTES = 16 * 1024
@@ -36,26 +38,39 @@ async function compile(files: SourceFile[]): Promise<Policy> {
   return loaded.policy
 }
 
-/** A reload that fails still adds the deny rules that can be read, so that nobody's typo holds up an emergency. */
+/**
+ * A reload that fails still adds the deny rules that can be read, so that nobody's typo holds up an emergency.
+ * A ban at an unknown issuer fails it too. `config` gives the configuration in force, whose issuers may change.
+ */
 export async function livePolicy(
-  path: string,
+  config: () => Config,
   watcher: ReloadWatcher,
   onChange: (policy: Policy) => void,
 ): Promise<Current<Policy>> {
   let lastGood: LastGood | undefined
   let fallback: Policy | undefined
-  const build = async (files: SourceFile[]) => {
-    const loaded = await load(files)
-    if ('policy' in loaded) {
-      lastGood = new LastGood(loaded.policy)
-      fallback = undefined
-      return loaded.policy
-    }
-    fallback = lastGood?.with(loaded.readable)
+  let isStale = () => false
+  const fail = (error: string, readable: ReadableDenies) => {
+    fallback = lastGood?.with(readable, Object.keys(config().issuers))
     if (fallback) onChange(fallback)
-    throw new Error(loaded.error)
+    return new Error(error)
   }
-  const good = await keepLoaded({ what: 'policy', read: () => readPolicyFiles(path), build }, watcher, onChange)
+  const build = async (files: SourceFile[]) => {
+    isStale = () => false
+    const loaded = await load(files)
+    if ('error' in loaded) throw fail(loaded.error, loaded.readable)
+    const { policy, readable } = loaded
+    if (readable) {
+      const problem = vainBan(config(), policy)
+      isStale = () => vainBan(config(), policy) !== problem
+      if (problem) throw fail(problem, readable)
+    }
+    lastGood = new LastGood(policy)
+    fallback = undefined
+    return policy
+  }
+  const read = () => readPolicyFiles(config().policies)
+  const good = await keepLoaded({ what: 'policy', read, build, isStale: () => isStale() }, watcher, onChange)
   return {
     get current() {
       return fallback ?? good.current

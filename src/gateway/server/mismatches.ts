@@ -3,7 +3,7 @@ import type { Log } from '../../core/log.js'
 import { isLoopback } from '../../core/net/address.js'
 import { quote, suggest } from '../../core/text.js'
 import { profileOf } from '../../identity/oauth/profiles.js'
-import type { PeopleSet, Policy } from '../../policy/model.js'
+import type { Policy } from '../../policy/model.js'
 import { observedParties } from '../../policy/observe.js'
 import { agentsIssuers, straySets } from '../../policy/people.js'
 import { ANY_CLIENT } from '../../policy/token-agents.js'
@@ -13,17 +13,15 @@ import { reportOutboundMismatches } from './outbound-mismatches.js'
 
 /** Throws if the policy would let in every customer of a provider, or people whom it means to ban. */
 export function checkIssuers(config: Config, policy: Policy): void {
-  // One tenant's slip must not keep the gateway down for the others.
-  const vain = vainBans(config, policy).filter(({ tenant }) => tenant === undefined)
-  const [problem] = [...sharedAnyClients(config, policy), ...vain.map((set) => describeVain(config, set))]
+  const problem = sharedAnyClients(config, policy)[0] ?? vainBan(config, policy)
   if (problem) throw new Error(problem)
 }
 
-/** An issuer that some agent names may be another gateway's. */
-const vainBans = ({ issuers }: Config, policy: Policy) =>
-  straySets(policy, Date.now()).filter(({ issuer }) => !Object.hasOwn(issuers, issuer))
-
-function describeVain({ issuers }: Config, { name, place, issuer }: PeopleSet): string {
+/** Describes the first ban that would stop nobody. An issuer that some agent names may be another gateway's. */
+export function vainBan({ issuers }: Config, policy: Policy): string | undefined {
+  const set = straySets(policy, Date.now()).find(({ issuer }) => !Object.hasOwn(issuers, issuer))
+  if (!set) return undefined
+  const { name, place, issuer } = set
   const fix = suggest(issuer, Object.keys(issuers)) ?? 'name an entry under issuers, or remove the ban'
   return `${place.file}:${place.line}: a ban on ${name} stops nobody, as there is no issuer ${quote(issuer)}: ${fix}`
 }
@@ -71,6 +69,4 @@ export function reportMismatches(config: Config, policy: Policy, log: Log): void
   }
   // A reload is not held up by this, since it may bring an urgent deny too.
   for (const error of sharedAnyClients(config, policy)) log('error', 'an agent matches no token', { error })
-  for (const set of vainBans(config, policy))
-    log('error', 'a ban is not in force', { error: describeVain(config, set) })
 }

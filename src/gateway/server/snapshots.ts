@@ -81,7 +81,8 @@ export async function followSnapshots(sources: Sources): Promise<Snapshots> {
     for (const listener of listeners) listener(snapshot, before)
   }
 
-  const policy = await livePolicy(started.policies, reloads, (next) => swap({ policy: next }))
+  const inForce = () => snapshot?.config ?? started
+  const policy = await livePolicy(inForce, reloads, (next) => swap({ policy: next }))
   checkIssuers(started, policy.current)
   const { shadowPolicies } = started
   const shadow =

@@ -11,10 +11,11 @@ import { openIdentity } from '../../identity/open.js'
 import { parsePemCertificates } from '../../identity/spiffe/certificate.js'
 import { verifySvid } from '../../identity/spiffe/svid.js'
 import type { Trust } from '../../identity/spiffe/trust.js'
+import { compileOrThrow } from '../../policy/compile.js'
 import { type Caller, identify } from '../../policy/identify.js'
 import type { Party, Policy } from '../../policy/model.js'
 import { isIn, personOf, setsOf } from '../../policy/people.js'
-import { livePolicy } from './live-files.js'
+import { readPolicyFiles } from '../../policy/read.js'
 
 const CLIENT_AUTH = '1.3.6.1.5.5.7.3.2'
 
@@ -39,12 +40,12 @@ export async function whoami(configFile: string, token: string | undefined, pem:
   const lifetime = new AbortController()
   const watcher = { signal: lifetime.signal, report() {} }
   try {
-    const policy = await livePolicy(config.policies, watcher, () => {})
+    const policy = compileOrThrow(await readPolicyFiles(config.policies))
     const { trust, tokens } = await openIdentity(config, watcher, () => {})
     const credentials = await check(tokens, token, pem === undefined ? undefined : certificate(config, trust, pem))
     if (credentials instanceof Refusal) return refused(credentials)
-    const caller = identify(policy.current, credentials)
-    if (caller instanceof Refusal) return { ...refused(caller), ...holderOf(config, policy.current, credentials.token) }
+    const caller = identify(policy, credentials)
+    if (caller instanceof Refusal) return { ...refused(caller), ...holderOf(config, policy, credentials.token) }
 
     const notes = [
       token && !caller.token && caller.agent.identity.spiffe && pem && 'the token lends this agent no scopes',
@@ -53,7 +54,7 @@ export async function whoami(configFile: string, token: string | undefined, pem:
       !caller.agent.startsChains && 'it may call only while it serves a call, with the ticket',
       ...holdings(caller.agent),
     ].filter((note): note is string => typeof note === 'string' && note !== '')
-    const holder = holderOf(config, policy.current, credentials.token, caller)
+    const holder = holderOf(config, policy, credentials.token, caller)
     return { agent: caller.agent.name, scopes: caller.token?.scopes ?? caller.agent.scopes, notes, ...holder }
   } finally {
     lifetime.abort()
