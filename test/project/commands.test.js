@@ -1,6 +1,7 @@
-// Checks every `hopward` command of the manual against the CLI, and runs those that no feature's own test runs.
+// Accounts for every command of the manual, checks the `hopward` ones against the CLI, and runs those that no other test runs.
 import { cpSync, readFileSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { basename, join } from 'node:path'
+import { gzipSync } from 'node:zlib'
 import { describe, expect, test } from 'vitest'
 import { issue } from '../../dist/cli/pki/authority.js'
 import { createProgram } from '../../dist/cli/program.js'
@@ -9,7 +10,7 @@ import { walk } from '../support/chains.js'
 import { hopward } from '../support/cli.js'
 import { spiffeId } from '../support/company.js'
 import { startIssuer } from '../support/issuer.js'
-import { blocks, pages, prose, ROOT, read } from '../support/manual.js'
+import { blocks, commandsOf, pages, prose, ROOT, read } from '../support/manual.js'
 import { toYaml, useWorld } from '../support/world.js'
 
 // A checkpoint's signature is of a text that begins like a command.
@@ -88,6 +89,55 @@ const IN_A_CLONE = {
   ],
 }
 
+/** By page, how a command begins and the test that runs it. The first match counts. */
+const HERE = 'project/commands.test.js'
+const CLUSTER = 'system/support/cluster-pages.js'
+const RUN = [
+  ...[...Object.keys(IN_A_CLONE), 'console', 'runbook', 'evidence'].map((page) => [page, /^hopward /, HERE]),
+  ['bridges', /^(node --import|hopward init) /, 'system/bridges.test.js'],
+  ['engines', /^opa run /, 'system/opa.test.js'],
+  ['first-agent', /^(hopward|export|node --require|curl) /, 'system/unchanged/rollout.js'],
+  ['first-agent', /^opentelemetry-instrument /, 'interop/unchanged.test.js'],
+  ['identity-providers', /^kubectl get --raw /, CLUSTER],
+  ['ingress', /^docker build /, 'system/image.test.js'],
+  ['ingress', /^(kubectl|helm install) /, CLUSTER],
+  ['init', /^(hopward init inventory=|hopward check |curl )/, 'onboarding/init.test.js'],
+  ['people', /^hopward /, 'project/docs.test.js'],
+  ['runbook', /^kubectl /, CLUSTER],
+  ['sidecar', /^kubectl /, CLUSTER],
+]
+
+/** Likewise, the commands that no test takes from the page, and why. */
+const NOT_RUN = [
+  ['README', /^npm test$/, 'it runs this test'],
+  ['README', /^npm start$/, 'it installs and builds first; system/demo.test.js runs the demo'],
+  ['bridges', /^npm install /, 'these packages are dependencies of the project'],
+  ['bridges', /^docker run -i$/, 'it only names an option'],
+  ['console', /^kubectl port-forward\b/, 'it needs a running pod'],
+  ['meshes', /^kubectl port-forward$/, 'it only names the command'],
+  ['evidence', /^curl -o jwks.json /, "the host is the reader's; the test fetches that path from its own gateway"],
+  ['first-agent', /^grep /, 'it only reads a file'],
+  ['identity-providers', /^hopward whoami /, 'identity.md has the same command'],
+  ['ingress', /^helm template$/, 'it only names the command, which system/chart.test.js runs'],
+  ['init', /^hopward serve$/, 'first-agent.md has the same command'],
+  ['init', /^hopward init stock=https:/, "the server is the reader's; onboarding/init-credentials.test.js has its own"],
+  ['learn', /^hopward learn /, 'first-agent.md has the same command'],
+  ['performance', /^npm run bench\b/, 'benchmarks take up to 45 minutes'],
+]
+
+test('every command of the manual is run by a test, or has a reason why not', () => {
+  const entries = [...RUN, ...NOT_RUN]
+  const found = pages.flatMap((page) =>
+    commandsOf(page).map((line) => ({
+      command: `${page}: ${line}`,
+      entry: entries.find(([name, start]) => basename(page, '.md') === name && start.test(line)),
+    })),
+  )
+  expect(found.filter(({ entry }) => !entry).map(({ command }) => command)).toEqual([])
+  expect(entries.filter((one) => !found.some(({ entry }) => entry === one))).toEqual([])
+  for (const [page, , file] of RUN) expect(read(`test/${file}`)).toContain(page)
+})
+
 function clone() {
   const folder = newFolder()
   cpSync(join(ROOT, 'policies'), join(folder.cwd, 'policies'), { recursive: true })
@@ -114,6 +164,35 @@ describe('beside a gateway', () => {
       await runAll(shellCommands('docs/replicas.md'), dir)
       config.keys = 'keys.json'
     },
+  })
+
+  // Before the runbook, which drops the key that signed the log.
+  test('the commands of evidence.md run', async () => {
+    await walk(world, ['retail/storefront', 'retail/inventory/reserve'])
+    const lines = readFileSync(world.path('audit.jsonl'), 'utf8').match(/.*\n/g)
+    const { chainId } = JSON.parse(lines.findLast((line) => line.includes('"chainId"')))
+    const { cwd } = newFolder()
+    const jwks = await world.caller().fetch(`${world.url}/.well-known/jwks.json`)
+    const [oldest, older, ...rest] = lines
+    const files = {
+      'jwks.json': await jwks.text(),
+      'audit.jsonl.2.gz': gzipSync(oldest),
+      'audit.jsonl.1': older,
+      'audit.jsonl': rest.join(''),
+      'retail.jsonl': rest.join(''),
+      'finance.jsonl.1.gz': gzipSync(oldest),
+      'finance.jsonl': older,
+    }
+    for (const [name, content] of Object.entries(files)) writeFileSync(join(cwd, name), content)
+    const commands = shellCommands('docs/evidence.md').map((args) =>
+      args.map((arg) => arg.replace(/^[\da-f-]{36}$/, chainId)),
+    )
+    expect(await runAll(commands, cwd)).toEqual(
+      printing([
+        [0, 'proved'],
+        [0, 'retail/inventory/reserve'],
+      ]),
+    )
   })
 
   test('the commands of runbook.md run', async () => {

@@ -2,8 +2,10 @@ import { chownSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileS
 import { join } from 'node:path'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { reservePort } from '../support/loopback.js'
+import { commandsOf } from '../support/manual.js'
 import { checkStock } from '../support/spiffe.js'
 import { toYaml, useWorld } from '../support/world.js'
+import { minimal, render } from './support/helm.js'
 import { buildBase } from './support/image-base.js'
 import { copyOfCheckout } from './support/package-source.js'
 import { root, run, SLOW, serve, useFolder } from './support/run.js'
@@ -14,6 +16,11 @@ const buildah = (...args) => run('buildah', [...storage, ...args])
 const inside = (command, flags = []) => ['run', '--isolation', 'chroot', ...flags, 'gateway', '--', ...command]
 const evaluate = async (code) => JSON.parse(await buildah(...inside(['node', '-p', `JSON.stringify(${code})`])))
 const manifest = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'))
+// buildah takes the arguments of `docker build`.
+const [, ...build] = commandsOf('docs/ingress.md')
+  .find((line) => line.startsWith('docker build '))
+  .split(' ')
+const tag = build[build.indexOf('-t') + 1]
 let image
 let files
 
@@ -22,14 +29,19 @@ beforeAll(async () => {
   for (const file of ['keys.json', 'policies/company.yaml']) writeFileSync(join(source, file), 'private')
   await buildBase(buildah, 'localhost/base')
   const cache = (await run('npm', ['config', 'get', 'cache'])).trim()
-  await buildah(
-    ...['bud', '--isolation', 'chroot', '--pull-never', '--build-arg', 'BASE_IMAGE=localhost/base'],
-    ...['--volume', `${cache}:/root/.npm`, '--tag', 'localhost/hopward', source],
-  )
-  image = JSON.parse(await buildah('inspect', '--type', 'image', 'localhost/hopward')).OCIv1.config
-  await buildah('from', '--pull-never', '--name', 'gateway', 'localhost/hopward')
+  const offline = [
+    ...['--isolation', 'chroot', '--pull-never', '--build-arg', 'BASE_IMAGE=localhost/base'],
+    ...['--volume', `${cache}:/root/.npm`],
+  ]
+  await run('buildah', [...storage, ...build.toSpliced(1, 0, ...offline)], { cwd: source })
+  image = JSON.parse(await buildah('inspect', '--type', 'image', tag)).OCIv1.config
+  await buildah('from', '--pull-never', '--name', 'gateway', tag)
   files = (await buildah('mount', 'gateway')).trim()
 }, SLOW)
+
+test('the manual tags the image with the version that the chart asks for', async () => {
+  expect(await render(minimal)).toContain(tag)
+})
 
 test('the image runs Node 24, as a user whose number Kubernetes can check', async () => {
   expect(image.User).toBe('65532:65532')

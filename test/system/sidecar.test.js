@@ -10,6 +10,7 @@ import { startMcpServer } from '../support/mcp-servers.js'
 import { xfccElement } from '../support/mesh.js'
 import { message } from '../support/messages.js'
 import { useCluster } from './support/cluster.js'
+import { describeClusterPages } from './support/cluster-pages.js'
 import { objectsOf, ofKind, useApiServer } from './support/kubernetes.js'
 import { root, run, SLOW, serve } from './support/run.js'
 
@@ -220,3 +221,5 @@ test("a gateway with only outbound and peers holds a first caller's certificate,
   expect(json.result.task.status.state).toBe('TASK_STATE_COMPLETED')
   expect(cluster.ledger.received.at(-1).headers.baggage).toBeUndefined()
 })
+
+describeClusterPages(server)

@@ -38,6 +38,14 @@ export function useApiServer(namespaces, moreFlags) {
     const ca = file('certs/apiserver.crt')
     access = flags({ kubeconfig: '/dev/null', 'cache-dir': file('cache'), 'certificate-authority': ca, server, token })
 
+    const kubeconfig = {
+      clusters: [{ name: 'test', cluster: { server, 'certificate-authority': ca } }],
+      users: [{ name: 'test', user: { token } }],
+      contexts: [{ name: 'test', context: { cluster: 'test', user: 'test' } }],
+      'current-context': 'test',
+    }
+    writeFileSync(file('kubeconfig'), JSON.stringify(kubeconfig), { mode: 0o600 })
+
     const etcd = flags({
       'data-dir': file('etcd'),
       'listen-client-urls': clientUrl,
@@ -77,6 +85,11 @@ export function useApiServer(namespaces, moreFlags) {
 
   return {
     kubectl,
+    /** Runs a shell command in which `kubectl` and `helm` reach this server, and no other. */
+    shell(command, cwd) {
+      const env = { PATH: process.env.PATH, HOME: folder, KUBECONFIG: file('kubeconfig') }
+      return run('bash', ['-o', 'pipefail', '-c', command], { cwd, env })
+    },
     get url() {
       return url
     },
