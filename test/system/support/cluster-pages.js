@@ -40,7 +40,8 @@ export function describeClusterPages(server) {
         ...Object.keys(data).map((key) => `${kind}/${name}/${key}`),
       ])
       expect(wanted).toContain('Secret/hopward-keys')
-      expect(wanted.filter((id) => !made.includes(id))).toEqual([])
+      // A cluster's controller makes kube-root-ca.crt in every namespace.
+      expect(wanted.filter((id) => !made.includes(id) && !id.startsWith('ConfigMap/kube-root-ca.crt'))).toEqual([])
     }
 
     beforeAll(async () => {
