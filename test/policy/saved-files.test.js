@@ -106,6 +106,7 @@ test.each([
   ['2099-03-31', '31/03/99', /no four-digit year/],
   ['2099-03-31', '2099-02-30', /not a day of the calendar/],
   ['    until: 2099-03-31', '    to: shop/till', /"to" is repeated.*line 13/],
+  ['    until: 2099-03-31', '    [until]: 2099-03-31', /a key must be text, not a list or a mapping/],
   ['version: 1', '```yaml\nversion: 1', /Markdown fence/],
   ['tenants: ', 'tenants:\u00a0', /U\+00A0.*ordinary space/],
   ['    until', '\u00a0\u00a0\u00a0\u00a0until', /U\+00A0.*ordinary space/],

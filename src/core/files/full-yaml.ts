@@ -69,6 +69,12 @@ export class FullYaml {
     if (!error || pitfalls.length > 0) return pitfalls.length === 0
     if (error.code === 'MULTIPLE_DOCS') {
       complain(error.pos[0], 'a second document starts here', 'remove this --- or move the rest to its own file')
+    } else if (error.code === 'NON_STRING_KEY') {
+      complain(
+        error.pos[0],
+        'a key must be text, not a list or a mapping',
+        'put it in quotes if the brackets are meant',
+      )
     } else {
       const fix = error.code === 'TAB_AS_INDENT' ? 'indent with spaces' : undefined
       complain(error.pos[0], error.message, /alias/i.test(error.message) ? 'put a leading * in quotes: "*"' : fix)
