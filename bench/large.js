@@ -164,10 +164,11 @@ async function startProber() {
   return {
     port,
     /** The slowest tool call, and the slowest send, which waits for the disk too. */
-    async during(gateway, work) {
+    async during(gateway, work, ...more) {
       child.send([
         { ...requestTo(gateway, 'quiet', { mcp: true }), body: TOOL_CALL },
         { ...requestTo(gateway, 'quiet', {}), path: `/agents/${QUIET_AGENT}/`, body: String(sendOf()) },
+        ...more,
       ])
       await work()
       child.send([])
@@ -177,17 +178,22 @@ async function startProber() {
   }
 }
 
+/** A gateway whose small calls go to the prober. */
+function startProbedGateway(agent, prober) {
+  const upstreamAt = ({ port }) => ({ url: `http://127.0.0.1:${port}/a2a`, forwardHeaders: ['x-bench-task'] })
+  const upstreams = { [AGENT]: upstreamAt(agent), [QUIET_AGENT]: upstreamAt(prober), [SERVER]: upstreamAt(prober) }
+  const withQuietAgent = structuredClone(policy)
+  withQuietAgent.agents[QUIET_AGENT] = policy.agents[AGENT]
+  withQuietAgent.allow.apps.to.push(QUIET_AGENT)
+  return startGateway(agent, { policy: { 'policy.yaml': withQuietAgent }, extra: { upstreams } })
+}
+
 /** BENCH_SHAPES picks some, such as `base64,spaces`. */
 export async function shapes(names = process.env.BENCH_SHAPES?.split(',') ?? [...Object.keys(SHAPES), 'history']) {
   const [agent, prober] = [await startLargeAgent(), await startProber()]
   const pipe = await startPipe(agent.port)
   // The agent shares the prober's core.
   setPriority(agent.pid, 19)
-  const upstreamAt = ({ port }) => ({ url: `http://127.0.0.1:${port}/a2a`, forwardHeaders: ['x-bench-task'] })
-  const upstreams = { [AGENT]: upstreamAt(agent), [QUIET_AGENT]: upstreamAt(prober), [SERVER]: upstreamAt(prober) }
-  const withQuietAgent = structuredClone(policy)
-  withQuietAgent.agents[QUIET_AGENT] = policy.agents[AGENT]
-  withQuietAgent.allow.apps.to.push(QUIET_AGENT)
 
   console.log('\nThe largest bodies: CPU time of the whole call and of what it adds to a pipe, against JSON.parse,')
   console.log('memory against the body, and the slowest small tool call and send')
@@ -206,10 +212,7 @@ export async function shapes(names = process.env.BENCH_SHAPES?.split(',') ?? [..
       // The agent makes its answer now, and not while small calls are timed.
       await call(pipe, 'north', options)
       const piped = await cpuTime(pipe, () => call(pipe, 'north', options))
-      const gateway = await startGateway(agent, {
-        policy: { 'policy.yaml': withQuietAgent },
-        extra: { upstreams },
-      })
+      const gateway = await startProbedGateway(agent, prober)
       const large = () => call(gateway, 'north', options)
       await prober.during(gateway, () => sleep(100))
       const quiet = await prober.during(gateway, () => sleep(200))
@@ -267,6 +270,31 @@ const PRESSURES = {
     { asked: { shape: 'base64', size: 60_000, event: true, stayOpen: true } },
   ],
   '60 KB uploads to an agent that takes 5 s': () => [3000, upload(60_000, { pause: 5000 })],
+}
+
+/** Small calls come from the prober here, since this process and the agent are as busy as the gateway. */
+export async function fairness() {
+  const [agent, prober] = [await startLargeAgent(), await startProber()]
+  setPriority(agent.pid, 19)
+  console.log(
+    "\nWhile one tenant makes 3,000 calls at once: another's slowest tool call, send, and call on a new connection",
+  )
+  for (const name of ['60 KB events on streams that stay open', '60 KB uploads to an agent that takes 5 s']) {
+    const [count, options] = PRESSURES[name]()
+    const gateway = await startProbedGateway(agent, prober)
+    const connecting = { ...requestTo(gateway, 'quiet', { mcp: true }), body: TOOL_CALL, agent: false }
+    await prober.during(gateway, () => sleep(300))
+    let outcomes
+    const flood = async () => {
+      outcomes = await Promise.all(Array.from({ length: count }, () => call(gateway, 'north', options)))
+    }
+    const delays = await prober.during(gateway, flood, connecting)
+    const served = outcomes.filter((outcome) => outcome === 'served').length
+    console.log(`  ${name.padEnd(44)} ${delays} ms, with ${served} served`)
+    await gateway.stop()
+  }
+  prober.stop()
+  await agent.stop()
 }
 
 export async function pressure(names = Object.keys(PRESSURES)) {

@@ -6,7 +6,7 @@ import { combined } from './combined.js'
 import { floods, idleCloses, streamCosts } from './connections.js'
 import { grpcDataFrame, grpcOpenStreams, grpcReplies, grpcThroughput } from './grpc.js'
 import { hashChain, hashChainInstructions } from './hash-chain.js'
-import { pressure, shapes } from './large.js'
+import { fairness, pressure, shapes } from './large.js'
 import { latency, reload } from './latency.js'
 import { listCalls, listMemory } from './lists.js'
 import { sizes, soak, streams } from './memory.js'
@@ -44,6 +44,7 @@ const BENCHMARKS = {
   sizes,
   shapes: () => shapes(),
   pressure: () => pressure(),
+  fairness,
   combined: () => combined(),
   listCalls,
   listMemory,

@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http'
 import type { Server, Socket } from 'node:net'
 import { entry } from '../core/collections.js'
 import { Refusal } from '../core/refusal.js'
+import { noteConnection } from '../core/turns.js'
 import type { Wire } from '../protocols/http/wire.js'
 import type { LateReplies } from './late-replies.js'
 
@@ -172,6 +173,7 @@ export class ConnectionTable {
   }
 
   #accept(socket: Socket): void {
+    noteConnection()
     const connection: Connection = {
       table: this,
       socket,

@@ -8,6 +8,7 @@ import { chainFacts, nextTicket, type Principal } from '../chain/ticket.js'
 import { entry } from '../core/collections.js'
 import { tenantOf } from '../core/names.js'
 import { malformed, Refusal } from '../core/refusal.js'
+import { COSTS } from '../core/turns.js'
 import type { ChainFacts } from '../policy/facts.js'
 import type { Caller } from '../policy/identify.js'
 import type { Party } from '../policy/model.js'
@@ -45,6 +46,9 @@ export async function receive(services: Services, identified: Identified): Promi
   if (wire.isCrowded) return NO_ROOM
   const body = protocol.readsBody ? await readBody(wire) : NO_BODY
   if (body instanceof Refusal) return body
+  // Not sooner, since a body that has yet to be read is not counted.
+  const turn = wire.turns.take(COSTS.call + body.length * COSTS.byte)
+  if (turn) await turn
 
   const { current } = services.snapshot
   const request = current === snapshot ? identified : await reauthenticate(identified, current)

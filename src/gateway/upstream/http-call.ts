@@ -50,7 +50,7 @@ export function httpCall(
     let waiting: Promise<void> | undefined
     const body = new Arriving(maxReplyBytes)
     const room = waiter.room()
-    const outgoing = new Outgoing(request, waiter)
+    const outgoing = new Outgoing(request, waiter, room.turns)
 
     const settle = (outcome: HttpReply | Refusal) => {
       clock.stop()
@@ -85,7 +85,7 @@ export function httpCall(
         }
         if (body.size + chunk.length > maxReplyBytes) return abandon(replyTooLarge(maxReplyBytes))
         body.add(chunk)
-        waiting = room.grow(body.size) ?? body.pace()
+        waiting = room.grow(body.size) ?? body.pace(room.turns)
         if (!waiting) return
         source.pause()
         void clock.except(waiting).then(() => source.resume())

@@ -1,5 +1,5 @@
 import { countSpent } from '../../core/garbage.js'
-import { nextTurn } from '../../core/turns.js'
+import { nextTurn, type Turns } from '../../core/turns.js'
 
 const NOTHING = Buffer.alloc(0)
 const SLICE_BYTES = 512 * 1024
@@ -51,10 +51,10 @@ export class Arriving {
   }
 
   /** Gives a promise if the source should pause for a turn. Node would read 2 MiB from a socket before serving others. */
-  pace(): Promise<void> | undefined {
+  pace(turns: Turns | undefined): Promise<void> | undefined {
     if (this.size - this.#pacedAt < READ_PER_TURN) return undefined
     this.#pacedAt = this.size
-    return nextTurn()
+    return nextTurn(turns)
   }
 
   /** Gives the body, and starts anew. */

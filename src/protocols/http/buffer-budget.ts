@@ -5,6 +5,7 @@
 // While another tenant waits, a slow body's reservation shrinks to what has arrived, and it needs a new turn to grow.
 // Such bodies hold at most one reservation's worth together, so any of them can still finish.
 import { entry } from '../../core/collections.js'
+import { Turns } from '../../core/turns.js'
 
 /** A body of this size costs less than its connection does, and is not counted. */
 export const UNCOUNTED_BYTES = 8 * 1024
@@ -25,6 +26,8 @@ export interface Room {
   release(): void
   /** Whether it has part of a reservation, for which others may be waiting. */
   isReserved?(): boolean
+  /** Of the tenant that pays, for the work on the body. */
+  readonly turns?: Turns
 }
 
 export interface Payer {
@@ -46,6 +49,7 @@ class Tenant extends Usage {
   hasReservation = false
   /** Where it has a reservation, its own or a borrowed one. */
   readonly hops = new Set<number>()
+  readonly turns = new Turns()
 }
 
 /** Each may have only a part of what is still free, so that something is always left for a newcomer. */
@@ -183,6 +187,7 @@ export class Lease {
       this.retry()
     }
     const room: Room = {
+      turns: this.tenant.turns,
       grow: (size) => this.#grow(room, size, limit),
       hold: (size) => {
         if (size >= (this.#sizes?.get(room) ?? 0)) return this.#grow(room, size, limit)?.then(whole) ?? void whole()

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer'
 import type { Readable } from 'node:stream'
 import { Countdown } from '../../core/countdown.js'
 import { countSpent } from '../../core/garbage.js'
-import { inTurns, isSliceOver, nextTurn } from '../../core/turns.js'
+import { COMMON, COSTS, inTurns, type Turns } from '../../core/turns.js'
 import { checkingUtf8, isOneSlice } from '../../core/utf8.js'
 import { Arriving } from './arriving.js'
 import type { Room } from './buffer-budget.js'
@@ -30,8 +30,8 @@ export interface EventLimits {
 export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
   readonly #scanner = new SseScanner()
   readonly #data: Arriving
+  readonly #turns: Turns
   #unread: Buffer = NOTHING
-  #scans = 0
   #wake = () => {}
   #clock: Countdown | undefined
 
@@ -41,6 +41,7 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
   ) {
     for (const event of ['readable', 'end', 'close']) stream.on(event, () => this.#wake())
     this.#data = new Arriving(limits.maxBytes)
+    this.#turns = limits.room.turns ?? COMMON
   }
 
   [Symbol.asyncIterator]() {
@@ -82,7 +83,6 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
         if (room.isReserved?.()) this.#startClock()
         await this.#change()
       }
-      if (isSliceOver(++this.#scans)) await nextTurn()
       const length = this.#scanner.scan(this.#unread)
       this.#unread = length < this.#unread.length ? this.#unread.subarray(length) : NOTHING
       const { data, found, overflowed } = this.#scanner
@@ -91,10 +91,11 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
       const waiting = this.#add(this.#data.size === 0 ? Buffer.from(data) : data)
       if (this.#data.size > TIMED_FROM) countSpent(length - data.length)
       if (waiting) await waiting
+      const turn = this.#turns.take((found ? COSTS.event : COSTS.chunk) + length * COSTS.byte)
+      if (turn) await (this.#clock?.except(turn) ?? turn)
       if (found?.retry !== undefined) return { ...found, data: NOTHING }
       if (found) return { ...found, data: await this.#take() }
       if (this.#data.size === 0) await room.hold(0)
-      if (length > SLICE_BYTES / 2) await nextTurn()
     }
   }
 
@@ -121,7 +122,7 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
 
   async #take(): Promise<Buffer> {
     const data = await this.#data.take()
-    if (!(isOneSlice(data) ? isUtf8(data) : await inTurns(checkingUtf8(data)))) await this.#mend(data)
+    if (!(isOneSlice(data) ? isUtf8(data) : await inTurns(checkingUtf8(data), this.#turns))) await this.#mend(data)
     this.#clock?.stop()
     this.#clock = undefined
     const whole = this.#data.size > 0 ? await this.#data.take() : data
@@ -133,7 +134,7 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
   async #mend(data: Buffer): Promise<void> {
     const decoder = new TextDecoder('utf-8', { ignoreBOM: true })
     for (let at = 0; at < data.length; at += SLICE_BYTES) {
-      if (at > 0) await nextTurn()
+      if (at > 0) await this.#turns.next()
       const end = at + SLICE_BYTES
       await this.#add(Buffer.from(decoder.decode(data.subarray(at, end), { stream: end < data.length })))
     }

@@ -48,7 +48,7 @@ export function readBody(
       waiting = room.grow(body.size)
       if (waiting && wire.isCrowded) return refuse(NO_ROOM)
       if (waiting) hasWaited = true
-      const pause = waiting ?? body.pace()
+      const pause = waiting ?? body.pace(room.turns)
       if (!pause) return
       request.pause()
       void pause.then(() => request.resume())

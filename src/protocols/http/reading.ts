@@ -1,6 +1,7 @@
+import { entry } from '../../core/collections.js'
 import type { Refusal } from '../../core/refusal.js'
 import type { Tally } from '../../core/tally.js'
-import { inTurns, type Sliced } from '../../core/turns.js'
+import { inTurns, type Sliced, type Turns } from '../../core/turns.js'
 import { NO_ROOM } from './read-body.js'
 import type { Wire } from './wire.js'
 
@@ -10,19 +11,27 @@ const ignore = () => {}
 
 /** The last reading in each class of sizes. A class spans a factor of eight. */
 const queues: Promise<void>[] = []
+/** The same for each tenant, which has one body at a time in each of those queues. */
+const tenantQueues = new WeakMap<Turns, Promise<void>[]>()
 
 /**
  * The values of a body can take many times its size, so bodies are read one after another. None waits for a much
  * larger one, and each keeps its room until it has been read, even if its caller has left.
  */
 export function readInTurn<T>(wire: Wire, body: Buffer, work: Sliced<T>): Promise<T> | T {
-  if (body.length <= ONE_SLICE) return inTurns(work)
+  const { turns } = wire
+  if (body.length <= ONE_SLICE) return inTurns(work, turns)
   const sizeClass = Math.floor(Math.log2(body.length) / 3)
-  const read = Promise.resolve(queues[sizeClass]).then(() => inTurns(work))
-  const over = read.then(ignore, ignore)
-  queues[sizeClass] = over
-  wire.keepRoomUntil(over)
+  const own = entry(tenantQueues, turns, () => [])
+  const read = enqueue(own, sizeClass, () => enqueue(queues, sizeClass, () => inTurns(work, turns)))
+  wire.keepRoomUntil(read.then(ignore, ignore))
   return read
+}
+
+function enqueue<T>(last: Promise<void>[], sizeClass: number, work: () => Promise<T> | T): Promise<T> {
+  const done = Promise.resolve(last[sizeClass]).then(work)
+  last[sizeClass] = done.then(ignore, ignore)
+  return done
 }
 
 /** A request's values last as long as its call, so they are charged to it. */

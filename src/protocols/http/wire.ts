@@ -3,7 +3,7 @@ import { Http2ServerRequest } from 'node:http2'
 import type { Socket } from 'node:net'
 import type { Limits } from '../../config/schema.js'
 import { type Body, piecesOf, sizeOf } from '../../core/body.js'
-import { nextTurn } from '../../core/turns.js'
+import { COMMON, type Turns } from '../../core/turns.js'
 import type { Lease, Room } from './buffer-budget.js'
 import type { Waiter } from './channel.js'
 import { slicesOf, WRITE_BYTES } from './slices.js'
@@ -93,6 +93,10 @@ export class Wire {
     this.#lease = lease
     lease.onOverdue = () => this.response.destroy()
     if (this.#gone) lease.end()
+  }
+
+  get turns(): Turns {
+    return this.#lease?.tenant.turns ?? COMMON
   }
 
   get isCrowded(): boolean {
@@ -203,7 +207,7 @@ export class Wire {
     for (const slice of slices) {
       if (this.#gone) break
       if (!this.response.write(slice)) await this.#drained()
-      await nextTurn()
+      await this.turns.next()
     }
     clearTimeout(timer)
   }

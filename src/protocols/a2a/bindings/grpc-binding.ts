@@ -11,6 +11,7 @@ import { treeOfProtobuf } from '../../../core/protobuf/tree.js'
 import { encodeProtobuf } from '../../../core/protobuf/write.js'
 import { malformed, Refusal, upstreamFailed } from '../../../core/refusal.js'
 import { replyTally, Tally } from '../../../core/tally.js'
+import { COSTS } from '../../../core/turns.js'
 import type { EventSink } from '../../http/binding.js'
 import type { Channel, GrpcReply, GrpcStatus, Tap } from '../../http/channel.js'
 import { readInTurn, readRequest } from '../../http/reading.js'
@@ -158,6 +159,7 @@ async function answerOf(
   if (item instanceof Refusal) return item
   if (!Buffer.isBuffer(item))
     return { failed: true, taskNotFound: item.code === NOT_FOUND, code: item.code, result: undefined, status: item }
+  await wire.turns.take(COSTS.event + item.length * COSTS.byte)
   const result = await readInTurn(wire, item, readingProtobuf(item, type, replyTally(item.length)))
   if (result instanceof Refusal) return pastLimit(result) ?? upstreamFailed(result.message)
   return { failed: false, result, bytes: item }
