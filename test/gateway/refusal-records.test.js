@@ -95,6 +95,17 @@ test.each([
   expect(records).toMatchObject([{ decision: 'deny', status, caller: null, peer: '127.0.0.1' }])
 })
 
+test('a flood of unreadable requests on one HTTP/2 connection has a record and an answer for each', async () => {
+  const session = connectHttp2(world.url, { ca: world.authority.cert, servername: '' })
+  onTestFinished(() => session.destroy())
+  const refuse = async () => (await once(session.request({ expect: 'more' }), 'response'))[0]['hopward-decision']
+  let ids
+  const records = await recordsOf(300, async () => {
+    ids = await Promise.all(Array.from({ length: 300 }, refuse))
+  })
+  expect(records.map(({ id }) => id).sort()).toEqual(ids.sort())
+})
+
 const address = () => ({ host: '127.0.0.1', port: world.config.listen.port })
 const shake = (options) => closed(connect({ ...address(), ca: world.authority.cert, ...options }).resume())
 

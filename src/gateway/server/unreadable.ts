@@ -55,7 +55,10 @@ export class Unreadable {
     for (const [name, value] of Object.entries(headers)) response.setHeader(name, value)
     if (request.httpVersionMajor === 1) response.setHeader('connection', 'close')
     response.statusCode = refusal.http
-    response.end()
+    // One HTTP/2 connection can bring any number of these.
+    const held = this.services.throttle.holdBackFailure(request.socket.remoteAddress)
+    if (held && request.httpVersionMajor === 2) void held.then(() => response.end())
+    else response.end()
   }
 
   /** Gives the headers that name the record. It holds nothing that the caller wrote. */

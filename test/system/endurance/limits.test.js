@@ -184,7 +184,8 @@ test('an HTTP/2 request may have 128 headers', async () => {
   expect(await sendWith(128)).toMatchObject(served)
   const before = world.requestCount()
   expect(await sendWith(129)).toMatchObject({ status: 431 })
-  await expect(sendWith(257)).rejects.toThrow('ENHANCE_YOUR_CALM')
+  expect(await sendWith(1024)).toMatchObject({ status: 431 })
+  await expect(sendWith(1025)).rejects.toThrow('ENHANCE_YOUR_CALM')
   expect(world.requestCount()).toBe(before)
 })
 
