@@ -4,7 +4,7 @@ import type { ChainFacts, FirstCall, PersonFacts } from '../policy/facts.js'
 import type { Policy } from '../policy/model.js'
 import type { Ancestry } from '../store/store.js'
 import { keptOfFirstCall } from './first-call.js'
-import { newChainId, newWorkId } from './ids.js'
+import { newWorkId } from './ids.js'
 import type { KeySet } from './key-set.js'
 
 /** An agent, and the token that is part of its identity. */
@@ -114,8 +114,8 @@ export interface Delegation {
   readonly held: Ticket | undefined
   /** The task that the call acts on. */
   readonly task: TaskRef | undefined
-  /** The id for a chain that the call starts, if it has been given one. */
-  readonly chainId?: string | undefined
+  /** That of the caller's ticket or of the task, or else a new one. */
+  readonly chainId: string
   /** This gateway's. */
   readonly store: string
   /** The person's, if the call starts a chain. */
@@ -126,7 +126,7 @@ export interface Delegation {
 export function nextTicket(
   policy: Policy,
   allow: Allow,
-  { caller, held, task, store, cutoff, chainId: started }: Delegation,
+  { caller, held, task, store, cutoff, chainId }: Delegation,
   decision?: string,
 ): Ticket {
   const { facts, skills } = allow
@@ -138,7 +138,6 @@ export function nextTicket(
   const send = intent === 'work' ? newWorkId(now) : ''
   const [own, ...joined] = task?.work ?? []
   const work = [own, ...(send ? [send] : joined.slice(-MAX_JOINED))].filter((id) => id !== undefined)
-  const chainId = held?.chainId ?? task?.chainId ?? started ?? newChainId(now)
   const above = task ? beyond(chainId, held, task) : held?.above
   const fits = !above || above.work.length + above.chains.length <= MAX_ANCESTORS
   return {

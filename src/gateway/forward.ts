@@ -5,9 +5,9 @@ import type { Provenance } from '../chain/tool-tasks.js'
 import { dropHandles, withHandle } from '../core/baggage.js'
 import { tenantOf } from '../core/names.js'
 import { Refusal } from '../core/refusal.js'
+import { servingAfter } from '../policy/chain-checks.js'
 import { decide } from '../policy/decide.js'
 import type { Facts } from '../policy/facts.js'
-import { skillsNeeded } from '../policy/lookup.js'
 import type { Headers } from '../protocols/http/channel.js'
 import type { Exchange } from '../protocols/protocol.js'
 import type { AuditTrail } from './audit-trail.js'
@@ -104,8 +104,7 @@ async function onwardHeaders(services: Services, request: Permitted, trace: Trac
 /** What the caller's ticket said when it made a task. */
 function recall(snapshot: Snapshot, caller: string, provenance: Provenance): Pick<Facts, 'chain' | 'person'> {
   const { upstream, links, person } = provenance
-  const party = snapshot.policy.parties.get(caller)
-  const serving = party ? skillsNeeded(party, links.at(-1) ?? undefined).map(({ id }) => id) : []
+  const serving = servingAfter(snapshot.policy, caller, links.at(-1))
   return {
     chain: { ticket: 'live', hops: links.length, upstream, links, serving, calls: 0 },
     person: person && carried(snapshot, person, provenance).facts,

@@ -77,13 +77,18 @@ export function pastLimits({ policy, facts, target, callers }: Call): Refusal | 
   return undefined
 }
 
+/** The skills that an agent serves after a call that named `skill`, or none. */
+export function servingAfter(policy: Policy, agent: string, skill: string | null | undefined): string[] {
+  const party = policy.parties.get(agent)
+  return party ? skillsNeeded(party, skill ?? undefined).map(({ id }) => id) : []
+}
+
 /** The calls that led to this one, first to last, as they would be judged now. */
 export function earlierLinks(policy: Policy, { now, chain, caller, person }: Facts): Facts[] {
   if (!('links' in chain) || !chain.links) return []
   const { upstream, links } = chain
   return upstream.map((name, at): Facts => {
-    const party = policy.parties.get(name)
-    const serving = party ? skillsNeeded(party, links[at - 1] ?? undefined).map(({ id }) => id) : []
+    const serving = servingAfter(policy, name, links[at - 1])
     return {
       now,
       intent: 'manage',

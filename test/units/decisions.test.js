@@ -153,7 +153,12 @@ const held = (expiresAt) => ({
   ...{ expiresAt, budget: { id: 'w', endsAt: NOW + 99_000 } },
 })
 const after = (facts, before, store = 'here') =>
-  nextTicket(policy, judge(facts), { caller: { agent: 'a/app' }, held: before, store })
+  nextTicket(policy, judge(facts), {
+    caller: { agent: 'a/app' },
+    held: before,
+    store,
+    chainId: before?.chainId ?? 'new',
+  })
 
 test.each([
   ["the policy's lifetime", {}, undefined, NOW + 10_000],
