@@ -4,6 +4,7 @@ import { textOf as bodyText } from '../../dist/core/body.js'
 import { Builder } from '../../dist/core/json/builder.js'
 import { readJson } from '../../dist/core/json/read.js'
 import { Scanner } from '../../dist/core/json/scanner.js'
+import { canonical, treeOfJson } from '../../dist/core/json/tree.js'
 import { FLAT, View, viewing } from '../../dist/core/json/view.js'
 import { encodeJson, writeJson } from '../../dist/core/json/write.js'
 import { foldKey } from '../../dist/core/json.js'
@@ -113,8 +114,20 @@ test('a repeated key is found among very many, and equal keys of two objects are
   }
 })
 
+test('a repeated key is found in a body whose table of keys takes several slices to make', async () => {
+  const many = Array.from({ length: 5000 }, (_, at) => `"k${at}":0`).join()
+  const withLast = (key) => read(`{${many},"text":"${'x'.repeat(5_000_000)}","${key}":0}`, some)
+  expect(await withLast('k5000')).not.toBeInstanceOf(Refusal)
+  for (const key of ['k0', 'k4094', 'k4095', 'k4096']) expect((await withLast(key)).message).toMatch(/repeated/)
+})
+
+test('a tree has what follows an object of very many keys', () => {
+  const many = Array.from({ length: 40_000 }, (_, at) => `"${at}":0`).join()
+  expect(canonical(treeOfJson(`[{${many}},"last"]`)).slice(-9)).toBe('},"last"]')
+})
+
 test('any byte, anywhere in a long text or in spaces, is accepted exactly when JSON.parse takes it', async () => {
-  for (const [open, filler, close] of ['"a"', '"#"', '[ ]']) {
+  for (const [open, filler, close] of ['"a"', '"#"', '[ ]', '[\n]']) {
     for (let byte = 0; byte < 128; byte++) {
       for (let at = 0; at < 24; at++) {
         const text = open + filler.repeat(at) + String.fromCharCode(byte) + filler.repeat(24) + close

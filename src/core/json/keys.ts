@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto'
 
 const FEW = 4096
+const CLEARED_PER_SLICE = 128 * 1024
 /** Secret, so that nobody can make many keys share a hash. */
 export const SEED = randomInt(2 ** 31) | 0
 const BACKSLASH = 0x5c
@@ -52,6 +53,9 @@ export class OpenKeys {
   /** Each key takes three places: its hash, where it starts, and the key before it in its bucket. */
   #entries = new Int32Array(3 * FEW)
   #buckets = new Int32Array(FEW)
+  /** The larger table, while it is being made. */
+  #larger: Int32Array<ArrayBuffer> | undefined
+  #cleared = 0
   /** Also the place of the latest key, since 0 stands for none. */
   top = 0
 
@@ -60,9 +64,13 @@ export class OpenKeys {
     return this.top === 0 && this.#buckets.length === FEW
   }
 
+  /** For one more key of a document of this size. False if that takes more than a slice, and must be asked again. */
+  makeRoom(size: number): boolean {
+    return this.top + 6 <= this.#entries.length || this.#growFor(size)
+  }
+
   /** False if the object whose keys lie above `floor` has this key already. */
   add(bytes: Buffer, start: number, hash: number, floor: number): boolean {
-    if (this.top + 6 > this.#entries.length) this.#growFor(bytes.length)
     const entries = this.#entries
     const bucket = hash & (this.#buckets.length - 1)
     const first = this.#buckets[bucket] as number
@@ -81,7 +89,7 @@ export class OpenKeys {
   dropTo(floor: number): boolean {
     const entries = this.#entries
     const mask = this.#buckets.length - 1
-    const stop = Math.max(floor, this.top - 3 * 8 * FEW)
+    const stop = Math.max(floor, this.top - 3 * 4 * FEW)
     for (let at = this.top; at > stop; at -= 3)
       this.#buckets[(entries[at] as number) & mask] = entries[at + 2] as number
     this.top = stop
@@ -89,15 +97,21 @@ export class OpenKeys {
   }
 
   /** Once, to the most that the document can need. Pages that are never written take no memory. */
-  #growFor(size: number): void {
+  #growFor(size: number): boolean {
+    this.#larger ??= new Int32Array(Math.max(2 * FEW, 2 ** Math.ceil(Math.log2(size / 16))))
+    // Keys fall all over the table, so the first slice of them would otherwise fault in every page.
+    this.#larger.fill(0, this.#cleared, this.#cleared + CLEARED_PER_SLICE)
+    this.#cleared += CLEARED_PER_SLICE
+    if (this.#cleared < this.#larger.length) return false
     const entries = new Int32Array(3 * (FEW + Math.ceil(size / 5)))
     entries.set(this.#entries)
     this.#entries = entries
-    this.#buckets = new Int32Array(Math.max(2 * FEW, 2 ** Math.ceil(Math.log2(size / 16))))
+    this.#buckets = this.#larger
     for (let at = 3; at <= this.top; at += 3) {
       const bucket = (entries[at] as number) & (this.#buckets.length - 1)
       entries[at + 2] = this.#buckets[bucket] as number
       this.#buckets[bucket] = at
     }
+    return true
   }
 }

@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer'
+import { countSpent } from '../garbage.js'
 import { malformed, type Refusal } from '../refusal.js'
 import { replyTally, Tally } from '../tally.js'
 import { inTurns, type Sliced } from '../turns.js'
@@ -8,6 +9,8 @@ import { JsonRefused, Scanner } from './scanner.js'
 import type { View } from './view.js'
 
 const SLICE_BYTES = 64 * 1024
+/** A young collection copies the values that have been read. Left to V8, it would copy 16 MB in one pause. */
+const SURVIVOR_COST = 4
 
 export interface Json {
   readonly value: unknown
@@ -23,7 +26,10 @@ export function* readingJson(body: Buffer, view: View, tally: Tally): Sliced<Jso
   const builder = new Builder(bytes, view, tally)
   const scanner = new Scanner(bytes, builder)
   try {
-    while (!scanner.advance(SLICE_BYTES)) yield
+    for (let counted = 0; !scanner.advance(SLICE_BYTES); counted = tally.weight) {
+      countSpent((tally.weight - counted) * SURVIVOR_COST)
+      yield
+    }
     return { value: builder.result, bytes }
   } catch (error) {
     if (error instanceof JsonRefused) return error.refusal

@@ -60,7 +60,7 @@ export class Scanner {
     this.#words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
   }
 
-  /** Goes on for about `size` bytes. True once the document is over. */
+  /** Goes on for about `size` bytes, or less where they take long. True once the document is over. */
   advance(size: number): boolean {
     const { bytes, listener } = this
     const floors = this.#floors
@@ -104,6 +104,7 @@ export class Scanner {
           continue
         }
       } else if (state === KEY || state === FIRST_KEY) {
+        if (!this.#keys.makeRoom(bytes.length)) break
         at = this.#key(at, floor, depth === this.#opened)
         state = COLON
         if (at < stop && bytes[at] === 0x3a) {

@@ -61,9 +61,23 @@ export function skipText(bytes: Buffer, words: DataView, from: number, stop: num
 
 const isAll = (pairs: Uint8Array, word: number) => pairs[word & 0xffff] === 1 && pairs[word >>> 16] === 1
 
+/** Goes eight bytes at a time. Indentation repeats itself, and a word that has just passed needs no second look. */
+function skipSpaceWords(words: DataView, from: number, stop: number): number {
+  let at = from
+  let passed = 0x20202020
+  for (const last = stop - 8; at <= last; at = (at + 8) | 0) {
+    const first = words.getInt32(at, true)
+    const second = words.getInt32((at + 4) | 0, true)
+    if (first === passed && second === passed) continue
+    if (!isAll(SPACE_PAIR, first) || !isAll(SPACE_PAIR, second)) break
+    passed = second
+  }
+  return at
+}
+
 export function skipSpace(bytes: Buffer, words: DataView, from: number, stop: number): number {
   let at = from
-  while (at + 4 <= stop && isAll(SPACE_PAIR, words.getInt32(at, true))) at += 4
+  if (at + 1 < stop && (bytes[at + 1] as number) <= 0x20) at = skipSpaceWords(words, at, stop)
   while (at < stop && SPACE[bytes[at] as number] === 1) at++
   return at > from ? at : notJson()
 }

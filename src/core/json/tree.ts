@@ -20,7 +20,7 @@ export function treeOfJson(json: string): Tree {
     if (Array.isArray(parent)) parent.push(value)
     else parent.set(key, value)
   }
-  new Scanner(bytes, {
+  const scanner = new Scanner(bytes, {
     key(start, end) {
       key = JSON.parse(bytes.toString('utf8', start, end))
     },
@@ -35,7 +35,8 @@ export function treeOfJson(json: string): Tree {
       const text = bytes.toString('utf8', start, end)
       add(text.startsWith('"') ? leaf(JSON.parse(text)) : text)
     },
-  }).advance(bytes.length)
+  })
+  while (!scanner.advance(bytes.length));
   return top[0] ?? 'null'
 }
 

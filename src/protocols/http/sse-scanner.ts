@@ -17,6 +17,7 @@ const EVENT = nameOf('event')
 const ID = nameOf('id')
 const RETRY = nameOf('retry')
 const DATA_WORD = Buffer.from('data').readInt32LE()
+const EMPTY_LINE = Buffer.from(': \n').readUIntLE(0, 3)
 const BYTE_ORDER_MARK = nameOf('\ufeff')
 
 type Place = 'name' | 'after colon' | 'value'
@@ -28,6 +29,7 @@ export interface Fields {
 }
 
 const scratch = Buffer.allocUnsafeSlow(SLICE_BYTES)
+const scratchWords = new DataView(scratch.buffer)
 
 function lineEnd(bytes: Buffer, from: number): number {
   const near = Math.min(bytes.length, from + SHORT_LINE)
@@ -36,6 +38,41 @@ function lineEnd(bytes: Buffer, from: number): number {
   const end = lf === -1 ? bytes.length : lf
   const cr = bytes.subarray(near, end).indexOf(CR)
   return cr === -1 ? end : near + cr
+}
+
+/** How much of `scratch` is filled, after `shortLines`. */
+let filled = 0
+
+/** Takes the further short data lines of an event, of which indented JSON has many. Gives the place after the last. */
+function shortLines(words: DataView, from: number, last: number, size: number): number {
+  const out = scratchWords
+  let line = from | 0
+  let to = size | 0
+  while (line < last && words.getInt32(line, true) === DATA_WORD) {
+    const next = words.getInt32(line + 4, true)
+    if ((next & 0xff) !== COLON) break
+    out.setUint8(to, LF)
+    if ((next & 0xffffff) === EMPTY_LINE) {
+      line = (line + 7) | 0
+      to = (to + 1) | 0
+      continue
+    }
+    const start = (line + ((next & 0xff00) === 0x2000 ? 6 : 5)) | 0
+    let length = 0
+    let ends = 0
+    for (; ends === 0 && length < SHORT_LINE; length += 4) {
+      const word = words.getInt32((start + length) | 0, true)
+      out.setInt32((to + 1 + length) | 0, word, true)
+      // The lowest of these bits is in the first byte that is LF or CR.
+      ends = (((word ^ 0x0a0a0a0a) - 0x01010101) | ((word ^ 0x0d0d0d0d) - 0x01010101)) & ~word & 0x80808080
+    }
+    length -= 1 + (Math.clz32(ends & -ends) >> 3)
+    if (ends === 0 || words.getUint8(start + length) !== LF) break
+    line = (start + length + 1) | 0
+    to = (to + length + 1) | 0
+  }
+  filled = to
+  return line
 }
 
 export class SseScanner {
@@ -53,8 +90,6 @@ export class SseScanner {
   #value = ''
   #afterCr = false
   #mayHaveMark = true
-  /** How much of `scratch` is filled, after `#shortLines`. */
-  #size = 0
 
   /** Reads one slice at most, and gives how many bytes that was. */
   scan(chunk: Buffer): number {
@@ -80,8 +115,8 @@ export class SseScanner {
         at++
         if (byte === LF && this.#hasData && !this.found && at + SHORT_LINE < bytes.length && bytes[at] !== LF) {
           words ??= new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
-          at = this.#shortLines(bytes, words, at, size)
-          size = this.#size
+          at = shortLines(words, at, bytes.length - SHORT_LINE - 8, size)
+          size = filled
         }
       } else if (this.#place === 'name') {
         if (byte === COLON) {
@@ -109,28 +144,6 @@ export class SseScanner {
     this.#name = name
     this.data = scratch.subarray(0, size)
     return at
-  }
-
-  /** Takes the further short data lines of an event, of which indented JSON has many. Gives the place after the last. */
-  #shortLines(bytes: Buffer, words: DataView, from: number, filled: number): number {
-    const out = scratch
-    const last = bytes.length - SHORT_LINE - 1
-    let line = from
-    let size = filled
-    while (line < last && words.getInt32(line, true) === DATA_WORD && bytes[line + 4] === COLON) {
-      let at = bytes[line + 5] === SPACE ? line + 6 : line + 5
-      let to = size
-      let byte = LF
-      do {
-        out[to++] = byte
-        byte = bytes[at++] as number
-      } while (byte !== LF && byte !== CR && at < line + SHORT_LINE)
-      if (byte !== LF) break
-      line = at
-      size = to
-    }
-    this.#size = size
-    return line
   }
 
   #beginData(size: number): number {

@@ -16,10 +16,10 @@ export interface SseEvent {
 
 const LF = 0x0a
 const NEXT_LINE = Buffer.from('\ndata: ')
-/** Its seven bytes, as two words that overlap. */
-const [FIRST_WORD, LAST_WORD] = [NEXT_LINE.readInt32LE(0), NEXT_LINE.readInt32LE(3)]
+/** Its seven bytes and a spare one, so that one store writes them. */
+const NEXT_LINE_WORD = Buffer.from(`${NEXT_LINE} `).readDoubleLE()
 const PART_BYTES = WRITE_BYTES / 4
-const scratch = Buffer.allocUnsafeSlow(PART_BYTES * NEXT_LINE.length)
+const scratch = Buffer.allocUnsafeSlow(PART_BYTES * NEXT_LINE.length + 1)
 const scratchWords = new DataView(scratch.buffer)
 
 /** Slices are made as they are written, since data of many lines grows several times. */
@@ -35,14 +35,16 @@ export function* formatEvent({ event, id, data, retry }: SseEvent): Generator<Bu
 }
 
 function asLines(data: Buffer): Buffer {
+  const [out, { length }, line] = [scratchWords, data, NEXT_LINE_WORD]
   let size = 0
-  for (let at = 0; at < data.length; at++) {
+  for (let at = 0; at < length; at++) {
     const byte = data[at] as number
-    if (byte !== LF) scratch[size++] = byte
-    else {
-      scratchWords.setInt32(size, FIRST_WORD, true)
-      scratchWords.setInt32(size + 3, LAST_WORD, true)
-      size += 7
+    if (byte === LF) {
+      out.setFloat64(size, line, true)
+      size = (size + 7) | 0
+    } else {
+      out.setUint8(size, byte)
+      size = (size + 1) | 0
     }
   }
   if (data.length === PART_BYTES) countSpent(size)
