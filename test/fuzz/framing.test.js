@@ -89,3 +89,20 @@ test('an event of many lines is read whole, whatever their lengths and endings',
     return true
   })
 })
+
+test('short lines of any characters are read as eventsource-parser reads them, and written so', () => {
+  const value = fc.array(fc.constantFrom(...' \t\v\fa:€\u008a'), { maxLength: 9 }).map((text) => text.join(''))
+  const line = fc.tuple(fc.constantFrom('data:', 'data: ', 'data'), value, fc.constantFrom('\n', '\n', '\n', '\r\n'))
+  return fuzz(fc.array(line, { minLength: 20, maxLength: 40 }), async (lines) => {
+    const text = `data:\n${lines.flat().join('')}\n`
+    const dataIn = (stream) => {
+      const found = []
+      createParser({ onEvent: ({ data }) => found.push(data) }).feed(stream)
+      return found
+    }
+    const [event] = await eventsOf(Buffer.from(text))
+    expect([String(event.data)]).toEqual(dataIn(text))
+    expect(dataIn(String(Buffer.concat([...formatEvent(event)])))).toEqual(dataIn(text))
+    return true
+  })
+})
