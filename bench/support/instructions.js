@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process'
 import { readFileSync } from 'node:fs'
-import { socketCalls } from './load.js'
+import { openConnection, socketCalls } from './load.js'
 import { median } from './programs.js'
 import { pathOf, startHopward } from './site.js'
 
@@ -20,6 +20,11 @@ export async function countInstructions(name, agent, requests, options) {
   const all = Object.values(requests)
   for (const request of [...all, ...all]) await socketCalls(server.port, request, WARM_UP / 2)
   control('--instr=on')
+  // valgrind now translates all the code afresh, which can stall the first calls until they time out.
+  const { call, close } = await openConnection(server.port)
+  for (let round = 0; round < 100; round++) for (const request of all) await call(request)
+  close()
+  const refused = await server.refusals()
   let dumps = 0
   const perCall = {}
   for (const [label, request] of Object.entries(requests)) {
@@ -33,7 +38,7 @@ export async function countInstructions(name, agent, requests, options) {
     }
     perCall[label] = median(totals) / COUNTED
   }
-  if (await server.refusals()) throw new Error('some calls were refused')
+  if ((await server.refusals()) > refused) throw new Error('some calls were refused')
   await server.stop()
   return perCall
 }
