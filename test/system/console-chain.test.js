@@ -103,6 +103,8 @@ test('the feed names who approved, rejected or was refused, finds them, and lead
   }
   const count = page.locator('.toolbar .hint')
   expect(await count.evaluate((one) => one.scrollWidth - one.clientWidth), 'the count is whole on a phone').toBe(0)
+  for (const part of [rows.getByText('retail/orders/place-order'), page.getByRole('link', { name: 'Status' })])
+    expect(await part.evaluate((one) => one.getBoundingClientRect().right)).toBeLessThanOrEqual(390)
   await rows.getByRole('button').click()
   await page.getByRole('link', { name: 'Open the whole chain' }).click()
   await textOf(page.locator('.command code')).toContain(chainId)

@@ -163,4 +163,6 @@ test('after a restart, the empty feed and an old link say where the decisions ar
   await textOf(page.locator('.empty')).toMatch(/since the gateway started.*started at [\d-]+ [\d:]+ UTC.*audit log/s)
   await page.reload()
   await textOf(panel(page)).toMatch(/does not hold that decision.*hopward explain/s)
+  await send('reserve')
+  await textOf(page.locator('.rows')).toMatch(/not_allowed.*started at .*audit log/s)
 })

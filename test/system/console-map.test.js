@@ -172,6 +172,16 @@ test("on a phone, a chosen agent's panel and the results of never rules are on t
   await onScreen(region(page, 'Never rules').getByText('Proved', { exact: true }).first()).toBe(true)
 })
 
+test("on a phone, What if's outcome stays on the screen while the form is filled in", async () => {
+  const page = await open(demo, { viewport: { width: 375, height: 500 } })
+  await page.goto(`${demo}#what-if?path=acme/buyer&path=retail/inventory/reserve`)
+  await drawn(page)
+  await page.getByLabel('First caller', { exact: true }).evaluate((field) => field.scrollIntoView())
+  await onScreen(page.locator('.verdict')).toBe(false)
+  await textOf(page.locator('.verdict-cue')).toContain('not_allowed')
+  await onScreen(page.locator('.verdict-cue')).toBe(true)
+})
+
 test('a search opens the tenant of the agent that it finds', async () => {
   const page = await follow('#map?closed=finance')
   await page.getByLabel('Search the map').fill('finance/pay')

@@ -49,6 +49,9 @@ test('decisions show their person as text, are found by person and set, and open
   await textOf(region(page, 'Decision')).toContain('have a person in treasury start the chain')
   await page.getByLabel("Sets that the chain's person is in").fill('tresury')
   await textOf(page.locator('.empty')).toContain('did you mean "treasury"')
+  // No set is offered for a first caller whose chains have no person.
+  await page.getByLabel('First caller').fill('acme/buyer')
+  await countOf(button(page, 'treasury')).toBe(0)
 })
 
 test('the report lists the sets, and says which people each rule and path needs', async () => {

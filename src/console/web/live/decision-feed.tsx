@@ -64,7 +64,7 @@ export function DecisionFeed({ snapshot: { policy, records, status, feed }, paus
               </button>
             ))}
           </div>
-          <span class="hint" title={kept}>
+          <span class="hint">
             {matching.length} of {all.length}
             {known.length > all.length && `, ${known.length - all.length} new`}
           </span>
@@ -86,7 +86,7 @@ export function DecisionFeed({ snapshot: { policy, records, status, feed }, paus
         ) : (
           <div class="rows" ref={list} onPointerMove={pause.hold} onPointerLeave={pause.release}>
             <DecisionTable records={page} chosen={chosenId} claimed={claimed} onChoose={choose} />
-            {more}
+            {more || <p class="none">{kept}</p>}
           </div>
         )}
       </div>

@@ -86,10 +86,10 @@ export function DecisionTable({ records, chosen, claimed, onChoose }: Props) {
               <Verdict record={record} />
             </td>
             <td>{record.status}</td>
-            <td>
+            <td class="party">
               <Caller record={record} claimed={claimed(record)[0]} />
             </td>
-            <td>
+            <td class="party target">
               <code>{targetIn(record)}</code> {chosen && !record.skill && <small>{record.operation}</small>}
             </td>
             <td class="wide">{record.operation}</td>

@@ -1,5 +1,5 @@
 import { useLayoutEffect, useMemo, useRef } from 'preact/hooks'
-import { mistakeInEnding } from '../../../policy/described-call.js'
+import { mistakeInEnding, mistakeInPeople } from '../../../policy/described-call.js'
 import { ENDINGS } from '../../../policy/facts.js'
 import { skillsAt } from '../../../policy/history.js'
 import type { Policy } from '../../../policy/model.js'
@@ -29,6 +29,7 @@ export function QuestionForm({ policy, question, onChange }: Props) {
     length.current = path.length
   }, [path.length])
   const skills = skillsAt(policy, path.at(-1))
+  const sets = [...policy.people.sets.values()].filter((set) => !mistakeInPeople(policy, { path, people: [set] }))
   const setPeople = (value: string) => onChange({ people: value })
   return (
     <form ref={form} class="body fields" onSubmit={(event) => event.preventDefault()}>
@@ -51,10 +52,10 @@ export function QuestionForm({ policy, question, onChange }: Props) {
         </button>
       </div>
       <ScopeFields {...{ policy, path, scopes }} onChange={(value) => onChange({ scopes: value })} />
-      {(policy.people.sets.size > 0 || people !== '') && (
+      {(sets.length > 0 || people !== '') && (
         <>
           <Field label="Sets that the chain's person is in" value={people} placeholder="None" onChange={setPeople} />
-          <Chips words={[...policy.people.sets.keys()].slice(0, MAX_SUGGESTIONS)} text={people} onChange={setPeople} />
+          <Chips words={sets.slice(0, MAX_SUGGESTIONS).map(({ name }) => name)} text={people} onChange={setPeople} />
         </>
       )}
       <InputFields

@@ -19,6 +19,9 @@ function Answer({ policy, question, now }: { policy: Policy; question: Question;
   const card = cardView(policy, { ...facts, skill: undefined, webhook: undefined })
   return (
     <>
+      <p class="card verdict-cue screen-only" aria-hidden="true">
+        Outcome <Outcome outcome={explanation.outcome} />
+      </p>
       <Card title="Decision">
         <div class="body">
           <p class="verdict" role="status">
