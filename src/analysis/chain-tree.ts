@@ -14,6 +14,13 @@ export const isApprovers = ({ approval, facts, after }: ChainRecord) => approval
 
 const gaveTicket = ({ decision, facts }: ChainRecord) => decision === 'allow' && facts !== undefined
 
+export const shareApproval = (a: ChainRecord, b: ChainRecord) =>
+  a.approval !== undefined && a.approval.id === b.approval?.id
+
+/** A first call has no chain while it waits, so the records of its approval take the one that it starts later. */
+export const chainIdOf = (record: ChainRecord, records: readonly ChainRecord[]) =>
+  record.chainId ?? records.find((other) => other.chainId && shareApproval(record, other))?.chainId
+
 /** A chain's records among others, with the waits and rulings that came before its first call was allowed. */
 export function recordsOfChain<Record extends ChainRecord>(id: string, records: readonly Record[]): Record[] {
   const approvals = new Set(records.flatMap(({ chainId, approval }) => (chainId === id && approval ? approval.id : [])))

@@ -1,9 +1,8 @@
-import { recordsOfChain } from '../../../analysis/chain-tree.js'
+import { chainIdOf, recordsOfChain } from '../../../analysis/chain-tree.js'
 import { chainView, revokeCommand } from '../../../analysis/chain-view.js'
 import { isChainId } from '../../../core/chain-id.js'
 import type { Decisions } from '../../api.js'
 import { linkTo, useParam } from '../address.js'
-import { chainIdOf } from '../live/chain.js'
 import { Empty, formatCount, Notice } from '../parts.js'
 import { ChainDetails, Revoke } from './chain-details.js'
 

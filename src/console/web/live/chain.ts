@@ -1,4 +1,4 @@
-import { type Branch as BranchOf, chainTree } from '../../../analysis/chain-tree.js'
+import { type Branch as BranchOf, chainIdOf, chainTree, shareApproval } from '../../../analysis/chain-tree.js'
 import type { AuditRecord } from '../../../audit/audit-record.js'
 
 export type Branch = BranchOf<AuditRecord>
@@ -14,12 +14,6 @@ export function rulingIn(record: AuditRecord) {
 }
 export const targetIn = ({ target, skill }: AuditRecord) =>
   target === null ? 'no target' : skill ? `${target}/${skill}` : target
-
-const shareApproval = (a: AuditRecord, b: AuditRecord) => a.approval !== undefined && a.approval.id === b.approval?.id
-
-/** A first call has no chain while it waits, so the records of its approval take the one that it starts later. */
-export const chainIdOf = (record: AuditRecord, records: readonly AuditRecord[]) =>
-  record.chainId ?? records.find((other) => other.chainId && shareApproval(record, other))?.chainId
 
 /** The chain of a record, as far as the buffer holds it. A call whose parent is gone is a root. */
 export function chainOf(chosen: AuditRecord, records: readonly AuditRecord[]): Branch[] {
