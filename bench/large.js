@@ -195,14 +195,16 @@ export async function shapes(names = process.env.BENCH_SHAPES?.split(',') ?? [..
   // The agent shares the prober's core.
   setPriority(agent.pid, 19)
 
-  console.log('\nThe largest bodies: CPU time of the whole call and of what it adds to a pipe, against JSON.parse,')
-  console.log('memory against the body, and the slowest small tool call and send')
+  console.log('\nThe largest bodies: CPU time of the whole call and of what it adds to a pipe, against JSON.parse')
+  console.log('of as many bytes as were sent, memory against the body, and the slowest small tool call and send')
   for (const shape of names) {
     const data = shape === 'history' ? historyOf(HISTORY) : SHAPES[shape](LARGEST_REQUEST)
     // A reply is four times as large. Parsing one whole would take gigabytes for some shapes.
     const bytes = Buffer.from(data)
     const perByte = median([0, 1, 2].map(() => parseTime(bytes))) / bytes.length
     const replySize = shape === 'history' ? HISTORY : LARGEST_REPLY
+    // In an event each line has its own `data:`, and the baseline counts those bytes too.
+    const withFields = Buffer.byteLength(data.replaceAll('\n', '\ndata:')) / bytes.length
     const kinds = {
       ...(shape !== 'history' && { request: { size: LARGEST_REQUEST, body: sendOf(data) } }),
       reply: { size: replySize, asked: { shape, size: replySize } },
@@ -219,7 +221,7 @@ export async function shapes(names = process.env.BENCH_SHAPES?.split(',') ?? [..
       const memory = watchMemory(gateway)
       const delays = await prober.during(gateway, large)
       const { before, peak } = memory.stop()
-      const [whole, parse] = [await cpuTime(gateway, large), perByte * size]
+      const [whole, parse] = [await cpuTime(gateway, large), perByte * size * (kind === 'event' ? withFields : 1)]
       const times = (ms) => `${(ms / parse).toFixed(1)} ×`
       const cells = [
         `${shape}, ${kind}`.padEnd(26),
