@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { entry, field, join, numberValue, structValue, textValue } from '../test/support/protobuf.js'
 import { frame } from '../test/support/raw-grpc.js'
 import { startRawGrpcAgent, taskBytes } from '../test/support/raw-grpc-agent.js'
-import { cpuTime, startPipe } from './large.js'
+import { cpuTime, parseTime, startPipe } from './large.js'
 import { median } from './support/programs.js'
 import { AGENT, smallPolicy, startHopward, token } from './support/site.js'
 
@@ -96,13 +96,7 @@ export async function grpcDataFrame() {
   const column = Buffer.concat(cells.map((at) => entry(String(at), numberValue(at % 97))))
   const part = field(4, structValue(entry('a', structValue(column)), COUNT))
   const json = `{"a":{${cells.map((at) => `"${at}":${at % 97}.0`)}},"count":1}`
-  const parse = median(
-    [1, 2, 3].map(() => {
-      const start = performance.now()
-      JSON.parse(json)
-      return performance.now() - start
-    }),
-  )
+  const parse = parseTime(json)
   const policy = smallPolicy()
   policy.agents[AGENT].skills['check-stock'].inputs = { count: 'number' }
   const [large, artifact] = [sendOf(part), field(4, field(4, part))]

@@ -134,10 +134,15 @@ export async function watch(gateway, work, smallCall = () => call(gateway, 'quie
   return { ...memory.stop(), delay, result }
 }
 
-function parseTime(bytes) {
-  const start = performance.now()
-  JSON.parse(bytes.toString())
-  return performance.now() - start
+/** The median CPU time of `JSON.parse`, in ms. Bytes are first made into text, as any server must. */
+export function parseTime(json) {
+  const timed = () => {
+    const start = process.cpuUsage()
+    JSON.parse(json.toString())
+    const { user, system } = process.cpuUsage(start)
+    return (user + system) / 1000
+  }
+  return median([timed(), timed(), timed()])
 }
 
 export async function startPipe(agentPort, version = 'h1') {
@@ -201,7 +206,7 @@ export async function shapes(names = process.env.BENCH_SHAPES?.split(',') ?? [..
     const data = shape === 'history' ? historyOf(HISTORY) : SHAPES[shape](LARGEST_REQUEST)
     // A reply is four times as large. Parsing one whole would take gigabytes for some shapes.
     const bytes = Buffer.from(data)
-    const perByte = median([0, 1, 2].map(() => parseTime(bytes))) / bytes.length
+    const perByte = parseTime(bytes) / bytes.length
     const replySize = shape === 'history' ? HISTORY : LARGEST_REPLY
     // In an event each line has its own `data:`, and the baseline counts those bytes too.
     const withFields = Buffer.byteLength(data.replaceAll('\n', '\ndata:')) / bytes.length
