@@ -4,15 +4,25 @@ import { Agent as TlsAgent } from 'node:https'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { createSecureContext } from 'node:tls'
 import { createAuthority, issue } from '../dist/cli/pki/authority.js'
-import { call, LARGEST, LARGEST_REQUEST, startGateway, startLargeAgent, TENANTS, upload, watch } from './large.js'
+import {
+  call,
+  LARGEST,
+  LARGEST_REQUEST,
+  SERVER,
+  startGateway,
+  startLargeAgent,
+  TENANTS,
+  upload,
+  watch,
+} from './large.js'
 import { freePort } from './support/programs.js'
 import { AGENT, clientTls, write } from './support/site.js'
 
 const BUSY = TENANTS.slice(0, -1)
 /** Nearly all that four tenants may have under way, with room for the large calls. */
 const FILLED = 0.88
-const BATCH = 250
-const WATCH_MS = 15_000
+const BATCH = 100
+const LONGEST_WATCH_MS = 100_000
 const PENDING = { shape: 'base64', size: 400_000, held: true }
 const KINDS = { streams: { ...PENDING, event: true, stayOpen: true }, replies: PENDING }
 const SIDES = { neither: [], caller: ['caller'], agent: ['agent'], both: ['caller', 'agent'] }
@@ -27,32 +37,42 @@ async function startBoth(sides, limits) {
   const mtls = sides.includes('caller')
   const options = { keepAlive: true, secureContext: createSecureContext({ ca: clientTls.ca }) }
   const pools = Object.fromEntries(TENANTS.map((name) => [name, new (mtls ? TlsAgent : Agent)(options)]))
-  const extra = { limits, ...(sides.includes('agent') && { upstreams: { [AGENT]: upstream } }) }
+  const upstreams = {
+    [AGENT]: upstream,
+    [SERVER]: { ...upstream, url: `http://127.0.0.1:${agent.port}/`, tls: undefined },
+  }
+  const extra = { limits, ...(sides.includes('agent') && { upstreams }) }
   return { agent, gateway: await startGateway(agent, { pools, mtls, extra }) }
 }
 
 /** The agent holds its answers back until all calls are open, so none is turned away because others wait. */
 async function crowd(agent, gateway, asked) {
-  const start = (count, options) => {
-    for (let at = 0; at < count; at++) call(gateway, BUSY[at % BUSY.length], options).catch(() => {})
-  }
+  let started = 0
+  const start = (count, options) =>
+    Promise.allSettled(Array.from({ length: count }, () => call(gateway, BUSY[started++ % BUSY.length], options)))
   await call(agent, 'north', { asked: LARGEST })
-  start(16, { asked: { ...LARGEST, held: true }, readAfter: 3000 })
+  // Half of the largest replies come while the calls wait for room, and half when they have had it.
+  const largest = () => start(8, { asked: { ...LARGEST, held: true }, readAfter: 1000 })
+  const first = largest()
   const most = Math.floor(FILLED * (await gateway.metric(/^hopward_connections_limit\{listener="main"/)))
   let open = 0
-  for (let sent = 0; sent < most; ) {
-    const count = Math.min(BATCH, most - sent)
-    start(count, { asked, readAfter: Number.POSITIVE_INFINITY })
-    sent += count
-    while (open < sent) open = await sleep(100).then(() => gateway.metric(/^hopward_open_calls/))
+  // On a busy machine some time out as they connect, and are made up for.
+  while (open < most) {
+    const count = Math.min(BATCH, most - open)
+    const opening = start(count, { asked, readAfter: Number.POSITIVE_INFINITY })
+    if (asked.event) await opening
+    const wanted = open + count
+    for (let tries = 0; open < wanted && tries < 30; tries++)
+      open = await sleep(100).then(() => gateway.metric(/^hopward_open_calls/))
   }
-  const seen = await watch(gateway, async () => {
-    start(16, upload(LARGEST_REQUEST, { pause: 5000 }))
+  const work = async () => {
+    const all = Promise.all([first, largest(), start(16, upload(LARGEST_REQUEST, { pause: 5000 }))])
     await sleep(500)
     await call(agent, 'north', { asked: { release: true } })
-    await sleep(WATCH_MS)
-  })
-  return { ...seen, open }
+    await Promise.race([all, sleep(LONGEST_WATCH_MS, undefined, { ref: false })])
+  }
+  // The agent may be too busy for a handshake, so the small calls go to it without TLS.
+  return { ...(await watch(gateway, work, () => call(gateway, 'quiet', { asked: { mcp: true } }))), open }
 }
 
 export async function combined(sideNames = Object.keys(SIDES), kinds = Object.keys(KINDS), limits = {}) {

@@ -12,7 +12,7 @@ const mebibytes = (kibibytes) => Math.round(kibibytes / 1024)
 
 export async function streams() {
   const agent = await startPatientAgent()
-  const server = await startHopward('streams', agent.port)
+  const server = await startHopward('streams', agent.port, { extra: { limits: { maxConnections: 6000 } } })
   await wrkLoad([send(token())])(server.port, 3)
   await sleep(2000)
   const before = server.memoryKiB()

@@ -1,14 +1,26 @@
 // V8 notices a spent buffer only after 32 MB of them, and meanwhile takes them for growth of the heap. A large body would
 // set off a full collection, of some 40 ms, for every dozen megabytes. A collection of the young objects takes under one.
-import { setFlagsFromString } from 'node:v8'
+import { getHeapStatistics, setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import { MessageChannel } from 'node:worker_threads'
 
-const COLLECTED_AT = 4 * 1024 * 1024
+const MIB = 1024 * 1024
+const COLLECTED_AT = 4 * MIB
+/** The resident set, with the program's own files, from which memory matters more than time. */
+const TIGHT_FROM = 288 * MIB
+/** A mapped store can fill the resident set too, so the heap and the buffers must also have this much. */
+const LEAST_USED = 192 * MIB
+/** A larger heap means raised limits, and a full collection would stop the process for too long. */
+const LARGEST_HEAP = 320 * MIB
+/** How far buffers may grow between full collections when memory is tight. */
+const GROWTH = 24 * MIB
 
-type Collect = (options: { type: 'minor' }) => void
+type Collect = (options?: { type: 'minor' }) => void
 let collect: Collect | undefined
 let spent = 0
+let kept = 0
+/** The least that buffers have taken since the last full collection. */
+let least = 0
 
 function collector(): Collect {
   setFlagsFromString('--expose-gc')
@@ -22,6 +34,41 @@ export function countSpent(bytes: number): void {
   spent = 0
   collect ??= collector()
   collect({ type: 'minor' })
+  collectIfTight(0)
+}
+
+/** Counts a buffer for a body before it is made. It may grow old, and V8 lets over 100 MB of those lie dead. */
+export function countKept(bytes: number): void {
+  kept += bytes
+  if (kept < COLLECTED_AT) return
+  kept = 0
+  collectIfTight(bytes)
+}
+
+export const isTight = () => process.memoryUsage.rss() > TIGHT_FROM
+
+function collectIfTight(coming: number): void {
+  const { total_physical_size: heap, external_memory: buffers } = getHeapStatistics()
+  least = Math.min(least, buffers)
+  const isWorthIt = heap + buffers + coming > LEAST_USED && heap < LARGEST_HEAP && buffers + coming - least > GROWTH
+  if (!isWorthIt || !isTight()) return
+  collect ??= collector()
+  collect()
+  // Dead buffers are swept in the background, until the next collection insists.
+  collect({ type: 'minor' })
+  least = getHeapStatistics().external_memory + coming
+}
+
+/** V8 would let the heap grow to four times what is in use before it collects. Open calls make a large heap. */
+export function limitHeapGrowth(): void {
+  let set = 0
+  const review = () => {
+    const percent = getHeapStatistics().used_heap_size > LEAST_USED / 3 && isTight() ? 10 : 50
+    if (percent !== set) setFlagsFromString(`--heap-growing-percent=${percent}`)
+    set = percent
+  }
+  review()
+  setInterval(review, 1000).unref()
 }
 
 const nowhere = new MessageChannel().port1

@@ -12,6 +12,8 @@ const NEWCOMERS = 1 / 8
 const CALLS = 15 / 16
 /** A tenant may hold this many times the calls that are still free. */
 const SHARE = 15
+/** A tenant with less than this part of the calls does not make way for bodies. */
+const MODEST = 1 / 64
 /** A call counts once more for each of these in its head, which it keeps until it ends. */
 const HEAD_UNIT = 8 * 1024
 export const MAX_HEADER_BYTES = 64 * 1024
@@ -45,6 +47,8 @@ export interface Connection {
 
 export interface TableOptions {
   capacity(): number
+  /** How many calls must make way for the bodies that are in memory. */
+  displaced?(): number
   /** These have lost their callers, but may still hold a connection to an upstream. */
   readonly lateReplies?: LateReplies
   onShed(cause: ShedCause, connection: Connection): void
@@ -84,6 +88,10 @@ export class ConnectionTable {
     server.prependListener('connection', (socket: Socket) => this.#accept(socket))
     const sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref()
     server.once('close', () => clearInterval(sweeper))
+  }
+
+  get calls(): number {
+    return this.#calls
   }
 
   get counts() {
@@ -139,11 +147,13 @@ export class ConnectionTable {
   admit(connection: Connection, wire: Wire, tenant: string): Refusal | undefined {
     const room = Math.floor(this.options.capacity() * CALLS)
     const { lateReplies } = this.options
-    const free = room - this.#calls - (lateReplies?.all.size ?? 0)
     const attended = this.#held.get(tenant) ?? 0
     const held = attended + (lateReplies?.sentFor(tenant) ?? 0)
+    const displaced = held > room * MODEST ? (this.options.displaced?.() ?? 0) : 0
+    const free = room - displaced - this.#calls - (lateReplies?.all.size ?? 0)
     if (held >= free * SHARE) {
-      const detail = `${tenant} has ${held} calls under way, and maxConnections leaves ${Math.max(free, 0)} for others`
+      const limit = displaced > 0 ? `maxConnections, less ${displaced} for large bodies,` : 'maxConnections'
+      const detail = `${tenant} has ${held} calls under way, and ${limit} leaves ${Math.max(free, 0)} for others`
       return new Refusal(held > 0 ? 'rate_limited' : 'unavailable', { retryAfter: 1, detail })
     }
     let headBytes = wire.path.length + wire.query.length

@@ -157,6 +157,46 @@ test('a caller with too many calls waiting is told to retry before the agent, an
     expect((await (await callerOf(name)).post(sendOf('small'))).status).toBe(200)
 })
 
+async function limitCalls(maxConnections) {
+  await world.changeConfig(({ limits }) => Object.assign(limits, { maxConnections }))
+  onTestFinished(() => world.changeConfig())
+  answering(FRONT, ({ event }) => event({ task: task() }))
+}
+
+async function openStream(caller) {
+  const { sink, head } = caller.begin(at(FRONT))
+  sink.end(STREAM)
+  return head
+}
+
+test('with many calls open, large replies of different tenants take turns, and none is lost', async () => {
+  await limitCalls(64)
+  const [batch, buyer] = [await callerOver('HTTP/2', world, 'retail/batch'), await callerOf('acme/buyer')]
+  await times(33, () => openStream(batch))
+  const finish = await occupy(await callerOf('retail/kiosk'))
+  let answered = false
+  const reached = new Promise((resolve) => world.agents[AGENT].answerNext(({ result }) => resolve(result(largeTask()))))
+  const waiting = buyer.post(sendOf('go')).finally(() => (answered = true))
+  await reached
+  for (const _ of Array(20)) expect((await batch.post(sendOf('small'))).status).toBe(200)
+  expect(answered).toBe(false)
+  for (const reply of [await finish(), await waiting]) expect(taskIn(reply).metadata.filler).toBe(filler())
+})
+
+test('large bodies leave room for fewer calls, except for a tenant that has none', async () => {
+  await limitCalls(64)
+  const finishers = [await occupy(await callerOf('retail/kiosk')), await occupy(await callerOf('acme/buyer'))]
+  const batch = await callerOver('HTTP/2', world, 'retail/batch')
+  let stream
+  do stream = await openStream(batch)
+  while (stream.status === 200)
+  expect((await world.audit.find(stream.headers['hopward-decision'])).detail).toContain('for large bodies')
+  await expectRefusal(world, 'rate_limited', () => batch.post(sendOf('small')))
+  expect((await (await callerOf(THIRD)).post(sendOf('small'))).status).toBe(200)
+  for (const finish of finishers) expect(taskIn(await finish()).metadata.filler).toBe(filler())
+  expect((await batch.post(sendOf('small'))).status).toBe(200)
+})
+
 /** The front agent passes the text of each call on, as the second hop of its chain. */
 function passOn() {
   answering(FRONT, async ({ body, response, result }) => {

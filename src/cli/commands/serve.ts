@@ -1,6 +1,8 @@
+import { setDefaultHighWaterMark } from 'node:stream'
 import { setFlagsFromString } from 'node:v8'
 import type { Command } from 'commander'
 import { loadConfig } from '../../config/load.js'
+import { limitHeapGrowth } from '../../core/garbage.js'
 import { printable } from '../../core/text.js'
 import { checkIssuers, reportMismatches } from '../../gateway/server/mismatches.js'
 import { checkStoreFile } from '../../store/open.js'
@@ -23,10 +25,11 @@ export function registerServe(program: Command): void {
         )
         return console.log(`${config} is valid, with policy ${policy.hash}.`)
       }
-      // Otherwise V8 lets the heap grow to four times what is in use before it collects.
-      setFlagsFromString('--heap-growing-percent=50')
+      limitHeapGrowth()
       // A burst of calls that wait for the disk teaches V8 to make every later call's objects in the old generation.
       setFlagsFromString('--no-allocation-site-pretenuring')
+      // Since Node 22 each socket would queue four times as much, in each direction.
+      setDefaultHighWaterMark(false, 16 * 1024)
       // Loaded late, so that the policy commands start without the server's libraries.
       const { startGateway } = await import('../../gateway/server/start.js')
       const gateway = await startGateway(config)

@@ -11,22 +11,28 @@ const SIDE_CONNECTIONS = 32
 const LOG_EVERY_MS = 10_000
 
 /**
- * Each takes about 200 MiB, which is what 512 MiB leaves beside bodies and the process itself. An idle stream costs
- * 35 KiB, and 60 KiB more for each side that has TLS.
+ * By who has TLS. With every call stalled, each takes about 240 MiB, which is what 512 MiB leaves beside a lean budget
+ * for bodies, garbage and the process itself. TLS to an upstream costs most, since it decrypts all that has arrived.
  */
-const USUAL_CONNECTIONS = { plain: 6000, oneSide: 2000, bothSides: 1200 }
+const USUAL_CONNECTIONS = { neither: 4000, callers: 2000, upstreams: 1200, both: 900 }
+/** Calls and bodies draw on the same memory. Past this part of the calls, bodies get less. */
+const LEAN_FROM = 1 / 2
+/** And bodies that already have more keep up to this part of the calls out. */
+const DISPLACED = 2 / 5
 
 function usualConnections(config: Config): number {
   const toCallers = listensWithTls(config)
   const toUpstreams = Object.values(config.upstreams).some(({ url, restUrl, grpcUrl }) =>
     [url, restUrl, grpcUrl].some((address) => address && new URL(address).protocol === 'https:'),
   )
-  return USUAL_CONNECTIONS[toCallers && toUpstreams ? 'bothSides' : toCallers || toUpstreams ? 'oneSide' : 'plain']
+  if (toUpstreams) return USUAL_CONNECTIONS[toCallers ? 'both' : 'upstreams']
+  return USUAL_CONNECTIONS[toCallers ? 'callers' : 'neither']
 }
 
+const wantedConnections = (config: Config) => config.limits.maxConnections ?? usualConnections(config)
+
 /** The most callers' connections that are kept under this configuration. */
-export const maxConnections = (config: Config) =>
-  connectionLimit(config.limits.maxConnections ?? usualConnections(config))
+export const maxConnections = (config: Config) => connectionLimit(wantedConnections(config))
 
 type ListenerName = 'main' | 'admin' | 'console' | 'outbound'
 
@@ -59,12 +65,14 @@ export class ConnectionCaps {
 
   main(server: Server): ConnectionTable {
     const { snapshots, services } = this.assembly
+    const { buffers, lateReplies } = services
     let capacity = 0
+    let wanted = 0
     const takeUp = () => {
       const { config } = snapshots.current
-      const wanted = config.limits.maxConnections
+      wanted = wantedConnections(config)
       capacity = maxConnections(config)
-      if (wanted !== undefined && capacity < wanted) {
+      if (config.limits.maxConnections !== undefined && capacity < wanted) {
         const fields = { wanted, maxConnections: capacity, fileLimit: fileLimit() }
         services.log('warn', 'the limit on open files is too low for limits.maxConnections', fields)
       }
@@ -76,7 +84,14 @@ export class ConnectionCaps {
       takeUp()
       if (capacity !== was) services.log('info', 'the limit on connections has changed', { maxConnections: capacity })
     })
-    return this.#cap('main', server, { capacity: () => capacity, lateReplies: services.lateReplies })
+    const displaced = () => {
+      const excess = buffers.excess(snapshots.current.config.limits.maxBufferedBytes)
+      // What a low limit on open files has taken off is not taken again.
+      return Math.max(0, Math.floor(excess * DISPLACED * wanted) - (wanted - capacity))
+    }
+    const table = this.#cap('main', server, { capacity: () => capacity, displaced, lateReplies })
+    buffers.isLean = () => table.calls > wanted * LEAN_FROM
+    return table
   }
 
   side(listener: 'admin' | 'console', server: Server): ConnectionTable {

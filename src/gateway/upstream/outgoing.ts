@@ -4,7 +4,7 @@ import { type Body, sizeOf } from '../../core/body.js'
 import { countSpent } from '../../core/garbage.js'
 import { nextTurn, type Turns } from '../../core/turns.js'
 import type { HttpRequest, Waiter } from '../../protocols/http/channel.js'
-import { slicesOf, WRITE_BYTES } from '../../protocols/http/slices.js'
+import { slicesOf, TLS_WRITE_BYTES, WRITE_BYTES } from '../../protocols/http/slices.js'
 import type { Rejectable } from './bearer.js'
 
 /** A redirect takes the server no work, so it comes soon or not at all. */
@@ -65,10 +65,11 @@ export class Outgoing {
 
   /** The socket gets copies, so that no write can still point into the body once it is dropped. */
   async *#copies(body: Body, send: number): AsyncGenerator<Buffer> {
-    for (const slice of slicesOf(body)) {
+    const size = this.request.origin.startsWith('https:') ? TLS_WRITE_BYTES : WRITE_BYTES
+    for (const slice of slicesOf(body, size)) {
       if (send === this.#sends) this.unsent -= slice.length
       yield Buffer.from(slice)
-      if (slice.length === WRITE_BYTES) countSpent(slice.length)
+      if (slice.length === size) countSpent(slice.length)
       await nextTurn(this.turns)
     }
     if (send !== this.#sends) return

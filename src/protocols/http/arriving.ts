@@ -1,4 +1,4 @@
-import { countSpent } from '../../core/garbage.js'
+import { countKept, countSpent, isTight } from '../../core/garbage.js'
 import { nextTurn, type Turns } from '../../core/turns.js'
 
 const NOTHING = Buffer.alloc(0)
@@ -7,6 +7,8 @@ const READ_PER_TURN = 256 * 1024
 const STAGED_FROM = 256 * 1024
 /** V8 counts a buffer's untouched pages too, so a body must have this part of its limit to be given all of it. */
 const WHOLE_FROM = 1 / 4
+/** glibc keeps the pages of a smaller buffer when it is freed. That is quicker, but they are of no use to a larger one. */
+const MAPPED_FROM = 32 * 1024 * 1024
 
 /** Resizable buffers, which Node 20 has although its version of the language does not. */
 type Stage = ArrayBuffer & { resize(size: number): void }
@@ -15,9 +17,11 @@ const Stage = ArrayBuffer as unknown as new (size: number, options: { maxByteLen
 const collected = new WeakSet<ArrayBufferLike>()
 
 function allocate(size: number): Buffer {
-  const bytes = Buffer.allocUnsafeSlow(size)
+  const padded = size >= MAPPED_FROM * WHOLE_FROM && size < MAPPED_FROM && isTight() ? MAPPED_FROM : size
+  countKept(padded)
+  const bytes = Buffer.allocUnsafeSlow(padded)
   collected.add(bytes.buffer)
-  return bytes
+  return padded === size ? bytes : bytes.subarray(0, size)
 }
 
 /** Whether a body has memory of its own, which it shares with no other. */

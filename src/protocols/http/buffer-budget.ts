@@ -4,17 +4,26 @@
 // so other hops may borrow one each, beyond the budget.
 // While another tenant waits, a slow body's reservation shrinks to what has arrived, and it needs a new turn to grow.
 // Such bodies hold at most one reservation's worth together, so any of them can still finish.
+// Open calls need memory too. While there are many, the budget is lean: bodies get about half of it.
 import { entry } from '../../core/collections.js'
 import { Turns } from '../../core/turns.js'
 
 /** A body of this size costs less than its connection does, and is not counted. */
 export const UNCOUNTED_BYTES = 8 * 1024
+/** The same for a caller that has many calls waiting, since thousands more may be about to. */
+const UNCOUNTED_IN_A_CROWD = 2 * 1024
 /** Each waiting call keeps what its socket had already read. */
 const MAX_WAITING = 1024
 /** How long a reservation keeps room that it has not filled from another tenant. */
 const TURN_MS = 1000
 /** How long a very large body may keep what it has filled from another tenant. */
 const OVERDUE_MS = 10_000
+
+/** What a lean budget leaves of the shared part, and of the second reservation. */
+const LEAN_SHARED = 1 / 4
+const LEAN_SECOND = 1 / 3
+/** A tenant with less than this of the shared part does not wait for others' bodies to shrink to a lean budget. */
+const MODEST = 1 / 64
 
 /** Room for one body. Its promises never reject, and resolve early if the call ends or the room is released. */
 export interface Room {
@@ -73,6 +82,7 @@ export class BufferBudget {
   readonly queue = new Set<Lease>()
   /** Those with a reservation that is not borrowed. */
   readonly holders = new Set<Lease>()
+  isLean = () => false
   // Tenants and callers are those of the policy, so there are few.
   readonly #tenants = new Map<string, Tenant>()
   #reservations = 0
@@ -87,6 +97,14 @@ export class BufferBudget {
       hop,
       capacity,
     )
+  }
+
+  /** How much bodies have of what a lean budget would not give them, from 0 to 1. */
+  excess(capacity: number): number {
+    const third = capacity / 3
+    const shared = Math.max(0, this.shared.bytes - third * LEAN_SHARED)
+    const reserved = Math.max(0, this.reserved.bytes - third * (1 + LEAN_SECOND))
+    return Math.min(1, (shared + reserved) / (third * (2 - LEAN_SHARED - LEAN_SECOND)))
   }
 
   /** Lets waiting bodies go on. Reservations go round the tenants, and round the callers of each. */
@@ -218,7 +236,7 @@ export class Lease {
   /** Gives up unfilled room once its turn is over, unless the `others` that did so keep too much. Gives what it keeps. */
   shrink(others: number): number {
     const isDue = !this.isShrunk && this.#reserved > this.#held && performance.now() - this.#turnAt >= TURN_MS
-    if (!isDue || others + this.#held > this.#largest) return 0
+    if (!isDue || others + this.#held > this.#second) return 0
     this.isShrunk = true
     this.#reserveJust(this.#held)
     return this.#held
@@ -263,8 +281,9 @@ export class Lease {
 
   /** False if the call must wait for other reservations to end. */
   reserve(): boolean {
-    // Two always fit, so one tenant cannot keep the others waiting.
-    if (this.budget.reserved.bytes - this.#reserved + this.#wanted > 2 * this.#largest) return false
+    const fits = this.budget.reserved.bytes - this.#reserved + this.#wanted <= this.#largest + this.#second
+    // Bodies that shrank before the budget turned lean would wait for each other for ever.
+    if (!fits && !(this.isShrunk && [...this.budget.holders].every(({ isShrunk }) => isShrunk))) return false
     this.#turnAt = performance.now()
     if (!this.#pool) this.#reservedAt = this.#turnAt
     this.isShrunk = false
@@ -286,6 +305,11 @@ export class Lease {
     return Math.floor(this.capacity / 3)
   }
 
+  /** The room beside the largest reservation, so that one tenant cannot keep the others waiting. */
+  get #second(): number {
+    return this.#largest * (this.budget.isLean() ? LEAN_SECOND : 1)
+  }
+
   get #wanted(): number {
     return Math.min(this.#largest, Math.max(...this.#wants.map(({ limit }) => limit)))
   }
@@ -304,7 +328,8 @@ export class Lease {
   }
 
   #grow(room: Room, size: number, limit: number): Promise<void> | undefined {
-    if (size <= UNCOUNTED_BYTES || this.#ended || this.#take(room, size)) return undefined
+    const isUncounted = size <= UNCOUNTED_IN_A_CROWD || (size <= UNCOUNTED_BYTES && !this.isCrowded)
+    if (isUncounted || this.#ended || this.#take(room, size)) return undefined
     return new Promise((resume) => {
       if (this.#wants.push({ room, size, limit, resume }) === 1) this.#queue(1)
       if (this.isShrunk || !this.tenant.hops.has(this.hop)) this.budget.admit()
@@ -332,7 +357,9 @@ export class Lease {
   }
 
   #fitsShare(more: number, size: number): boolean {
-    const free = (this.capacity / 3 - this.budget.shared.bytes - more) * reachOf(size)
+    const whole = this.capacity / 3
+    const isLean = this.tenant.bytes + more > whole * MODEST && this.budget.isLean()
+    const free = (whole * (isLean ? LEAN_SHARED : 1) - this.budget.shared.bytes - more) * reachOf(size)
     return isFair(free, this.tenant.bytes + more, this.caller.bytes + more)
   }
 

@@ -1,12 +1,13 @@
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http'
 import { Http2ServerRequest } from 'node:http2'
 import type { Socket } from 'node:net'
+import type { TLSSocket } from 'node:tls'
 import type { Limits } from '../../config/schema.js'
 import { type Body, piecesOf, sizeOf } from '../../core/body.js'
 import { COMMON, type Turns } from '../../core/turns.js'
 import type { Lease, Room } from './buffer-budget.js'
 import type { Waiter } from './channel.js'
-import { slicesOf, WRITE_BYTES } from './slices.js'
+import { slicesOf, TLS_WRITE_BYTES, WRITE_BYTES } from './slices.js'
 import { Upload } from './upload.js'
 
 /** For a request that has no known caller, and so reaches no upstream. */
@@ -163,7 +164,7 @@ export class Wire {
   /** Resolves when there is room for more, or the caller is gone. */
   write(body: Body): Promise<void> | undefined {
     if (this.ended) return undefined
-    if (this.#pouring || sizeOf(body) > WRITE_BYTES) return this.pour(slicesOf(body))
+    if (this.#pouring || this.#isLarge(body)) return this.pour(slicesOf(body))
     let hasRoom = true
     for (const piece of piecesOf(body)) hasRoom = this.response.write(piece)
     if (hasRoom) return undefined
@@ -185,10 +186,19 @@ export class Wire {
 
   end(body: Body = ''): void {
     if (this.ended) return
-    const pouring = (this.#pouring || sizeOf(body) > WRITE_BYTES) && this.pour(slicesOf(body))
+    const pouring = (this.#pouring || this.#isLarge(body)) && this.pour(slicesOf(body))
     this.#ending = true
     if (pouring) void pouring.then(() => this.#gone || this.#finish(''))
     else this.#finish(body)
+  }
+
+  get #sliceBytes(): number {
+    return (this.socket as TLSSocket).encrypted ? TLS_WRITE_BYTES : WRITE_BYTES
+  }
+
+  #isLarge(body: Body): boolean {
+    const size = sizeOf(body)
+    return size > TLS_WRITE_BYTES && size > this.#sliceBytes
   }
 
   #finish(body: Body): void {
@@ -206,7 +216,9 @@ export class Wire {
     const timer = this.#dropIfUnread()
     for (const slice of slices) {
       if (this.#gone) break
-      if (!this.response.write(slice)) await this.#drained()
+      for (const part of slicesOf(slice, this.#sliceBytes)) {
+        if (!this.#gone && !this.response.write(part)) await this.#drained()
+      }
       await this.turns.next()
     }
     clearTimeout(timer)
