@@ -5,7 +5,7 @@ import { splitName, tenantOf } from '../core/names.js'
 import { quote, sha256 } from '../core/text.js'
 import { longestWindow } from './compile-marks.js'
 import { indexRules } from './compile-rules.js'
-import { setsForDenies, withSetsOf } from './fallback-people.js'
+import { type Issuers, type IssuerUrls, setsForDenies, withSetsOf } from './fallback-people.js'
 import { entryFor } from './lookup.js'
 import { GROUP, ownName } from './merge.js'
 import type { AddedDeny, Party, Policy, Rule, SkippedDeny } from './model.js'
@@ -69,7 +69,7 @@ const meaningOf = ({
   ])
 
 /** It only ever refuses more than `good`. With nothing to add, it keeps that policy's hash. */
-export function withDenies(good: Policy, readable: ReadableDenies, issuers?: readonly string[]): Policy {
+export function withDenies(good: Policy, readable: ReadableDenies, issuers?: Issuers): Policy {
   const { denies, skipped } = confinedDenies(readable, good.groups)
   const inForce = new Set(good.rules.filter(({ kind }) => kind === 'deny').map(meaningOf))
   const ids = new Set(good.rules.map(({ id }) => id))
@@ -190,10 +190,18 @@ export class LastGood {
   /** The rules read from each file since it was last whole, while the policy has not loaded. */
   #known: Pick<ReadableDenies, 'denies' | 'groups' | 'sets'> = { denies: [], groups: new Map(), sets: [] }
 
-  constructor(private readonly policy: Policy) {}
+  readonly #issuers: Map<string, readonly string[]>
+
+  constructor(
+    private readonly policy: Policy,
+    issuers: IssuerUrls = new Map(),
+  ) {
+    this.#issuers = new Map(issuers)
+  }
 
   /** A file that is half written has withdrawn nothing, so the rules that were read from it stay. */
-  with(readable: ReadableDenies, issuers?: readonly string[]): Policy {
+  with(readable: ReadableDenies, issuers: IssuerUrls = new Map()): Policy {
+    for (const [name, urls] of issuers) this.#issuers.set(name, urls)
     const cut = new Set(readable.skipped.map(({ id, file }) => `${id} ${file}`))
     const isDamaged = ({ name, place: { file } }: ReadableDeny) =>
       readable.damaged.has(file) || cut.has(`deny.${name} ${file}`)
@@ -213,6 +221,7 @@ export class LastGood {
     const sets = [...new Map(versions).values()]
     this.#known = { denies: [...kept, ...readable.denies], groups, sets }
     const noted = kept.map((deny) => ({ ...deny, notes: [...deny.notes, 'kept from when its file could be read'] }))
-    return withDenies(this.policy, { ...readable, groups, sets, denies: [...readable.denies, ...noted] }, issuers)
+    const denies = [...readable.denies, ...noted]
+    return withDenies(this.policy, { ...readable, groups, sets, denies }, { now: issuers, ever: this.#issuers })
   }
 }

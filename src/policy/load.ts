@@ -2,7 +2,7 @@ import type { SourceFile } from '../core/files/yaml-file.js'
 import { errorMessage } from '../core/text.js'
 import { compileOrThrow } from './compile.js'
 import type { Policy } from './model.js'
-import { straySets } from './people.js'
+import { unvouchedSets } from './people.js'
 import { type ReadableDenies, readableDenies } from './readable-denies.js'
 
 export type Loaded =
@@ -14,7 +14,7 @@ export type Loaded =
 export function policyOrDenies(sources: readonly SourceFile[]): Loaded {
   try {
     const policy = compileOrThrow(sources)
-    return { policy, readable: straySets(policy, Date.now()).length > 0 ? readableDenies(sources) : undefined }
+    return { policy, readable: unvouchedSets(policy, Date.now()).length > 0 ? readableDenies(sources) : undefined }
   } catch (error) {
     return { error: errorMessage(error), readable: readableDenies(sources) }
   }

@@ -1,6 +1,7 @@
 // Which sets of people a chain's person is in.
 import { unique } from '../core/collections.js'
 import { type AccessToken, hasClaim } from '../core/credentials.js'
+import type { Place } from '../core/problem.js'
 import type { Facts, PersonFacts } from './facts.js'
 import type { Party, People, PeopleSet, Policy, Rule } from './model.js'
 
@@ -92,9 +93,25 @@ export const setNames = (sets: Rule['people']) => sets.map(({ name }) => name).j
 export const agentsIssuers = ({ parties }: Policy) =>
   new Set([...parties.values()].flatMap(({ identity }) => identity.oauth?.issuer ?? []))
 
+/** Tells whether an agent of a root file, or of the set's own file, names its issuer. A tenant has no say in others' bans. */
+export function vouching({ parties }: Policy): (issuer: string, set: Place) => boolean {
+  const named = new Set<string>()
+  for (const { identity, confined, place } of parties.values())
+    if (identity.oauth) named.add(JSON.stringify([identity.oauth.issuer, confined && place.file]))
+  return (issuer, { file }) => [false, file].some((where) => named.has(JSON.stringify([issuer, where])))
+}
+
+const bannedSets = ({ rules }: Policy, now: number) =>
+  unique(rules.flatMap(({ kind, until, people }) => (kind !== 'allow' && now < until ? people : [])))
+
 /** The sets of bans whose issuer no agent names. It is most likely misspelt, and then the ban stops nobody. */
 export function straySets(policy: Policy, now: number): PeopleSet[] {
   const issuers = agentsIssuers(policy)
-  const banned = policy.rules.flatMap(({ kind, until, people }) => (kind !== 'allow' && now < until ? people : []))
-  return unique(banned).filter(({ issuer }) => !issuers.has(issuer))
+  return bannedSets(policy, now).filter(({ issuer }) => !issuers.has(issuer))
+}
+
+/** The sets of bans whose issuer a gateway must have, or else refuse the policy. */
+export function unvouchedSets(policy: Policy, now: number): PeopleSet[] {
+  const isVouched = vouching(policy)
+  return bannedSets(policy, now).filter(({ issuer, place }) => !isVouched(issuer, place))
 }

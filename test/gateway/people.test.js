@@ -339,6 +339,45 @@ describe('a ban whose issuer is unknown', () => {
     expect(code).not.toBe(0)
   })
 
+  test("fails a reload although a tenant file's agent names that issuer, unless the ban is that file's own", async () => {
+    const agents = { 'guest/app': { identity: { oauth: { issuer: 'labb', client: 'guest' } } } }
+    const people = { own: { issuer: 'labb', subjects: ['u-1'] } }
+    const deny = { own: { from: '*', to: 'guest/*', people: 'own' } }
+    const inForce = () => lastLog('policy in force')?.policy
+    const who = someone()
+    const held = await reach(world, who)
+    const { policy: before } = await auditOf(held)
+    onTestFinished(async () => {
+      rmSync(world.path('policies/guest.tenant.yaml'))
+      await expect.poll(inForce).toBe(before)
+    })
+    const earlier = lastLog('policy in force')
+    world.write('policies/guest.tenant.yaml', toYaml({ agents, people, deny }))
+    await expect.poll(() => lastLog('policy in force')).not.toBe(earlier)
+    expect(await failing()).toBe(0)
+
+    await writeBan('stop.yaml', 'labb', who)
+    await world.expectRefusal('denied', () => pay(held))
+  })
+
+  test("that was retired does not spread to another issuer's people", async () => {
+    const who = someone()
+    const held = await reach(world, who)
+    await writeBan('stop.yaml', 'partner', who)
+    await world.changeConfig(({ issuers }) => {
+      issuers.partner = {
+        issuer: 'urn:partner:idp',
+        audience: 'partner',
+        jwksUri: `${world.url}/.well-known/jwks.json`,
+      }
+    })
+    await expect.poll(failing).toBe(0)
+    await world.changeConfig()
+    await expect.poll(failing).toBe(1)
+    expect(lastLog('policy in force').added).toEqual([])
+    expect(stateOf(await pay(held))).toBe('COMPLETED')
+  })
+
   test('loads once gateway.yaml has the issuer, and fails again when it goes', async () => {
     const who = someone()
     const held = await reach(world, who)

@@ -112,6 +112,17 @@ describe('while the policy does not load', () => {
     lastGood.with(structuredClone(policyOrDenies(sourcesWith({ ...BASE, 'typo.yaml': 'alow: {}', ...files })).readable))
   const stop = (rest) => `deny:\n  stop: { from: "*", to: "*", ${rest} }\n`
   const NEW = `${set('subjects: [u-1]')}\n`
+  test('a ban that is added meanwhile stays with its issuer when that is retired', () => {
+    const files = { 'stop.yaml': `people: { new: { issuer: partner, subjects: [u-1] } }\n${stop('people: new')}` }
+    const { readable } = policyOrDenies(sourcesWith({ ...BASE, 'typo.yaml': 'alow: {}', ...files }))
+    const issuersOf = ({ rules }) => rules.at(-1).people.map(({ issuer }) => issuer)
+    const entries = (...names) => new Map(names.map((name) => [name, [`https://${name}.test`]]))
+    expect(issuersOf(new LastGood(good, entries('corp', 'partner')).with(readable, entries('corp')))).toEqual([
+      'partner',
+    ])
+    expect(issuersOf(new LastGood(good, entries('corp')).with(readable, entries('corp')))).toEqual(['corp'])
+  })
+
   const block = (key) => `deny:\n  stop:\n    from: "*"\n    to: "*"\n    why: Incident 4: left\n    ${key}: leavers\n`
 
   test.each([

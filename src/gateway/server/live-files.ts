@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { Worker } from 'node:worker_threads'
 import { createKeyFile, parseKeyFile } from '../../chain/key-file.js'
 import { KeySet } from '../../chain/key-set.js'
+import { issuerUrls } from '../../config/issuer-urls.js'
 import type { Config } from '../../config/schema.js'
 import {
   type Current,
@@ -50,8 +51,9 @@ export async function livePolicy(
   let lastGood: LastGood | undefined
   let fallback: Policy | undefined
   let isStale = () => false
+  const issuers = () => new Map(Object.entries(config().issuers).map(([name, issuer]) => [name, issuerUrls(issuer)]))
   const fail = (error: string, readable: ReadableDenies) => {
-    fallback = lastGood?.with(readable, Object.keys(config().issuers))
+    fallback = lastGood?.with(readable, issuers())
     if (fallback) onChange(fallback)
     return new Error(error)
   }
@@ -65,7 +67,7 @@ export async function livePolicy(
       isStale = () => vainBan(config(), policy) !== problem
       if (problem) throw fail(problem, readable)
     }
-    lastGood = new LastGood(policy)
+    lastGood = new LastGood(policy, issuers())
     fallback = undefined
     return policy
   }

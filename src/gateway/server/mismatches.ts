@@ -5,7 +5,7 @@ import { quote, suggest } from '../../core/text.js'
 import { profileOf } from '../../identity/oauth/profiles.js'
 import type { Policy } from '../../policy/model.js'
 import { observedParties } from '../../policy/observe.js'
-import { agentsIssuers, straySets } from '../../policy/people.js'
+import { agentsIssuers, unvouchedSets } from '../../policy/people.js'
 import { ANY_CLIENT } from '../../policy/token-agents.js'
 import { reportMissingEngines } from '../engines/mismatches.js'
 import { reportApprovalMismatches } from './approval-mismatches.js'
@@ -17,9 +17,9 @@ export function checkIssuers(config: Config, policy: Policy): void {
   if (problem) throw new Error(problem)
 }
 
-/** Describes the first ban that would stop nobody. An issuer that some agent names may be another gateway's. */
+/** Describes the first ban that would stop nobody. An issuer that an agent vouches for may be another gateway's. */
 export function vainBan({ issuers }: Config, policy: Policy): string | undefined {
-  const set = straySets(policy, Date.now()).find(({ issuer }) => !Object.hasOwn(issuers, issuer))
+  const set = unvouchedSets(policy, Date.now()).find(({ issuer }) => !Object.hasOwn(issuers, issuer))
   if (!set) return undefined
   const { name, place, issuer } = set
   const fix = suggest(issuer, Object.keys(issuers)) ?? 'name an entry under issuers, or remove the ban'
