@@ -37,6 +37,8 @@ export interface AuditRecord extends Effects {
     | { readonly lastGood: string; readonly added: readonly string[]; readonly more?: number | undefined }
     | undefined
   readonly peer?: string | undefined
+  /** On a summary of unreadable requests: how many it stands for. */
+  readonly count?: number | undefined
   /** The subject of the caller's token. */
   readonly subject?: string | undefined
   /** The client of the caller's token, where its identity takes any. */
@@ -64,7 +66,7 @@ export interface AuditRecord extends Effects {
     | undefined
   /** The allow that this failure followed. */
   readonly after?: string | undefined
-  /** With `upstream_failed`: the caller had gone first, so this says nothing of the target's health. */
+  /** With `upstream_failed`: the caller had gone first, so the target may not be at fault. */
   readonly callerLeft?: true | undefined
   /** By mark and by total's id, the decision of the call that set it or last added to it. */
   readonly earlier?: Readonly<Record<'marks' | 'totals', Readonly<Record<string, string>>>> | undefined

@@ -137,6 +137,30 @@ test('a probe that sends nothing, a client that distrusts the gateway and an unu
   expect(await recordsOf(0, () => Promise.all([probe(), shake({ ca: undefined }), unused()]))).toEqual([])
 })
 
+test('a sound HTTP/2 request that crosses a GOAWAY leaves no record', async () => {
+  const frame = (type, flags, stream, body = Buffer.alloc(0)) =>
+    Buffer.concat([Buffer.from([0, 0, body.length, type, flags, 0, 0, 0, stream]), body])
+  const path = '/.well-known/jwks.json'
+  const fields = Buffer.from([0x82, 0x87, 4, path.length, ...Buffer.from(path), 1, 6, ...Buffer.from('a.test')])
+  const [request, goAway] = [frame(1, 5, 1, fields), frame(7, 0, 0, Buffer.alloc(8))]
+  const raw = (frames) => {
+    const socket = connect({ ...address(), ca: world.authority.cert, ALPNProtocols: ['h2'] })
+    socket.end(Buffer.concat([Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n'), frame(4, 0, 0), ...frames]))
+    return closed(socket.resume())
+  }
+  const hasty = async () => {
+    const session = connectHttp2(world.url, { ca: world.authority.cert, servername: '' })
+    await once(session, 'remoteSettings')
+    session
+      .request({ ':path': path })
+      .on('error', () => {})
+      .resume()
+    session.close()
+    await closed(session)
+  }
+  expect(await recordsOf(0, () => Promise.all([hasty(), raw([request, goAway]), raw([goAway, request])]))).toEqual([])
+})
+
 const forged = (claims) =>
   [{ alg: 'ES256' }, claims, 'signature']
     .map((part) => Buffer.from(JSON.stringify(part)).toString('base64url'))
@@ -166,4 +190,36 @@ test("a failed token's claims are cut short and cleaned, and an opaque one shows
   for (const token of ['opaque', forged({ sub: { not: 'text' } })]) {
     expect(await recordOf(undefined, token)).not.toHaveProperty('unverified')
   }
+})
+
+// Last, since it uses up this address's records and stops the gateway.
+test('a flood of connections is capped and counted, and stopping adds no record for busy HTTP/2 clients', async () => {
+  const before = world.audit.records().length
+  const refused = () => world.gateway.metric('hopward_decisions_total', { target: 'unknown', reason: 'bad_request' })
+  const counted = (await refused()) || 0
+  for (let batch = 0; batch < 10; batch++)
+    await Promise.all(Array.from({ length: 20 }, () => closed(connectTcp(address()).end('GET /').resume())))
+  const summary = /hopward-decision: (\S+)/i.exec(await exchange('nonsense\r\n\r\n'))[1]
+  expect(await refused()).toBe(counted + 201)
+
+  const ask = (session) => session.request({ ':path': '/.well-known/jwks.json' }).resume()
+  const sessions = Array.from({ length: 8 }, () =>
+    connectHttp2(world.url, { ca: world.authority.cert, servername: '' }).on('error', () => {}),
+  )
+  await Promise.all(sessions.map((session) => closed(ask(session))))
+  const busy = sessions.flatMap((session) =>
+    Array.from({ length: 4 }, async () => {
+      while (!session.closed && !session.destroyed) await closed(ask(session))
+    }),
+  )
+  await Promise.all([world.gateway.stop('SIGTERM'), ...busy])
+
+  const added = world.audit.records().slice(before)
+  expect(added.filter(({ count }) => !count).length).toBeLessThanOrEqual(60)
+  expect(added.reduce((sum, { count = 1 }) => sum + count, 0)).toBe(201)
+  expect(added.find(({ id }) => id === summary)).toMatchObject({
+    peer: '127.0.0.1',
+    detail: expect.stringMatching(/By cause, .*not valid HTTP.*: 1\. By address, 127\.0\.0\.1: \d+$/),
+  })
+  expect(world.requestCount()).toBe(0)
 })

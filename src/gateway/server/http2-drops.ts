@@ -11,18 +11,31 @@ const TOO_MANY_HEADER_FRAMES = -905
 export function recordDropped(session: ServerHttp2Session, unreadable: Unreadable): void {
   const peer = session.socket.remoteAddress
   let lastSeen = 0
+  /** Fixed once the session is closing, since sound requests that cross a GOAWAY are dropped too. */
+  let lastBeforeClosing: number | undefined
   let isOver = false
+  const lastBegun = () => lastBeforeClosing ?? session.state.lastProcStreamID ?? 0
   const end = (error?: NodeJS.ErrnoException) => {
     if (isOver) return
     isOver = true
     if (error?.errno === TOO_MANY_HEADER_FRAMES) unreadable.record(peer, HEADERS_TOO_LARGE)
     else if (error?.code === 'ERR_HTTP2_ERROR') unreadable.record(peer, notHttp2(error.message))
-    else if ((session.state.lastProcStreamID ?? 0) > lastSeen) unreadable.record(peer, DROPPED)
+    else {
+      const last = lastBegun()
+      // Node reports a stream a tick after it has read its headers.
+      process.nextTick(() => last > lastSeen && unreadable.record(peer, DROPPED))
+    }
   }
   session.on('stream', ({ id = 0 }) => {
     lastSeen = id
   })
   session.socket.prependListener('close', () => end())
+  // Node calls this too, on a GOAWAY from the client.
+  const close = session.close.bind(session)
+  session.close = (callback) => {
+    lastBeforeClosing = lastBegun()
+    close(callback)
+  }
   const destroy = session.destroy.bind(session)
   session.destroy = (error, code) => {
     end(error)

@@ -39,10 +39,10 @@ export interface Listener {
 }
 
 /** The listener that callers reach. */
-export function createListener({ services, snapshots, trust }: Assembly, caps: ConnectionCaps): Listener {
+export function createListener({ services, snapshots, trust, reloads }: Assembly, caps: ConnectionCaps): Listener {
   const { config: started } = snapshots.current
   const limits = () => snapshots.current.config.limits
-  const unreadable = new Unreadable(services)
+  const unreadable = new Unreadable(services, reloads.signal)
   const app = new Hono<{ Bindings: HttpBindings }>()
   const published = ({ incoming }: HttpBindings) => {
     connections.answered(incoming.socket)

@@ -95,7 +95,7 @@ export class OutboundListeners {
       ...timeouts(limits),
       connectionsCheckingInterval,
     }
-    const unreadable = new Unreadable(this.assembly.services, 'an outbound listener: ')
+    const unreadable = new Unreadable(this.assembly.services, this.assembly.reloads.signal, 'an outbound listener: ')
     const server = createServer(options, async (request, response) => {
       const client = this.#clients.get(address)
       if (!client) return void request.socket.destroy()

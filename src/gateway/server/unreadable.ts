@@ -1,4 +1,4 @@
-// Requests that are refused before the pipeline can read them. Each gets an audit record all the same.
+// Requests that are refused before the pipeline can read them. Each is in the audit log all the same.
 import { randomUUID } from 'node:crypto'
 import { type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from 'node:http'
 import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2'
@@ -8,6 +8,7 @@ import type { AuditRecord } from '../../audit/audit-record.js'
 import { traceOf } from '../../audit/trace.js'
 import { Refusal } from '../../core/refusal.js'
 import type { Services } from '../services.js'
+import { RecordCap } from './record-cap.js'
 
 const badRequest = (http: number, detail: string) => new Refusal('bad_request', { http, detail })
 
@@ -24,13 +25,21 @@ const TOO_SLOW = badRequest(408, 'the request did not arrive in time')
 const CLIENT_GAVE_UP = /_ALERT_|UNEXPECTED_EOF/
 
 type Request = IncomingMessage | Http2ServerRequest
+type Particulars = Pick<AuditRecord, 'id' | 'reason' | 'status' | 'detail' | 'binding' | 'peer' | 'count'>
 
 export class Unreadable {
+  readonly #cap: RecordCap
+
   /** `where` begins each record's `detail`. */
   constructor(
     private readonly services: Services,
+    stopping: AbortSignal,
     private readonly where = '',
-  ) {}
+  ) {
+    this.#cap = new RecordCap(stopping, (summary) =>
+      this.#write({ ...summary, reason: 'bad_request', status: 400, binding: 'HTTP' }),
+    )
+  }
 
   /** Takes over what Node would answer by itself. The server needs `requireHostHeader: false`, and `refusesHostless`. */
   watch(server: Server): void {
@@ -51,27 +60,40 @@ export class Unreadable {
   }
 
   refuse(request: Request, response: ServerResponse | Http2ServerResponse, refusal: Refusal): void {
-    const headers = this.record(request.socket.remoteAddress, refusal)
+    const peer = request.socket.remoteAddress
+    // One HTTP/2 connection can bring any number of these, so they are held back as failed logins are.
+    const isHttp2 = request.httpVersionMajor === 2
+    const headers = isHttp2 ? this.#count(peer, refusal, 'HTTP') : this.record(peer, refusal)
     for (const [name, value] of Object.entries(headers)) response.setHeader(name, value)
-    if (request.httpVersionMajor === 1) response.setHeader('connection', 'close')
+    if (!isHttp2) response.setHeader('connection', 'close')
     response.statusCode = refusal.http
-    // One HTTP/2 connection can bring any number of these.
-    const held = this.services.throttle.holdBackFailure(request.socket.remoteAddress)
-    if (held && request.httpVersionMajor === 2) void held.then(() => response.end())
+    const held = this.services.throttle.holdBackFailure(peer)
+    if (held && isHttp2) void held.then(() => response.end())
     else response.end()
   }
 
-  /** Gives the headers that name the record. It holds nothing that the caller wrote. */
-  record(peer: string | undefined, { reason, http, fields }: Refusal, binding = 'HTTP'): Record<string, string> {
-    const { audit, metrics, recent, snapshot } = this.services
+  /** Gives the headers that name the record, or the summary that counts it. It holds nothing that the caller wrote. */
+  record(peer: string | undefined, refusal: Refusal, binding = 'HTTP'): Record<string, string> {
+    return this.#count(peer, refusal, binding, this.#cap.take(peer, refusal.fields.detail))
+  }
+
+  #count(peer: string | undefined, { reason, http, fields }: Refusal, binding: string, summary?: string) {
+    const id = summary ?? randomUUID()
+    this.services.metrics.decisions.inc({ target: 'unknown', operation: 'unknown', decision: 'deny', reason })
+    if (!summary) this.#write({ id, reason, status: http, detail: fields.detail, binding, peer })
+    return { 'hopward-decision': id, 'hopward-reason': reason }
+  }
+
+  #write({ id, reason, status, detail, binding, peer, count }: Particulars): void {
+    const { audit, recent, snapshot } = this.services
     const record: AuditRecord = {
       time: new Date().toISOString(),
-      id: randomUUID(),
+      id,
       decision: 'deny',
       reason,
-      status: http,
+      status,
       rule: null,
-      detail: `${this.where}${fields.detail}`,
+      detail: `${this.where}${detail}`,
       caller: null,
       chain: [],
       target: null,
@@ -80,11 +102,10 @@ export class Unreadable {
       traceId: traceOf(undefined, 'caller').traceId,
       policy: snapshot.current.policy.hash,
       peer,
+      count,
     }
-    metrics.decisions.inc({ target: 'unknown', operation: 'unknown', decision: 'deny', reason })
     recent?.add(record)
     void audit.write(record)
-    return { 'hopward-decision': record.id, 'hopward-reason': reason }
   }
 
   #watchHandshakes(server: TlsServer): void {
