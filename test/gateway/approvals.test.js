@@ -63,6 +63,11 @@ describe('who decides', () => {
       await world.expectRefusal('not_allowed', () => caller.request('/approvals'))
       await world.expectRefusal('not_allowed', () => caller.request(`/approvals/${id}`, { body }))
     }
+    const token = lab.personToken('c'.repeat(200), 'u'.repeat(200), [], {})
+    const { record } = await world.expectRefusal('not_allowed', () =>
+      world.caller(undefined, { token }).request('/approvals'),
+    )
+    expect(record.unverified).toEqual({ client: 'c'.repeat(128), subject: 'u'.repeat(128) })
     await world.expectRefusal('unauthenticated', () => world.caller('retail/kiosk').request('/approvals'))
     expect(await ask(asker)).toBe(id)
   })

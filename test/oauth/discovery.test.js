@@ -2,6 +2,7 @@ import { createServer } from 'node:http'
 import { gzipSync } from 'node:zlib'
 import { expect, test } from 'vitest'
 import { MAX_FETCHED_BYTES } from '../../dist/core/net/fetch-json.js'
+import { fetchMetadata } from '../../dist/identity/oauth/discovery.js'
 import { hopward } from '../support/cli.js'
 import { now } from '../support/issuer.js'
 import { listen, reservePort } from '../support/loopback.js'
@@ -101,4 +102,15 @@ test("a cluster's token is not offered to a public issuer", async () => {
   const file = world.write('public.yaml', toYaml({ ...world.config, issuers }))
   const { code, stderr } = await hopward(['serve', '--config', file])
   expect([code, stderr]).toEqual([2, expect.stringContaining('only for the API server')])
+})
+
+test.each([
+  [{}, 'has no "issuer"'],
+  [{ issuer: null }, 'has no "issuer"'],
+  [[], 'has no "issuer"'],
+  [{ issuer: 'https://idp.test/' }, 'names the issuer "https://idp.test/"; write exactly that'],
+])('the discovery document %j is refused with its cause', async (document, cause) => {
+  await expect(fetchMetadata(async () => document, new URL('https://idp.test'), 'https://idp.test')).rejects.toThrow(
+    cause,
+  )
 })

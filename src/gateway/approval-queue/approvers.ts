@@ -4,6 +4,7 @@ import { Person } from '../../chain/person.js'
 import { aliasesOf } from '../../config/issuer-urls.js'
 import type { AccessToken } from '../../core/credentials.js'
 import { Refusal } from '../../core/refusal.js'
+import { cutClaims } from '../../identity/claimed.js'
 import type { PersonFacts } from '../../policy/facts.js'
 import { findRule, skillsNeeded } from '../../policy/lookup.js'
 import type { PeopleSet, Policy, Rule } from '../../policy/model.js'
@@ -18,7 +19,7 @@ export interface ApprovalRule {
 
 export function approverOf({ config, policy }: Snapshot, token: AccessToken): Person | Refusal {
   const { approvals } = config
-  const unverified = { client: token.client, subject: token.subject }
+  const unverified = cutClaims(token.client, token.subject)
   const refused = (message: string) => new Refusal('not_allowed', { message, unverified })
   if (token.issuer !== approvals?.issuer || token.client !== approvals.client) {
     return refused("Only a token that was issued to the approvers' client is accepted here.")

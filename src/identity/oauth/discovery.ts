@@ -28,8 +28,13 @@ export async function fetchMetadata(get: Get, { origin, pathname }: URL, issuer:
       return get(new URL(`${origin}/.well-known/oauth-authorization-server${path}`))
     }),
   )
+  if (typeof metadata.issuer !== 'string' || metadata.issuer === '') {
+    throw new Error(
+      'the discovery document has no "issuer" text, so it cannot be trusted; check the provider and its URL',
+    )
+  }
   if (metadata.issuer !== issuer) {
-    throw new Error(`discovery names the issuer ${quote(String(metadata.issuer))}; write exactly that in gateway.yaml`)
+    throw new Error(`discovery names the issuer ${quote(metadata.issuer)}; write exactly that in gateway.yaml`)
   }
   return metadata
 }
