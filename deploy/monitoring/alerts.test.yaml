@@ -175,6 +175,22 @@ tests:
               summary: gw-1 keeps closing connections to its main listener.
               description: It is flooded, or its limit is too low. Its log gives the cause and an address.
 
+  - name: An upstream that answers nobody alerts, and one impatient caller does not
+    interval: 1m
+    input_series:
+      - { series: 'hopward_unanswered_calls{instance="gw-1",target="retail/orders"}', values: 0+5x9 0x5 }
+      - { series: 'hopward_unanswered_calls{instance="gw-1",target="retail/inventory"}', values: 1x15 }
+    alert_rule_test:
+      - { alertname: HopwardUpstreamSilent, eval_time: 4m }
+      - alertname: HopwardUpstreamSilent
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: gw-1, target: retail/orders }
+            exp_annotations:
+              summary: Callers of retail/orders at gw-1 give up before it answers.
+              description: It has hung, or it is slower than its callers will wait.
+      - { alertname: HopwardUpstreamSilent, eval_time: 11m }
+
   - name: Drift alerts once for all replicas
     interval: 1m
     input_series:

@@ -81,6 +81,14 @@ groups:
           summary: "{{ $labels.instance }} keeps closing connections to its {{ $labels.listener }} listener."
           description: It is flooded, or its limit is too low. Its log gives the cause and an address.
 
+      - alert: HopwardUpstreamSilent
+        expr: hopward_unanswered_calls >= 3
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Callers of {{ $labels.target }} at {{ $labels.instance }} give up before it answers."
+          description: It has hung, or it is slower than its callers will wait.
+
       - alert: HopwardCardDrift
         expr: max by (job, target) (hopward_card_drift) > 0
         for: 15m

@@ -139,9 +139,12 @@ export interface UpstreamStatus {
   readonly title?: string | undefined
   /**
    * By the latest evidence: it has answered nothing yet, it answered a call or served its card, its last call failed,
-   * it has served its card since that failure, its card cannot be read, or it has answered a call all the same.
+   * it has served its card since that failure, its card cannot be read, it has answered a call all the same, or
+   * callers have left since its last answer.
    */
-  readonly state: 'unknown' | 'ok' | 'failed' | 'card_only' | 'no_card' | 'calls_only'
+  readonly state: 'unknown' | 'ok' | 'failed' | 'card_only' | 'no_card' | 'calls_only' | 'callers_left'
+  /** How many callers have left without an answer since its last one. */
+  readonly unanswered?: number | undefined
   /** Why its card could not be read last time. */
   readonly error?: string | undefined
   /** The last call that it failed, if any. */

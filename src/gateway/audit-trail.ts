@@ -54,6 +54,14 @@ export class AuditTrail {
     return record.id
   }
 
+  /** The target has timed out or broken off since the caller left. That is its own failure, and not the caller's doing. */
+  lateFailure(request: Progress, failure: Refusal): void {
+    const record = { ...this.#record(request, failure), callerLeft: undefined }
+    this.#count(record, request)
+    this.services.recent?.add(record)
+    void this.services.audit.write(record)
+  }
+
   /** The task that the call has turned out to create. */
   noteTask(task: string): void {
     if (this.#task !== undefined) return

@@ -54,7 +54,11 @@ export async function forward(services: Services, request: Permitted, trail: Aud
     },
   }
   const headers = () => onwardHeaders(services, request, trace, given?.handle)
-  const reply = await upstream.send(permit, exchange, wire, { headers, query: onwardQuery(request) })
+  const reply = await upstream.send(permit, exchange, wire, {
+    headers,
+    query: onwardQuery(request),
+    onLateFailure: (failure) => trail.lateFailure(request, failure),
+  })
   const refusal = reply instanceof Refusal ? reply : await permit.call.relay(reply, exchange)
   if (!refusal) trail.outcome?.relayed()
   return refusal

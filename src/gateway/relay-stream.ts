@@ -19,11 +19,12 @@ export function relayStream<Event>(
   trail: AuditTrail,
   { source, sink, vet, onStop }: StreamRelay<Event>,
 ): void {
-  const { wire, onward, permit } = opened
+  const { wire, onward, permit, upstream } = opened
   let authorized: Authorized = { request: opened, until: firstExpiry(permit.allows) }
   let reauthorizing: Promise<void> | undefined
   let wroteAt = performance.now()
   let over = false
+  let hasEvent = false
   let mayStop = onStop === 'at once'
 
   const finish = (refusal?: Refusal, request: Progress = authorized.request) => {
@@ -68,10 +69,16 @@ export function relayStream<Event>(
   }
   streams.all.add(stream)
   trail.outcome?.streamOpened()
-  wire.onGone(finish)
+  wire.onGone(() => {
+    // A stream that only listens may well be silent.
+    if (!over && !hasEvent && trail.outcome) upstream.unanswered++
+    finish()
+  })
 
   /** Gives the write in a wrapper, so that nothing that knows the event waits for a slow reader. */
   const pass = async (event: Event) => {
+    if (!hasEvent) upstream.unanswered = 0
+    hasEvent = true
     const refusal = await vet(event)
     if (refusal) return finish(refusal)
     await check(Date.now())

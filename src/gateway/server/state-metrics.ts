@@ -49,6 +49,12 @@ export function registerStateMetrics(
     const { tokens } = snapshot.current.authenticator
     return tokens.issuers.map((one) => [{ issuer: one.name }, tokens.errorOf(one) ? 0 : 1])
   })
+  metrics.gauge(
+    'hopward_unanswered_calls',
+    "Callers that have left unanswered since an upstream's last answer.",
+    ['target'],
+    () => [...snapshot.current.upstreams].map(([target, { unanswered }]) => [{ target }, unanswered]),
+  )
   metrics.gauge('hopward_card_drift', "Skills on an agent's card that the policy lacks.", ['target'], () =>
     [...snapshot.current.upstreams.keys()].flatMap((target) => {
       const drift = driftOf(snapshot.current, target)

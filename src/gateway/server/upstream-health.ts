@@ -6,17 +6,20 @@ import type { Upstream } from '../upstream/upstream.js'
 export function healthOf(
   upstream: Upstream,
   failure: Failure | undefined,
-): Pick<UpstreamStatus, 'state' | 'error' | 'lastFailure'> {
+): Pick<UpstreamStatus, 'state' | 'error' | 'lastFailure' | 'unanswered'> {
   return {
     state: stateOf(upstream, failure?.moment ?? Number.NEGATIVE_INFINITY),
     error: upstream.card.error,
+    unanswered: upstream.unanswered || undefined,
     lastFailure: failure && { at: failure.at, detail: failure.detail },
   }
 }
 
-function stateOf({ card, answeredAt }: Upstream, failedAt: number): UpstreamStatus['state'] {
+function stateOf({ card, answeredAt, unanswered }: Upstream, failedAt: number): UpstreamStatus['state'] {
   const cardAt = performance.now() - card.sinceAttemptMs
-  if (card.error !== undefined) return answeredAt > Math.max(cardAt, failedAt) ? 'calls_only' : 'no_card'
-  if (failedAt > answeredAt) return cardAt > failedAt ? 'card_only' : 'failed'
+  if (card.error !== undefined)
+    return unanswered === 0 && answeredAt > Math.max(cardAt, failedAt) ? 'calls_only' : 'no_card'
+  if (failedAt > answeredAt) return unanswered === 0 && cardAt > failedAt ? 'card_only' : 'failed'
+  if (unanswered > 0) return 'callers_left'
   return card.value || Number.isFinite(answeredAt) ? 'ok' : 'unknown'
 }

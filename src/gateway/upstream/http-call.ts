@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { Readable } from 'node:stream'
-import type { Dispatcher } from 'undici'
+import { type Dispatcher, errors } from 'undici'
 import { Countdown } from '../../core/countdown.js'
 import { Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage } from '../../core/text.js'
@@ -26,6 +26,9 @@ export const timedOut = (timeout: number) =>
     detail: `no answer within ${timeout} ms`,
   })
 
+/** Is told how a call ended that was followed after its caller had left: with an answer, or with this failure. */
+export type LateEnd = (failure?: Refusal) => void
+
 /** Spares a small reply the promises that a large one needs. */
 const after = <T>(value: Promise<T> | T, next: (value: T) => void) =>
   void (value instanceof Promise ? value.then(next) : next(value))
@@ -37,12 +40,15 @@ export function httpCall(
   { timeout, maxReplyBytes }: CallLimits,
   waiter: Waiter,
   tap?: Tap,
+  onLateEnd?: LateEnd,
 ): Promise<HttpReply | Refusal> {
   return new Promise((resolve) => {
     let flow: Flow | undefined
     let abandoned: Error | undefined
     let tapped = false
     let over = false
+    /** The caller has left, and the agent has the rest of its time to answer the tap. */
+    let isLate = false
     let stream: Readable | undefined
     let stopListening: (() => void) | undefined
     let status = 0
@@ -53,15 +59,25 @@ export function httpCall(
     const outgoing = new Outgoing(request, waiter, room.turns)
 
     const settle = (outcome: HttpReply | Refusal) => {
-      clock.stop()
+      if (!isLate) clock.stop()
       stopListening?.()
       resolve(outcome)
+    }
+    const endLate = (failure?: Refusal) => {
+      if (!isLate) return
+      isLate = false
+      clock.stop()
+      // A proxy's error page is no sign of life.
+      if (failure || (status >= 200 && status < 500)) onLateEnd?.(failure)
     }
     const hangUpIfUnread = () => {
       if (!abandoned || over) return
       // An agent that lacks part of the request has no work to follow, and the body would stay in memory uncounted.
       if (tapped && (status > 0 || outgoing.unsent === 0)) flow?.resume()
-      else flow?.abort(abandoned)
+      else {
+        endLate()
+        flow?.abort(abandoned)
+      }
     }
     const abandon = (refusal: Refusal) => {
       abandoned = new Error(refusal.fields.detail)
@@ -70,8 +86,11 @@ export function httpCall(
       settle(refusal)
       hangUpIfUnread()
     }
-    const clock = new Countdown(timeout, () => abandon(timedOut(timeout)))
-    stopListening = waiter.onGone(() => abandon(callerLeft))
+    const clock = new Countdown(timeout, () => (isLate ? endLate : abandon)(timedOut(timeout)))
+    stopListening = waiter.onGone(() => {
+      isLate = tapped && !over
+      abandon(callerLeft)
+    })
     if (abandoned) return
 
     const deliver = (whole: Buffer) => void nextBatch().then(() => settle({ status, headers, body: whole, room }))
@@ -92,12 +111,20 @@ export function httpCall(
       },
       end() {
         over = true
+        endLate()
         tap?.end()
         if (stream) stream.push(null)
         else if (!abandoned) after(waiting, () => after(room.hold(body.size), () => after(body.take(), deliver)))
       },
       fail(error) {
         over = true
+        // The gateway itself may have hung up, as it does when it stops.
+        if (isLate)
+          endLate(
+            error === abandoned || error instanceof errors.ClientDestroyedError
+              ? undefined
+              : upstreamFailed(errorMessage(error)),
+          )
         tap?.end()
         if (stream) stream.destroy(error)
         else abandon(upstreamFailed(errorMessage(error)))
@@ -133,6 +160,7 @@ export function httpCall(
         flow = inflater ?? control
         const isStream = status === 200 && /^text\/event-stream\s*(?:;|$)/i.test(String(headers['content-type']))
         tap?.head(status, isStream)
+        if (isStream) endLate()
         if (!isStream || abandoned) return
         stream = new Readable({
           // What is read ahead is not counted.

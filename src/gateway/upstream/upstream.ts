@@ -11,6 +11,7 @@ import type { TokenSource } from '../../identity/oauth/token-source.js'
 import { withdrawWebhook } from '../../protocols/a2a/withdraw.js'
 import type { UpstreamCard } from '../../protocols/cards/upstream-card.js'
 import type { Channel, Headers, Waiter } from '../../protocols/http/channel.js'
+import { EventReader } from '../../protocols/http/event-reader.js'
 import type { Wire } from '../../protocols/http/wire.js'
 import type { Call, Exchange } from '../../protocols/protocol.js'
 import { fetchCard } from './agent-card.js'
@@ -28,6 +29,8 @@ export type Query = readonly [name: string, value: string][]
 export interface Onward {
   headers(): Promise<Headers>
   readonly query: Query
+  /** Is told if the agent times out or breaks off after the caller has left. */
+  onLateFailure?(failure: Refusal): void
 }
 
 interface Use {
@@ -46,6 +49,8 @@ export class Upstream {
   readonly grpcUrl: URL | undefined
   /** When it last answered a call, on the monotonic clock. */
   answeredAt = Number.NEGATIVE_INFINITY
+  /** Callers that have left without an answer since its last one. The bare start of a stream is none. */
+  unanswered = 0
   readonly #connections: Current<Connections>
 
   constructor(
@@ -98,8 +103,17 @@ export class Upstream {
     return withdrawWebhook(withdrawal, channel, wire, this.config.tenant)
   }
 
-  #noted<Reply>(reply: Reply): Reply {
-    if (!(reply instanceof Refusal)) this.answeredAt = performance.now()
+  noteAnswer(): void {
+    this.answeredAt = performance.now()
+    this.unanswered = 0
+  }
+
+  /** The gateway's own look-ups do not count: an agent that hangs on every send may still list its tasks. */
+  #noted<Reply>(reply: Reply, isStream: boolean, waiter: Waiter, caller: Wire): Reply {
+    if (waiter !== caller) return reply
+    if (reply instanceof Refusal) this.unanswered += Number(caller.gone)
+    else if (isStream) this.answeredAt = performance.now()
+    else this.noteAnswer()
     return reply
   }
 
@@ -127,15 +141,23 @@ export class Upstream {
             idempotent,
           }
           const call = (sent: typeof whole) =>
-            httpCall(this.#connections.current.pool(origin), sent, limits, waiter, tap)
-          return this.#noted(await (tokens ? withBearer(tokens, whole, call) : call(whole)))
+            httpCall(this.#connections.current.pool(origin), sent, limits, waiter, tap, (failure) =>
+              failure ? onward.onLateFailure?.(failure) : this.noteAnswer(),
+            )
+          const reply = await (tokens ? withBearer(tokens, whole, call) : call(whole))
+          return this.#noted(reply, 'body' in reply && reply.body instanceof EventReader, waiter, caller)
         },
         grpc: async (request, tap) => {
           if (!grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
           const whole = { ...request, headers: await withOnward(request.headers) }
           const call = (sent: typeof whole) =>
             grpcCall(this.#connections.current.channel(grpcUrl), account(), sent, limits, waiter, tap)
-          return this.#noted(await (tokens ? withBearer(tokens, whole, call) : call(whole)))
+          return this.#noted(
+            await (tokens ? withBearer(tokens, whole, call) : call(whole)),
+            request.streaming,
+            waiter,
+            caller,
+          )
         },
         unattended: (signal) =>
           open(caller.until(signal), async () => {

@@ -48,14 +48,25 @@ const STATES: Record<UpstreamStatus['state'], readonly [Tone, string]> = {
   card_only: ['plain', 'Serves its card'],
   no_card: ['bad', 'Failing'],
   calls_only: ['warn', 'Answers calls'],
+  callers_left: ['warn', 'Callers gave up'],
 }
 
-function UpstreamState({ state, error, lastFailure }: Pick<UpstreamStatus, 'state' | 'error' | 'lastFailure'>) {
+function UpstreamState({
+  state,
+  error,
+  lastFailure,
+  unanswered,
+}: Pick<UpstreamStatus, 'state' | 'error' | 'lastFailure' | 'unanswered'>) {
   const [tone, label] = STATES[state]
   return (
     <>
       <Badge tone={tone}>{label}</Badge>
       {error && <pre>Its card could not be read: {error}</pre>}
+      {unanswered && (
+        <p>
+          <small>{plural(unanswered, 'caller')} left before an answer, and it has given none since.</small>
+        </p>
+      )}
       {lastFailure && (
         <p>
           <small>
