@@ -1,3 +1,4 @@
+import { unique } from '../core/collections.js'
 import { formatPlace } from '../core/problem.js'
 import { type Reason, Refusal } from '../core/refusal.js'
 import { earlierLinks, needsLiveWork } from '../policy/chain-checks.js'
@@ -11,6 +12,7 @@ import { causeOf, decidingRules } from './deciding-rules.js'
 import { type FailedCheck, failedCheck } from './failed-check.js'
 import { type Membership, membershipsAt } from './memberships.js'
 import { callsAlong, firstRefused } from './path-calls.js'
+import type { Reading } from './recorded-texts.js'
 import { type Proposal, smallestChange } from './remedies.js'
 
 export interface Explanation extends Proposal {
@@ -113,6 +115,17 @@ export const explain = (policy: Policy, facts: Facts): Explanation => ({
   people: membershipsAt(policy, [facts]),
   ...smallestChange(policy, [facts]),
 })
+
+/** A recorded call. A change that only some possibilities of its texts need says so. */
+export function explainReading(policy: Policy, { facts, possible, open }: Reading): Explanation {
+  const explanation = explain(policy, facts)
+  const needs = [explanation.changes, ...possible.slice(1).map((other) => smallestChange(policy, [other]).changes)]
+  const isSure = (change: string) => needs.every((changes) => changes.includes(change))
+  const all = unique(needs.flat())
+  const unsure = all.filter((change) => !isSure(change))
+  const qualified = unsure.map((change) => `depending on the text of ${open.join(' or ')}: ${change}`)
+  return { ...explanation, changes: [...all.filter(isSure), ...qualified] }
+}
 
 /** A path that nobody has taken, so its earlier calls have to pass too. */
 export function explainPath(policy: Policy, call: DescribedCall, now: number): Explanation {

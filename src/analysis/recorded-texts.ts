@@ -27,6 +27,8 @@ export interface TextKeys {
 export interface Reading {
   /** Facts that agree with all that the record says. A text in them may stand for another that is judged alike. */
   readonly facts: Facts
+  /** Each possibility, `facts` first. Empty if there are too many to list. */
+  readonly possible: readonly Facts[]
   /** The inputs on whose unknown text the decision rests. If there are any, `facts` are just one possibility. */
   readonly unknown: readonly string[]
   /** The inputs whose text may or may not be on a list, whether or not the decision rests on that. */
@@ -39,7 +41,7 @@ const kidOf = (text: string) => /^hmac:([\w-]+):/.exec(text)?.[1]
 /** Without a text's key, a record says no more of it than its decision does. */
 export function readTexts(policy: Policy, record: Recorded, facts: Facts, keys?: TextKeys): Reading {
   const tests = testedTexts(policy, facts).filter(({ text }) => kidOf(text) !== undefined)
-  if (tests.length === 0) return { facts, unknown: [], open: [] }
+  if (tests.length === 0) return { facts, possible: [facts], unknown: [], open: [] }
   const subject = facts.person && digestText(facts.person.subject)
   const inputsOf = (texts: readonly string[]) =>
     unique(tests.flatMap((one) => (texts.includes(one.text) ? one.input : [])))
@@ -66,7 +68,7 @@ export function readTexts(policy: Policy, record: Recorded, facts: Facts, keys?:
     })
     if (readings.length === 0 || readings.length > MAX_READINGS) {
       const unknown = inputsOf(texts)
-      return { facts, unknown, open: unknown }
+      return { facts, possible: [], unknown, open: unknown }
     }
   }
 
@@ -78,7 +80,8 @@ export function readTexts(policy: Policy, record: Recorded, facts: Facts, keys?:
   const left = fitting.length > 0 ? fitting : all
   const open = inputsOf(texts.filter((text) => new Set(left.map(({ reading }) => reading.get(text))).size > 1))
   const isSure = new Set(left.map(({ verdict }) => `${verdict.reason} ${verdict.rule}`)).size === 1
-  return { facts: left[0]?.facts ?? facts, unknown: isSure ? [] : open, open }
+  const possible = left.map((one) => one.facts)
+  return { facts: possible[0] ?? facts, possible, unknown: isSure ? [] : open, open }
 }
 
 /** For whoever needs only the decision. A key costs a hash for each entry of a list, so it is the last resort. */

@@ -1,28 +1,19 @@
-import { type Reason, Refusal } from '../core/refusal.js'
-import { decide } from '../policy/decide.js'
+import { isDeepStrictEqual } from 'node:util'
+import { Refusal } from '../core/refusal.js'
+import { decide, grantsBehind } from '../policy/decide.js'
 import { outcomeOf } from '../policy/described-call.js'
 import { callersOf, type Facts } from '../policy/facts.js'
-import { skillsNeeded } from '../policy/lookup.js'
 import type { Policy, Rule } from '../policy/model.js'
 import { isOtherKind, parseRecord, type ReadRecord, Repeats } from './audit-reader.js'
-import { CandidateMemory, restsOnUnknown } from './candidate-memory.js'
-import { mainRule } from './deciding-rules.js'
+import { type Bound, CandidateMemory } from './candidate-memory.js'
 import { decisiveUnknowns } from './memberships.js'
 import { recordedFacts } from './recorded-facts.js'
 import { readDecisiveTexts, type TextKeys, withComparableFirst } from './recorded-texts.js'
 import { Budgets } from './replay-budgets.js'
+import { answerTo, CANNOT_TELL, outcomeBefore } from './replayed-call.js'
 
 /** Memory stays bounded whatever the log's size. */
 const MAX_KINDS_OF_CHANGE = 10_000
-
-/** What may still stop a call that `decide` has allowed. */
-const AFTER_DECIDE: ReadonlySet<string> = new Set<Reason>([
-  'bad_request',
-  'too_large',
-  'rate_limited',
-  'upstream_failed',
-  'unavailable',
-])
 
 /** Calls that are alike and whose outcome changes alike. */
 export interface ReplayChange {
@@ -42,13 +33,16 @@ export interface ReplayChange {
 
 /** Judges recorded calls again, each at its own time, under a candidate policy. */
 export class Replay {
-  readonly totals = { replayed: 0, changed: 0, notListed: 0, withoutFacts: 0, unreadable: 0 }
+  /** `changed` includes `cannotTell`. */
+  readonly totals = { replayed: 0, changed: 0, cannotTell: 0, notListed: 0, withoutFacts: 0, unreadable: 0 }
   /** By set, the calls whose outcome may rest on a membership that their records do not hold. */
   readonly unknownSets = new Map<string, number>()
   /** The calls that pass only by the candidate's `unsafeObserve`. */
   observed = 0
   /** The calls whose outcome rests on a text that only the gateway's keys can test. */
   needKeys = 0
+  /** The calls whose outcome rests on what an earlier `cannot_tell` call would have spent or marked. */
+  dependent = 0
   readonly #changes = new Map<string, ReplayChange>()
   readonly #used = new Set<Rule>()
   readonly #budgets = new Budgets()
@@ -80,46 +74,41 @@ export class Replay {
   }
 
   #judge(record: ReadRecord, recorded: Facts): void {
-    const isSamePolicy = record.policy === this.policy.hash
-    const recalled = isSamePolicy ? recorded : this.#memory.recall(record, this.#budgets.recount(record, recorded))
-    const reading = readDecisiveTexts(this.policy, record, withComparableFirst(recalled, recorded), this.keys)
-    const { facts } = reading
-    const needsKeys = reading.unknown.length > 0
-    if (needsKeys) this.needKeys++
-    const decision = decide(this.policy, facts)
-    this.totals.replayed++
-    if (!(decision instanceof Refusal) && decision.lacks.length > 0) this.observed++
-    if (!(decision instanceof Refusal) && facts.intent === 'work') {
-      for (const rule of [...decision.rules, ...decision.earlierRules]) this.#used.add(rule)
-    }
-    // With a rule, it is `decide` that lacked an engine's answer or the chain's store.
-    const lackedFact = record.reason === 'unavailable' && Boolean(record.rule)
-    const stoppedAnyway = record.reason !== null && AFTER_DECIDE.has(record.reason) && !lackedFact
-    const goesOn = needsKeys ? record.decision === 'allow' : !(decision instanceof Refusal || stoppedAnyway)
+    const { policy } = this
+    const isSamePolicy = record.policy === policy.hash
+    const states = isSamePolicy ? [recorded] : this.#states(record, recorded)
+    const readings = states.map((state) =>
+      readDecisiveTexts(policy, record, withComparableFirst(state, recorded), this.keys),
+    )
+    const possible = readings.flatMap((reading) => reading.possible)
+    const { after, rule, goesOn, needsGrants, decision } = answerTo(policy, record, possible)
+    const facts = possible[0] ?? recorded
     this.#budgets.note(record, recorded, goesOn)
-    this.#memory.note(record, recalled, goesOn)
+    this.#memory.note(record, states[0] ?? recorded, goesOn)
 
-    const before = record.reason === null || stoppedAnyway ? 'allow' : record.reason
-    let after: string = outcomeOf(decision)
-    const unknown = isSamePolicy ? [] : decisiveUnknowns(this.policy, facts, after)
+    this.totals.replayed++
+    const allow = decision instanceof Refusal ? undefined : decision
+    if (allow?.lacks.length) this.observed++
+    if (needsGrants && facts.intent === 'work') {
+      for (const grant of allow ? [...allow.rules, ...allow.earlierRules] : grantsBehind(policy, facts))
+        this.#used.add(grant)
+    }
+    const unknown = isSamePolicy ? [] : decisiveUnknowns(policy, facts, outcomeOf(decision ?? decide(policy, facts)))
     for (const set of unknown) this.unknownSets.set(set, (this.unknownSets.get(set) ?? 0) + 1)
-    // It was stopped before any engine or approver was asked, and would be again.
-    const neverAsked = stoppedAnyway && decision instanceof Refusal && (decision.fields.ask ?? decision.fields.awaits)
-    // The policy wanted an approval then too, and the gateway could not ask for one.
-    const noApprovals = isSamePolicy && lackedFact && after === 'approval_pending'
-    if (!needsKeys && (after === before || neverAsked || noApprovals)) return
-    if (after === 'bad_input' && this.#lacksInputs(facts)) after = 'cannot_tell'
-    if (needsKeys || (decision instanceof Refusal && restsOnUnknown(decision, facts))) after = 'cannot_tell'
+    const before = outcomeBefore(record)
+    if (after === before) return
     this.totals.changed++
+    if (after === CANNOT_TELL) this.totals.cannotTell++
+    if (!decision && readings.some((reading) => reading.unknown.length > 0)) this.needKeys++
+    else if (!decision) this.dependent++
     const target = facts.skill === undefined ? facts.target : `${facts.target}/${facts.skill}`
-    const rule = decision instanceof Refusal ? decision.fields.rule : mainRule(decision)?.id
     const kind = {
       chain: callersOf(facts),
       target,
       operation: record.operation,
       before,
       after,
-      rule: needsKeys ? undefined : rule,
+      rule,
       ...(unknown.length > 0 && { unknownSets: unknown }),
     }
     const key = JSON.stringify(kind)
@@ -129,10 +118,15 @@ export class Replay {
     else this.totals.notListed++
   }
 
-  #lacksInputs({ target, skill, inputs = {} }: Facts): boolean {
-    const party = this.policy.parties.get(target)
-    return (
-      party !== undefined && skillsNeeded(party, skill).some((one) => one.inputs.some(([name]) => !(name in inputs)))
-    )
+  /**
+   * The call's facts with the least and, if that differs, the most that earlier calls would have spent and marked.
+   * More of either can only fail more checks, so an answer that is the same for both holds for all between them.
+   */
+  #states(record: ReadRecord, recorded: Facts): Facts[] {
+    const at = (bound: Bound) => this.#memory.recall(record, this.#budgets.recount(record, recorded, bound), bound)
+    const least = at('least')
+    if (this.totals.cannotTell === 0) return [least]
+    const most = at('most')
+    return isDeepStrictEqual(least, most) ? [least] : [least, most]
   }
 }

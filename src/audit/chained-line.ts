@@ -1,5 +1,6 @@
 import { type KeyObject, verify } from 'node:crypto'
 import { z } from 'zod'
+import { isLogLine } from '../core/log.js'
 import { canonicalJson } from './canonical-json.js'
 import { type Head, hashOf, SIGNATURE_ENCODING, signedBytes } from './hash-chain.js'
 
@@ -29,8 +30,9 @@ export function readLine(line: string): ChainedLine | 'unreadable' | 'message' |
   } catch {
     return 'unreadable'
   }
+  if (isLogLine(line)) return 'message'
   const { data } = link.safeParse(value)
-  if (!data) return value?.level && value.message && !value.decision && !value.kind ? 'message' : 'unchained'
+  if (!data) return 'unchained'
 
   const { run, seq, prev, hash, ...body } = value
   const signed = body.kind === 'checkpoint' ? checkpoint.safeParse(body).data : undefined

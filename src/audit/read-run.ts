@@ -37,6 +37,8 @@ export class ReadRun {
   lastAt: Place
   /** The last record that a signature covers. */
   proved = 0
+  /** The last checkpoint, whether or not its signature could be checked. */
+  checkpointed = 0
   logId: string | undefined
   stopped = false
   /** From its first checkpoint. `inOrder` says that the record it follows had been read by then. */
@@ -74,7 +76,14 @@ export class ReadRun {
   }
 
   finish(): void {
-    this.#reportGaps(this.#gaps.splice(0))
+    this.#reportGaps(this.#gaps)
+  }
+
+  /** How many of the records that were read come after this one. */
+  countAfter(seq: number): number {
+    const beyond = (from: number, to: number) => Math.max(0, to - Math.max(seq, from - 1))
+    const missing = this.#gaps.filter(({ from, foundAt }) => from > 0 && !foundAt)
+    return missing.reduce((count, { from, to }) => count - beyond(from, to), beyond(this.first, this.last))
   }
 
   #addEarlier({ seq, prev, hash }: ChainedLine, at: Place, repeated: boolean): void {

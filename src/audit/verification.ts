@@ -12,6 +12,8 @@ export interface RunSummary {
   /** Whether earlier records of its gateway exist that are not in these files. */
   readonly continued: boolean
   readonly unproved: number
+  /** Those of them that only a checkpoint with an unknown key or a wrong signature covers. */
+  readonly unsigned: number
   readonly end: 'stopped' | 'unclean stop' | 'failed write' | 'open'
 }
 
@@ -99,7 +101,11 @@ export class Verification {
       this.#counts.unreadable++
       this.#firstUnreadable ??= at.name
     } else if (line === 'unchained')
-      this.#report({ at, what: 'added', detail: 'this line is in no hash chain (nor is any that 0.1.0 wrote)' })
+      this.#report({
+        at,
+        what: 'added',
+        detail: 'this line is in no hash chain: it was added, or version 0.1.0 wrote it',
+      })
     else if (line !== 'message') this.#addRecord(line, at)
   }
 
@@ -130,6 +136,7 @@ export class Verification {
     // One that fails has been reported. Its word is still taken, so that the runs around it are not blamed too.
     const signed = line.intact && this.#checkSignature(line, checkpoint, at)
     if (signed) run.proved = Math.max(run.proved, line.seq)
+    run.checkpointed = Math.max(run.checkpointed, line.seq)
     run.logId = logId
     if (event === 'stop') run.stopped = true
     if (run.opening || (event !== 'start' && event !== 'resume')) return
@@ -191,7 +198,9 @@ export class Verification {
       this.#report({ at, what: 'removed', detail: `run ${follows}, up to record ${seq}, should come before this line` })
   }
 
-  #summarize({ id, logId, first, last, proved, stopped, opening }: ReadRun): RunSummary {
+  #summarize(run: ReadRun): RunSummary {
+    const { id, logId, first, last, proved, checkpointed, stopped, opening } = run
+    const unproved = run.countAfter(proved)
     const successor = this.#successors.get(id)
     const unclean = successor === 'resume' ? 'failed write' : 'unclean stop'
     return {
@@ -200,7 +209,8 @@ export class Verification {
       first,
       last,
       continued: first > 1 && !this.#runs.has(opening?.follows ?? ''),
-      unproved: Math.max(0, last - Math.max(proved, first - 1)),
+      unproved,
+      unsigned: unproved - run.countAfter(Math.max(proved, checkpointed)),
       end: stopped ? 'stopped' : successor ? unclean : 'open',
     }
   }

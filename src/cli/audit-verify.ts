@@ -79,7 +79,8 @@ function headline({ problemCount, records: total, unproved }: Verdict): string {
 }
 
 function describe(verdict: Verdict, files: number): string {
-  const { problems, problemCount, repeated, unreadable } = verdict
+  const { problems, problemCount, repeated, unreadable, unproved } = verdict
+  const unsigned = verdict.runs.reduce((sum, run) => sum + run.unsigned, 0)
   return [
     ...problems.map(({ at, what, detail }) => `${at}: ${what}: ${detail}`),
     problemCount > problems.length && `… and ${problemCount - problems.length} more.`,
@@ -88,8 +89,10 @@ function describe(verdict: Verdict, files: number): string {
     repeated > 0 && `Passed over ${plural(repeated, 'exact repeat')}, as rotation leaves them.`,
     unreadable > 0 &&
       `Passed over ${plural(unreadable, 'line')} of broken JSON, the first at ${verdict.firstUnreadable}.`,
+    unsigned > 0 &&
+      `Not proved, for want of a checkpoint with a known key and a good signature: ${plural(unsigned, 'record')}.`,
+    unproved > unsigned && `After the last checkpoint, and so not proved: ${plural(unproved - unsigned, 'record')}.`,
     headline(verdict),
-    `After the last checkpoint, and so not proved: ${plural(verdict.unproved, 'record')}.`,
   ]
     .filter(Boolean)
     .join('\n')

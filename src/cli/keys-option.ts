@@ -1,7 +1,9 @@
 import { readFile } from 'node:fs/promises'
 import { Option } from 'commander'
+import type { TextKeys } from '../analysis/recorded-texts.js'
 import { parseKeyFile } from '../chain/key-file.js'
 import { KeySet } from '../chain/key-set.js'
+import { quote } from '../core/text.js'
 
 export const keysOption = () =>
   new Option(
@@ -9,9 +11,42 @@ export const keysOption = () =>
     "the gateway's key set, to test recorded texts against the policy's lists; may repeat",
   ).argParser((path: string, earlier: string[] = []) => [...earlier, path])
 
-export const KEYS_ADVICE = 'Give the key set that the gateway had at the time with --keys FILE.'
+const MAX_NAMED_KEYS = 10
 
-export async function loadKeys(paths: readonly string[] = []): Promise<KeySet> {
-  const files = await Promise.all(paths.map(async (name) => ({ name, bytes: await readFile(name) })))
-  return new KeySet(files.flatMap(parseKeyFile))
+/** The keys of the `--keys` files. It notes each key that a record named and they lack. */
+export class GivenKeys implements TextKeys {
+  readonly #missing = new Set<string>()
+
+  constructor(private readonly keys: KeySet | undefined) {}
+
+  named(kid: string): ReturnType<TextKeys['named']> {
+    const key = this.keys?.named(kid)
+    if (!key && this.#missing.size < MAX_NAMED_KEYS) this.#missing.add(kid)
+    return key
+  }
+
+  /** What to do about the texts that could not be tested. */
+  get advice(): string {
+    if (!this.keys) return 'Give the key set that the gateway had at the time with --keys FILE.'
+    const missing = [...this.#missing].map(quote).join(' or ')
+    if (!missing) return 'The --keys files do not settle it.'
+    return `No --keys file has key ${missing}, which the log names. Add the key set that the gateway had at the time, such as a copy from before a rotation.`
+  }
+}
+
+export async function loadKeys(paths: readonly string[] = []): Promise<GivenKeys> {
+  const keys = await Promise.all(paths.map(readKeys))
+  return new GivenKeys(paths.length > 0 ? new KeySet(keys.flat()) : undefined)
+}
+
+async function readKeys(name: string) {
+  const bytes = await readFile(name)
+  try {
+    return parseKeyFile({ name, bytes })
+  } catch {
+    // A gateway is told to make a new set, which would be of no use here.
+    throw new Error(
+      `${name} is not a gateway's key set. --keys needs the private file that the gateway ran with, and not its public JWKS`,
+    )
+  }
 }

@@ -62,6 +62,14 @@ export function decide(policy: Policy, facts: Facts): Allow | Refusal {
   return skills === 'named' ? judge(call, skillsNeeded(call.target, facts.skill)) : judgeEach(call)
 }
 
+/** The `allow` rules that a call of work and its chain's earlier calls rest on, whatever else may refuse it. */
+export function grantsBehind(policy: Policy, facts: Facts): Rule[] {
+  const call = lookUp(policy, facts)
+  if (call instanceof Refusal) return []
+  const [earlier, own] = [recheckLinks(call), grants(call, skillsNeeded(call.target, facts.skill), [])]
+  return earlier instanceof Refusal || own instanceof Refusal ? [] : [...earlier.rules, ...own]
+}
+
 function lookUp(policy: Policy, facts: Facts): Call | Refusal {
   const caller = policy.parties.get(facts.caller)
   if (caller?.kind !== 'agent') return new Refusal('unknown_caller', { detail: 'the policy has no such agent' })

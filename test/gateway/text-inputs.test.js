@@ -154,6 +154,45 @@ test('replay and explain judge recorded texts rightly, or say that they cannot t
   ])
 })
 
+test('without keys, what rests on an unknown text is not stated as sure', async () => {
+  const totals = { day: { to: PLACE, sum: 'amount', max: 40, per: 'person', every: '1h' } }
+  const big = { ...when(), when: { customer: { notOneOf: ['a'] }, amount: { above: 20 } } }
+  const shop = await startShop(shopPolicy())
+  const { world } = shop
+  const first = await shop.order(portal, 30, { customer: 'b' })
+  await (await shop.order(portal, 15, { customer: 'z' })).record()
+  const message = { time: new Date().toISOString(), level: 'warn', message: 'a send', decision: first.decision }
+  world.write('own.jsonl', message)
+  const run = (rules, ...args) => {
+    world.write('candidate.yaml', shopPolicy(rules))
+    return hopward([...args, '--policies', 'candidate.yaml'], { cwd: world.path('.') })
+  }
+  const candidate = { require: { big }, totals }
+  const { code, stdout } = await run(candidate, 'replay', 'audit-0.jsonl', 'own.jsonl')
+  expect(code).toBe(1)
+  expect(stdout).toMatch(
+    /^2 calls replayed: 0 would change, and for 2 the log cannot tell.*--keys.*1 call, the outcome depends/s,
+  )
+  expect(stdout).not.toMatch(/allow.start|could not be read/)
+  expect((await run(candidate, 'replay', 'audit-0.jsonl', '--keys', 'keys.json')).stdout).toContain(
+    'and 1 would change',
+  )
+  expect(await run(candidate, 'replay', 'own.jsonl')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('own messages'),
+  })
+
+  const changes = async (customer, ...more) => {
+    const rules = { allow: {}, require: { vip: when({ oneOf: [customer] }) } }
+    const args = ['explain', '--decision', first.decision, '--audit', 'audit-0.jsonl', '--json', ...more]
+    return JSON.parse((await run(rules, ...args)).stdout).changes
+  }
+  const [grant, scope] = await changes('b', '--keys', 'keys.json')
+  expect(scope).toContain('vip')
+  expect(await changes('b')).toEqual([grant, `depending on the text of customer: ${scope}`])
+  expect(await changes('other', '--keys', 'keys.json')).toEqual([grant])
+})
+
 test('chains, stored tasks and their records outlast a rotation of the keys', async () => {
   const live = { sameCustomer, known: when({ notOneOf: [PIN, 'other'] }) }
   const shop = await startShop(shopPolicy({ require: live }))
@@ -181,6 +220,17 @@ test('chains, stored tasks and their records outlast a rotation of the keys', as
   const shorter = { ...live, known: when({ notOneOf: [PIN] }) }
   expect(await explain(shorter, order, ...keys)).toBe('cannot_tell')
   expect(await explain(shorter, order, ...keys, ...older)).toBe('allow')
+  const replay = (...args) =>
+    hopward(['replay', 'audit-0.jsonl', '-p', 'candidate.yaml', ...args], { cwd: world.path('.') })
+  expect((await replay(...keys)).stdout).toContain(`No --keys file has key "${file.keys[0].kid}"`)
+  world.write(
+    'jwks.json',
+    JSON.stringify({ keys: file.keys.map(({ kid, signing: { d, ...key } }) => ({ kid, ...key })) }),
+  )
+  expect(await replay('--keys', 'jwks.json')).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/not its public JWKS\n$/),
+  })
 
   // Its key was dropped before any follow-up.
   expect((await followUp(idle)).outcome).toBe('bad_input')

@@ -39,10 +39,11 @@ test('a log verifies across rotation, kill -9 and new keys, and each edit is nam
   const head = ['--head', lastHead(replica.gateway)]
   const whole = await verify('own.jsonl.1.gz', 'own.jsonl', ...keys, ...head)
   expect(whole).toMatchObject({ code: 0, stdout: expect.stringMatching(/unclean stop.*\n.*a clean stop/) })
-  expect(await verify('own.jsonl.1.gz', 'own.jsonl', '--jwks', 'new.json')).toMatchObject({
-    code: 1,
-    stdout: expect.stringContaining('own.jsonl.1.gz:1: unsigned: no --jwks file has key'),
-  })
+  const keyless = await verify('own.jsonl.1.gz', 'own.jsonl', '--jwks', 'new.json')
+  expect(keyless.code).toBe(1)
+  expect(keyless.stdout).toMatch(/^own.jsonl.1.gz:1: unsigned: no --jwks file has key.*\nNot verified: [^\n]*\n$/s)
+  const afterLast = ({ stdout }) => /After the last checkpoint.*/.exec(stdout)?.[0]
+  expect(afterLast(keyless)).toBe(afterLast(whole))
 
   const lines = readFileSync(world.path('own.jsonl'), 'utf8').trim().split('\n')
   const at = lines.findIndex((line) => line.includes(`"id":"${decision}"`))
@@ -85,7 +86,7 @@ test('the hash chain goes on across restarts on standard output, so a removed ru
   const check = (lines) => verify(world.write('out.jsonl', lines.flat().join('\n')), '--jwks', 'jwks.json')
   expect(await check(runs)).toMatchObject({
     code: 0,
-    stdout: expect.stringMatching(/^Verified: \d+ records proved\.\n.*not proved: 0 records/m),
+    stdout: expect.stringMatching(/a clean stop\.\nVerified: \d+ records proved\.\n$/),
   })
   const uncheckpointed = runs[0].filter((line) => !/"event":"(interval|stop)"/.test(line))
   const unproved = uncheckpointed.filter((line) => line.includes('"seq":')).length - 1

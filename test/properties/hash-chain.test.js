@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
+import { isOtherKind, parseRecord } from '../../dist/analysis/audit-reader.js'
 import { AuditLog } from '../../dist/audit/audit-log.js'
 import { canonicalJson } from '../../dist/audit/canonical-json.js'
 import { HashChain } from '../../dist/audit/hash-chain.js'
@@ -221,4 +222,49 @@ test('problems are listed in line order, and the earliest are kept when there ar
   const added = Array.from({ length: 98 }, (_, at) => `${edited.length + at} added`)
   expect(found(flooded)).toEqual(['1 removed', '8 changed', ...added])
   expect(flooded.problemCount).toBe(152)
+})
+
+test("a line of the gateway's own log is passed over, and a record that poses as one is not", () => {
+  const chain = new HashChain({ logId: 'aa' }, () => KEYS[0])
+  const lines = linesOf(chain.link([canonicalJson({ decision: 'allow' })], 'stop').text)
+  const found = (line) => verify(lines.toSpliced(1, 0, line)).problems.map(({ what }) => what)
+  const logged = (fields) =>
+    JSON.stringify({ time: '2027-01-01T00:00:00.000Z', level: 'warn', message: 'm', ...fields })
+  const decision = {
+    id: 'x',
+    decision: 'allow',
+    reason: null,
+    caller: null,
+    target: null,
+    operation: null,
+    policy: 'p',
+  }
+  for (const fields of [
+    { decision: '25bc2a17-d861-4dab-aebb-59bc10b22671', target: 'retail/orders' },
+    { kind: 'agent', id: 'x', run: 'aa', seq: 1, prev: '', hash: '' },
+    { error: JSON.stringify(decision) },
+  ]) {
+    const line = logged(fields)
+    expect([found(line), parseRecord(line), isOtherKind(line)]).toEqual([[], undefined, false])
+  }
+  expect(parseRecord(logged(decision))).toBeDefined()
+  for (const line of [
+    logged(decision),
+    logged(decision).replace('"allow"', '"\\u0061llow"'),
+    logged({ ...decision, last: 'x' }).replace('"last"', '"decision"'),
+    logged({ record: decision }),
+    logged({ kind: 'outcome', decisionId: 'x' }),
+    logged({ kind: 'checkpoint' }),
+  ])
+    expect(found(line), line).toEqual(['added'])
+})
+
+test('records that lack a key are counted apart from those after the last checkpoint, and removed ones not at all', () => {
+  const chain = new HashChain({ logId: 'aa' }, () => newKey('lost'))
+  const bodies = (count) => Array(count).fill(canonicalJson({ decision: 'allow' }))
+  const signed = linesOf(chain.link(bodies(3), 'interval').text)
+  chain.written()
+  const tail = linesOf(chain.link(bodies(4)).text)
+  expect(verify([...signed, ...tail]).runs).toMatchObject([{ unproved: 9, unsigned: 5 }])
+  expect(verify([...signed, ...tail.toSpliced(1, 2)]).runs).toMatchObject([{ unproved: 7, unsigned: 5 }])
 })

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander'
 import { z } from 'zod'
 import { auditLines, parseRecord, type ReadRecord } from '../../analysis/audit-reader.js'
-import { type Explanation, explain, explainPath, stopNote } from '../../analysis/explain.js'
+import { type Explanation, explain, explainPath, explainReading, stopNote } from '../../analysis/explain.js'
 import { type NewBreach, newBreaches } from '../../analysis/new-breaches.js'
 import { recordedFacts } from '../../analysis/recorded-facts.js'
 import { readTexts, SAME_OUTCOME, unknownTextNote } from '../../analysis/recorded-texts.js'
@@ -12,7 +12,7 @@ import type { Policy } from '../../policy/model.js'
 import { NOT_KNOWN } from '../../policy/work-checks.js'
 import { earlierNotes } from '../earlier-notes.js'
 import { addHistoryOptions, type HistoryOptions, pairsOption, readHistory, readInputs } from '../history-options.js'
-import { KEYS_ADVICE, keysOption, loadKeys } from '../keys-option.js'
+import { keysOption, loadKeys } from '../keys-option.js'
 import { print, printJson } from '../output/formats.js'
 import { loadPolicy, partyNamed, peopleOption, policiesOption, scopesOption, setsNamed } from '../policy-source.js'
 
@@ -65,7 +65,8 @@ export function registerExplain(program: Command): void {
       })
       const call = record ? undefined : describe(policy, path, options)
       const given = record ? recordedFacts(record) : call && factsOf(policy, call, Date.now())
-      const reading = record && given && readTexts(policy, record, given, await loadKeys(options.keys))
+      const keys = await loadKeys(options.keys)
+      const reading = record && given && readTexts(policy, record, given, keys)
       const facts = reading?.facts ?? given
       const recorded = record && { outcome: record.reason ?? 'allow', policy: record.policy }
       if (!facts) {
@@ -80,18 +81,22 @@ export function registerExplain(program: Command): void {
 
       if (reading?.unknown.length) {
         process.exitCode = 1
-        const cause = `${unknownTextNote(reading.unknown)} ${KEYS_ADVICE}`
+        const cause = `${unknownTextNote(reading.unknown)} ${keys.advice}`
         if (options.json) return printJson({ outcome: 'cannot_tell', cause, recorded })
         const was = `It was decided as ${recorded?.outcome} under policy ${recorded?.policy}.`
         return print([`${pathOf(facts).join(' → ')}: cannot_tell`, cause, was].map(oneLine).join('\n'))
       }
 
-      const explanation = call ? explainPath(policy, call, facts.now) : explain(policy, facts)
+      const explanation = call
+        ? explainPath(policy, call, facts.now)
+        : reading
+          ? explainReading(policy, reading)
+          : explain(policy, facts)
       const { proposed, ...shown } = explanation
       const breaches = newBreaches(policy, proposed, facts.now)
       const notes = [
         stopNote(explanation),
-        reading?.open.length && `${unknownTextNote(reading.open)} ${SAME_OUTCOME} ${KEYS_ADVICE}`,
+        reading?.open.length && `${unknownTextNote(reading.open)} ${SAME_OUTCOME} ${keys.advice}`,
         ...(record && options.audit ? await earlierNotes(record, options.audit) : []),
         record?.facts?.person && `The person is ${record.facts.person.subject}, of ${record.facts.person.issuer}.`,
         recorded &&

@@ -8,7 +8,7 @@ import { plural } from '../../core/text.js'
 import { compileOrThrow } from '../../policy/compile.js'
 import { isSkippedFolder } from '../../policy/file-names.js'
 import { readPolicyFiles } from '../../policy/read.js'
-import { KEYS_ADVICE, keysOption, loadKeys } from '../keys-option.js'
+import { type GivenKeys, keysOption, loadKeys } from '../keys-option.js'
 import { print, printJson, table } from '../output/formats.js'
 import { policiesOption } from '../policy-source.js'
 import { readLogs } from '../read-logs.js'
@@ -33,7 +33,8 @@ export function registerLearn(program: Command): void {
     .option('--json', 'print JSON')
     .action(async (paths: string[], options: Options) => {
       const given = await readPolicyFiles(options.policies)
-      const observations = new Observations(compileOrThrow(given), options.anyPerson, await loadKeys(options.keys))
+      const keys = await loadKeys(options.keys)
+      const observations = new Observations(compileOrThrow(given), options.anyPerson, keys)
       const { totals } = observations
       checkOut(options)
       await readLogs(
@@ -56,7 +57,7 @@ export function registerLearn(program: Command): void {
       const added = learned.added.map((one) => ({ ...one, file: copyOf(one.file) }))
       if (options.json)
         printJson({ ...totals, refused: Object.fromEntries(observations.refused), added, uncovered: learned.uncovered })
-      else print(report({ ...learned, added }, observations, options))
+      else print(report({ ...learned, added }, observations, keys, options))
     })
 }
 
@@ -89,7 +90,12 @@ function whyNothing({ observed }: Observations['totals'], uncovered: number): st
   return uncovered > 0 ? 'Nothing was added.' : 'Nothing was added: the policy already allows these calls.'
 }
 
-function report({ added, uncovered }: Learned, observations: Observations, { policies, out }: Options): string {
+function report(
+  { added, uncovered }: Learned,
+  observations: Observations,
+  keys: GivenKeys,
+  { policies, out }: Options,
+): string {
   const { totals } = observations
   const reasons = [...observations.refused].map(([reason, calls]) => `${calls} ${reason}`)
   const refused = uncovered.map(({ calls, path, operation, why }) => [
@@ -110,7 +116,7 @@ function report({ added, uncovered }: Learned, observations: Observations, { pol
     reasons.length > 0 &&
       `The gateway refused some calls, and nothing is learned from those: ${reasons.join(', ')}.\nIf one should have passed, mend what its record's detail says, and run that flow again.`,
     totals.needKeys > 0 &&
-      `Nothing is learned from ${plural(totals.needKeys, 'call')}, since the log does not say whether a text is on this policy's lists. ${KEYS_ADVICE}`,
+      `Nothing is learned from ${plural(totals.needKeys, 'call')}, since the log does not say whether a text is on this policy's lists. ${keys.advice}`,
     totals.pastLimit > 0 &&
       `${plural(totals.pastLimit, 'call')} came after ${MAX_KINDS} kinds of call, and may not be covered. Use a shorter log, or --any-person.`,
     totals.unreadable > 0 && `${plural(totals.unreadable, 'line')} could not be read as audit records.`,

@@ -2,10 +2,16 @@ import type { Command } from 'commander'
 import { Replay } from '../../analysis/replay.js'
 import { formatPlace } from '../../core/problem.js'
 import { plural } from '../../core/text.js'
-import { KEYS_ADVICE, keysOption, loadKeys } from '../keys-option.js'
+import { keysOption, loadKeys } from '../keys-option.js'
 import { print, printJson, table } from '../output/formats.js'
 import { loadPolicy, policiesOption } from '../policy-source.js'
 import { readLogs } from '../read-logs.js'
+
+function headline({ replayed, changed, cannotTell }: Replay['totals']): string {
+  const calls = `${plural(replayed, 'call')} replayed`
+  if (cannotTell === 0) return `${calls}, and ${changed} would change.`
+  return `${calls}: ${changed - cannotTell} would change, and for ${cannotTell} the log cannot tell.`
+}
 
 export function registerReplay(program: Command): void {
   program
@@ -16,13 +22,14 @@ export function registerReplay(program: Command): void {
     .addOption(keysOption())
     .option('--json', 'print JSON')
     .action(async (paths: string[], options: { policies: string; keys?: string[]; json?: boolean }) => {
-      const replay = new Replay(await loadPolicy(options.policies), await loadKeys(options.keys))
+      const keys = await loadKeys(options.keys)
+      const replay = new Replay(await loadPolicy(options.policies), keys)
       await readLogs(
         paths,
         (line) => replay.add(line),
         () => `${replay.totals.replayed} calls replayed`,
       )
-      const { totals, changes, observed, needKeys } = replay
+      const { totals, changes, observed, needKeys, dependent } = replay
       if (totals.unreadable > 0 && totals.replayed + totals.withoutFacts === 0) {
         throw new Error(`no line of ${paths.join(', ')} is an audit record`)
       }
@@ -34,6 +41,7 @@ export function registerReplay(program: Command): void {
           ...totals,
           observed: observed || undefined,
           needKeys: needKeys || undefined,
+          dependent: dependent || undefined,
           changes,
           unusedGrants,
           unknownSets,
@@ -49,11 +57,13 @@ export function registerReplay(program: Command): void {
         example,
       ])
       const blocks = [
-        `${plural(totals.replayed, 'call')} replayed, and ${totals.changed} would change.`,
+        headline(totals),
         rows.length > 0 && table(['calls', 'was', 'would be', 'path', 'operation', 'rule', 'example'], rows),
         totals.notListed > 0 && `${totals.notListed} of them are of further kinds, which are not listed.`,
         needKeys > 0 &&
-          `For ${plural(needKeys, 'call')}, the log does not say whether a text is on this policy's lists. ${KEYS_ADVICE}`,
+          `For ${plural(needKeys, 'call')}, the log does not say whether a text is on this policy's lists. ${keys.advice}`,
+        dependent > 0 &&
+          `For ${plural(dependent, 'call')}, the outcome depends on whether an earlier cannot_tell call counts toward a total, a mark or a budget.`,
         observed > 0 && `${plural(observed, 'call')} would pass only because of unsafeObserve.`,
         ...unknownSets.map(
           ({ set, calls }) =>

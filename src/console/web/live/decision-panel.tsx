@@ -1,7 +1,7 @@
 import type { ComponentChildren } from 'preact'
 import { useMemo } from 'preact/hooks'
 import { chainIdOf } from '../../../analysis/chain-tree.js'
-import { explain } from '../../../analysis/explain.js'
+import { explainReading } from '../../../analysis/explain.js'
 import { recordedFacts } from '../../../analysis/recorded-facts.js'
 import { readTexts, SAME_OUTCOME, unknownTextNote } from '../../../analysis/recorded-texts.js'
 import type { AuditRecord } from '../../../audit/audit-record.js'
@@ -137,7 +137,7 @@ export function DecisionPanel({ policy, record, records, onChoose, onClose }: Pr
     return {
       unknown,
       open: reading?.open ?? [],
-      explanation: reading && unknown.length === 0 ? explain(policy, reading.facts) : undefined,
+      explanation: reading && unknown.length === 0 ? explainReading(policy, reading) : undefined,
     }
   }, [policy, record])
   const outcome = outcomeIn(record)
