@@ -38,6 +38,8 @@ export interface ChainView {
   /** `reached` is the most that one of these calls brought it to, which may include other chains' calls. */
   readonly totals: readonly { total: string; added: string; reached: string; max: string }[]
   readonly approvals: readonly { id: string; call: string; decisions: readonly Ruling[]; used: boolean }[]
+  /** When a revocation first stopped one of these calls. The revocation itself has no record. */
+  readonly revokedAt: string | undefined
   readonly revoke: string | undefined
 }
 
@@ -84,6 +86,7 @@ export function chainView(
     marks: marksOf(calls, allowed),
     totals: totalsOf(allowed),
     approvals: approvalsOf(records),
+    revokedAt: [...records, ...outcomes].sort(byTime).find(({ reason }) => reason === 'revoked')?.time,
     revoke: revokeCommand(id),
   }
 }

@@ -14,6 +14,26 @@ const DOUBTS = {
   guessed: 'placed by a guess, as this record does not name its parent',
 }
 
+const RESULTS = new Map([
+  ['task', 'answered'],
+  ['message', 'answered with a message'],
+  ['tool_result', 'the tool answered'],
+  ['tool_error', 'the tool answered with an error'],
+  ['input_required', 'the tool asked for more input'],
+  ['protocol_error', 'answered with an error'],
+  ['failed', 'ended by the gateway'],
+  ['caller_left', 'the caller left'],
+  ['still_working', 'the stream closed'],
+])
+
+const UNFINISHED = new Map([
+  ['submitted', 'not yet started'],
+  ['working', 'still running'],
+  ['input_required', 'waiting for input'],
+  ['auth_required', 'waiting for authorization'],
+  ['unknown', 'in an unknown state'],
+])
+
 const describeRuling = ({ decision, by, why }: Ruling) =>
   `${decision === 'approve' ? 'approved' : 'rejected'} by ${by.sub}${why ? ` (${why})` : ''}`
 
@@ -29,10 +49,20 @@ export function titleOf(call: ChainCall): string {
 }
 
 export function describeOutcome({ result, state, code, reason, late, durationMs }: Outcome): string {
-  const what = [result.replaceAll('_', ' '), state, code, reason].filter((part) => part !== undefined).join(' ')
   const took = durationMs < 1 ? 'under 1ms' : describeDuration(Math.round(durationMs))
-  return `${what} in ${took}${late ? ', which the caller never got' : ''}`
+  const unfinished = state && UNFINISHED.get(state)
+  const lost = late ? ', which the caller never got' : ''
+  if (result === 'task' && state && !unfinished) return `task ${state} in ${took}${lost}`
+  const cause = code ?? reason
+  const what = `${RESULTS.get(result) ?? result}${cause === undefined ? '' : ` (${cause})`}`
+  return `${what} after ${took}${state ? `, with the task ${unfinished ?? state}` : ''}${lost}`
 }
+
+export const describeRevocation = (time: string) => `A revocation has stopped calls of this chain, first at ${time}.`
+
+/** A person's revocation, or that of a chain whose task this one joined, need not stop all of this chain. */
+export const REVOKED_ALREADY =
+  'The records do not say whether this chain, its person or another chain was revoked. To be sure that this one stops for good'
 
 export const notesOn = ({ operation, task, rule, observed, sets, adds, approval, doubt }: ChainCall) =>
   [

@@ -4,7 +4,7 @@ import { digestSecret, newSecret } from '../../dist/core/credentials.js'
 import { approvalsConfig, approver } from '../support/approvals.js'
 import { hopward } from '../support/cli.js'
 import { forkedChain, forkedPolicy } from '../support/forked-chain.js'
-import { order } from '../support/messages.js'
+import { message, order } from '../support/messages.js'
 import { PORTAL, TREASURY } from '../support/people-world.js'
 import { useWorld } from '../support/world.js'
 import { button, countOf, HOSTILE, region, textOf, useBrowser } from './console-browser.js'
@@ -40,6 +40,7 @@ async function expectChain(page) {
     await textOf(below).toMatch(/finance\/ledger\/record\s+allow\s+task completed in .*\d\d:\d\d:\d\d/s)
   }
   await textOf(calls.locator('li', { hasText: ids.refused }).last()).toContain('over_total')
+  await textOf(calls).toMatch(/answered after .*, with the task waiting for input/)
   await textOf(region(page, 'Marks')).toMatch(/untrusted\s+retail\/orders\/place-order/)
   await textOf(region(page, 'Totals')).toMatch(/totals.charges\s+2\s+2\s+2/)
   await textOf(region(page, 'Approvals')).toContain(`approved by u-boss (${HOSTILE}), used`)
@@ -70,6 +71,13 @@ test('the console shows a chain by its address, leads to its decisions, and give
   await textOf(page.getByRole('status')).toBe('Copied')
   const [, ...args] = (await page.evaluate(() => navigator.clipboard.readText())).split(' ')
   expect((await hopward(args, { cwd: world.dir })).stdout).toContain(`Revoked chain ${ids.chainId}`)
+
+  const orders = world.caller('retail/orders', { ticket: world.received('retail/orders').ticket })
+  const stopped = await world.expectRefusal('revoked', () => orders.send('finance/payments', message('charge')))
+  const notice = `A revocation has stopped calls of this chain, first at ${(await world.audit.find(stopped.decision)).time}.`
+  await textOf(page.getByRole('alert')).toBe(notice)
+  expect(await region(page, 'Revoke').innerText()).not.toContain('To stop this chain')
+  expect((await hopward(['audit', 'chain', ids.chainId, world.path('audit.jsonl')])).stdout).toContain(notice)
 })
 
 test('the feed names who approved, rejected or was refused, finds them, and leads to the chain', async () => {

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
-import { test } from 'vitest'
+import { expect, test } from 'vitest'
 import { newFolder } from '../onboarding/support.js'
 import { button, region, textOf, useBrowser } from './console-browser.js'
 
@@ -32,12 +32,17 @@ tests:
     expect: over_total
 `
 
-test('What if takes what a chain has done, and says what would lift each refusal', async () => {
+async function openReport(policy) {
   const folder = newFolder()
-  writeFileSync(join(folder.cwd, 'policy.yaml'), POLICY)
+  writeFileSync(join(folder.cwd, 'policy.yaml'), policy)
   await folder.run('report', '--out', 'report.html')
   const page = await open(pathToFileURL(join(folder.cwd, 'report.html')).href)
   const says = (reason) => textOf(page.locator('.what-if').getByRole('status')).toMatch(new RegExp(`^${reason}`))
+  return { page, says }
+}
+
+test('What if takes what a chain has done, and says what would lift each refusal', async () => {
+  const { page, says } = await openReport(POLICY)
 
   await says('over_total')
   await textOf(region(page, 'Decision')).toContain('send at most 10 as amount')
@@ -55,4 +60,46 @@ test('What if takes what a chain has done, and says what would lift each refusal
   await says('over_total')
   await button(page, 'untrusted').click()
   await says('denied')
+})
+
+test('Back undoes each edit in What if, and all the typing in one field is one edit', async () => {
+  const { page } = await openReport(POLICY)
+  const [chip, webhook, spent] = [button(page, 'opa'), page.getByLabel('Webhook'), page.getByLabel('Already spent')]
+  const form = async () => [
+    await chip.getAttribute('aria-pressed'),
+    await webhook.inputValue(),
+    await spent.inputValue(),
+  ]
+  await chip.click()
+  await webhook.pressSequentially('https://a.test')
+  await spent.fill('7')
+  for (const before of [
+    ['true', 'https://a.test', '30'],
+    ['true', '', '30'],
+    ['false', '', '30'],
+  ]) {
+    await page.goBack()
+    await expect.poll(form).toEqual(before)
+  }
+})
+
+test('What if cannot tell whether a typed text equals one that is not recorded, and can where none matters', async () => {
+  const { page, says } = await openReport(
+    POLICY.replaceAll('{ amount: number }', '{ amount: number, payee: string }')
+      .replace(
+        /checked: .*/,
+        'same: { to: shop/office/pay, equal: { payee: first.payee }, startedAt: shop/orders/place }',
+      )
+      .replace(/tests:.*/s, ''),
+  )
+  const path = 'path=shop/app&path=shop/orders/place&path=shop/office/pay'
+  await page.goto(
+    `${page.url()}#what-if?${path}&input.amount=1&first.amount=1&input.payee=(not+recorded)&first.payee=(not+recorded)`,
+  )
+  await says('allow')
+  await page.getByLabel('Input payee').fill('acme')
+  await says('cannot tell')
+  await textOf(region(page, 'Decision')).toContain("Type a value for the first call's payee.")
+  await page.getByLabel("The first call's payee").fill('other')
+  await says('not_matching')
 })

@@ -90,6 +90,46 @@ test('the filter and the chosen decision outlast a reload, Back and a sent link,
   expect(history.entries.map(({ url }) => url).join()).not.toContain(token)
 })
 
+test("a refused first call's id leads from Chain to its decision, as do its first 8 characters", async () => {
+  const { decision } = await send('reserve')
+  for (const id of [decision, `Hopward-Decision: ${decision.toUpperCase()}`, decision.slice(0, 8)]) {
+    const page = await view(`chain?id=${encodeURIComponent(id)}`)
+    await textOf(page.locator('.empty')).toContain('refused as not_allowed, so it started no chain')
+    await page.getByRole('link', { name: 'Open the decision' }).click()
+    await textOf(panel(page)).toContain(decision)
+  }
+  const page = await view(`decisions?id=${decision.slice(0, 8)}`)
+  await textOf(panel(page)).toContain(decision)
+  await countOf(page.locator('.rows [aria-current=true]')).toBe(1)
+})
+
+test('each view opens at its top, and an unknown agent is named where its panel would be', async () => {
+  const page = await view('map?agent=retail/orders')
+  await page.setViewportSize({ width: 390, height: 500 })
+  await region(page, 'Can reach').locator('li').first().waitFor()
+  const scrolled = () => expect.poll(() => page.evaluate(() => scrollY))
+  for (const [name, title] of [
+    ['decisions', 'Decisions'],
+    ['status', 'Status'],
+    ['what-if', 'What if'],
+  ]) {
+    await page.evaluate(() => scrollTo(0, 100))
+    await scrolled().toBeGreaterThan(0)
+    await page.goto(`${address()}#${name}`)
+    await textOf(page.locator('h1')).toBe(title)
+    await scrolled().toBe(0)
+  }
+  await page.goto(`${address()}#map?agent=nope/x`)
+  await textOf(page.locator('.access-graph > .empty')).toContain('no agent or server "nope/x"')
+})
+
+test('What if spells a policy file in one way', async () => {
+  const page = await view('what-if?path=retail/storefront&path=retail/orders/place-order&path=finance/ledger/record')
+  await textOf(region(page, 'Decision').locator('.changes')).toContain(`${world.path('policies/company.yaml')}:`)
+  await page.goto(`${address()}#what-if?path=acme/buyer&path=retail/inventory/check-stock&scopes=inventory:read`)
+  await textOf(region(page, 'Decision').locator('.rule')).toContain(`${world.path('policies/company.yaml')}:`)
+})
+
 test('rows stand still under the pointer and after Pause, and the page does not say Live', async () => {
   await send('reserve')
   const page = await view('decisions')

@@ -99,6 +99,12 @@ test('an address that names no agent of the policy says so, as text', async () =
   await textOf(page.locator('#map').getByRole('note')).toContain('no agent or server')
 })
 
+test("the demo's map opens whole on a laptop", async () => {
+  const page = await open(demo, { viewport: { width: 1366, height: 768 } })
+  await drawn(page)
+  expect(await page.locator('.canvas').evaluate((one) => one.scrollWidth - one.clientWidth)).toBe(0)
+})
+
 test("the report's views keep the choice and the question, and a reload returns to the view", async () => {
   const page = await follow('#map?agent=retail/orders')
   await page.getByLabel('Input amount').fill('10001')

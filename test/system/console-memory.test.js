@@ -2,7 +2,7 @@ import { test } from 'vitest'
 import { digestSecret, newSecret } from '../../dist/core/credentials.js'
 import { message, order } from '../support/messages.js'
 import { useWorld } from '../support/world.js'
-import { region, textOf, useBrowser } from './console-browser.js'
+import { button, region, textOf, useBrowser } from './console-browser.js'
 
 const token = newSecret()
 const world = useWorld({
@@ -54,6 +54,17 @@ test('a text input is explained by its list, or not at all once the list has cha
   const panel = await chosen()
   await textOf(panel).toContain('require.listed')
   await textOf(panel).not.toMatch(/The policy alone gives|cannot tell/)
+
+  const page = panel.page()
+  await button(panel, 'Open in What if').click()
+  const verdict = textOf(region(page, 'Decision').getByRole('status'))
+  await verdict.toMatch(/^cannot tell/)
+  await textOf(region(page, 'Decision')).toContain('Type a value for pin.')
+  await page.getByLabel('Input pin').fill('4821')
+  await verdict.toMatch(/^missing_scope/)
+  await page.getByLabel('Input pin').fill('0000')
+  await verdict.toMatch(/^allow/)
+
   await world.changePolicy(listing(['1111']))
   await textOf(await chosen()).toContain('the console cannot tell')
 })

@@ -33,7 +33,7 @@ test('decisions show their person as text, are found by person and set, and open
   const rows = page.locator('tbody tr')
   await rows.filter({ hasText: 'missing_person' }).getByRole('button').click()
   await textOf(page.getByLabel('Chosen decision')).toContain(HOSTILE)
-  await textOf(page.getByLabel('Sets of people')).toMatch(/treasury\s+no\s+as the first token did not hold/)
+  await textOf(page.getByLabel('Sets of people')).toMatch(/treasury\s+no\s+because the first token did not hold/)
 
   for (const query of ['u-7001', 'treasury']) {
     await page.getByLabel('Filter decisions').fill(query)
@@ -44,6 +44,7 @@ test('decisions show their person as text, are found by person and set, and open
   await textOf(page.getByLabel('Chosen decision')).toMatch(/Person\s+u-7001.*Their sets\s+treasury/s)
   await button(page, 'Open in What if').click()
   await textOf(page.getByRole('status')).toMatch(/^allow/)
+  await textOf(page.getByLabel('Sets of people')).toMatch(/treasury\s+yes\s+because you chose this set/)
   await button(page, 'treasury').click()
   await textOf(page.getByRole('status')).toMatch(/^missing_person/)
   await textOf(region(page, 'Decision')).toContain('have a person in treasury start the chain')

@@ -2,11 +2,13 @@ import type { ChainCall, ChainView } from '../../analysis/chain-view.js'
 import {
   describeApproval,
   describeOutcome,
+  describeRevocation,
   describeSetters,
   NO_OUTCOME,
   NO_REVOKE,
   notesOn,
   PARTIAL,
+  REVOKED_ALREADY,
   termsOf,
   titleOf,
 } from '../../analysis/chain-words.js'
@@ -34,6 +36,7 @@ export function formatChain(view: ChainView): string {
   const terms = Object.entries({ Chain: view.id, ...termsOf(view) }).filter(([, value]) => value)
   const unlessEmpty = (header: string[], rows: Rows) => rows.length > 0 && table(header, rows)
   const blocks = [
+    view.revokedAt && describeRevocation(view.revokedAt),
     terms.map(([term, value]) => oneLine(`${term.padEnd(14)}${value}`)).join('\n'),
     treeLines(view.calls).map(oneLine).join('\n'),
     unlessEmpty(
@@ -49,7 +52,7 @@ export function formatChain(view: ChainView): string {
       view.approvals.map((approval) => [approval.id, approval.call, describeApproval(approval)]),
     ),
     view.partial && `${PARTIAL} Give the logs of every gateway, and the rotated ones.`,
-    view.revoke ? `To stop this chain: ${view.revoke}` : NO_REVOKE,
+    view.revoke ? `${view.revokedAt ? REVOKED_ALREADY : 'To stop this chain'}: ${view.revoke}` : NO_REVOKE,
   ]
   return blocks.filter(Boolean).join('\n\n')
 }

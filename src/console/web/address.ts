@@ -5,8 +5,16 @@ import { useLayoutEffect, useState } from 'preact/hooks'
 /** An empty value is left out, and a list repeats its name. The name `token` is kept for signing in. */
 export type Params = Readonly<Record<string, string | readonly string[] | undefined>>
 
-/** `push` is a step that Back undoes. `replace` suits typing, where each letter would be one. */
-type Step = 'push' | 'replace'
+/** Back undoes a `push`, and passes over a `replace`. An `edit` is a `push`, but typing on in one field is one step. */
+type Step = 'push' | 'replace' | 'edit'
+
+/** The field whose typing made the latest step, until the user leaves it or goes Back. */
+let typingIn: Element | null = null
+for (const event of ['focusout', 'popstate']) {
+  addEventListener(event, () => {
+    typingIn = null
+  })
+}
 
 function parse(fragment: string) {
   const [view = '', ...query] = fragment.slice(1).split('?')
@@ -33,7 +41,9 @@ export const viewNow = () => parse(location.hash).view
 
 export function go(link: string, step: Step = 'push'): void {
   if (link === location.hash) return
-  history[`${step}State`](null, '', link)
+  const field = step === 'edit' && document.activeElement instanceof HTMLInputElement ? document.activeElement : null
+  history[step === 'replace' || (field && field === typingIn) ? 'replaceState' : 'pushState'](null, '', link)
+  typingIn = field
   dispatchEvent(new HashChangeEvent('hashchange'))
 }
 

@@ -60,7 +60,7 @@ export const Explained = ({
         <ul class="memberships" aria-label="Sets of people">
           {people.map(({ set, holds, why, rules }) => (
             <li key={set}>
-              <code>{set}</code> <Badge tone={holds === 'unknown' ? 'warn' : 'plain'}>{holds}</Badge> as {why}{' '}
+              <code>{set}</code> <Badge tone={holds === 'unknown' ? 'warn' : 'plain'}>{holds}</Badge> because {why}{' '}
               <small>{rules.join(', ')}</small>
             </li>
           ))}

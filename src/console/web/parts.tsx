@@ -141,8 +141,8 @@ export const PathSteps = ({ path }: { path: Path }) => (
 export const ForPeople = ({ sets }: { sets: Rule['people'] }) =>
   sets.length > 0 ? <span class="people">for people in {setNames(sets)}</span> : null
 
-/** A file and line, without the folders above its own. */
-export const At = ({ place }: { place: string }) => <small title={place}>{place.split('/').slice(-2).join('/')}</small>
+/** A file and line, spelt as in the suggested changes and in what the commands print. */
+export const At = ({ place }: { place: string }) => <small class="place">{place}</small>
 
 /** A rule with its reason. */
 export const RuleAndWhy = ({ rule, children }: Parent<{ rule: Pick<Rule, 'id' | 'place' | 'why'> }>) => (

@@ -3,11 +3,13 @@ import type { ChainCall, ChainView } from '../../../analysis/chain-view.js'
 import {
   describeApproval,
   describeOutcome,
+  describeRevocation,
   describeSetters,
   NO_OUTCOME,
   NO_REVOKE,
   notesOn,
   PARTIAL,
+  REVOKED_ALREADY,
   termsOf,
   titleOf,
 } from '../../../analysis/chain-words.js'
@@ -81,13 +83,14 @@ function Command({ text }: { text: string }) {
   )
 }
 
-export const Revoke = ({ command }: { command: string | undefined }) => (
+export const Revoke = ({ command, isRevoked }: { command: string | undefined; isRevoked?: boolean }) => (
   <Card title="Revoke">
     <div class="body">
       {command ? (
         <>
           <p>
-            To stop this chain for good, run this in the folder of <code>gateway.yaml</code>.
+            {isRevoked ? REVOKED_ALREADY : 'To stop this chain for good'}, run this in the folder of{' '}
+            <code>gateway.yaml</code>.
           </p>
           <Command key={command} text={command} />
         </>
@@ -100,6 +103,7 @@ export const Revoke = ({ command }: { command: string | undefined }) => (
 
 export const ChainDetails = ({ view, linkOf }: { view: ChainView; linkOf?: LinkOf }) => (
   <div class="stack chain">
+    {view.revokedAt && <Notice tone="bad">{describeRevocation(view.revokedAt)}</Notice>}
     {view.partial && <Notice tone="warn">{PARTIAL}</Notice>}
     <div class="pair">
       <Card title="Who asked">
@@ -107,7 +111,7 @@ export const ChainDetails = ({ view, linkOf }: { view: ChainView; linkOf?: LinkO
           <Terms terms={{ Chain: view.id, ...termsOf(view) }} />
         </div>
       </Card>
-      <Revoke command={view.revoke} />
+      <Revoke command={view.revoke} isRevoked={view.revokedAt !== undefined} />
     </div>
     <Card title="Calls" note="Each is under the call that led to it.">
       <div class="body tree">

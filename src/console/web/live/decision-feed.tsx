@@ -4,7 +4,7 @@ import { useParam } from '../address.js'
 import { Empty, formatTime, PartialView, usePage } from '../parts.js'
 import { DecisionPanel, MissingDecision } from './decision-panel.js'
 import { DecisionTable } from './decision-table.js'
-import { claimedNames, matcher } from './search.js'
+import { claimedNames, findDecision, matcher } from './search.js'
 import type { Snapshot } from './use-gateway.js'
 import type { Pause } from './use-pause.js'
 
@@ -13,8 +13,8 @@ const KINDS = { All: undefined, Allowed: 'allow', Refused: 'deny' }
 /** The record stays open after the buffer has dropped it. */
 function useChosen(id: string, records: readonly AuditRecord[]) {
   const last = useRef<AuditRecord | undefined>(undefined)
-  last.current = records.find((record) => record.id === id) ?? last.current
-  return last.current?.id === id ? last.current : undefined
+  last.current = findDecision(id, records) ?? last.current
+  return findDecision(id, last.current ? [last.current] : [])
 }
 
 interface Props {
@@ -23,7 +23,7 @@ interface Props {
 }
 
 export function DecisionFeed({ snapshot: { policy, records, status, feed }, pause }: Props) {
-  const [query, setQuery] = useParam('q', 'replace')
+  const [query, setQuery] = useParam('q', 'edit')
   const [only, setKind] = useParam('only')
   const [chosenId, setChosenId] = useParam('id')
   const kind = Object.values(KINDS).find((value) => value === only)
@@ -85,7 +85,7 @@ export function DecisionFeed({ snapshot: { policy, records, status, feed }, paus
           <Empty title={all.length === 0 ? 'No decisions since the gateway started' : 'Nothing matches'}>{kept}</Empty>
         ) : (
           <div class="rows" ref={list} onPointerMove={pause.hold} onPointerLeave={pause.release}>
-            <DecisionTable records={page} chosen={chosenId} claimed={claimed} onChoose={choose} />
+            <DecisionTable records={page} chosen={chosen?.id ?? ''} claimed={claimed} onChoose={choose} />
             {more || <p class="none">{kept}</p>}
           </div>
         )}

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from 'preact'
-import { useMemo } from 'preact/hooks'
+import { useLayoutEffect, useMemo, useRef } from 'preact/hooks'
 import { chainIdOf } from '../../../analysis/chain-tree.js'
 import { explainReading } from '../../../analysis/explain.js'
 import { recordedFacts } from '../../../analysis/recorded-facts.js'
@@ -90,31 +90,37 @@ function memoryTerms({ facts, sets, totals = {}, decision }: AuditRecord) {
 }
 
 interface PanelProps {
+  readonly id: string
   readonly title: ComponentChildren
   readonly note: string
   readonly onClose: () => void
   readonly children: ComponentChildren
 }
 
-const Panel = ({ title, note, onClose, children }: PanelProps) => (
-  <aside class="card panel" aria-label="Chosen decision">
-    <header>
-      <div>
-        <h2>{title}</h2>
-        <p>{note}</p>
-      </div>
-      <button type="button" class="quiet" aria-label="Close" onClick={onClose}>
-        ✕
-      </button>
-    </header>
-    <div class="body">{children}</div>
-  </aside>
-)
+function Panel({ id, title, note, onClose, children }: PanelProps) {
+  const panel = useRef<HTMLElement>(null)
+  useLayoutEffect(() => void panel.current?.scrollTo(0, 0), [id])
+  return (
+    <aside ref={panel} class="card panel" aria-label="Chosen decision">
+      <header>
+        <div>
+          <h2>{title}</h2>
+          <p>{note}</p>
+        </div>
+        <button type="button" class="quiet" aria-label="Close" onClick={onClose}>
+          ✕
+        </button>
+      </header>
+      <div class="body">{children}</div>
+    </aside>
+  )
+}
 
 /** A link can outlast its decision, or lead to another replica. */
 export const MissingDecision = ({ id, why, onClose }: { id: string; why: string; onClose: () => void }) => (
-  <Panel title="This replica does not hold that decision" note={why} onClose={onClose}>
+  <Panel id={id} title="This replica does not hold that decision" note={why} onClose={onClose}>
     <Terms terms={{ Id: id }} />
+    <p>A link needs the whole id, or at least its first 8 characters.</p>
     <p>
       <code>hopward explain --decision ID --audit FILE</code> explains it from the log.
     </p>
@@ -146,6 +152,7 @@ export function DecisionPanel({ policy, record, records, onChoose, onClose }: Pr
   const { shadow } = record
   return (
     <Panel
+      id={record.id}
       title={
         <>
           <Outcome outcome={outcome} /> <code>{targetIn(record)}</code>

@@ -1,4 +1,4 @@
-import { useState } from 'preact/hooks'
+import { useLayoutEffect, useState } from 'preact/hooks'
 import { takeToken, useAddress } from '../address.js'
 import { LiveChain } from '../chain/live-chain.js'
 import { AccessMap } from '../map/access-map.js'
@@ -56,6 +56,8 @@ function Console({ token, view, onLeave }: { token: string; view: View; onLeave:
   const gateway = useGateway(token, () => onLeave(true))
   const { snapshot, error, isLate } = gateway
   const pause = usePause(snapshot?.records ?? [])
+  // The views share one page, which would stay scrolled.
+  useLayoutEffect(() => void scrollTo(0, 0), [view])
   const stale = snapshot && reloadFailed(snapshot.status, 'policy')
   const aside = (
     <>

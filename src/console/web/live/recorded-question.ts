@@ -5,6 +5,7 @@ import { totalName } from '../../../policy/history.js'
 import { SUBJECT } from '../../../policy/text-lists.js'
 import type { Question } from '../what-if/question.js'
 import { textsOf } from '../what-if/typed-history.js'
+import { standIn } from '../what-if/unrecorded-texts.js'
 
 const step = (agent: string, skill: string | undefined) => (skill === undefined ? agent : `${agent}/${skill}`)
 
@@ -14,7 +15,7 @@ function typist(subject: string | undefined) {
   let count = 0
   return (value: InputValue) => {
     if (typeof value !== 'string') return String(typeof value === 'object' ? (value.exact ?? value.near) : value)
-    return entry(texts, value, () => (++count === 1 ? '(not recorded)' : `(not recorded, ${count})`))
+    return entry(texts, value, () => standIn(++count))
   }
 }
 

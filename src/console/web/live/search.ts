@@ -55,6 +55,18 @@ const termsOf = (record: AuditRecord) => [
   record.traceId,
 ]
 
+/** An id as people paste it. */
+export const idIn = (text: string) => text.toLowerCase().replace(HEADER, '').replace(/["',]/g, '').trim()
+
+const SHORTEST_ID = 8
+
+/** The decision with this id, or the only one whose id starts so. */
+export function findDecision(text: string, records: readonly AuditRecord[]): AuditRecord | undefined {
+  const start = idIn(text)
+  const found = start.length < SHORTEST_ID ? [] : records.filter(({ id }) => id.startsWith(start))
+  return found.length === 1 ? found[0] : undefined
+}
+
 /** A record must match every word of the query. */
 export function matcher(query: string, claimed: (record: AuditRecord) => string[]) {
   const words =

@@ -109,6 +109,8 @@ function MapOf({ accessGraph, used }: { accessGraph: AccessGraph; used: Props['u
       : matches
         ? `${matches.length} of ${accessGraph.parties.length} match.`
         : summary(accessGraph)
+  // Said above the map and in the panel's place, since only one of them may be on the screen.
+  const unknown = name !== '' && !chosen && `This policy has no agent or server ${quote(name)}`
   const folded = drawing.boxes.filter(({ party }) => !party).length
   const omissions = [
     matches &&
@@ -157,7 +159,7 @@ function MapOf({ accessGraph, used }: { accessGraph: AccessGraph; used: Props['u
           </button>
         </div>
       </div>
-      {name && !chosen && <Notice tone="warn">This policy has no agent or server {quote(name)}.</Notice>}
+      {unknown && <Notice tone="warn">{unknown}.</Notice>}
       <PartialView reasons={omissions} />
       <div class="canvas" ref={frame} aria-busy={of !== drawing}>
         {error ? (
@@ -194,8 +196,9 @@ function MapOf({ accessGraph, used }: { accessGraph: AccessGraph; used: Props['u
         />
       ) : (
         drawing.boxes.length > 0 && (
-          <Empty title="Choose an agent">
-            See all that it can reach and all that can reach it, through chains, with the rule behind each.
+          <Empty title={unknown || 'Choose an agent'}>
+            {unknown ? 'Choose one on the map to see' : 'See'} all that it can reach and all that can reach it, through
+            chains, with the rule behind each.
           </Empty>
         )
       )}

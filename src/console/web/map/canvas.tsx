@@ -5,7 +5,7 @@ import type { Call } from './access-graph.js'
 import type { Layout } from './layout.js'
 import { tabOrder } from './tab-order.js'
 
-const MIN_READABLE = 0.8
+const MIN_READABLE = 0.7
 
 /** A scale. `fit` shows the whole map, and `readable` as much of it as leaves the names large enough to read. */
 export type Zoom = number | 'fit' | 'readable'

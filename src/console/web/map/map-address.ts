@@ -49,7 +49,7 @@ export function useMapAddress(policy: Policy, large: boolean) {
       search: next.query,
       [key]: policy.tenants.filter((tenant) => folded.has(tenant) !== large),
     })
-    go(link, query && next.query !== undefined ? 'replace' : 'push')
+    go(link, next.query === undefined ? 'push' : 'edit')
   }
   const zoom = zoomIn(params.get('zoom'))
   return { name, chosen, query, collapsed, zoom, inView: view === 'map' || view === '', show, setZoom }

@@ -53,6 +53,6 @@ export const linkToQuestion = (question: Question) => linkTo(VIEW, paramsOf(ques
 export function useQuestion(policy: Policy) {
   const { params } = useAddress()
   const question = params.has('path') ? questionIn(params) : firstQuestion(policy)
-  const change = (part: Partial<Question>) => go(linkWith(VIEW, paramsOf({ ...question, ...part })), 'replace')
+  const change = (part: Partial<Question>) => go(linkWith(VIEW, paramsOf({ ...question, ...part })), 'edit')
   return [question, change] as const
 }

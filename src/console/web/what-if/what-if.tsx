@@ -1,34 +1,51 @@
 import { useMemo } from 'preact/hooks'
 import { cardView } from '../../../analysis/cards.js'
 import { explainPath, stopNote } from '../../../analysis/explain.js'
+import type { Membership } from '../../../analysis/memberships.js'
 import { Refusal } from '../../../core/refusal.js'
 import { ENDING_FIX, factsOf, mistakeInEnding } from '../../../policy/described-call.js'
 import type { Policy } from '../../../policy/model.js'
 import { Explained } from '../explanation.js'
-import { Card, Empty, Notice, Outcome, Steps, Table } from '../parts.js'
+import { Badge, Card, Empty, Notice, Outcome, Steps, Table } from '../parts.js'
 import { callOf, mistakeIn, mistakeInPerson, type Question } from './question.js'
 import { useQuestion } from './question-address.js'
 import { QuestionForm } from './question-form.js'
+import { textsNeeded } from './unrecorded-texts.js'
+
+/** A person without a subject is in just the sets that the form names. */
+const asChosen = (membership: Membership): Membership => ({
+  ...membership,
+  why: membership.holds === 'yes' ? 'you chose this set' : 'you did not choose this set',
+})
 
 function Answer({ policy, question, now }: { policy: Policy; question: Question; now: number }) {
   const call = callOf(policy, question)
   const facts = factsOf(policy, call, now)
   const explanation = explainPath(policy, call, now)
   const stop = stopNote(explanation)
+  const needed = stop ? [] : textsNeeded(policy, question, facts)
+  const outcome = needed.length > 0 ? <Badge tone="warn">cannot tell</Badge> : <Outcome outcome={explanation.outcome} />
+  const people = facts.person?.subject === '' ? explanation.people.map(asChosen) : explanation.people
   // A request for a card names no skill and no webhook.
   const card = cardView(policy, { ...facts, skill: undefined, webhook: undefined })
   return (
     <>
       <p class="card verdict-cue screen-only" aria-hidden="true">
-        Outcome <Outcome outcome={explanation.outcome} />
+        Outcome {outcome}
       </p>
       <Card title="Decision">
         <div class="body">
           <p class="verdict" role="status">
-            <Outcome outcome={explanation.outcome} /> <Steps names={question.path} />
+            {outcome} <Steps names={question.path} />
           </p>
           {stop && <Notice tone="warn">{stop}</Notice>}
-          <Explained policy={policy} now={now} explanation={explanation} />
+          {needed.length > 0 ? (
+            <Notice tone="warn">
+              The decision depends on text that is not recorded. Type a value for {needed.join(' and ')}.
+            </Notice>
+          ) : (
+            <Explained policy={policy} now={now} explanation={{ ...explanation, people }} />
+          )}
         </div>
       </Card>
       <Card title="Card" note={`What ${facts.caller} is shown of ${facts.target}`}>
