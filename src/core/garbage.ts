@@ -1,6 +1,6 @@
 // V8 notices a spent buffer only after 32 MB of them, and meanwhile takes them for growth of the heap. A large body would
 // set off a full collection, of some 40 ms, for every dozen megabytes. A collection of the young objects takes under one.
-import { getHeapStatistics, setFlagsFromString } from 'node:v8'
+import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import { MessageChannel } from 'node:worker_threads'
 
@@ -14,11 +14,17 @@ const LEAST_USED = 192 * MIB
 const LARGEST_HEAP = 320 * MIB
 /** How far buffers may grow between full collections when memory is tight. */
 const GROWTH = 24 * MIB
+/** Node 20 stops the young generation at 32 MiB, and Node 24 at four times that. */
+const LARGEST_YOUNG = 30 * MIB
+/** Two replies of the default limit. */
+const TWO_LARGEST = 128 * MIB
 
 type Collect = (options?: { type: 'minor' }) => void
 let collect: Collect | undefined
 let spent = 0
 let kept = 0
+/** Since the last full collection. */
+let carried = 0
 /** The least that buffers have taken since the last full collection. */
 let least = 0
 
@@ -31,6 +37,7 @@ function collector(): Collect {
 export function countSpent(bytes: number): void {
   spent += bytes
   if (spent < COLLECTED_AT) return
+  carried += spent
   spent = 0
   collect ??= collector()
   collect({ type: 'minor' })
@@ -50,25 +57,30 @@ export const isTight = () => process.memoryUsage.rss() > TIGHT_FROM
 function collectIfTight(coming: number): void {
   const { total_physical_size: heap, external_memory: buffers } = getHeapStatistics()
   least = Math.min(least, buffers)
-  const isWorthIt = heap + buffers + coming > LEAST_USED && heap < LARGEST_HEAP && buffers + coming - least > GROWTH
+  // A body fills pages that were counted when it began, and an earlier one may have died since.
+  const hasGrown = buffers + coming - least > GROWTH || (carried > GROWTH && buffers > TWO_LARGEST)
+  const isWorthIt = hasGrown && heap + buffers + coming > LEAST_USED && heap < LARGEST_HEAP
   if (!isWorthIt || !isTight()) return
   collect ??= collector()
   collect()
   // Dead buffers are swept in the background, until the next collection insists.
   collect({ type: 'minor' })
+  carried = 0
   least = getHeapStatistics().external_memory + coming
 }
 
 /** V8 would let the heap grow to four times what is in use before it collects. Open calls make a large heap. */
 export function limitHeapGrowth(): void {
-  let set = 0
+  let flags = ''
   const review = () => {
     const percent = getHeapStatistics().used_heap_size > LEAST_USED / 3 && isTight() ? 10 : 50
-    if (percent !== set) setFlagsFromString(`--heap-growing-percent=${percent}`)
-    set = percent
+    const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')?.space_size ?? 0
+    const wanted = `--heap-growing-percent=${percent} --semi-space-growth-factor=${young < LARGEST_YOUNG ? 2 : 1}`
+    if (wanted !== flags) setFlagsFromString(wanted)
+    flags = wanted
   }
   review()
-  setInterval(review, 1000).unref()
+  setInterval(review, 250).unref()
 }
 
 const nowhere = new MessageChannel().port1

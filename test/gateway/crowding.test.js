@@ -72,7 +72,7 @@ test('the default limit on connections follows how many sides have TLS, unless o
     Object.assign(upstreams[RAW], { restUrl: world.agents[RAW].origin.replace('http', 'https') })
   expect(await limit()).toBe(connectionLimit(2000))
   await world.changeConfig(overTls)
-  expect(await limit()).toBe(connectionLimit(900))
+  expect(await limit()).toBe(connectionLimit(750))
   await world.changeConfig((config) => overTls(Object.assign(config, { limits: { maxConnections: 7000 } })))
   expect(await limit()).toBe(connectionLimit(7000))
 })

@@ -14,7 +14,7 @@ const LOG_EVERY_MS = 10_000
  * By who has TLS. With every call stalled, each takes about 240 MiB, which is what 512 MiB leaves beside a lean budget
  * for bodies, garbage and the process itself. TLS to an upstream costs most, since it decrypts all that has arrived.
  */
-const USUAL_CONNECTIONS = { neither: 4000, callers: 2000, upstreams: 1200, both: 900 }
+const USUAL_CONNECTIONS = { neither: 4000, callers: 2000, upstreams: 1000, both: 750 }
 /** Calls and bodies draw on the same memory. Past this part of the calls, bodies get less. */
 const LEAN_FROM = 1 / 2
 /** And bodies that already have more keep up to this part of the calls out. */

@@ -1,9 +1,9 @@
 import { TLSSocket } from 'node:tls'
-import { buildConnector } from 'undici'
+import type { buildConnector } from 'undici'
 import { entry } from '../../core/collections.js'
 import { GrpcChannel } from './grpc-channel.js'
 import { Pool } from './pool.js'
-import { plainConnector } from './socket-reads.js'
+import { plainConnector, tlsConnector } from './socket-reads.js'
 import type { TlsIdentity } from './tls-identity.js'
 
 const CONNECT_TIMEOUT_MS = 5000
@@ -42,7 +42,7 @@ export class Connections {
   #connector(origin: string): buildConnector.connector {
     if (origin.startsWith('http:')) return plainConnector(CONNECT_TIMEOUT_MS)
     const { tls } = this
-    const connect = buildConnector({
+    const connect = tlsConnector({
       timeout: CONNECT_TIMEOUT_MS,
       // A resumed session would skip `verify`.
       ...(tls && { secureContext: tls.context, checkServerIdentity: tls.verify, maxCachedSessions: 0 }),

@@ -164,7 +164,7 @@ export function httpCall(
         if (!isStream || abandoned) return
         stream = new Readable({
           // What is read ahead is not counted.
-          highWaterMark: 1,
+          highWaterMark: 0,
           read: () => flow?.resume(),
           destroy(error, done) {
             abandoned ??= error ?? new Error('the stream was closed')

@@ -28,3 +28,20 @@ export const plainConnector =
     // undici gives the socket, although its types do not say so.
     const socket = buildConnector(settings)(options, done) as unknown as Socket
   }
+
+/** TLS decrypts up to 64 KiB at a time, so after a large read the socket reads no more until it is asked again. */
+export function tlsConnector(settings: buildConnector.BuildOptions): buildConnector.connector {
+  // One connector, since it keeps the sessions. Each socket takes the callback of the moment when it is made.
+  const onread = { buffer: landing, callback: (_size: number) => true }
+  const connect = buildConnector({ ...settings, onread } as typeof settings)
+  return (options, done) => {
+    onread.callback = (size) => socket.push(Buffer.from(landing.subarray(0, size)))
+    const socket = connect(options, done) as unknown as Socket
+    const { read } = socket
+    socket.read = (size) => {
+      const chunk: Buffer | null = read.call(socket, size)
+      if (chunk && chunk.length >= socket.readableHighWaterMark) socket.pause()
+      return chunk
+    }
+  }
+}
