@@ -115,6 +115,9 @@ export async function grpcDataFrame() {
       await send()
       const grown = peakMiB() - before
       const time = await cpuTime(server, send)
+      // By the eighth such call, V8 has compiled the code that moves it.
+      await cpuTime(server, send)
+      const warm = await cpuTime(server, send)
       const pipe = await startPipe(new URL(agent.url).port, 'h2')
       const throughPipe = client(pipe.port)
       await send(throughPipe)
@@ -134,7 +137,7 @@ export async function grpcDataFrame() {
       const times = (ms) => `${(ms / parse).toFixed(1)} ×`
       const memory = ((grown * 2 ** 20) / part.length).toFixed(1)
       console.log(
-        `  ${side.padEnd(8)} ${time.toFixed(0)} ms of CPU for the whole call (${times(time)}, pipe ${times(piped)}, added ${times(time - piped)}), memory ${memory} × the body, slowest other call ${delay.toFixed(0)} ms`,
+        `  ${side.padEnd(8)} ${time.toFixed(0)} ms of CPU for the whole call (${times(time)}, pipe ${times(piped)}, added ${times(time - piped)}, ${times(warm)} from the eighth call on), memory ${memory} × the body, slowest other call ${delay.toFixed(0)} ms`,
       )
     }
     await withGateway(`grpc-${side}`, measure, policy)
