@@ -69,11 +69,18 @@ function collectIfTight(coming: number): void {
   least = getHeapStatistics().external_memory + coming
 }
 
+/** V8 takes a body for growth of the heap. A small heap gets room for the largest request, to spare it a full collection. */
+function growthPercent(): number {
+  const isSmall = getHeapStatistics().used_heap_size < LEAST_USED / 3
+  if (isTight()) return isSmall ? 50 : 10
+  return isSmall ? 150 : 50
+}
+
 /** V8 would let the heap grow to four times what is in use before it collects. Open calls make a large heap. */
 export function limitHeapGrowth(): void {
   let flags = ''
   const review = () => {
-    const percent = getHeapStatistics().used_heap_size > LEAST_USED / 3 && isTight() ? 10 : 50
+    const percent = growthPercent()
     const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')?.space_size ?? 0
     const wanted = `--heap-growing-percent=${percent} --semi-space-growth-factor=${young < LARGEST_YOUNG ? 2 : 1}`
     if (wanted !== flags) setFlagsFromString(wanted)
