@@ -160,7 +160,9 @@ test('Tab crosses the map from left to right, a tenant at a time', async () => {
 
 test("the manual names the report's views as the page does", async () => {
   const page = await report(demo(), ['--against', DEMO])
-  const rows = readFileSync('docs/console.md', 'utf8').matchAll(/^\| ([^|]+) \|[^|]+\| ✓ \|/gm)
+  const rows = readFileSync('docs/console.md', 'utf8')
+    .replace(/\[(.+?)\]\(.+?\)/g, '$1')
+    .matchAll(/^\| ([^|]+) \|[^|]+\| ✓ \|/gm)
   const links = page.getByRole('navigation').getByRole('link')
   await expect.poll(async () => (await links.allInnerTexts()).sort()).toEqual([...rows].map(([, name]) => name).sort())
 })
