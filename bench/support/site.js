@@ -108,8 +108,8 @@ export async function startHopward(
     return lines.filter((line) => pattern.test(line)).reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0)
   }
   // A refusal can have status 200, so the load generator alone would not notice one. Calls cut off at the end of
-  // a round count as upstream_failed.
-  const refusals = () => metric(/^hopward_decisions_total.*decision="deny",reason="(?!upstream_failed|bad_request)/)
+  // a round count as caller_left.
+  const refusals = () => metric(/^hopward_decisions_total.*decision="deny",reason="(?!caller_left|bad_request)/)
   return {
     ...gateway,
     port,
