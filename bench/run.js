@@ -5,7 +5,7 @@ import { instructions, kinds, remembers, startup } from './calls.js'
 import { combined } from './combined.js'
 import { floods, idleCloses, streamCosts } from './connections.js'
 import { grpcDataFrame, grpcOpenStreams, grpcReplies, grpcThroughput } from './grpc.js'
-import { hashChain, hashChainInstructions } from './hash-chain.js'
+import { hashChain } from './hash-chain.js'
 import { fairness, pressure, shapes } from './large.js'
 import { latency, reload } from './latency.js'
 import { listCalls, listMemory } from './lists.js'
@@ -32,7 +32,6 @@ const BENCHMARKS = {
   remembers,
   startup,
   hashChain,
-  hashChainInstructions,
   verify,
   mtls,
   scale,

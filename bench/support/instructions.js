@@ -11,10 +11,16 @@ const COUNTS = 5
 
 export const thousands = (count) => `${Math.round(count / 1000)},000`
 
-/** By name, a new gateway's own instructions for each request. Unlike its time, they do not depend on what else runs. */
+/** By name, the instructions of a new gateway's main thread for each request. They depend little on what else runs. */
 export async function countInstructions(name, agent, requests, options) {
   const file = pathOf(`${name}.callgrind`)
-  const flags = ['--tool=callgrind', '--instr-atstart=no', '--fair-sched=yes', `--callgrind-out-file=${file}`]
+  const flags = [
+    '--tool=callgrind',
+    '--instr-atstart=no',
+    '--fair-sched=yes',
+    '--separate-threads=yes',
+    `--callgrind-out-file=${file}`,
+  ]
   const server = await startHopward(name, agent.port, { ...options, under: ['valgrind', ...flags] })
   const control = (...args) => execFileSync('callgrind_control', [...args, String(server.pid)], { stdio: 'ignore' })
   const all = Object.values(requests)
@@ -34,7 +40,7 @@ export async function countInstructions(name, agent, requests, options) {
       control('--zero')
       await socketCalls(server.port, request, COUNTED)
       control('--dump')
-      totals.push(Number(/^(?:summary|totals): (\d+)/m.exec(readFileSync(`${file}.${++dumps}`, 'utf8'))[1]))
+      totals.push(Number(/^(?:summary|totals): (\d+)/m.exec(readFileSync(`${file}.${++dumps}-01`, 'utf8'))[1]))
     }
     perCall[label] = median(totals) / COUNTED
   }

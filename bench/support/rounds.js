@@ -1,6 +1,6 @@
 import { truncateSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { median } from './programs.js'
+import { median, quantile } from './programs.js'
 
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5)
 const SECONDS = 3
@@ -46,4 +46,20 @@ export async function compare(title, contenders) {
     const [rate, cpu] = ['rate', 'cpu'].map((field) => String(Math.round(median(runs.map((run) => run[field])))))
     console.log(`  ${name.padEnd(22)} ${rate.padStart(6)} /s ${cpu.padStart(5)} µs CPU  ${ratios.join(', ')}`)
   }
+}
+
+/**
+ * For a difference that is smaller than the drift between rounds. The two share their core at the same moment, so both
+ * meet the same drift, and the rate that a core would give is worked out from each one's CPU time for a call.
+ */
+export async function compareAtOnce(title, [base, other]) {
+  const both = (run) => Promise.all([run(base), run(other)])
+  await both(({ server, load }) => load(server.port, 30))
+  const ratios = []
+  while (ratios.length < 8 * ROUNDS) {
+    const [one, two] = await both((contender) => measure(contender, SECONDS))
+    ratios.push(one.cpu / two.cpu)
+  }
+  const [low, middle, high] = [0.25, 0.5, 0.75].map((share) => quantile(ratios, share).toFixed(3))
+  console.log(`\n${title}\n  ${other.name}: ${middle} × ${base.name} (half of the rounds lie from ${low} to ${high})`)
 }

@@ -1,66 +1,43 @@
-/** The objects that have the same keys in the same order. Records come in few shapes, so each is sorted once. */
-interface Shape {
-  readonly longer: Map<string, Shape>
-  members?: readonly { readonly key: string; readonly label: string }[]
-}
+type Members = Record<string, unknown>
 
-const MAX_SHAPES = 10_000
-// biome-ignore lint/suspicious/noControlCharactersInRegex: these are what JSON escapes
-const NEEDS_ESCAPE = /["\\\u0000-\u001f\ud800-\udfff]/
-
-const empty: Shape = { longer: new Map() }
-let shapes = 0
-
-function membersOf(object: object) {
-  if (shapes > MAX_SHAPES) {
-    empty.longer.clear()
-    shapes = 0
-  }
-  const keys = Object.keys(object)
-  let shape = empty
-  for (const key of keys) {
-    let next = shape.longer.get(key)
-    if (!next) {
-      next = { longer: new Map() }
-      shape.longer.set(key, next)
-      shapes++
-    }
-    shape = next
-  }
-  shape.members ??= keys.sort().map((key) => ({ key, label: `${JSON.stringify(key)}:` }))
-  return shape.members
-}
-
-/** JSON with sorted keys and no spaces, as in RFC 8785. It takes the place of `JSON.stringify` for every record. */
-export function canonicalJson(value: unknown): string {
-  if (typeof value === 'string') return NEEDS_ESCAPE.test(value) ? JSON.stringify(value) : `"${value}"`
-  if (typeof value === 'number') return Number.isFinite(value) ? `${value}` : 'null'
-  if (typeof value === 'boolean') return `${value}`
-  if (typeof value !== 'object' || value === null) return 'null'
-  let text = ''
-  let comma = ''
-  if (Array.isArray(value)) {
-    for (const item of value) {
-      text += comma + canonicalJson(item)
-      comma = ','
-    }
-    return `[${text}]`
-  }
-  const object = value as Record<string, unknown>
-  if (typeof object.toJSON === 'function') return canonicalJson(object.toJSON())
-  for (const { key, label } of membersOf(object)) {
+/** The same value with its keys in order at every depth. What is in order already is not copied. */
+function sorted(value: unknown): unknown {
+  if (typeof value !== 'object' || value === null) return value
+  if (Array.isArray(value)) return value.some((item) => typeof item === 'object') ? value.map(sorted) : value
+  const object = value as Members
+  if (typeof object.toJSON === 'function') return sorted(object.toJSON())
+  let result = object
+  let previous = ''
+  let isInOrder = true
+  for (const key in object) {
     const member = object[key]
     if (member === undefined) continue
-    text += comma + label + canonicalJson(member)
-    comma = ','
+    if (key < previous) isInOrder = false
+    previous = key
+    const inner = typeof member === 'object' ? sorted(member) : member
+    if (inner === member) continue
+    if (result === object) result = { ...object }
+    result[key] = inner
   }
-  return `{${text}}`
+  return isInOrder ? result : reordered(result)
 }
+
+function reordered(object: Members): Members {
+  const keys = Object.keys(object).sort()
+  // A copy would list "9" before "10" again, and take `__proto__` for its prototype.
+  if (keys.some((key) => key < 'A' || key === '__proto__')) return new Proxy(object, { ownKeys: () => keys })
+  const copy: Members = {}
+  for (const key of keys) copy[key] = object[key]
+  return copy
+}
+
+/** JSON with sorted keys and no spaces, as in RFC 8785. It is quickest where the keys are sorted already. */
+export const canonicalJson = (value: object): string => JSON.stringify(sorted(value))
 
 const ESCAPES = /\\(?:(ud[89a-f]..)|.)/g
 
 /** Half a surrogate pair becomes U+FFFD. A collector would do the same, and so change the record after it was hashed. */
-export function wellFormedJson(value: unknown): string {
+export function wellFormedJson(value: object): string {
   const text = canonicalJson(value)
   if (!text.includes('\\ud')) return text
   return canonicalJson(JSON.parse(text.replace(ESCAPES, (whole, half) => (half ? '\ufffd' : whole))))

@@ -4,8 +4,8 @@ import { latest, unique } from '../core/collections.js'
 import type { Refusal } from '../core/refusal.js'
 import { effectsOf } from '../policy/effects.js'
 import { allWebhooks } from '../policy/entitlements.js'
-import { callersOf, type Facts, hopOf } from '../policy/facts.js'
-import type { Fallback, Policy } from '../policy/model.js'
+import { type ChainFacts, callersOf, type Facts, hopOf } from '../policy/facts.js'
+import type { Fallback, Party, Policy } from '../policy/model.js'
 import { distinctLacks, type Lack, observedReason } from '../policy/observe.js'
 import { matchWebhook, parseWebhook } from '../policy/webhooks.js'
 import { isId } from '../protocols/http/shape.js'
@@ -36,46 +36,47 @@ export function auditRecord(request: Progress, { id, traceId, refusal, after, ta
   const rule = refusal ? refusal.fields.rule : unique(permit?.allows[0].rules.map((one) => one.id) ?? []).join(' ')
   const lacks = refusal || after || !permit ? [] : lacksOf(permit.allows)
   const effects = facts && !after ? effectsOf(policy, facts) : undefined
+  // In the order in which they are hashed, so that they need no sorting.
   return {
-    time: isoTime(facts && !after ? facts.now : Date.now()),
-    id,
-    decision: refusal ? 'deny' : 'allow',
-    reason: refusal?.reason ?? null,
-    status: refusal && statusOf(request, refusal),
-    rule: rule || null,
-    observed: observedReason(lacks),
-    lacks: lacks.length > 0 ? lacks : undefined,
-    detail: refusal?.fields.detail ?? refusal?.fields.message,
-    caller,
-    chain: facts ? callersOf(facts) : caller ? [caller] : [],
-    target: request.target ?? null,
-    skill: facts?.skill,
-    operation: operationOf(request) ?? null,
+    after,
+    approval: approvalOf(request, refusal),
     binding: protocol.binding.label,
+    caller,
+    callerLeft: (refusal?.reason === 'upstream_failed' && wire.gone) || undefined,
+    chain: facts ? callersOf(facts) : caller ? [caller] : [],
+    chainId: ticket?.chainId ?? call?.task?.chainId ?? (facts && request.onward?.chainId),
+    client: request.caller?.agent.identity.oauth?.client === '*' ? request.caller.token?.client : undefined,
+    decision: refusal ? 'deny' : 'allow',
+    detail: refusal?.fields.detail ?? refusal?.fields.message,
+    earlier: after ? undefined : request.causes,
+    facts: facts && !after ? auditedFacts(facts, policy) : undefined,
+    fallback: policy.fallback && auditedFallback(policy.fallback),
     hop: target && facts.chain.ticket !== 'invalid' ? hopOf(facts.chain, target) : undefined,
-    task: (decoded && 'task' in decoded ? decoded.task : undefined) ?? task,
+    id,
+    lacks: lacks.length > 0 ? lacks : undefined,
+    observed: observedReason(lacks),
+    operation: operationOf(request) ?? null,
     parent: ticket?.decision,
     parentTask: isId(parentTask) ? parentTask : undefined,
-    chainId: ticket?.chainId ?? call?.task?.chainId ?? (facts && request.onward?.chainId),
-    traceId,
-    policy: policy.hash,
-    fallback: policy.fallback && auditedFallback(policy.fallback),
     peer: wire.peer,
-    subject: request.caller?.token?.subject,
-    client: request.caller?.agent.identity.oauth?.client === '*' ? request.caller.token?.client : undefined,
-    spiffeId: refusal?.fields.spiffeId,
-    unverified: refusal?.fields.unverified,
-    person: request.person?.id,
     people: request.person?.setNames,
+    person: request.person?.id,
+    policy: policy.hash,
+    reason: refusal?.reason ?? null,
+    rule: rule || null,
     secret: (caller && credentials?.secrets.map(({ digest }) => digest.slice(0, 13)).join(' ')) || undefined,
-    approval: approvalOf(request, refusal),
-    after,
-    callerLeft: (refusal?.reason === 'upstream_failed' && wire.gone) || undefined,
     sets: effects?.sets,
-    totals: effects?.totals,
-    earlier: after ? undefined : request.causes,
     shadow: after ? undefined : request.shadow,
-    facts: facts && !after ? auditedFacts(facts, policy) : undefined,
+    skill: facts?.skill,
+    spiffeId: refusal?.fields.spiffeId,
+    status: refusal && statusOf(request, refusal),
+    subject: request.caller?.token?.subject,
+    target: request.target ?? null,
+    task: (decoded && 'task' in decoded ? decoded.task : undefined) ?? task,
+    time: isoTime(facts && !after ? facts.now : Date.now()),
+    totals: effects?.totals,
+    traceId,
+    unverified: refusal?.fields.unverified,
   }
 }
 
@@ -105,17 +106,46 @@ const auditedFallback = ({ lastGood, added }: Fallback): AuditRecord['fallback']
   more: added.length > MAX_LISTED_DENIES ? added.length - MAX_LISTED_DENIES : undefined,
 })
 
-function auditedFacts(facts: Facts, policy: Policy): AuditRecord['facts'] {
-  // These four have fields of their own in the record.
-  const { now: _now, target: _target, skill: _skill, caller, ...rest } = facts
-  // The rest of a webhook's URL is often its secret.
-  const shown = (url: string) => {
-    const agent = policy.parties.get(caller)
-    // The narrowest entry lies within every other that covers the URL, so a replay judges it as the URL was judged.
-    const entries = agent
-      ? allWebhooks(agent).sort((a, b) => new URL(b).pathname.length - new URL(a).pathname.length)
-      : []
-    return matchWebhook(entries, url) ?? parseWebhook(url)?.origin ?? ''
-  }
-  return rest.webhook ? { ...rest, webhook: shown(rest.webhook) } : rest
+type AuditedFacts = NonNullable<AuditRecord['facts']>
+
+/** The type asks for every fact that has no field of its own in the record. */
+const auditedFacts = (
+  facts: Facts,
+  policy: Policy,
+): { [Name in keyof Required<AuditedFacts>]: AuditedFacts[Name] } => ({
+  approvals: facts.approvals,
+  bareFollowUp: facts.bareFollowUp,
+  chain: auditedChain(facts.chain),
+  engines: facts.engines,
+  first: facts.first,
+  foreignStore: facts.foreignStore,
+  foreignTask: facts.foreignTask,
+  inputs: facts.inputs,
+  intent: facts.intent,
+  marks: facts.marks,
+  person: facts.person,
+  recentMarks: facts.recentMarks,
+  revokedTask: facts.revokedTask,
+  scopes: facts.scopes,
+  sessionTaken: facts.sessionTaken,
+  spent: facts.spent,
+  unlistedSkills: facts.unlistedSkills,
+  unrelatedTask: facts.unrelatedTask,
+  webhook: facts.webhook && shownWebhook(facts.webhook, policy.parties.get(facts.caller)),
+})
+
+function auditedChain(chain: ChainFacts): ChainFacts {
+  if (chain.ticket === 'invalid') return chain
+  if (chain.ticket === 'none') return { hops: chain.hops, ticket: chain.ticket }
+  const { calls, ended, hops, links, serving, ticket, upstream } = chain
+  return { calls, ended, hops, links, serving, ticket, upstream }
+}
+
+/** The rest of a webhook's URL is often its secret. */
+function shownWebhook(url: string, agent: Party | undefined): string {
+  // The narrowest entry lies within every other that covers the URL, so a replay judges it as the URL was judged.
+  const entries = agent
+    ? allWebhooks(agent).sort((a, b) => new URL(b).pathname.length - new URL(a).pathname.length)
+    : []
+  return matchWebhook(entries, url) ?? parseWebhook(url)?.origin ?? ''
 }

@@ -78,19 +78,19 @@ export class AuditTrail {
   /** No reply waits for it. */
   #recordOutcome({ id, chainId, traceId, target }: AuditRecord, { result, state, code, reason, late }: Ending): void {
     const record: OutcomeRecord = {
-      kind: 'outcome',
-      time: isoTime(Date.now()),
-      decisionId: id,
       chainId,
-      traceId,
-      target,
-      result,
-      task: this.#task,
-      state,
       code,
-      reason,
-      late,
+      decisionId: id,
       durationMs: Math.round(performance.now() - this.#startedAt),
+      kind: 'outcome',
+      late,
+      reason,
+      result,
+      state,
+      target,
+      task: this.#task,
+      time: isoTime(Date.now()),
+      traceId,
     }
     void this.services.audit.write(record)
     this.#show?.({ outcome: record })

@@ -268,3 +268,28 @@ test('records that lack a key are counted apart from those after the last checkp
   expect(verify([...signed, ...tail]).runs).toMatchObject([{ unproved: 9, unsigned: 5 }])
   expect(verify([...signed, ...tail.toSpliced(1, 2)]).runs).toMatchObject([{ unproved: 7, unsigned: 5 }])
 })
+
+test('a record is written with its keys sorted at every depth, whatever their order and spelling', () => {
+  const model = (value) => {
+    if (Array.isArray(value)) return `[${value.map(model)}]`
+    if (typeof value !== 'object' || value === null) return JSON.stringify(value)
+    const members = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))
+    return `{${members.map(([key, member]) => `${JSON.stringify(key)}:${model(member)}`)}}`
+  }
+  const key = fc.oneof(fc.constantFrom('', '9', '10', '-1', 'A', 'a', 'b', '__proto__', 'toJSON'), fc.string())
+  const { object } = fc.letrec((tie) => ({
+    object: fc.array(fc.tuple(key, tie('value')), { maxLength: 5 }).map(Object.fromEntries),
+    value: fc.oneof(
+      { maxDepth: 3 },
+      fc.jsonValue({ maxDepth: 0 }),
+      tie('object'),
+      fc.array(tie('object'), { maxLength: 2 }),
+    ),
+  }))
+  const agrees = (value) => {
+    const before = JSON.stringify(value)
+    expect(canonicalJson(value)).toBe(model(value))
+    expect(JSON.stringify(value)).toBe(before)
+  }
+  fc.assert(fc.property(object, agrees), { ...SETTINGS, numRuns: 1000 })
+})
