@@ -40,7 +40,7 @@ export const claimsOf = ({ claims = [] }: PeopleSet) =>
 function causeOf(person: PersonFacts | undefined, set: PeopleSet, holds: boolean | undefined): string {
   const doubt = 'so it holds for deny and never only'
   if (!person) return 'the chain has no person'
-  if (person.subject === '') return holds ? 'it was given' : 'it was not given'
+  if (person.subject === '') return holds ? 'you chose this set' : 'you did not choose this set'
   if (person.issuer !== set.issuer) {
     const issuers = `it is for people of ${set.issuer}, and this one is of ${person.issuer}`
     if (!person.aliases?.includes(set.issuer)) return issuers

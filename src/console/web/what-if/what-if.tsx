@@ -1,7 +1,6 @@
 import { useMemo } from 'preact/hooks'
 import { cardView } from '../../../analysis/cards.js'
 import { explainPath, stopNote } from '../../../analysis/explain.js'
-import type { Membership } from '../../../analysis/memberships.js'
 import { Refusal } from '../../../core/refusal.js'
 import { ENDING_FIX, factsOf, mistakeInEnding } from '../../../policy/described-call.js'
 import type { Policy } from '../../../policy/model.js'
@@ -12,12 +11,6 @@ import { useQuestion } from './question-address.js'
 import { QuestionForm } from './question-form.js'
 import { textsNeeded } from './unrecorded-texts.js'
 
-/** A person without a subject is in just the sets that the form names. */
-const asChosen = (membership: Membership): Membership => ({
-  ...membership,
-  why: membership.holds === 'yes' ? 'you chose this set' : 'you did not choose this set',
-})
-
 function Answer({ policy, question, now }: { policy: Policy; question: Question; now: number }) {
   const call = callOf(policy, question)
   const facts = factsOf(policy, call, now)
@@ -25,7 +18,6 @@ function Answer({ policy, question, now }: { policy: Policy; question: Question;
   const stop = stopNote(explanation)
   const needed = stop ? [] : textsNeeded(policy, question, facts)
   const outcome = needed.length > 0 ? <Badge tone="warn">cannot tell</Badge> : <Outcome outcome={explanation.outcome} />
-  const people = facts.person?.subject === '' ? explanation.people.map(asChosen) : explanation.people
   // A request for a card names no skill and no webhook.
   const card = cardView(policy, { ...facts, skill: undefined, webhook: undefined })
   return (
@@ -44,7 +36,7 @@ function Answer({ policy, question, now }: { policy: Policy; question: Question;
               The decision depends on text that is not recorded. Type a value for {needed.join(' and ')}.
             </Notice>
           ) : (
-            <Explained policy={policy} now={now} explanation={{ ...explanation, people }} />
+            <Explained policy={policy} now={now} explanation={explanation} />
           )}
         </div>
       </Card>
