@@ -17,7 +17,7 @@ export function relayStream<Event>(
   { streams, snapshot }: Services,
   opened: Permitted,
   trail: AuditTrail,
-  { source, sink, vet, onStop }: StreamRelay<Event>,
+  { source, sink, vet, isBlank, onStop }: StreamRelay<Event>,
 ): void {
   const { wire, onward, permit, upstream } = opened
   let authorized: Authorized = { request: opened, until: firstExpiry(permit.allows) }
@@ -71,14 +71,16 @@ export function relayStream<Event>(
   trail.outcome?.streamOpened()
   wire.onGone(() => {
     // A stream that only listens may well be silent.
-    if (!over && !hasEvent && trail.outcome) upstream.unanswered++
+    if (!over && !hasEvent && trail.outcome) upstream.unanswered.noteLeft()
     finish()
   })
 
   /** Gives the write in a wrapper, so that nothing that knows the event waits for a slow reader. */
   const pass = async (event: Event) => {
-    if (!hasEvent) upstream.unanswered = 0
-    hasEvent = true
+    if (!hasEvent && !isBlank?.(event)) {
+      hasEvent = true
+      upstream.unanswered.clear()
+    }
     const refusal = await vet(event)
     if (refusal) return finish(refusal)
     await check(Date.now())

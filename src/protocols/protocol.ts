@@ -82,6 +82,8 @@ export interface Call<Reply = unknown> extends Authorizable {
   /** The data that its inputs were read from, for an engine to be told their values. */
   readonly inputData?: unknown
   readonly opensStream?: boolean
+  /** It tells the target that the caller no longer waits for an earlier request. */
+  readonly givesUp?: boolean
   /** Its reply cannot be relayed without the store. */
   readonly needsStore?: boolean
   /** A fault that only a caller who is allowed may learn of. */
@@ -124,6 +126,8 @@ export interface StreamRelay<Event> {
   readonly sink: EventSink<Event>
   /** Clears an event for the caller, changing it if need be. */
   vet(event: Event): Promise<Refusal | undefined> | Refusal | undefined
+  /** Tells an event that only gives the caller a place to resume from. */
+  isBlank?(event: Event): boolean
   /** When the gateway stops. A caller needs a task's first event, with its id, to subscribe again. */
   readonly onStop: 'at once' | 'after first event' | 'let it finish'
 }

@@ -53,7 +53,7 @@ export function registerStateMetrics(
     'hopward_unanswered_calls',
     "Callers that have left unanswered since an upstream's last answer.",
     ['target'],
-    () => [...snapshot.current.upstreams].map(([target, { unanswered }]) => [{ target }, unanswered]),
+    () => [...snapshot.current.upstreams].map(([target, { unanswered }]) => [{ target }, unanswered.count]),
   )
   metrics.gauge('hopward_card_drift', "Skills on an agent's card that the policy lacks.", ['target'], () =>
     [...snapshot.current.upstreams.keys()].flatMap((target) => {

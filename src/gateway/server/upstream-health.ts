@@ -10,7 +10,7 @@ export function healthOf(
   return {
     state: stateOf(upstream, failure?.moment ?? Number.NEGATIVE_INFINITY),
     error: upstream.card.error,
-    unanswered: upstream.unanswered || undefined,
+    unanswered: upstream.unanswered.count || undefined,
     lastFailure: failure && { at: failure.at, detail: failure.detail },
   }
 }
@@ -18,8 +18,8 @@ export function healthOf(
 function stateOf({ card, answeredAt, unanswered }: Upstream, failedAt: number): UpstreamStatus['state'] {
   const cardAt = performance.now() - card.sinceAttemptMs
   if (card.error !== undefined)
-    return unanswered === 0 && answeredAt > Math.max(cardAt, failedAt) ? 'calls_only' : 'no_card'
-  if (failedAt > answeredAt) return unanswered === 0 && cardAt > failedAt ? 'card_only' : 'failed'
-  if (unanswered > 0) return 'callers_left'
+    return unanswered.count === 0 && answeredAt > Math.max(cardAt, failedAt) ? 'calls_only' : 'no_card'
+  if (failedAt > answeredAt) return unanswered.count === 0 && cardAt > failedAt ? 'card_only' : 'failed'
+  if (unanswered.count > 0) return 'callers_left'
   return card.value || Number.isFinite(answeredAt) ? 'ok' : 'unknown'
 }

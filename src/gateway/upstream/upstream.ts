@@ -20,6 +20,7 @@ import type { Connections } from './connections.js'
 import { grpcCall } from './grpc-call.js'
 import { httpCall } from './http-call.js'
 import { LookUps } from './look-ups.js'
+import { Unanswered } from './unanswered.js'
 
 const CARD_RETRY_MS = 1000
 
@@ -38,6 +39,8 @@ interface Use {
   /** Whose share of a gRPC connection it takes. */
   account(): string
   readonly decisionId: string
+  /** It ends an MCP session or a request in it. A server that hangs on every call still accepts that. */
+  readonly closes?: boolean
 }
 
 /** A configured agent or MCP server: the only addresses to which calls are sent. */
@@ -49,8 +52,8 @@ export class Upstream {
   readonly grpcUrl: URL | undefined
   /** When it last answered a call, on the monotonic clock. */
   answeredAt = Number.NEGATIVE_INFINITY
-  /** Callers that have left without an answer since its last one. The bare start of a stream is none. */
-  unanswered = 0
+  /** The bare start of a stream is no answer. */
+  readonly unanswered = new Unanswered()
   readonly #connections: Current<Connections>
 
   constructor(
@@ -88,7 +91,9 @@ export class Upstream {
       permit.allows.every(({ facts }) => facts.intent === 'observe' || facts.intent === 'list') || undefined
     // An agent that works for several tenants passes each one's cancels on.
     const account = () => `${exchange.allow.facts.caller} ${tenantOf(exchange.ticket.origin.agent)}`
-    const channel = this.#channel(caller, onward, { idempotent, account, decisionId: exchange.decisionId })
+    const closes = permit.allows[0].facts.intent === 'close'
+    if (permit.call.givesUp) this.unanswered.noteCancelled()
+    const channel = this.#channel(caller, onward, { idempotent, account, closes, decisionId: exchange.decisionId })
     return permit.call.forward(isList ? takingTurns(channel) : channel, exchange)
   }
 
@@ -105,22 +110,24 @@ export class Upstream {
 
   noteAnswer(): void {
     this.answeredAt = performance.now()
-    this.unanswered = 0
+    this.unanswered.clear()
   }
 
   /** The gateway's own look-ups do not count: an agent that hangs on every send may still list its tasks. */
-  #noted<Reply>(reply: Reply, isStream: boolean, waiter: Waiter, caller: Wire): Reply {
-    if (waiter !== caller) return reply
-    if (reply instanceof Refusal) this.unanswered += Number(caller.gone)
-    else if (isStream) this.answeredAt = performance.now()
+  #noted<Reply>(reply: Reply, isStream: boolean, counts: boolean, caller: Wire): Reply {
+    if (!counts) return reply
+    if (reply instanceof Refusal) {
+      if (caller.gone) this.unanswered.noteLeft()
+    } else if (isStream) this.answeredAt = performance.now()
     else this.noteAnswer()
     return reply
   }
 
-  #channel(caller: Wire, onward: Onward, { idempotent, account, decisionId }: Use): Channel {
+  #channel(caller: Wire, onward: Onward, { idempotent, account, closes, decisionId }: Use): Channel {
     const { tokens, grpcUrl } = this
     const limits = { timeout: this.config.timeout, maxReplyBytes: caller.limits.maxReplyBytes }
     const open = (waiter: Waiter, makeHeaders: () => Promise<Headers>): Channel => {
+      const counts = waiter === caller && !closes
       let made: Promise<Headers> | undefined
       const withOnward = async (own: Headers) => {
         made ??= makeHeaders()
@@ -145,7 +152,7 @@ export class Upstream {
               failure ? onward.onLateFailure?.(failure) : this.noteAnswer(),
             )
           const reply = await (tokens ? withBearer(tokens, whole, call) : call(whole))
-          return this.#noted(reply, 'body' in reply && reply.body instanceof EventReader, waiter, caller)
+          return this.#noted(reply, 'body' in reply && reply.body instanceof EventReader, counts, caller)
         },
         grpc: async (request, tap) => {
           if (!grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
@@ -155,7 +162,7 @@ export class Upstream {
           return this.#noted(
             await (tokens ? withBearer(tokens, whole, call) : call(whole)),
             request.streaming,
-            waiter,
+            counts,
             caller,
           )
         },

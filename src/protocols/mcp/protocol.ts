@@ -80,6 +80,7 @@ async function gatherFacts(scope: Scope, wire: Wire, binding: McpBinding, call: 
     followsTask: call.operation !== 'tasks/get' && call.operation !== 'tasks/cancel',
     writes: session && use === 'nobody' ? { claim: sessions.dedication(session) } : undefined,
     opensStream: isOpenEnded(call),
+    givesUp: call.operation === 'notifications/cancelled',
     inputData: call.arguments,
     needsStore: call.operation === 'initialize' || call.operation === 'tasks/list' || call.takesTask === true,
     makesRecords: call.operation === 'initialize' || call.takesTask === true,

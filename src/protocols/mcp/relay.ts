@@ -124,6 +124,7 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
     source: { events: body, close: () => body.close() },
     sink: { ...sink, write },
     vet,
+    isBlank: ({ data }) => sizeOf(data) === 0,
     onStop: isOpenEnded(call) ? 'at once' : 'let it finish',
   })
   return undefined
