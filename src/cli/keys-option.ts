@@ -1,4 +1,4 @@
-import { readFile } from 'node:fs/promises'
+import { readFile, stat } from 'node:fs/promises'
 import { Option } from 'commander'
 import type { TextKeys } from '../analysis/recorded-texts.js'
 import { parseKeyFile } from '../chain/key-file.js'
@@ -40,6 +40,7 @@ export async function loadKeys(paths: readonly string[] = []): Promise<GivenKeys
 }
 
 async function readKeys(name: string) {
+  if ((await stat(name)).isDirectory()) throw new Error(`${name} is a folder. --keys needs the key set's own file`)
   const bytes = await readFile(name)
   try {
     return parseKeyFile({ name, bytes })

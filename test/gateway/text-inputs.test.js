@@ -231,6 +231,7 @@ test('chains, stored tasks and their records outlast a rotation of the keys', as
     code: 2,
     stderr: expect.stringMatching(/not its public JWKS\n$/),
   })
+  expect(await replay('--keys', '.')).toMatchObject({ code: 2, stderr: expect.stringContaining('. is a folder') })
 
   // Its key was dropped before any follow-up.
   expect((await followUp(idle)).outcome).toBe('bad_input')
