@@ -1,7 +1,10 @@
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { digestSecret, newSecret } from '../../dist/core/credentials.js'
 import { message } from '../support/messages.js'
+import { entry, field, join, textValue } from '../support/protobuf.js'
 import { task } from '../support/raw-agent.js'
+import { frame, rawGrpc } from '../support/raw-grpc.js'
+import { startRawGrpcAgent } from '../support/raw-grpc-agent.js'
 import { useWorld } from '../support/world.js'
 
 const RAW = 'retail/raw'
@@ -86,4 +89,25 @@ test('an agent that hangs past its timeout has failed, though its caller has lef
   await abandonedSend()
   await expect.poll(() => failures().at(1)).toMatchObject({ status: 504, detail: 'no answer within 1000 ms' })
   expect([await counted(), (await health())[0]]).toEqual([2, 'failed'])
+})
+
+test('the headers of a plain gRPC reply are no answer', async () => {
+  const agent = await startRawGrpcAgent()
+  onTestFinished(agent.stop)
+  const cardUrl = `${world.agents[RAW].origin}/.well-known/none.json`
+  await world.changeConfig(({ upstreams }) => Object.assign(upstreams[RAW], { cardUrl, grpcUrl: agent.url }))
+  const sent = frame(join(field(1, RAW), field(2, field(1, 'id'), field(6, entry('skillId', textValue('run'))))))
+  const call = (signal) => rawGrpc(world.url, world.caller('retail/kiosk'), 'SendMessage', sent, {}, signal)
+  const unanswered = () => world.gateway.metric('hopward_unanswered_calls', { target: RAW })
+  const usual = agent.answer
+  for (const count of [1, 2]) {
+    const leaving = new AbortController()
+    // The headers wait for the end of this turn, and the ping's answer proves that the gateway has read them.
+    agent.answer = (one) => setImmediate(({ session }) => session.ping(() => leaving.abort()), one.begin())
+    await call(leaving.signal).catch(() => {})
+    await expect.poll(unanswered).toBe(count)
+  }
+  agent.answer = usual
+  await call()
+  expect(await unanswered()).toBe(0)
 })

@@ -25,6 +25,9 @@ const agentsDeadline = new Refusal('upstream_failed', {
   detail: 'the agent answered DEADLINE_EXCEEDED',
 })
 
+/** Is told what followed the headers of a plain call: an answer, or this failure. */
+type OnAnswer = (failure?: Refusal) => void
+
 /** Resolves once the agent has begun to answer. It is sent once, on a connection of `account`'s own. */
 export async function grpcCall(
   channel: GrpcChannel,
@@ -33,9 +36,10 @@ export async function grpcCall(
   limits: CallLimits,
   waiter: Waiter,
   tap?: Tap,
+  onAnswer?: OnAnswer,
 ): Promise<GrpcReply | Refusal> {
   if (request.deadline <= performance.now()) return pastDeadline
-  const call = new GrpcCall(request, limits, waiter, tap)
+  const call = new GrpcCall(request, limits, waiter, tap, onAnswer)
   while (!call.abandoned) {
     const connection = channel.join(account)
     if (connection.isOpening) await Promise.race([connection.opened, call.begun])
@@ -76,6 +80,7 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
     private readonly limits: CallLimits,
     private readonly waiter: Waiter,
     private readonly tap: Tap | undefined,
+    private readonly onAnswer: OnAnswer | undefined,
   ) {
     this.begun = new Promise((resolve) => {
       this.#begin = resolve
@@ -172,6 +177,7 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
     if (this.#streaming) this.#stopClock()
     if (message instanceof Refusal) this.abandon(message)
     else if (message && !this.abandoned) {
+      this.#tell()
       this.#hasAnswered = true
       return { done: false, value: message }
     }
@@ -179,6 +185,7 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
     if (!this.abandoned && !this.#trailers) await new Promise(setImmediate)
     this.#isOver = true
     const value = this.abandoned ?? this.#status()
+    this.#tell(value instanceof Refusal ? value : undefined)
     const code = Number(this.#trailers?.['grpc-status'])
     this.#close(this.abandoned !== undefined || code === CANCELLED || code === DEADLINE_EXCEEDED)
     return value ? { done: false, value } : { done: true, value }
@@ -191,6 +198,10 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
       this.#close(true)
     }
     this.#room.release()
+  }
+
+  #tell(failure?: Refusal): void {
+    if (!this.#streaming && !this.#hasAnswered) this.onAnswer?.(failure)
   }
 
   #close(cut: boolean): void {

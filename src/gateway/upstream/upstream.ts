@@ -114,11 +114,11 @@ export class Upstream {
   }
 
   /** The gateway's own look-ups do not count: an agent that hangs on every send may still list its tasks. */
-  #noted<Reply>(reply: Reply, isStream: boolean, counts: boolean, caller: Wire): Reply {
+  #noted<Reply>(reply: Reply, hasOnlyBegun: boolean, counts: boolean, caller: Wire): Reply {
     if (!counts) return reply
     if (reply instanceof Refusal) {
       if (caller.gone) this.unanswered.noteLeft()
-    } else if (isStream) this.answeredAt = performance.now()
+    } else if (hasOnlyBegun) this.answeredAt = performance.now()
     else this.noteAnswer()
     return reply
   }
@@ -158,13 +158,11 @@ export class Upstream {
           if (!grpcUrl) return upstreamFailed('the upstream has no grpcUrl')
           const whole = { ...request, headers: await withOnward(request.headers) }
           const call = (sent: typeof whole) =>
-            grpcCall(this.#connections.current.channel(grpcUrl), account(), sent, limits, waiter, tap)
-          return this.#noted(
-            await (tokens ? withBearer(tokens, whole, call) : call(whole)),
-            request.streaming,
-            counts,
-            caller,
-          )
+            grpcCall(this.#connections.current.channel(grpcUrl), account(), sent, limits, waiter, tap, (failure) =>
+              this.#noted(failure, false, counts, caller),
+            )
+          // Even a plain reply may begin with headers alone.
+          return this.#noted(await (tokens ? withBearer(tokens, whole, call) : call(whole)), true, counts, caller)
         },
         unattended: (signal) =>
           open(caller.until(signal), async () => {
