@@ -6,7 +6,7 @@ import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { AuditLog } from '../dist/audit/audit-log.js'
 import { createKeyFile } from '../dist/chain/key-file.js'
-import { loadKeys } from '../dist/cli/keys-option.js'
+import { loadKeySet } from '../dist/cli/keys-option.js'
 
 const RECORDS = Number(process.env.RECORDS ?? 1_000_000)
 const PER_WRITE = 1000
@@ -35,7 +35,7 @@ const allow = () => ({
 
 async function writeLog(folder) {
   await createKeyFile(join(folder, 'keys.json'))
-  const keys = await loadKeys([join(folder, 'keys.json')])
+  const keys = await loadKeySet([join(folder, 'keys.json')])
   writeFileSync(join(folder, 'jwks.json'), JSON.stringify(keys.jwks))
   const files = { file: join(folder, 'audit.jsonl'), headFile: join(folder, 'head.json') }
   const log = new AuditLog({ ...files, key: () => keys.active(Date.now()) }, () => {})

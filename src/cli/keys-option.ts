@@ -34,10 +34,11 @@ export class GivenKeys implements TextKeys {
   }
 }
 
-export async function loadKeys(paths: readonly string[] = []): Promise<GivenKeys> {
-  const keys = await Promise.all(paths.map(readKeys))
-  return new GivenKeys(paths.length > 0 ? new KeySet(keys.flat()) : undefined)
-}
+export const loadKeySet = async (paths: readonly string[]) =>
+  new KeySet((await Promise.all(paths.map(readKeys))).flat())
+
+export const loadKeys = async (paths: readonly string[] = []) =>
+  new GivenKeys(paths.length > 0 ? await loadKeySet(paths) : undefined)
 
 async function readKeys(name: string) {
   if ((await stat(name)).isDirectory()) throw new Error(`${name} is a folder. --keys needs the key set's own file`)

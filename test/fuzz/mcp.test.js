@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { loadKeys } from '../../dist/cli/keys-option.js'
+import { loadKeySet } from '../../dist/cli/keys-option.js'
 import { digestText } from '../../dist/policy/inputs.js'
 import { ERAS, STOCK, useMcpWorld } from '../support/mcp-world.js'
 import { followAudit } from './audit-tail.js'
@@ -62,7 +62,7 @@ describe.each(ERAS)('$name', (setup) => {
       for (const one of ran) expect(record).toMatchObject({ decision: 'allow', target: STOCK, ...entryOf(one) })
       if (ran.includes('write-stock')) {
         const [count, item] = reply.message.result.content[0].text.split(' of ')
-        const key = (await loadKeys([world.path('data/keys.json')])).active(Date.now())
+        const key = (await loadKeySet([world.path('data/keys.json')])).active(Date.now())
         const hidden = key.hideText(record.chainId, digestText(item))
         expect(record.facts.inputs).toEqual({ count: Number(count), item: hidden })
         expect(Number(count)).toBeLessThanOrEqual(1000)

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { AuditLog } from '../../dist/audit/audit-log.js'
-import { loadKeys } from '../../dist/cli/keys-option.js'
+import { loadKeySet } from '../../dist/cli/keys-option.js'
 import { lastHead, verifierOf } from '../support/audit-log.js'
 import { message } from '../support/messages.js'
 import { shareKeys } from '../support/replicas.js'
@@ -25,7 +25,7 @@ test('a running gateway proves its latest records by itself, although no call fo
 
 test('the write that brings the unproved records to 10,000 proves them', async () => {
   const verify = await verifierOf(world)
-  const keys = await loadKeys([world.path('keys.json')])
+  const keys = await loadKeySet([world.path('keys.json')])
   // With no timer, only the count can cause a checkpoint.
   vi.useFakeTimers({ toFake: ['setInterval'] })
   const file = world.path('busy.jsonl')

@@ -50,6 +50,8 @@ export const surface: Record<keyof Upstream, true> = {
   grpcUrl: true,
   card: true,
   answeredAt: true,
+  unanswered: true,
+  noteAnswer: true,
   inheritCard: true,
   send: true,
   withdraw: true,

@@ -4,9 +4,9 @@ import type { AuditRecord } from '../../../audit/audit-record.js'
 import { isChainId } from '../../../core/chain-id.js'
 import type { Decisions } from '../../api.js'
 import { linkTo, useParam } from '../address.js'
-import { findDecision, idIn } from '../live/search.js'
+import { ChainDetails, Revoke } from '../chain/chain-details.js'
 import { Empty, formatCount, Notice } from '../parts.js'
-import { ChainDetails, Revoke } from './chain-details.js'
+import { findDecision, idIn } from './search.js'
 
 const linkToDecision = (id: string) => linkTo('decisions', { id })
 
