@@ -1,3 +1,4 @@
+import { Countdown } from '../core/countdown.js'
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
 import type { AuditRecord, OutcomeRecord } from './audit-record.js'
@@ -94,16 +95,16 @@ export class AuditLog {
     this.#waiting = undefined
     if (!batch) return
 
-    const timer = setTimeout(() => {
+    const clock = new Countdown(BLOCKED_MS, () => {
       this.#blocked = true
       this.#setError(`the sink has taken nothing for ${BLOCKED_MS} ms`)
       batch.settle(false)
       this.#waiting?.settle(false)
       this.#waiting = undefined
-    }, BLOCKED_MS)
+    })
     const { text, checkpoints } = this.#chain.link(batch.records, batch.checkpoint)
     this.#sink.append(Buffer.from(text), (error) => {
-      clearTimeout(timer)
+      clock.stop()
       this.#blocked = false
       this.#setError(error && errorMessage(error))
       if (error) this.#chain.failed()

@@ -5,8 +5,7 @@ import { Cluster, Command, Redis } from 'ioredis'
 import type { Config } from '../config/schema.js'
 import { serverNameOf } from '../core/net/address.js'
 import { SCRIPTS, type Scripts } from './redis-scripts.js'
-
-export const TIMEOUT_MS = 1000
+import { limitWaits, TIMEOUT_MS } from './redis-timeouts.js'
 
 export interface RedisClient {
   readonly redis: (Redis | Cluster) & Scripts
@@ -39,9 +38,7 @@ export function createClient(address: string, config: Config['store']): RedisCli
     // A command fails at once rather than wait for the server, and is never sent twice.
     autoResendUnfulfilledCommands: false,
     maxRetriesPerRequest: 0,
-    commandTimeout: TIMEOUT_MS,
     connectTimeout: 2 * TIMEOUT_MS,
-    socketTimeout: 3 * TIMEOUT_MS,
   }
   const common = { enableOfflineQueue: false, scripts: SCRIPTS }
   const seeds = [url, ...nodes.map((node) => new URL(`redis://${node}`))].map((seed) => ({
@@ -63,6 +60,7 @@ export function createClient(address: string, config: Config['store']): RedisCli
       // Names stay names, for their certificates.
       dnsLookup: (name, found) => found(null, name),
     }) as Cluster & Scripts
+    redis.on('+node', limitWaits)
     // One hash tag puts every key in one slot, since a chain's step reads and writes many at once.
     const tagged = `${prefix}{store}:`
     const slot = new Command('get', [tagged]).getSlot() ?? 0
@@ -96,6 +94,7 @@ export function createClient(address: string, config: Config['store']): RedisCli
         })
       : new Redis(address, single)
   ) as Redis & Scripts
+  limitWaits(redis)
   const relocate = () => void (redis.status === 'ready' && redis.disconnect(true))
   return { redis, prefix, primary: () => redis, relocate, rereadCertificates }
 }

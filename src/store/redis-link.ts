@@ -5,7 +5,7 @@ import type { Config } from '../config/schema.js'
 import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
 import { StoreIdentity } from './identity.js'
-import { createClient, type RedisClient, TIMEOUT_MS } from './redis-client.js'
+import { createClient, type RedisClient } from './redis-client.js'
 import { Replication } from './redis-replication.js'
 import { CHANGED, type Guarded } from './redis-scripts.js'
 import {
@@ -18,6 +18,7 @@ import {
   warnIfForgetful,
   wrongKind,
 } from './redis-server.js'
+import { TIMEOUT_MS } from './redis-timeouts.js'
 import { type OpenOptions, STORE_FORMAT, StoreError, unreadableFormat } from './store.js'
 
 const PROBE_MS = 1000

@@ -1,6 +1,6 @@
 import type { Redis } from 'ioredis'
 import type { Log } from '../core/log.js'
-import { TIMEOUT_MS } from './redis-client.js'
+import { TIMEOUT_MS } from './redis-timeouts.js'
 
 /** A primary that has lost its last replica may have been replaced by it, and takes this long to be told. */
 const GRACE_MS = 5000

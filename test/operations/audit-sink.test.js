@@ -1,9 +1,14 @@
-import { expect, test } from 'vitest'
+import { generateKeyPairSync } from 'node:crypto'
+import { readFileSync } from 'node:fs'
+import { expect, onTestFinished, test } from 'vitest'
+import { AuditLog } from '../../dist/audit/audit-log.js'
 import { message } from '../support/messages.js'
 import { startReplica } from '../support/replicas.js'
+import { stall } from '../support/stall.js'
 import { useWorld } from '../support/world.js'
 
 const world = useWorld()
+const KEY = { kid: 'only', privateKey: generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey }
 
 /** A gateway that audits to a pipe, whose reading end is `sink`. */
 async function auditToPipe() {
@@ -45,4 +50,14 @@ test('a sink that blocks refuses calls until it drains, and every call that went
   await expect.poll(() => gateway.metric('hopward_audit_failing')).toBe(0)
   expect((await send()).status).toBe(200)
   await expect.poll(() => gateway.stdout.map((line) => JSON.parse(line).id)).toEqual(expect.arrayContaining(allowed))
+})
+
+test('a stall of the process is not held against the sink', async () => {
+  const [file, errors] = [world.path('stalled.jsonl'), []]
+  const settings = { file, headFile: world.path('stalled-head.json'), key: () => KEY }
+  const audit = new AuditLog(settings, (level, said) => level === 'error' && errors.push(said))
+  onTestFinished(() => audit.close())
+  expect(await stall(2100, () => audit.write({ id: 'in-flight' }))).toBe(true)
+  expect(readFileSync(file, 'utf8')).toContain('in-flight')
+  expect(errors).toEqual([])
 })

@@ -3,8 +3,8 @@
 
 /** File polls are known by their delay. Should that change, they are no longer hurried. */
 const FILE_POLL_MS = 400
-/** So is the wait for a turn at an issuer. */
-const TURN_WAIT_MS = 10_000
+/** So are the waits for a turn at an issuer and for its answer, which are counted in eighths. */
+const ISSUER_STEPS_MS = [10_000 / 8, 5000 / 8]
 const PATIENT_MS = 600_000
 /** The gateway uses a file once two reads agree. */
 const READS = 2
@@ -36,14 +36,12 @@ globalThis.setInterval = (callback, period, ...args) => {
 }
 
 let patient = false
-const realTimeout = AbortSignal.timeout.bind(AbortSignal)
-AbortSignal.timeout = (ms) => realTimeout(patient ? PATIENT_MS : ms)
 
 const polls = new Map()
 const reading = new Set()
 const realSetTimeout = setTimeout
 globalThis.setTimeout = (callback, delay, ...args) => {
-  if (patient && delay === TURN_WAIT_MS) return realSetTimeout(callback, PATIENT_MS, ...args)
+  if (patient && ISSUER_STEPS_MS.includes(delay)) return realSetTimeout(callback, PATIENT_MS, ...args)
   if (delay !== FILE_POLL_MS) return realSetTimeout(callback, delay, ...args)
   const run = () => {
     polls.delete(timer)

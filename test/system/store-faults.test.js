@@ -1,13 +1,16 @@
+import { once } from 'node:events'
 import { cpSync, rmSync } from 'node:fs'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { loadConfig } from '../../dist/config/load.js'
 import { openStore } from '../../dist/store/open.js'
+import { createClient } from '../../dist/store/redis-client.js'
 import { walk } from '../support/chains.js'
 import { hopward } from '../support/cli.js'
 import { rawMcp, SESSION_ERA } from '../support/mcp-raw.js'
 import { STOCK, useMcpWorld, WITH_SESSIONS } from '../support/mcp-world.js'
 import { hold, message, stateOf } from '../support/messages.js'
 import { shareKeys, startReplica } from '../support/replicas.js'
+import { stall } from '../support/stall.js'
 import { newServer, REDIS, useValkey, VALKEY } from '../support/valkey.js'
 
 const inventory = (at) => at.client('retail/storefront', 'retail/inventory')
@@ -209,5 +212,30 @@ describe.each([
       expect((await idFor('https://payments.test', id)).lost).toBe(false)
       expect((await idFor('https://orders.test', id)).lost).toBe(true)
     })
+  })
+})
+
+describe('the time limits on a store', () => {
+  const server = useValkey()
+  async function connect() {
+    const { redis } = createClient(server.url, { prefix: '' })
+    onTestFinished(() => redis.disconnect())
+    await once(redis, 'ready')
+    return redis
+  }
+
+  test('do not count a stall of the gateway', async () => {
+    const redis = await connect()
+    const { stream } = redis
+    expect(await stall(3200, () => redis.blpop('nothing', 0.2))).toBeNull()
+    expect(stream.destroyed).toBe(false)
+  })
+
+  test('fail a command that a frozen server leaves unanswered, and then drop the connection', async () => {
+    const redis = await connect()
+    onTestFinished(() => server.start())
+    server.freeze()
+    await expect(redis.ping()).rejects.toThrow('timed out')
+    expect((await once(redis, 'error'))[0].message).toBe('it has sent nothing for 3 s')
   })
 })

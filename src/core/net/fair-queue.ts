@@ -1,3 +1,5 @@
+import { Countdown } from '../countdown.js'
+
 /** Names whose turn a task takes, from the widest group to the narrowest. */
 export type Share = readonly unknown[]
 
@@ -72,14 +74,14 @@ export class FairQueue {
     return new Promise((resolve, reject) => {
       const path = [...share, Symbol()]
       const leave = () => {
-        clearTimeout(timer)
+        clock.stop()
         this.#waiting.remove(path)
       }
       const refuse = (why: string) => {
         leave()
         reject(new QueueFull(why))
       }
-      const timer = setTimeout(refuse, waitMs, `no turn came within ${waitMs / 1000} s`)
+      const clock = new Countdown(waitMs, () => refuse(`no turn came within ${waitMs / 1000} s`))
       this.#waiting.add(path, { start: () => resolve(leave()), refuse })
       if (this.#waiting.size > waiting) this.#waiting.greediest()?.refuse(`over ${waiting} are waiting`)
     })

@@ -1,6 +1,7 @@
 import { promisify } from 'node:util'
 import { gunzip } from 'node:zlib'
 import type { Dispatcher } from 'undici'
+import { Countdown } from '../countdown.js'
 
 const TIMEOUT_MS = 5000
 /** A server that closes its idle connections closes many at once, so a second try may meet another. */
@@ -44,13 +45,24 @@ export const fetchJson = async (dispatcher: Dispatcher, url: URL, request: JsonR
 
 /** Like `fetchJson`, for a caller that reads the answer itself. */
 export async function fetchJsonBytes(dispatcher: Dispatcher, url: URL, request: JsonRequest): Promise<Buffer> {
+  if (request.signal) return exchange(dispatcher, url, request)
+  const patience = new AbortController()
+  const clock = new Countdown(TIMEOUT_MS, () =>
+    patience.abort(
+      new Error(`${url.origin}${url.pathname} did not answer within the timeout of ${TIMEOUT_MS / 1000} s`),
+    ),
+  )
+  return exchange(dispatcher, url, { ...request, signal: patience.signal }).finally(() => clock.stop())
+}
+
+async function exchange(dispatcher: Dispatcher, url: URL, request: JsonRequest): Promise<Buffer> {
   const response = await send(dispatcher, {
     origin: url.origin,
     path: url.pathname + url.search,
     method: request.body === undefined ? 'GET' : 'POST',
     headers: { accept: 'application/json', 'accept-encoding': 'gzip', ...request.headers },
     body: request.body,
-    signal: request.signal ?? AbortSignal.timeout(TIMEOUT_MS),
+    signal: request.signal,
   })
   const read = () => readBody(url, response, request.maxBytes ?? MAX_FETCHED_BYTES)
   if (response.statusCode === 200) return read()

@@ -1,4 +1,5 @@
 import type { EngineConfig } from '../../config/engine-schema.js'
+import { Countdown } from '../../core/countdown.js'
 import type { Current } from '../../core/files/reloading.js'
 import type { Log } from '../../core/log.js'
 import { FairQueue, QueueFull, type Share } from '../../core/net/fair-queue.js'
@@ -36,7 +37,7 @@ export class Engine {
     const late = new Promise<never>((_, reject) =>
       patience.signal.addEventListener('abort', () => reject(patience.signal.reason)),
     )
-    const timer = setTimeout(() => patience.abort(new Error(`no answer came within ${timeout / 1000} s`)), timeout)
+    const clock = new Countdown(timeout, () => patience.abort(new Error(`no answer came within ${timeout / 1000} s`)))
     try {
       // The signal alone would not end a wait for a token or a connection.
       const answer = await Promise.race([
@@ -52,7 +53,7 @@ export class Engine {
       this.#isFailing = true
       throw new Error(error)
     } finally {
-      clearTimeout(timer)
+      clock.stop()
     }
   }
 

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache'
 import type { Dispatcher } from 'undici'
 import type { Webhook } from '../../chain/registrations.js'
 import { type Body, piecesOf, sizeOf } from '../../core/body.js'
+import { Countdown } from '../../core/countdown.js'
 import { FairQueue, QueueFull } from '../../core/net/fair-queue.js'
 import { ProxyRouter } from '../../core/net/proxy.js'
 import { Refusal } from '../../core/refusal.js'
@@ -36,7 +37,7 @@ export class WebhookClient {
   async post(webhook: Webhook, type: string, body: Body, wire: Wire) {
     const url = new URL(webhook.url)
     const patience = new AbortController()
-    const timer = setTimeout(() => patience.abort(`no answer came within ${TIMEOUT_MS / 1000} s`), TIMEOUT_MS)
+    const clock = new Countdown(TIMEOUT_MS, () => patience.abort(`no answer came within ${TIMEOUT_MS / 1000} s`))
     const stopListening = wire.onGone(() => patience.abort('the agent stopped waiting'))
     try {
       const reply = await this.#router.dispatcherFor(url).request({
@@ -58,7 +59,7 @@ export class WebhookClient {
         detail: `the webhook at ${url.origin} could not be reached: ${why}`,
       })
     } finally {
-      clearTimeout(timer)
+      clock.stop()
       stopListening()
     }
   }
