@@ -1,4 +1,5 @@
 import { once } from 'node:events'
+import { connect as connectHttp2 } from 'node:http2'
 import { connect as connectTcp } from 'node:net'
 import { text as readText } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -155,4 +156,25 @@ describe('a connection is ended, with nothing sent to an agent', () => {
     await new Promise((resolve) => socket.resume().on('close', resolve))
     expect((await world.gateway.admin('/healthz')).status).toBe(200)
   })
+})
+
+test('a connection whose TLS handshake is late is closed, so no request can follow', async () => {
+  const tcp = connectTcp(world.config.listen.port, '127.0.0.1').on('error', () => {})
+  await once(tcp, 'connect')
+  // Opened later and given the same time, so its end shows that the first one's time is up.
+  await once(
+    connectHttp2(world.url, kiosk().tls).on('error', () => {}),
+    'close',
+  )
+  const before = world.requestCount()
+  const late = new Promise((resolve, reject) => {
+    if (tcp.destroyed) return reject(new Error('closed'))
+    const socket = connect({ host: '127.0.0.1', socket: tcp, ...kiosk().tls })
+    socket
+      .on('error', reject)
+      .on('close', () => reject(new Error('closed')))
+      .on('secureConnect', resolve)
+  })
+  await expect(late).rejects.toThrow(/closed|disconnected|ECONNRESET|EPIPE/)
+  expect(world.requestCount()).toBe(before)
 })

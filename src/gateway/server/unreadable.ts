@@ -121,17 +121,21 @@ export class Unreadable {
     const { _httpMessage: response } = socket as { _httpMessage?: ServerResponse }
     if (socket.writableEnded || socket.destroyed) return
     const refusal = refusalFor(code)
-    // A handshake or a silent connection is no request, and the pipeline records a body that it is reading.
-    const isRequest = code.startsWith('HPE_') || (refusal === TOO_SLOW && socket.bytesRead > 0)
+    // An answer would wait for a late handshake to end, and a request could come in behind it.
+    if (!refusal) return void socket.destroy()
+    // A silent connection is no request, and the pipeline records a body that it is reading.
+    const isRequest = refusal !== TOO_SLOW || socket.bytesRead > 0
     const headers = isRequest && response?.req.complete !== false ? this.record(socket.remoteAddress, refusal) : {}
     if (!socket.writable || socket.writableLength > 0 || response?.headersSent) socket.destroy()
     else hangUp(socket, refusal.http, headers)
   }
 }
 
-function refusalFor(code: string): Refusal {
+/** Undefined for an error of the connection, or of its TLS. */
+function refusalFor(code: string): Refusal | undefined {
   if (code === 'HPE_HEADER_OVERFLOW') return HEADERS_TOO_LARGE
-  return code === 'ERR_HTTP_REQUEST_TIMEOUT' ? TOO_SLOW : badRequest(400, `the request is not valid HTTP (${code})`)
+  if (code === 'ERR_HTTP_REQUEST_TIMEOUT') return TOO_SLOW
+  return code.startsWith('HPE_') ? badRequest(400, `the request is not valid HTTP (${code})`) : undefined
 }
 
 function hangUp(socket: Socket, status: number, headers: Record<string, string>): void {
