@@ -38,6 +38,32 @@ describe('a reply that cannot be checked is not relayed', () => {
     expect(reply.text).not.toMatch(/secret|127\.0\.0\.1/)
   })
 
+  test.each([
+    [
+      '{"jsonrpc":"2.0","id":1,"result":{"message":{"parts":[{"data":{"a":"secret","a":2}}]}}}',
+      'The key "a" is repeated.',
+    ],
+    ['{"secret', 'The body is not valid JSON.'],
+    ['["secret"]', 'The JSON is neither a result nor an error.'],
+  ])('the record of %s names the fault, in a reply and in an event', async (text, fault) => {
+    for (const [type, body] of [
+      ['application/json', text],
+      ['text/event-stream', `data: ${text}\n\n`],
+    ]) {
+      raw().answerNext(({ response }) => response.writeHead(200, { 'content-type': type }).end(body))
+      const before = world.audit.records().length
+      const method = body === text ? 'SendMessage' : 'SendStreamingMessage'
+      const reply = await world.caller('retail/kiosk').rpc('retail/raw', method, { message: message('run') })
+      expect(reply.text).not.toContain('The key')
+      const failure = () =>
+        world.audit
+          .records()
+          .slice(before)
+          .find(({ decision }) => decision === 'deny')
+      await expect.poll(() => failure()?.detail).toBe(`the agent's answer (HTTP 200) is not A2A: ${fault}`)
+    }
+  })
+
   test('a redirect, which is not followed either', async () => {
     const location = world.agents['finance/payments'].upstream.url
     const reply = await answered(({ response }) => response.writeHead(307, { location }).end())

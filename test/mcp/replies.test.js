@@ -153,3 +153,26 @@ test('a server cannot offer or choose a revision that the gateway does not know'
     expect(await raw.post('initialize')).toMatchObject({ status: 502, reason: 'upstream_failed' })
   }
 })
+
+test.each([
+  ['{"jsonrpc":"2.0","id":1,"result":{"a":"secret","a":2}}', 'The key "a" is repeated.'],
+  ['{"jsonrpc":"secret', 'The body is not valid JSON.'],
+  ['{"result":"secret"}', 'The JSON is not a JSON-RPC 2.0 object.'],
+])('the record of %s names the fault, in a reply and in an event', async (text, fault) => {
+  for (const [type, body] of [
+    ['application/json', text],
+    ['text/event-stream', `data: ${text}\n\n`],
+  ]) {
+    world.stock.answerNext((response) => response.writeHead(200, { 'content-type': type }).end(body))
+    const before = world.audit.records().length
+    await world.raw('retail/kiosk').post('tools/list')
+    const failure = () =>
+      world.audit
+        .records()
+        .slice(before)
+        .find(({ decision }) => decision === 'deny')
+    await expect
+      .poll(() => failure()?.detail)
+      .toBe(`the server's answer (HTTP 200) is not one JSON-RPC message: ${fault}`)
+  }
+})

@@ -51,10 +51,14 @@ interface ServerMessage {
   readonly bytes: Buffer
 }
 
-async function readServerMessage(wire: Wire, given: Buffer): Promise<ServerMessage | Refusal | undefined> {
+/** A string says why this is no message. */
+async function readServerMessage(wire: Wire, given: Buffer): Promise<ServerMessage | Refusal | string> {
   const json = await readInTurn(wire, given, readingReply(given, SERVER_VIEW))
-  if (json instanceof Refusal) return pastLimit(json)
-  return isObject(json.value) && json.value.jsonrpc === '2.0' ? { message: json.value, bytes: json.bytes } : undefined
+  if (json instanceof Refusal) return pastLimit(json) ?? (given.length > 0 ? json.message : 'The body is empty.')
+  const { value, bytes } = json
+  return isObject(value) && value.jsonrpc === '2.0'
+    ? { message: value, bytes }
+    : 'The JSON is not a JSON-RPC 2.0 object.'
 }
 
 export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange: Exchange) {
@@ -62,11 +66,13 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
   const { status, body } = reply
   const headers = exchange.headers(relayedHeaders(reply.headers, RELAYED))
   const { purpose, clear } = clearing(judged, exchange)
-  const unreadable = () => upstreamFailed(`the server's answer (HTTP ${status}) is not one JSON-RPC message`)
+  const unreadable = (why: string) =>
+    upstreamFailed(`the server's answer (HTTP ${status}) is not one JSON-RPC message: ${why}`)
 
   /** Its stream has begun, so no status can reach the client, which waits for a message with its request's id. */
-  const answerHeldCall = async (message: ServerMessage | undefined, status: number) => {
-    if (!message || (message.message.id ?? null) === null) {
+  const answerHeldCall = async (message: ServerMessage | string, status: number) => {
+    if (typeof message === 'string') return unreadable(message)
+    if ((message.message.id ?? null) === null) {
       return upstreamFailed(`the server answered a held call with HTTP ${status}, and no response to it`)
     }
     const data = await clear(message)
@@ -82,11 +88,11 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
     const message = await readServerMessage(wire, body)
     if (message instanceof Refusal) return message
     if (wire.carriesEvents) return answerHeldCall(message, status)
-    if (!message) {
+    if (typeof message === 'string') {
       // Here the status alone is the answer: accepted, session ended, session unknown, no stream offered.
       const needsBody = status === 200 && (isRequest(call) || wire.method === 'GET')
       const statusSuffices = status === 404 ? binding.session : status < 500 && !needsBody
-      if (!statusSuffices) return unreadable()
+      if (!statusSuffices) return unreadable(message)
       exchange.noteAnswer(protocolError(status))
       return void wire.send(status, headers)
     }
@@ -97,10 +103,10 @@ export async function relayReply(judged: JudgedCall, reply: HttpReply, exchange:
 
   const clearEvent = async ({ event = 'message', data }: ReceivedEvent) => {
     const message = await readServerMessage(wire, data)
-    if (message) return message instanceof Refusal ? message : clear(message)
+    if (typeof message !== 'string') return message instanceof Refusal ? message : clear(message)
     if (!(await inTurns(resemblesMessage(data)))) return data
     // Clients wait only for events of the ordinary type, so losing one of another must not end the stream.
-    return event === 'message' ? unreadable() : ''
+    return event === 'message' ? unreadable(message) : ''
   }
   const session = binding.session ?? headers['mcp-session-id']
   let cleared: SseEvent | undefined

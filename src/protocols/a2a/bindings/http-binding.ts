@@ -162,14 +162,14 @@ export abstract class HttpBinding {
   }
 
   *#parse(given: Buffer, status: number, event?: SseEvent): Sliced<HttpAnswer | Refusal> {
-    const notA2a = () => upstreamFailed(`the agent's answer (HTTP ${status}) is not A2A`)
+    const notA2a = (why: string) => upstreamFailed(`the agent's answer (HTTP ${status}) is not A2A: ${why}`)
     const json = given.length > 0 ? yield* readingReply(given, REPLY_VIEW) : { value: undefined, bytes: given }
-    if (json instanceof Refusal) return pastLimit(json) ?? notA2a()
+    if (json instanceof Refusal) return pastLimit(json) ?? notA2a(json.message)
     const { value: body, bytes } = json
     const respellings = yield* respell(body, this.dialect.form)
     if (!respellings) return upstreamFailed(TWO_READINGS)
     const answer = this.classify(body, status, event?.event)
-    if (!answer) return notA2a()
+    if (!answer) return notA2a(given.length > 0 ? 'The JSON is neither a result nor an error.' : 'The body is empty.')
     const { failed, taskNotFound, code, result } = answer
     return {
       failed,
