@@ -1,8 +1,7 @@
 import type { z } from 'zod'
 import { closed, duration, list, positiveDuration, text } from '../core/files/fields.js'
 import { flag, url, whole } from './fields.js'
-
-const MIB = 1024 * 1024
+import { GIB, KIB, MIB, size } from './sizes.js'
 
 export const approvalsSchema = closed({
   issuer: text.describe('The entry under issuers at which approvers sign in.'),
@@ -16,10 +15,10 @@ export const approvalsSchema = closed({
   notify: url.optional().describe('Is sent a link to each new request.'),
   maxOpen: whole(1, 1000).default(50).describe('Open requests of one caller for one origin.'),
   maxHeld: whole(1, 100_000).default(500).describe('Calls that wait at one gateway.'),
-  maxHeldBytes: whole(1024, 65_536 * MIB)
+  maxHeldBytes: size(KIB, 64 * GIB)
     .default(32 * MIB)
     .describe('The content of the calls that wait at one gateway.'),
-  maxContentBytes: whole(1024, 16 * MIB)
+  maxContentBytes: size(KIB, 16 * MIB)
     .default(MIB)
     .describe('The largest call that can be put before a person.'),
   unsafePlaintext: flag,

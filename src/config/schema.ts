@@ -6,6 +6,7 @@ import { engineSchema } from './engine-schema.js'
 import { flag, inputPath, origin, outputPath, trustDomain, whole } from './fields.js'
 import { issuerSchema, meshSchema, workloadApiSchema } from './identity-schema.js'
 import { outboundSchema, peerSchema } from './outbound-schema.js'
+import { GIB, KIB, MIB, size } from './sizes.js'
 import { storeSchema } from './store-schema.js'
 import { upstreamSchema } from './upstream-schema.js'
 import { webOrigin } from './web-origins.js'
@@ -13,17 +14,15 @@ import { webOrigin } from './web-origins.js'
 /** Stands for the tenant in a multi-tenant issuer's `iss`, as Entra ID writes it. */
 export const TENANT_PLACEHOLDER = '{tenantid}'
 
-const MIB = 1024 * 1024
-
 const port = whole(0, 65_535)
 const host = text.default('127.0.0.1')
 
 const partyName = z.string().regex(AGENT_NAME, 'expected tenant/name, as in the policy')
 
 const limitsSchema = closed({
-  maxBodyBytes: whole(1024, 256 * MIB).default(16 * MIB),
-  maxReplyBytes: whole(1024, 256 * MIB).default(64 * MIB),
-  maxBufferedBytes: whole(MIB, 65_536 * MIB).default(192 * MIB),
+  maxBodyBytes: size(KIB, 256 * MIB).default(16 * MIB),
+  maxReplyBytes: size(KIB, 256 * MIB).default(64 * MIB),
+  maxBufferedBytes: size(MIB, 64 * GIB).default(192 * MIB),
   headersTimeout: positiveDuration.prefault('10s'),
   bodyTimeout: positiveDuration.prefault('30s'),
   readerTimeout: positiveDuration.prefault('60s'),

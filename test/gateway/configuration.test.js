@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest'
 import { issue } from '../../dist/cli/pki/authority.js'
+import { loadConfig } from '../../dist/config/load.js'
 import { hopward } from '../support/cli.js'
 import { message } from '../support/messages.js'
 import { toYaml, useWorld } from '../support/world.js'
@@ -73,4 +74,40 @@ test.each([
   expect(stderr).toMatch(cause)
   expect(stderr).not.toMatch(/^\s+at /m)
   expect(code).toBe(2)
+})
+
+const withLimits = (limits) => world.write('sizes.yaml', toYaml({ ...world.config, limits }))
+
+test.each([
+  [
+    402_653_184,
+    [402_653_184, '402653184', '402653184 B', '384MiB', '384 MiB', '384Mi', '384mib', '393216KiB', '0.375GiB'],
+  ],
+  [384_000_000, ['384MB', '384 MB', '384000kB', '384000KB', '0.384GB']],
+])('a size of %i bytes can be written in several ways', async (bytes, spellings) => {
+  for (const maxBufferedBytes of spellings)
+    expect((await loadConfig(withLimits({ maxBufferedBytes }))).limits.maxBufferedBytes).toBe(bytes)
+})
+
+test.each([
+  ['384M', 'write 384MiB for the first, or 384MB'],
+  ['16mb', '1,024 or of 1,000'],
+  ['16Mb', '1,024 or of 1,000'],
+  ['1,024 KiB', 'a size such as'],
+  ['-1MiB', 'a size such as'],
+  [1.5, 'a size such as'],
+  ['1GiB', 'must be from 1 KiB to 256 MiB'],
+  [16, 'must be from 1 KiB to 256 MiB'],
+])('the size %s is refused with its cause', async (maxBodyBytes, cause) => {
+  await expect(async () => loadConfig(withLimits({ maxBodyBytes }))).rejects.toThrow(cause)
+})
+
+test('a dry run and the gateway warn of too little memory for the largest reply', async () => {
+  const limits = { maxReplyBytes: '128MiB' }
+  const { code, stderr } = await hopward(['serve', '--dry-run', '--config', withLimits(limits)])
+  expect({ code, stderr }).toEqual({ code: 0, stderr: expect.stringContaining('raise it to 384 MiB') })
+  const warnings = () => world.gateway.logs.filter(({ hint }) => hint?.includes('raise it to 384 MiB'))
+  expect(warnings()).toEqual([])
+  await world.changeConfig((config) => Object.assign(config, { limits }))
+  await expect.poll(warnings).toHaveLength(1)
 })

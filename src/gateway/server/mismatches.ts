@@ -1,4 +1,5 @@
 import type { Config } from '../../config/schema.js'
+import { formatSize } from '../../config/sizes.js'
 import type { Log } from '../../core/log.js'
 import { isLoopback } from '../../core/net/address.js'
 import { quote, suggest } from '../../core/text.js'
@@ -40,6 +41,11 @@ export function reportMismatches(config: Config, policy: Policy, log: Log): void
   const { hostname, port } = new URL(config.publicUrl)
   if (!config.mesh && isLoopback(hostname) && port !== '' && Number(port) !== config.listen.port) {
     log('warn', 'publicUrl names another port than listen, and cards will send callers there')
+  }
+  const { maxBufferedBytes, maxReplyBytes } = config.limits
+  if (maxBufferedBytes < 3 * maxReplyBytes) {
+    const hint = `raise it to ${formatSize(3 * maxReplyBytes)}, or lower maxReplyBytes`
+    log('warn', 'limits.maxBufferedBytes is under three times maxReplyBytes, so large replies can overrun it', { hint })
   }
   for (const target of Object.keys(config.upstreams)) {
     if (policy.parties.has(target)) continue
