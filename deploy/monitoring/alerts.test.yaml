@@ -175,6 +175,21 @@ tests:
               summary: gw-1 keeps closing connections to its main listener.
               description: It is flooded, or its limit is too low. Its log gives the cause and an address.
 
+  - name: Refusals at a limit alert when they go on, and one burst does not
+    interval: 1m
+    input_series:
+      - { series: 'hopward_busy_refusals_total{instance="gw-1",limit="maxBufferedBytes"}', values: 0+5x20 }
+      - { series: 'hopward_busy_refusals_total{instance="gw-1",limit="maxConnections"}', values: 0 500x20 }
+    alert_rule_test:
+      - { alertname: HopwardBusy, eval_time: 4m }
+      - alertname: HopwardBusy
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: gw-1, limit: maxBufferedBytes }
+            exp_annotations:
+              summary: gw-1 keeps refusing calls at its limit maxBufferedBytes.
+              description: Raise that limit, or add replicas. See "Callers are told that the gateway is busy" in the runbook.
+
   - name: An upstream that answers nobody alerts, and one impatient caller does not
     interval: 1m
     input_series:

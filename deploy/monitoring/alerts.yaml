@@ -81,6 +81,14 @@ groups:
           summary: "{{ $labels.instance }} keeps closing connections to its {{ $labels.listener }} listener."
           description: It is flooded, or its limit is too low. Its log gives the cause and an address.
 
+      - alert: HopwardBusy
+        expr: rate(hopward_busy_refusals_total[2m]) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps refusing calls at its limit {{ $labels.limit }}."
+          description: Raise that limit, or add replicas. See "Callers are told that the gateway is busy" in the runbook.
+
       - alert: HopwardUpstreamSilent
         expr: hopward_unanswered_calls >= 3
         for: 5m

@@ -1,4 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client'
+import { LOAD_LIMITS } from '../core/refusal.js'
 
 type Sample = readonly [labels: Record<string, string>, value: number]
 
@@ -10,6 +11,13 @@ export class Metrics {
     name: 'hopward_decisions_total',
     help: 'Calls allowed and refused.',
     labelNames: ['target', 'operation', 'decision', 'reason'],
+    registers: [this.registry],
+  })
+
+  readonly busyRefusals = new Counter({
+    name: 'hopward_busy_refusals_total',
+    help: "Calls refused at one of the gateway's own limits.",
+    labelNames: ['limit'],
     registers: [this.registry],
   })
 
@@ -72,6 +80,7 @@ export class Metrics {
   })
 
   constructor() {
+    for (const limit of LOAD_LIMITS) this.busyRefusals.inc({ limit }, 0)
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 50 })
     // These are gauges with a counter's name, which Prometheus's linter refuses. Others hold the same numbers.
     for (const kind of ['handles', 'requests', 'resources'])

@@ -42,6 +42,10 @@ export type Reason = keyof typeof REASONS
 export type Malformation =
   'syntax' | 'envelope' | 'method' | 'params' | 'media_type' | 'version' | 'mirror' | 'no_push' | 'no_streaming'
 
+/** The gateway's own limits that a valid call can meet when there are many others. */
+export const LOAD_LIMITS = ['maxBufferedBytes', 'maxConnections', 'openFiles'] as const
+export type LoadLimit = (typeof LOAD_LIMITS)[number]
+
 export interface RefusalFields {
   /** Told to the caller, so it names nothing that the caller may not know. */
   readonly message?: string
@@ -71,6 +75,8 @@ export interface RefusalFields {
   readonly http?: number
   /** The upstream's reply was refused for its size. */
   readonly oversize?: true
+  /** For the metrics only. */
+  readonly limit?: LoadLimit
 }
 
 export interface WaitingCall {
@@ -98,6 +104,10 @@ export class Refusal {
 
 export const malformed = (malformation: Malformation, message: string) =>
   new Refusal('bad_request', { malformation, message })
+
+/** The caller is not told which limit it has met, or who else uses it. */
+export const busy = (reason: 'rate_limited' | 'unavailable', limit: LoadLimit, detail: string) =>
+  new Refusal(reason, { message: 'The gateway is busy. Try again shortly.', retryAfter: 1, limit, detail })
 
 export const upstreamFailed = (detail: string) => new Refusal('upstream_failed', { detail })
 

@@ -47,6 +47,8 @@ export class AuditTrail {
   async refusal(request: Progress, refusal: Refusal): Promise<string> {
     const record = Object.assign(this.#record(request, refusal), refusal.fields.about)
     this.#count(record, request)
+    const { limit } = refusal.fields
+    if (limit) this.services.metrics.busyRefusals.inc({ limit })
     this.services.recent?.add(record)
     const written = this.services.audit.write(record)
     this.outcome?.failed(refusal.reason)

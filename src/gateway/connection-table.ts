@@ -1,7 +1,8 @@
 import type { ServerResponse } from 'node:http'
 import type { Server, Socket } from 'node:net'
 import { entry } from '../core/collections.js'
-import { Refusal } from '../core/refusal.js'
+import { fileLimit } from '../core/file-limit.js'
+import { busy, type Refusal } from '../core/refusal.js'
 import { noteConnection } from '../core/turns.js'
 import type { Wire } from '../protocols/http/wire.js'
 import type { LateReplies } from './late-replies.js'
@@ -47,6 +48,8 @@ export interface Connection {
 
 export interface TableOptions {
   capacity(): number
+  /** The capacity if there were enough open files. */
+  wanted?(): number
   /** How many calls must make way for the bodies that are in memory. */
   displaced?(): number
   /** These have lost their callers, but may still hold a connection to an upstream. */
@@ -151,11 +154,7 @@ export class ConnectionTable {
     const held = attended + (lateReplies?.sentFor(tenant) ?? 0)
     const displaced = held > room * MODEST ? (this.options.displaced?.() ?? 0) : 0
     const free = room - displaced - this.#calls - (lateReplies?.all.size ?? 0)
-    if (held >= free * SHARE) {
-      const limit = displaced > 0 ? `maxConnections, less ${displaced} for large bodies,` : 'maxConnections'
-      const detail = `${tenant} has ${held} calls under way, and ${limit} leaves ${Math.max(free, 0)} for others`
-      return new Refusal(held > 0 ? 'rate_limited' : 'unavailable', { retryAfter: 1, detail })
-    }
+    if (held >= free * SHARE) return this.#refusal(tenant, held, displaced, Math.max(free, 0))
     let headBytes = wire.path.length + wire.query.length
     for (const text of wire.request.rawHeaders) headBytes += text.length
     const weight = 1 + Math.floor(headBytes / HEAD_UNIT)
@@ -168,6 +167,14 @@ export class ConnectionTable {
       connection.calls--
     })
     return undefined
+  }
+
+  #refusal(tenant: string, held: number, displaced: number, free: number): Refusal {
+    const lacksFiles = this.options.capacity() < (this.options.wanted?.() ?? 0)
+    const name = lacksFiles ? `the limit on open files (${fileLimit()})` : 'maxConnections'
+    const limit = displaced > 0 ? `${name}, less ${displaced} for large bodies,` : name
+    const detail = `${tenant} has ${held} calls under way, and ${limit} leaves ${free} for others`
+    return busy(held > 0 ? 'rate_limited' : 'unavailable', lacksFiles ? 'openFiles' : 'maxConnections', detail)
   }
 
   #find(socket: Socket): Connection | undefined {

@@ -62,6 +62,9 @@ test("a tenant that fills its share through a shared agent does not stop that ag
   do reply = await open()
   while (!reply['hopward-reason'])
   expect((await world.audit.find(reply['hopward-decision'])).detail).toContain('maxConnections')
+  expect(await world.gateway.metric('hopward_busy_refusals_total', { limit: 'maxConnections' })).toBe(1)
+  const { json } = await world.expectRefusal('rate_limited', () => forAcme.send(RAW, message('run')))
+  expect(json.error.message).toBe('The gateway is busy. Try again shortly.')
   expect((await forRetail.send(RAW, message('run'))).reason).toBeUndefined()
 })
 

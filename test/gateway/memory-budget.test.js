@@ -153,6 +153,8 @@ test('a caller with too many calls waiting is told to retry before the agent, an
   // Whether the caller is at its limit or one short of it, this body has to wait.
   const refusal = await expectRefusal(world, 'unavailable', () => kiosk.post(sendOf(filler())))
   expect(refusal.headers['retry-after']).toBe('1')
+  expect(refusal.text).toContain('The gateway is busy.')
+  expect(await world.gateway.metric('hopward_busy_refusals_total', { limit: 'maxBufferedBytes' })).toBeGreaterThan(0)
   for (const name of ['retail/batch', 'acme/buyer'])
     expect((await (await callerOf(name)).post(sendOf('small'))).status).toBe(200)
 })

@@ -89,7 +89,7 @@ export class ConnectionCaps {
       // What a low limit on open files has taken off is not taken again.
       return Math.max(0, Math.floor(excess * DISPLACED * wanted) - (wanted - capacity))
     }
-    const table = this.#cap('main', server, { capacity: () => capacity, displaced, lateReplies })
+    const table = this.#cap('main', server, { capacity: () => capacity, wanted: () => wanted, displaced, lateReplies })
     buffers.isLean = () => table.calls > wanted * LEAN_FROM
     return table
   }
@@ -101,7 +101,11 @@ export class ConnectionCaps {
   /** A call holds two of the descriptors that are kept for upstreams, so these leave half of those to the others. */
   outbound(server: Server): ConnectionTable {
     const limitFor = latest((config: Config) => Math.min(maxConnections(config), Math.floor(socketsPerSide() / 4)))
-    return this.#cap('outbound', server, { capacity: () => limitFor(this.assembly.snapshots.current.config) })
+    const { snapshots } = this.assembly
+    return this.#cap('outbound', server, {
+      capacity: () => limitFor(snapshots.current.config),
+      wanted: () => wantedConnections(snapshots.current.config),
+    })
   }
 
   #cap(listener: ListenerName, server: Server, options: Omit<TableOptions, 'onShed'>): ConnectionTable {

@@ -1,11 +1,12 @@
-import { malformed, Refusal } from '../../core/refusal.js'
+import { busy, malformed, Refusal } from '../../core/refusal.js'
 import { UNCOUNTED_BYTES } from './buffer-budget.js'
 import type { Wire } from './wire.js'
 
-export const NO_ROOM = new Refusal('unavailable', {
-  retryAfter: 1,
-  detail: "no room for the call within its caller's share of maxBufferedBytes",
-})
+export const NO_ROOM = busy(
+  'unavailable',
+  'maxBufferedBytes',
+  "no room for the call within its caller's share of maxBufferedBytes",
+)
 
 const tooLarge = (limit: number) => new Refusal('too_large', { message: `The body is over ${limit} bytes.` })
 

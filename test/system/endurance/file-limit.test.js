@@ -185,7 +185,11 @@ test.each(Object.keys(streamOpeners))('one tenant cannot take every descriptor w
   expect(served).toBeGreaterThan(300)
   expect(world.requestCount() - before).toBe(served)
   const { record } = await world.expectRefusal('rate_limited', () => send('retail/kiosk'))
-  expect(record).toMatchObject({ caller: 'retail/kiosk', detail: expect.stringContaining('maxConnections') })
+  expect(record).toMatchObject({
+    caller: 'retail/kiosk',
+    detail: expect.stringContaining('the limit on open files (1024)'),
+  })
+  expect(await metric('hopward_busy_refusals_total{limit="openFiles"}')).toBeGreaterThan(0)
   await expectStillInControl()
 
   for (const one of opened) one.destroy()
