@@ -5,62 +5,82 @@ import { atOnce, inTurns, type Sliced } from '../turns.js'
 /** Text is made into bytes at this length, and raw JSON of this size is not copied. */
 const PIECE = 32 * 1024
 
-class Writer {
-  text = ''
-  readonly pieces: Buffer[] = []
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are what JSON escapes
+const NEEDS_ESCAPE = /["\\\u0000-\u001f\ud800-\udfff]/
 
-  /** False for an object or a list. */
-  scalar(value: unknown): boolean {
-    if (typeof value !== 'object' || value === null) this.text += JSON.stringify(value) ?? 'null'
-    else if (value instanceof LiteralNumber) this.text += value.literal
-    else if (!(value instanceof RawJson)) return false
-    else if (value.end - value.start < PIECE) this.text += value.text
-    else this.flush().push(value.bytes)
+/** Most texts are short names and ids, for which a call of the serializer costs more than its work. */
+const quoted = (text: string) => (NEEDS_ESCAPE.test(text) ? JSON.stringify(text) : `"${text}"`)
+
+/** An object or a list that is being written. */
+interface Frame {
+  readonly outer: Frame | undefined
+  readonly holder: PartlyRead
+  /** None for a list. */
+  readonly keys: readonly string[] | undefined
+  readonly length: number
+  at: number
+  /** The next members that were left unread. */
+  run: UnreadMembers | undefined
+  comma: string
+}
+
+class Writer {
+  #text = ''
+  readonly #pieces: Buffer[] = []
+  #frame: Frame | undefined;
+
+  *document(value: unknown): Sliced<Body> {
+    this.#begin(value)
+    while (!this.#advance()) yield void this.#flush()
+    return this.#pieces.length === 0 ? this.#text : this.#flush()
+  }
+
+  /** False if a slice is over before the document is. */
+  #advance(): boolean {
+    for (let frame = this.#frame; frame; frame = this.#frame) {
+      if (this.#text.length > PIECE) return false
+      const { holder, keys, run } = frame
+      if (run && (run.after <= frame.at || frame.at === frame.length)) {
+        frame.run = run.next
+        this.#member(frame, '', run)
+      } else if (frame.at === frame.length) {
+        this.#text += keys ? '}' : ']'
+        this.#frame = frame.outer
+      } else if (keys) {
+        const key = keys[frame.at++] as string
+        const member = holder[key]
+        if (member !== undefined) this.#member(frame, `${quoted(key)}:`, member)
+      } else this.#member(frame, '', holder[frame.at++])
+    }
     return true
   }
 
-  flush(): Buffer[] {
-    if (this.text !== '') this.pieces.push(Buffer.from(this.text))
-    this.text = ''
-    return this.pieces
+  #member(frame: Frame, label: string, value: unknown): void {
+    this.#text += frame.comma + label
+    frame.comma = ','
+    this.#begin(value)
   }
 
-  /** Yields wherever a slice is over. */
-  #nested(value: unknown): Sliced<void> {
-    return Array.isArray(value) ? this.#list(value) : this.#object(value as PartlyRead)
+  #begin(value: unknown): void {
+    if (typeof value === 'string') this.#text += quoted(value)
+    else if (typeof value !== 'object' || value === null) this.#text += JSON.stringify(value) ?? 'null'
+    else if (value instanceof LiteralNumber) this.#text += value.literal
+    else if (!(value instanceof RawJson)) this.#enter(value as PartlyRead)
+    else if (value.end - value.start < PIECE) this.#text += value.text
+    else this.#flush().push(value.bytes)
   }
 
-  *#list(items: readonly unknown[]): Sliced<void> {
-    this.text += '['
-    for (let at = 0; at < items.length; at++) {
-      if (at > 0) this.text += ','
-      if (!this.scalar(items[at])) yield* this.#nested(items[at])
-      if (this.text.length > PIECE) yield void this.flush()
-    }
-    this.text += ']'
+  #enter(holder: PartlyRead): void {
+    const keys = Array.isArray(holder) ? undefined : Object.keys(holder)
+    const length = keys?.length ?? Number(holder.length)
+    this.#text += keys ? '{' : '['
+    this.#frame = { outer: this.#frame, holder, keys, length, at: 0, run: keys && holder[UNREAD], comma: '' }
   }
 
-  *#object(object: PartlyRead): Sliced<void> {
-    const keys = Object.keys(object)
-    let run = object[UNREAD]
-    let comma = ''
-    this.text += '{'
-    for (let at = 0; at < keys.length || run; ) {
-      const key = run && run.after <= at ? undefined : keys[at++]
-      const member = key === undefined ? run : object[key]
-      if (key === undefined) run = run?.next
-      if (member === undefined) continue
-      this.text += key === undefined ? comma : `${comma}${JSON.stringify(key)}:`
-      comma = ','
-      if (!this.scalar(member)) yield* this.#nested(member)
-      if (this.text.length > PIECE) yield void this.flush()
-    }
-    this.text += '}'
-  }
-
-  *document(value: unknown): Sliced<Body> {
-    if (!this.scalar(value)) yield* this.#nested(value)
-    return this.pieces.length === 0 ? this.text : this.flush()
+  #flush(): Buffer[] {
+    if (this.#text !== '') this.#pieces.push(Buffer.from(this.#text))
+    this.#text = ''
+    return this.#pieces
   }
 }
 
