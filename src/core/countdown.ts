@@ -10,6 +10,7 @@ export class Countdown {
   #timer: NodeJS.Timeout | undefined
   #stepBegan = 0
   #stopped = false
+  #waits = 0
 
   constructor(
     private left: number,
@@ -23,8 +24,9 @@ export class Countdown {
     if (this.#timer) this.left -= Math.min(this.#step, performance.now() - this.#stepBegan)
     clearTimeout(this.#timer)
     this.#timer = undefined
+    this.#waits++
     await wait
-    if (!this.#stopped && !this.#timer) this.#run()
+    if (--this.#waits === 0 && !this.#stopped) this.#run()
   }
 
   stop(): void {

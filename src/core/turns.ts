@@ -20,6 +20,8 @@ let inARow = ALONE_AFTER
 let hasAccepted = false
 let headStart = 0
 let givingWaySince: number | undefined
+/** Waiting work gets as much time as it has given way for, or a stream of connections would leave it next to none. */
+let servingUntil = 0
 
 const portion = () => (inARow < ALONE_AFTER ? PORTION.shared : PORTION.alone)
 
@@ -32,11 +34,14 @@ export function noteConnection(): void {
 function givesWay(): boolean {
   const isWanted = hasAccepted || headStart-- > 0
   hasAccepted = false
-  if (isWanted) {
-    givingWaySince ??= performance.now()
-    if (performance.now() - givingWaySince < MAX_GIVING_WAY_MS) return true
-  }
+  if (!isWanted && givingWaySince === undefined) return false
+  const now = performance.now()
+  if (now < servingUntil) return false
+  givingWaySince ??= now
+  const given = now - givingWaySince
+  if (isWanted && given < MAX_GIVING_WAY_MS) return true
   givingWaySince = undefined
+  servingUntil = now + Math.min(given, MAX_GIVING_WAY_MS)
   return false
 }
 
@@ -47,14 +52,23 @@ function release(): void {
   if (round.length > 0) setImmediate(release)
 }
 
+export interface TakesTurns {
+  /** The same for all of one tenant's work. */
+  readonly tenant: object
+  /** For short work. Gives a promise if the tenant has used up its portion. */
+  take(cost: number): Promise<void> | undefined
+  /** Resolves when the next slice may run. A slice should take about a millisecond. */
+  next(): Promise<void>
+}
+
 /** One tenant's share of the processor. */
-export class Turns {
+export class Turns implements TakesTurns {
+  readonly tenant = this
   readonly #waiting: { cost: number; resume: () => void }[] = []
   /** Since it was last served, or since a calm turn. */
   #spent = 0
   #calmTurns = 0
 
-  /** For short work. Gives a promise if the tenant has used up its portion. */
   take(cost: number): Promise<void> | undefined {
     inARow = (latest ?? this) === this ? inARow + 1 : 0
     latest = this
@@ -67,7 +81,6 @@ export class Turns {
     return undefined
   }
 
-  /** Resolves when the next slice may run. A slice should take about a millisecond. */
   next(): Promise<void> {
     return this.#wait(PORTION.alone)
   }
@@ -92,7 +105,7 @@ export class Turns {
 }
 
 /** For work whose tenant is not at hand. */
-export const COMMON = new Turns()
+export const COMMON: TakesTurns = new Turns()
 
 export const nextTurn = (turns = COMMON) => turns.next()
 
@@ -123,7 +136,7 @@ export function inTurns<T>(work: Sliced<T>, turns = COMMON): T | Promise<T> {
   return step.done ? step.value : finish(work, turns)
 }
 
-async function finish<T>(work: Sliced<T>, turns: Turns): Promise<T> {
+async function finish<T>(work: Sliced<T>, turns: TakesTurns): Promise<T> {
   for (;;) {
     await turns.next()
     const step = work.next()

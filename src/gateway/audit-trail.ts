@@ -21,6 +21,8 @@ export class AuditTrail {
   #trace: Trace | undefined
   #lastRecord: AuditRecord | undefined
   #task: string | undefined
+  /** The id of the record that says why the gateway cut the call. The failures that this causes get none. */
+  #cut: Promise<string> | undefined
   #show: ((more: Learnt) => void) | undefined
 
   constructor(private readonly services: Services) {}
@@ -34,6 +36,9 @@ export class AuditTrail {
     if (!(await this.services.audit.write(record))) return AUDIT_FAILED
     this.#count(record, request)
     this.#show = this.services.recent?.add(record)
+    request.wire.onCut = (why) => {
+      this.#cut = this.refusal(request, why)
+    }
     if (hasOutcome(record.operation)) {
       const outcome = new CallOutcome((ending) => this.#recordOutcome(record, ending))
       this.outcome = outcome
@@ -45,6 +50,7 @@ export class AuditTrail {
 
   /** Records a refusal, or a failure after an allow, and returns the record's id. */
   async refusal(request: Progress, refusal: Refusal): Promise<string> {
+    if (this.#cut) return this.#cut
     const record = Object.assign(this.#record(request, refusal), refusal.fields.about)
     this.#count(record, request)
     const { limit } = refusal.fields

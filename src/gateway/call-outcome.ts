@@ -12,6 +12,7 @@ export type Ending = Pick<OutcomeRecord, 'result' | 'state' | 'code' | 'reason' 
 export class CallOutcome {
   #latest: Answered | undefined
   #isStream = false
+  #isLeaving = false
   #isOver = false
 
   constructor(private readonly report: (ending: Ending) => void) {}
@@ -31,9 +32,11 @@ export class CallOutcome {
     this.#isStream = true
   }
 
-  /** The reply, or the start of its stream, has gone to the caller. */
-  relayed(): void {
-    if (!this.#isStream) this.#end(this.#latest?.result ?? 'protocol_error')
+  /** The reply, or the start of its stream, has been written. While it `isLeaving`, the gateway may yet cut it. */
+  relayed(isLeaving = false): void {
+    if (this.#isStream) return
+    this.#isLeaving = isLeaving
+    if (!isLeaving) this.#end(this.#latest?.result ?? 'protocol_error')
   }
 
   streamClosed(): void {
@@ -41,8 +44,10 @@ export class CallOutcome {
     this.#end(latest && isInterrupted(latest.state) ? latest.result : (this.#streamed() ?? 'still_working'))
   }
 
+  /** The response is over, for whatever reason. */
   callerLeft(): void {
-    this.#end(this.#streamed() ?? 'caller_left')
+    if (this.#isLeaving) this.relayed()
+    else this.#end(this.#streamed() ?? 'caller_left')
   }
 
   failed(reason: Reason): void {

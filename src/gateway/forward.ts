@@ -60,7 +60,7 @@ export async function forward(services: Services, request: Permitted, trail: Aud
     onLateFailure: (failure) => trail.lateFailure(request, failure),
   })
   const refusal = reply instanceof Refusal ? reply : await permit.call.relay(reply, exchange)
-  if (!refusal) trail.outcome?.relayed()
+  if (!refusal) trail.outcome?.relayed(wire.isBehind && !wire.gone)
   return refusal
 }
 

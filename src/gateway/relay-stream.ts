@@ -71,7 +71,7 @@ export function relayStream<Event>(
   trail.outcome?.streamOpened()
   wire.onGone(() => {
     // A stream that only listens may well be silent.
-    if (!over && !hasEvent && trail.outcome) upstream.unanswered.noteLeft()
+    if (!over && !hasEvent && trail.outcome && wire.hasLeft) upstream.unanswered.noteLeft()
     finish()
   })
 

@@ -1,6 +1,8 @@
 import { once } from 'node:events'
 import { createServer } from 'node:http'
-import { expect, test } from 'vitest'
+import { connect } from 'node:net'
+import { expect, onTestFinished, test } from 'vitest'
+import { acceptHttp2 } from '../../dist/gateway/server/http2.js'
 import { BufferBudget } from '../../dist/protocols/http/buffer-budget.js'
 import { envelope } from '../support/caller.js'
 import { listen } from '../support/loopback.js'
@@ -44,4 +46,18 @@ test('a body that is being read keeps its room after its caller has left', async
   expect(budget.shared.bytes).toBe(MIB)
   await reading
   expect(budget.shared.bytes).toBe(0)
+})
+
+test("a new connection's request is read no further while it waits", async () => {
+  const own = createServer()
+  acceptHttp2(own, undefined, undefined, 65_536, () => ({ headersTimeout: 60_000 }))
+  const { origin, stop } = await listen(own)
+  onTestFinished(stop)
+  const socket = connect(new URL(origin).port, '127.0.0.1')
+  onTestFinished(() => socket.destroy())
+  socket.write(`POST / HTTP/1.1\r\nhost: a.test\r\ncontent-length: ${4 * MIB}\r\n\r\n${'x'.repeat(4 * MIB)}`)
+  const [request] = await once(own, 'request')
+  for (const _ of Array(50)) await new Promise(setImmediate)
+  expect(request.readableLength).toBeLessThan(MIB / 4)
+  expect(Buffer.concat(await request.toArray()).length).toBe(4 * MIB)
 })

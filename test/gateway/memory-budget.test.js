@@ -144,7 +144,7 @@ test('a caller with too many calls waiting is told to retry before the agent, an
   const kiosk = await callerOver('HTTP/2', world, 'retail/kiosk')
   await occupy(kiosk)
   const body = sendOf(filler(60 * KIB))
-  const heads = await times(300, () => {
+  const heads = await times(720, () => {
     const { sink, head } = kiosk.begin()
     sink.write(body)
     return { head }
@@ -157,6 +157,70 @@ test('a caller with too many calls waiting is told to retry before the agent, an
   expect(await world.gateway.metric('hopward_busy_refusals_total', { limit: 'maxBufferedBytes' })).toBeGreaterThan(0)
   for (const name of ['retail/batch', 'acme/buyer'])
     expect((await (await callerOf(name)).post(sendOf('small'))).status).toBe(200)
+})
+
+test('a burst of 500 requests waits for room, and all are served', async () => {
+  const kiosk = await callerOver('HTTP/2', world, 'retail/kiosk')
+  const finish = await occupy(kiosk)
+  const replies = times(500, () => kiosk.post(sendOf(filler(40 * KIB))))
+  await expect.poll(() => world.gateway.metric('hopward_open_calls')).toBeGreaterThan(480)
+  await finish()
+  expect(new Set((await replies).map(({ status }) => status))).toEqual(new Set([200]))
+})
+
+/** The call's one record after its allow names the limit. It is counted, and is not the agent's failure. */
+async function expectCut(limit, reason, cut) {
+  const counted = async () => (await world.gateway.metric('hopward_decisions_total', { target: HASTY, reason })) || 0
+  const [before, earlier] = [await counted(), world.audit.records().length]
+  await cut()
+  const { id } = world.audit
+    .records()
+    .slice(earlier)
+    .find(({ target }) => target === HASTY)
+  expect(await world.audit.outcome(id)).toMatchObject({ result: 'failed', reason })
+  expect(await counted()).toBe(before + 1)
+  const [record, ...more] = world.audit.records().filter(({ after }) => after === id)
+  expect(record).toMatchObject({ decision: 'deny', reason, detail: expect.stringContaining(limit) })
+  expect([record.callerLeft, more]).toEqual([undefined, []])
+  expect((await world.gateway.metric('hopward_unanswered_calls', { target: HASTY })) || 0).toBe(0)
+}
+
+async function leaveUnread(body) {
+  const { sink, head } = (await callerOver('HTTP/2', world, 'retail/kiosk')).begin(at(HASTY))
+  sink.end(body)
+  ;(await head).body.on('error', () => {})
+}
+
+test.each(['SendMessage', 'SendStreamingMessage'])('an unread reply to %s is cut, and audited', async (method) => {
+  await world.changeConfig(({ limits }) => Object.assign(limits, { readerTimeout: '200ms' }))
+  onTestFinished(() => world.changeConfig())
+  answering(HASTY, (call) => (method === 'SendMessage' ? call.result : call.event)(largeTask()))
+  await expectCut('readerTimeout', 'bad_request', () => leaveUnread(sendOf('go', method)))
+})
+
+test('a reply that keeps another tenant waiting is cut and audited, and is not held against its agent', async () => {
+  await world.changeConfig(({ limits, upstreams }) => {
+    limits.maxConnections = 64
+    upstreams[HASTY].timeout = '10m'
+  })
+  onTestFinished(() => world.changeConfig())
+  answering(FRONT, ({ event }) => event({ task: task() }))
+  answering(AGENT, ({ result }) => result(largeTask()))
+  const [kiosk, buyer] = [await callerOf('retail/kiosk'), await callerOf('acme/buyer')]
+  const batch = await callerOver('HTTP/2', world, 'retail/batch')
+  await times(33, () => openStream(batch))
+  await expectCut('maxBufferedBytes', 'unavailable', async () => {
+    const begun = new Promise((resolve) =>
+      world.agents[HASTY].answerNext(({ response }) => response.write(`{"padding":"${filler()}`, resolve)),
+    )
+    const cut = expect(kiosk.post(sendOf('go'), at(HASTY))).rejects.toThrow()
+    await begun
+    for (const _ of Array(20)) await world.caller().request('/.well-known/jwks.json')
+    const waiting = buyer.post(sendOf('go'))
+    await world.advanceClock(11_000)
+    await cut
+    expect(taskIn(await waiting).metadata.filler).toBe(filler())
+  })
 })
 
 async function limitCalls(maxConnections) {
@@ -247,7 +311,7 @@ test('an agent can pass a large event on before it has read all of it', async ()
   expect(taskIn(await (await callerOf('retail/kiosk')).post(STREAM, at(FRONT))).metadata.filler).toBe(filler())
 })
 
-test("a request's values count against its caller's share", async () => {
+test("a request's values count against its caller's share, and wait for room", async () => {
   let finish
   const reached = new Promise((resolve) =>
     world.agents[AGENT].answerNext(({ result }) => {
@@ -259,11 +323,14 @@ test("a request's values count against its caller's share", async () => {
   const dense = envelope('SendMessage', { message: message('run', { parts: Array(6000).fill({}) }) })
   const first = kiosk.post(dense)
   await reached
-  await expectRefusal(world, 'unavailable', () => kiosk.post(dense))
-  expect((await (await callerOf('acme/buyer')).post(sendOf('small'))).status).toBe(200)
+  const second = kiosk.post(dense)
+  const buyer = await callerOf('acme/buyer')
+  for (const _ of Array(20)) expect((await buyer.post(sendOf('small'))).status).toBe(200)
+  const arrived = () => world.agents[AGENT].requests.filter(({ text }) => text.includes('{},{},{}')).length
+  expect(arrived()).toBe(1)
   finish()
-  expect((await first).status).toBe(200)
-  expect((await kiosk.post(dense)).status).toBe(200)
+  for (const reply of await Promise.all([first, second])) expect(reply.status).toBe(200)
+  expect(arrived()).toBe(2)
 })
 
 test('a caller may leave only so many streams unread', async () => {
@@ -281,6 +348,7 @@ test('a caller may leave only so many streams unread', async () => {
     return head
   })
   await drop
+  await world.audit.find(({ after, detail }) => after && detail.includes('unread streams'))
   answering(AGENT)
   expect((await (await callerOf('acme/buyer')).post(sendOf('small'))).status).toBe(200)
 })

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { COSTS, nextBatch, noteConnection, Turns } from '../../dist/core/turns.js'
 import { readInTurn } from '../../dist/protocols/http/reading.js'
 
@@ -43,6 +43,23 @@ test('waiting work goes on although connections never stop coming', async () => 
   }
   await work
   expect(accepted).toBeGreaterThan(0)
+})
+
+test('connections that never stop coming leave waiting work about half of the time', async () => {
+  let now = Math.ceil(performance.now())
+  const clock = vi.spyOn(performance, 'now').mockImplementation(() => now)
+  onTestFinished(() => clock.mockRestore())
+  const turns = new Turns()
+  let slices = 0
+  const work = Promise.all(times(200, () => turns.next().then(() => slices++)))
+  let accepted = 0
+  for (; slices < 200; accepted++, now++) {
+    noteConnection()
+    await new Promise(setImmediate)
+  }
+  await work
+  expect(accepted).toBeGreaterThan(300)
+  expect(accepted).toBeLessThan(500)
 })
 
 test("a large body waits for only one of another tenant's", async () => {

@@ -90,6 +90,7 @@ export class ConnectionCaps {
       return Math.max(0, Math.floor(excess * DISPLACED * wanted) - (wanted - capacity))
     }
     const table = this.#cap('main', server, { capacity: () => capacity, wanted: () => wanted, displaced, lateReplies })
+    buffers.openCalls = () => table.calls
     buffers.isLean = () => table.calls > wanted * LEAN_FROM
     return table
   }

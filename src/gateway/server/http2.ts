@@ -77,10 +77,15 @@ export function acceptHttp2(
     socket.on('error', drop).on('end', drop)
     socket.once('data', (first: Buffer) => {
       clearTimeout(timer)
-      socket.off('end', drop).pause().unshift(first)
-      const isHttp2 = first.toString('latin1', 0, PREFACE.length) === PREFACE
-      route(socket, isHttp2)
-      if (!isHttp2) socket.resume()
+      socket.off('end', drop)
+      if (first.toString('latin1', 0, PREFACE.length) === PREFACE) {
+        socket.pause().unshift(first)
+        return route(socket, true)
+      }
+      // The stream asks for its next read now. Later, that would undo the server's pause, and no other would take effect.
+      socket.read(0)
+      route(socket, false)
+      socket.emit('data', first)
     })
   })
   return sessions

@@ -4,8 +4,8 @@ import type { Body } from '../../core/body.js'
 import { Countdown } from '../../core/countdown.js'
 import { Refusal, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage } from '../../core/text.js'
-import { type Room, UNCOUNTED_BYTES } from '../../protocols/http/buffer-budget.js'
 import type { GrpcReply, GrpcRequest, GrpcStatus, Tap, Waiter } from '../../protocols/http/channel.js'
+import { type Room, UNCOUNTED_BYTES } from '../../protocols/http/room.js'
 import { slicesOf } from '../../protocols/http/slices.js'
 import type { Rejectable } from './bearer.js'
 import type { GrpcChannel } from './grpc-channel.js'
@@ -99,6 +99,7 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
       },
       hold: (size) => excused(room.hold(size)),
       release: () => room.release(),
+      turns: room.turns,
     }
     this.#stopListening = waiter.onGone(() => this.abandon(cancelled))
   }

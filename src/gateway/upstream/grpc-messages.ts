@@ -3,7 +3,7 @@ import { createUnzip } from 'node:zlib'
 import { type Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage } from '../../core/text.js'
 import { Arriving } from '../../protocols/http/arriving.js'
-import type { Room } from '../../protocols/http/buffer-budget.js'
+import type { Room } from '../../protocols/http/room.js'
 
 /** A compression flag, then the length. */
 const HEADER_BYTES = 5
@@ -65,7 +65,9 @@ export class GrpcMessages {
         return this.#ended(true)
       } else await this.#more()
     }
-    const message = await (flag === 0 ? body.take() : this.#inflate(flag, await body.take()))
+    const message = await (flag === 0
+      ? body.take(this.room.turns)
+      : this.#inflate(flag, await body.take(this.room.turns)))
     if (this.#isStopped) return undefined
     const wait = Buffer.isBuffer(message) && this.room.hold(message.length)
     if (wait) await wait
@@ -84,7 +86,7 @@ export class GrpcMessages {
         await this.room.grow(packed.length + body.size + chunk.length)
         body.add(chunk)
       }
-      return await body.take()
+      return await body.take(this.room.turns)
     } catch (error) {
       return upstreamFailed(`the reply is not valid ${this.encoding}: ${errorMessage(error)}`)
     } finally {

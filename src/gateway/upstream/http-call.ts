@@ -4,7 +4,7 @@ import { type Dispatcher, errors } from 'undici'
 import { Countdown } from '../../core/countdown.js'
 import { Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage } from '../../core/text.js'
-import { nextBatch } from '../../core/turns.js'
+import { nextBatch, nextTurn } from '../../core/turns.js'
 import { Arriving } from '../../protocols/http/arriving.js'
 import type { HttpReply, Tap, Waiter } from '../../protocols/http/channel.js'
 import { EventReader } from '../../protocols/http/event-reader.js'
@@ -56,7 +56,7 @@ export function httpCall(
     let waiting: Promise<void> | undefined
     const body = new Arriving(maxReplyBytes)
     const room = waiter.room()
-    const outgoing = new Outgoing(request, waiter, room.turns)
+    const outgoing = new Outgoing(request, waiter, () => clock.except(nextTurn(room.turns)))
 
     const settle = (outcome: HttpReply | Refusal) => {
       if (!isLate) clock.stop()
@@ -112,9 +112,11 @@ export function httpCall(
       end() {
         over = true
         endLate()
+        clock.stop()
         tap?.end()
         if (stream) stream.push(null)
-        else if (!abandoned) after(waiting, () => after(room.hold(body.size), () => after(body.take(), deliver)))
+        else if (!abandoned)
+          after(waiting, () => after(room.hold(body.size), () => after(body.take(room.turns), deliver)))
       },
       fail(error) {
         over = true

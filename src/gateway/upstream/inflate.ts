@@ -1,6 +1,6 @@
 import type { Transform } from 'node:stream'
 import { createBrotliDecompress, createUnzip } from 'node:zlib'
-import type { Room } from '../../protocols/http/buffer-budget.js'
+import type { Room } from '../../protocols/http/room.js'
 
 const DECODERS = new Map<string, () => Transform>([
   ['gzip', createUnzip],

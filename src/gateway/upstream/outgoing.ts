@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache'
 import type { Dispatcher } from 'undici'
 import { type Body, sizeOf } from '../../core/body.js'
 import { countSpent } from '../../core/garbage.js'
-import { nextTurn, type Turns } from '../../core/turns.js'
+import { nextTurn } from '../../core/turns.js'
 import type { HttpRequest, Waiter } from '../../protocols/http/channel.js'
 import { slicesOf, TLS_WRITE_BYTES, WRITE_BYTES } from '../../protocols/http/slices.js'
 import type { Rejectable } from './bearer.js'
@@ -33,7 +33,7 @@ export class Outgoing {
   constructor(
     private readonly request: UpstreamRequest,
     private readonly waiter: Waiter,
-    private readonly turns?: Turns,
+    private readonly awaitTurn: () => Promise<void> = nextTurn,
   ) {}
 
   optionsFor(path: string): Dispatcher.DispatchOptions {
@@ -70,7 +70,7 @@ export class Outgoing {
       if (send === this.#sends) this.unsent -= slice.length
       yield Buffer.from(slice)
       if (slice.length === size) countSpent(slice.length)
-      await nextTurn(this.turns)
+      await this.awaitTurn()
     }
     if (send !== this.#sends) return
     this.#isCopied = true

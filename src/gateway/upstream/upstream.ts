@@ -117,7 +117,7 @@ export class Upstream {
   #noted<Reply>(reply: Reply, hasOnlyBegun: boolean, counts: boolean, caller: Wire): Reply {
     if (!counts) return reply
     if (reply instanceof Refusal) {
-      if (caller.gone) this.unanswered.noteLeft()
+      if (caller.hasLeft) this.unanswered.noteLeft()
     } else if (hasOnlyBegun) this.answeredAt = performance.now()
     else this.noteAnswer()
     return reply

@@ -1,5 +1,5 @@
 import { countKept, countSpent, isTight } from '../../core/garbage.js'
-import { nextTurn, type Turns } from '../../core/turns.js'
+import { nextTurn, type TakesTurns } from '../../core/turns.js'
 
 const NOTHING = Buffer.alloc(0)
 const SLICE_BYTES = 512 * 1024
@@ -55,19 +55,19 @@ export class Arriving {
   }
 
   /** Gives a promise if the source should pause for a turn. Node would read 2 MiB from a socket before serving others. */
-  pace(turns: Turns | undefined): Promise<void> | undefined {
+  pace(turns: TakesTurns | undefined): Promise<void> | undefined {
     if (this.size - this.#pacedAt < READ_PER_TURN) return undefined
     this.#pacedAt = this.size
     return nextTurn(turns)
   }
 
   /** Gives the body, and starts anew. */
-  take(): Promise<Buffer> | Buffer {
+  take(turns?: TakesTurns): Promise<Buffer> | Buffer {
     const [bytes, stage, staged, size] = [this.#bytes, this.#stage, this.#staged, this.size]
     this.#stage = undefined
     this.drop()
     if (!stage) return size === bytes.length ? bytes : bytes.subarray(0, size)
-    return unstage(stage, staged ?? size, staged === undefined ? allocate(size) : bytes.subarray(0, size))
+    return unstage(stage, staged ?? size, staged === undefined ? allocate(size) : bytes.subarray(0, size), turns)
   }
 
   drop(): void {
@@ -96,9 +96,9 @@ export class Arriving {
 }
 
 /** An ordinary buffer is quicker to read. It is filled from the end, so that the body is never held twice. */
-async function unstage(stage: Stage, size: number, whole: Buffer): Promise<Buffer> {
+async function unstage(stage: Stage, size: number, whole: Buffer, turns?: TakesTurns): Promise<Buffer> {
   for (let end = size; end > 0; end -= SLICE_BYTES) {
-    if (end < size) await nextTurn()
+    if (end < size) await nextTurn(turns)
     const start = Math.max(0, end - SLICE_BYTES)
     whole.set(new Uint8Array(stage, start, end - start), start)
     stage.resize(start)

@@ -3,8 +3,8 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { Body } from '../../core/body.js'
 import type { Refusal } from '../../core/refusal.js'
-import type { Room } from './buffer-budget.js'
 import type { EventReader } from './event-reader.js'
+import type { Room } from './room.js'
 
 export type Headers = Record<string, string>
 

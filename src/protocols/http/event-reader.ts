@@ -2,10 +2,10 @@ import { isUtf8 } from 'node:buffer'
 import type { Readable } from 'node:stream'
 import { Countdown } from '../../core/countdown.js'
 import { countSpent } from '../../core/garbage.js'
-import { COMMON, COSTS, inTurns, type Turns } from '../../core/turns.js'
+import { COMMON, COSTS, inTurns, type TakesTurns } from '../../core/turns.js'
 import { checkingUtf8, isOneSlice } from '../../core/utf8.js'
 import { Arriving } from './arriving.js'
-import type { Room } from './buffer-budget.js'
+import type { Room } from './room.js'
 import { type Fields, MAX_FIELD_BYTES, SseScanner } from './sse-scanner.js'
 
 const NOTHING = Buffer.alloc(0)
@@ -30,7 +30,7 @@ export interface EventLimits {
 export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
   readonly #scanner = new SseScanner()
   readonly #data: Arriving
-  readonly #turns: Turns
+  readonly #turns: TakesTurns
   #unread: Buffer = NOTHING
   #wake = () => {}
   #clock: Countdown | undefined
@@ -87,6 +87,7 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
       this.#unread = length < this.#unread.length ? this.#unread.subarray(length) : NOTHING
       const { data, found, overflowed } = this.#scanner
       if (overflowed) throw new Error(`an event's name or id is over ${MAX_FIELD_BYTES} bytes`)
+      if (this.#data.size + data.length > TIMED_FROM) this.#startClock()
       // `Arriving` keeps a first piece without copying it, and the scanner will overwrite this one.
       const waiting = this.#add(this.#data.size === 0 ? Buffer.from(data) : data)
       if (this.#data.size > TIMED_FROM) countSpent(length - data.length)
@@ -110,22 +111,25 @@ export class EventReader implements AsyncIterableIterator<ReceivedEvent> {
     this.#clock ??= new Countdown(timeout, () => this.stream.destroy(new Error(`an event took over ${timeout} ms`)))
   }
 
+  #stopClock(): void {
+    this.#clock?.stop()
+    this.#clock = undefined
+  }
+
   #add(bytes: Buffer): Promise<void> | undefined {
     const { maxBytes, room } = this.limits
     const size = this.#data.size + bytes.length
     if (size > maxBytes) throw new Error(`an event is over maxReplyBytes (${maxBytes})`)
     this.#data.add(bytes)
-    if (size > TIMED_FROM) this.#startClock()
     const waiting = room.grow(size)
     return waiting && (this.#clock?.except(waiting) ?? waiting)
   }
 
   async #take(): Promise<Buffer> {
-    const data = await this.#data.take()
+    this.#stopClock()
+    const data = await this.#data.take(this.#turns)
     if (!(isOneSlice(data) ? isUtf8(data) : await inTurns(checkingUtf8(data), this.#turns))) await this.#mend(data)
-    this.#clock?.stop()
-    this.#clock = undefined
-    const whole = this.#data.size > 0 ? await this.#data.take() : data
+    const whole = this.#data.size > 0 ? await this.#data.take(this.#turns) : data
     await this.limits.room.hold(whole.length)
     return whole
   }

@@ -1,7 +1,6 @@
 import { type Json, readingJson } from '../../core/json/read.js'
 import type { View } from '../../core/json/view.js'
 import { malformed, type Refusal } from '../../core/refusal.js'
-import { Tally } from '../../core/tally.js'
 import { readRequest } from './reading.js'
 import type { Wire } from './wire.js'
 
@@ -48,6 +47,5 @@ export function readJsonBody(wire: Wire, body: Buffer, view: View): Promise<Json
   if (!isJsonType(wire.header('content-type') ?? '')) {
     return malformed('media_type', 'The Content-Type must be application/json, in UTF-8.')
   }
-  const tally = new Tally()
-  return readRequest(wire, body, tally, readingJson(body, view, tally))
+  return readRequest(wire, body, (tally) => readingJson(body, view, tally))
 }

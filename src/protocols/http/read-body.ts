@@ -1,5 +1,6 @@
+import { Countdown } from '../../core/countdown.js'
 import { busy, malformed, Refusal } from '../../core/refusal.js'
-import { UNCOUNTED_BYTES } from './buffer-budget.js'
+import { UNCOUNTED_BYTES } from './room.js'
 import type { Wire } from './wire.js'
 
 export const NO_ROOM = busy(
@@ -32,7 +33,7 @@ export function readBody(
     let hasWaited = false
     let stopListening: (() => void) | undefined
     const stop = () => {
-      clearTimeout(timer)
+      clock.stop()
       stopListening?.()
       request.off('data', onData).off('end', onEnd)
     }
@@ -49,7 +50,8 @@ export function readBody(
       waiting = room.grow(body.size)
       if (waiting && wire.isCrowded) return refuse(NO_ROOM)
       if (waiting) hasWaited = true
-      const pause = waiting ?? body.pace(room.turns)
+      const turn = waiting ? undefined : body.pace(room.turns)
+      const pause = turn ? clock.except(turn) : waiting
       if (!pause) return
       request.pause()
       void pause.then(() => request.resume())
@@ -63,8 +65,8 @@ export function readBody(
       resolve(body.size > UNCOUNTED_BYTES ? upload.take() : body.take())
     }
     const slow = () => new Refusal('bad_request', { http: 408, message: `The body took over ${bodyTimeout} ms.` })
-    const timer = setTimeout(() => refuse(hasWaited ? NO_ROOM : slow()), bodyTimeout)
+    const clock = new Countdown(bodyTimeout, () => refuse(hasWaited ? NO_ROOM : slow()))
     request.on('data', onData).on('end', onEnd)
-    stopListening = wire.onGone(() => refuse(malformed('envelope', 'The body was cut short.')))
+    stopListening = wire.onGone(() => refuse(wire.cutFor ?? malformed('envelope', 'The body was cut short.')))
   })
 }

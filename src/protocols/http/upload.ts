@@ -1,7 +1,7 @@
 import { type Body, piecesOf } from '../../core/body.js'
 import { free } from '../../core/garbage.js'
 import { Arriving, isCollected } from './arriving.js'
-import type { Room } from './buffer-budget.js'
+import type { Room } from './room.js'
 
 /** A request's body, from its first byte until the upstream has it. */
 export class Upload {
@@ -17,7 +17,7 @@ export class Upload {
 
   async take(): Promise<Buffer> {
     await this.room.hold(this.arriving.size)
-    this.#body = await this.arriving.take()
+    this.#body = await this.arriving.take(this.room.turns)
     return this.#body
   }
 

@@ -4,9 +4,13 @@ import type { Socket } from 'node:net'
 import type { TLSSocket } from 'node:tls'
 import type { Limits } from '../../config/schema.js'
 import { type Body, piecesOf, sizeOf } from '../../core/body.js'
-import { COMMON, type Turns } from '../../core/turns.js'
-import type { Lease, Room } from './buffer-budget.js'
+import { Countdown } from '../../core/countdown.js'
+import type { Refusal } from '../../core/refusal.js'
+import { COMMON, type TakesTurns } from '../../core/turns.js'
 import type { Waiter } from './channel.js'
+import { OVERDUE, TOO_MANY_UNREAD, unread } from './cuts.js'
+import type { Lease } from './lease.js'
+import type { Room } from './room.js'
 import { slicesOf, TLS_WRITE_BYTES, WRITE_BYTES } from './slices.js'
 import { Upload } from './upload.js'
 
@@ -27,6 +31,10 @@ export class Wire {
   readonly peer: string | undefined
   /** The response has begun as an event stream, so whatever is still to be said must be an event. */
   carriesEvents = false
+  /** Why the gateway has closed the response, if it has. */
+  cutFor: Refusal | undefined
+  /** Is told before anyone hears that the response is over. */
+  onCut: ((why: Refusal) => void) | undefined
   #gone = false
   #lease: Lease | undefined
   #upload: Upload | undefined
@@ -66,6 +74,11 @@ export class Wire {
     return this.#gone
   }
 
+  /** Whether it is gone by the caller's own doing. */
+  get hasLeft(): boolean {
+    return this.#gone && !this.cutFor
+  }
+
   header(name: string): string | undefined {
     const value = this.headers[name]
     return typeof value === 'string' ? value : undefined
@@ -92,12 +105,12 @@ export class Wire {
   /** From here on, large bodies count against this lease. */
   chargeTo(lease: Lease): void {
     this.#lease = lease
-    lease.onOverdue = () => this.response.destroy()
+    lease.onOverdue = () => this.#cut(OVERDUE)
     if (this.#gone) lease.end()
   }
 
-  get turns(): Turns {
-    return this.#lease?.tenant.turns ?? COMMON
+  get turns(): TakesTurns {
+    return this.#lease ?? COMMON
   }
 
   get isCrowded(): boolean {
@@ -108,13 +121,24 @@ export class Wire {
     return this.#lease?.charge(size) ?? true
   }
 
+  /** False if there was no room within `bodyTimeout`. */
+  chargeLater(size: number): Promise<boolean> {
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, this.limits.bodyTimeout, false)
+      void this.#lease?.chargeLater(size).then(() => {
+        clearTimeout(timer)
+        resolve(!this.#gone)
+      })
+    })
+  }
+
   keepRoomUntil(over: Promise<void>): void {
     this.#lease?.keepUntil(over)
   }
 
   /** Where the request's body is collected. */
   receive(limit: number): Upload {
-    this.#upload = new Upload(limit, this.#lease?.room(limit) ?? UNLIMITED)
+    this.#upload = new Upload(limit, this.#lease?.room(limit, 'requests') ?? UNLIMITED)
     return this.#upload
   }
 
@@ -213,15 +237,15 @@ export class Wire {
 
   async #pourAfter(earlier: Promise<void> | undefined, slices: Iterable<Buffer>): Promise<void> {
     await earlier
-    const timer = this.#dropIfUnread()
+    const clock = new Countdown(this.limits.readerTimeout, () => this.#cut(unread(this.limits.readerTimeout)))
     for (const slice of slices) {
       if (this.#gone) break
       for (const part of slicesOf(slice, this.#sliceBytes)) {
         if (!this.#gone && !this.response.write(part)) await this.#drained()
       }
-      await this.turns.next()
+      await clock.except(this.turns.next())
     }
-    clearTimeout(timer)
+    clock.stop()
   }
 
   #drained(): Promise<void> {
@@ -243,18 +267,26 @@ export class Wire {
   #watchStall(): () => void {
     let counted: Lease | undefined
     const timer = setTimeout(() => {
-      if (this.isCrowded) return void this.response.destroy()
+      if (this.#lease?.isBackedUp) return this.#cut(TOO_MANY_UNREAD)
       counted = this.#lease
-      counted?.countWaiting(1)
+      counted?.countWaiting('replies', 1)
     }, STALLED_AFTER_MS).unref()
     return () => {
       clearTimeout(timer)
-      counted?.countWaiting(-1)
+      counted?.countWaiting('replies', -1)
       counted = undefined
     }
   }
 
   #dropIfUnread(): NodeJS.Timeout {
-    return setTimeout(() => this.response.destroy(), this.limits.readerTimeout).unref()
+    const { readerTimeout } = this.limits
+    return setTimeout(() => this.#cut(unread(readerTimeout)), readerTimeout).unref()
+  }
+
+  #cut(why: Refusal): void {
+    if (this.#gone || this.cutFor) return
+    this.cutFor = why
+    this.onCut?.(why)
+    this.response.destroy()
   }
 }

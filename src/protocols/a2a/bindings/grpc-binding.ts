@@ -10,7 +10,7 @@ import type { MessageType } from '../../../core/protobuf/schema.js'
 import { treeOfProtobuf } from '../../../core/protobuf/tree.js'
 import { encodeProtobuf } from '../../../core/protobuf/write.js'
 import { malformed, Refusal, upstreamFailed } from '../../../core/refusal.js'
-import { replyTally, Tally } from '../../../core/tally.js'
+import { replyTally } from '../../../core/tally.js'
 import { COSTS } from '../../../core/turns.js'
 import type { EventSink } from '../../http/binding.js'
 import type { Channel, GrpcReply, GrpcStatus, Tap } from '../../http/channel.js'
@@ -67,9 +67,9 @@ export class GrpcBinding implements A2aBinding<GrpcAnswer> {
 
     const message = readOnlyFrame(body)
     if (message instanceof Refusal) return message
-    const tally = new Tally()
-    const reading = readingProtobuf(message, METHODS[operation].request, tally)
-    const params = await readRequest(this.wire, message, tally, reading)
+    const params = await readRequest(this.wire, message, (tally) =>
+      readingProtobuf(message, METHODS[operation].request, tally),
+    )
     // A gRPC path cannot name an agent, so its card has clients echo the name as their `tenant`.
     return params instanceof Refusal ? params : { operation, params, addressee: textOr(params.tenant) ?? '' }
   }
