@@ -249,7 +249,7 @@ describe('a gateway with several entries', () => {
         return call
       }
       const answer = (call) => new Promise((resolve) => call.on('response', resolve))
-      const unfinished = Array.from({ length: 320 }, () => answer(upload(forAcme)))
+      const unfinished = Array.from({ length: 720 }, () => answer(upload(forAcme)))
       expect((await Promise.race(unfinished)).headers['hopward-reason']).toBe('unavailable')
       expect((await answer(upload(forRetail).end('{}'))).statusCode).toBe(200)
     })
