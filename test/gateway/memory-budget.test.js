@@ -168,6 +168,19 @@ test('a burst of 500 requests waits for room, and all are served', async () => {
   expect(new Set((await replies).map(({ status }) => status))).toEqual(new Set([200]))
 })
 
+test('a slow upload that was given room at once is told that it is slow, and not that the gateway is busy', async () => {
+  await world.changeConfig(({ limits }) => Object.assign(limits, { bodyTimeout: '2s' }))
+  onTestFinished(() => world.changeConfig())
+  const body = sendOf(filler())
+  const reached = world.requestCount()
+  const { sink, head } = (await callerOf('retail/kiosk')).begin({ headers: { 'content-length': body.length } })
+  sink.write(body.slice(0, -1))
+  const { status, decision } = await readReply(head)
+  expect(status).toBe(408)
+  expect(await world.audit.find(decision)).toMatchObject({ decision: 'deny', reason: 'bad_request' })
+  expect(world.requestCount()).toBe(reached)
+})
+
 /** The call's one record after its allow names the limit. It is counted, and is not the agent's failure. */
 async function expectCut(limit, reason, cut) {
   const counted = async () => (await world.gateway.metric('hopward_decisions_total', { target: HASTY, reason })) || 0
@@ -217,7 +230,6 @@ test('a reply that keeps another tenant waiting is cut and audited, and is not h
     await begun
     for (const _ of Array(20)) await world.caller().request('/.well-known/jwks.json')
     const waiting = buyer.post(sendOf('go'))
-    await world.advanceClock(11_000)
     await cut
     expect(taskIn(await waiting).metadata.filler).toBe(filler())
   })

@@ -167,6 +167,37 @@ test("a reply is overdue for its peers' time, and not for the gateway's", async 
   expect([large.isCut, other.isWaiting]).toEqual([true, false])
 })
 
+test('a pause of the process makes no reply overdue', async () => {
+  const budget = new BufferBudget()
+  budget.isLean = () => true
+  const [large, other] = ['north', 'south'].map((tenant) => open(budget, tenant, reply(60)))
+  await step(large, other)
+  const { now } = performance
+  const paused = vi.spyOn(performance, 'now').mockImplementation(() => now.call(performance) + 60_000)
+  await pass(1000)
+  paused.mockRestore()
+  expect([large.isCut, other.isWaiting]).toEqual([false, true])
+})
+
+test("requests that fill their caller's share leave room for their values", async () => {
+  const budget = new BufferBudget()
+  const lease = () => budget.lease({ tenant: 'north', caller: 'app' }, CAPACITY)
+  const [body, values] = [60 * 1024, MIB / 2]
+  // A stream that stays open.
+  lease().charge(values)
+  const calls = times(660, lease)
+  const arrivals = calls.map((call) => call.room(body, 'requests').hold(body))
+  let served = 0
+  calls.forEach(async (call, at) => {
+    await arrivals[at]
+    if (!call.charge(values)) await call.chargeLater(values)
+    served++
+    call.end()
+  })
+  await pass()
+  expect(served).toBe(calls.length)
+})
+
 test.each([1, 5])("the waiting replies of %i tenants do not use up another's places", (count) => {
   const budget = new BufferBudget()
   const waiting = (tenant, replies) => {

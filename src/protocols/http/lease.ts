@@ -1,4 +1,4 @@
-import { Stopwatch } from '../../core/stopwatch.js'
+import { Countdown } from '../../core/countdown.js'
 import type { TakesTurns } from '../../core/turns.js'
 import { type Room, UNCOUNTED_BYTES } from './room.js'
 import {
@@ -25,6 +25,8 @@ const MODEST = 1 / 64
 
 /** Smaller bodies may go further into what is free, so that a caller's large ones do not hold them up. */
 const reachOf = (size: number) => (size <= 64 * 1024 ? 2 : size <= 1024 * 1024 ? 1 : 0.5)
+/** Requests stop short of that, or those that wait for room for their values would hold all of it themselves. */
+const REQUEST_REACH = 1.25
 
 /** Where reservations come from. */
 export interface Pool {
@@ -64,8 +66,9 @@ export class Lease implements TakesTurns {
   reserved = 0
   #sizes: Map<Room, number> | undefined
   #wants: Want[] = []
-  /** How long it has had its reservation, without the time for which the gateway has kept it waiting. */
-  #watch: Stopwatch | undefined
+  /** Runs while it has a reservation, but not while the gateway keeps it waiting. */
+  #clock: Countdown | undefined
+  #isSlow = false
   #turnAt = 0
   #pool: Pool | undefined
   /** Under a reservation, the bodies of one call arrive one at a time. */
@@ -168,7 +171,7 @@ export class Lease implements TakesTurns {
   charge(size: number): boolean {
     if (this.#ended) return true
     this.#sizes ??= new Map()
-    if (!this.#pool && this.caller.charged > 0 && !this.#fitsShare(size, 0)) return false
+    if (!this.#pool && this.caller.charged > 0 && !this.#fitsShare(size, reachOf(0))) return false
     if (!this.#isCharged) this.caller.charged++
     this.#isCharged = true
     this.#resize(this.room(size), size)
@@ -186,7 +189,8 @@ export class Lease implements TakesTurns {
   }
 
   retry(): void {
-    if (this.#wants.length > 0) this.#resume(({ room, size }) => (room ? this.#take(room, size) : this.charge(size)))
+    if (this.#wants.length === 0) return
+    this.#resume(({ room, size, kind }) => (room ? this.#take(room, size, kind) : this.charge(size)))
   }
 
   /** Gives up a reservation that a whole body no longer needs. */
@@ -214,7 +218,9 @@ export class Lease implements TakesTurns {
     this.isShrunk = false
     if (!this.#pool) this.#share(-this.held)
     this.#pool = pool
-    this.#watch ??= new Stopwatch()
+    this.#clock ??= new Countdown(OVERDUE_MS, () => {
+      this.#isSlow = true
+    })
     this.#reserveJust(this.#wanted)
     pool.holders.add(this)
     if (pool === this.budget.reserved) this.tenant.hasReservation = true
@@ -233,7 +239,7 @@ export class Lease implements TakesTurns {
 
   /** `bytes` is what its tenant holds of its pool. Under default limits one request is never that large. */
   isOverdue(bytes: number): boolean {
-    return bytes > this.#largest / 3 && (this.#watch?.elapsed ?? 0) > OVERDUE_MS
+    return bytes > this.#largest / 3 && this.#isSlow
   }
 
   get #largest(): number {
@@ -255,7 +261,7 @@ export class Lease implements TakesTurns {
   }
 
   #excused(wait: Promise<void>): Promise<void> {
-    return this.#watch?.except(wait) ?? wait
+    return this.#clock?.except(wait) ?? wait
   }
 
   #reserveJust(size: number): void {
@@ -265,7 +271,7 @@ export class Lease implements TakesTurns {
 
   #grow(room: Room, size: number, limit: number, kind: Waiting): Promise<void> | undefined {
     const isUncounted = size <= UNCOUNTED_IN_A_CROWD || (size <= UNCOUNTED_BYTES && !this.isBackedUp)
-    if (isUncounted || this.#ended || this.#take(room, size)) return undefined
+    if (isUncounted || this.#ended || this.#take(room, size, kind)) return undefined
     const wait = this.#wait(room, size, limit, kind)
     if (this.#pool || !this.tenant.hops.has(this.hop)) this.budget.admit()
     return this.#arriving === room ? this.#excused(wait) : wait
@@ -279,7 +285,7 @@ export class Lease implements TakesTurns {
     })
   }
 
-  #take(room: Room, size: number): boolean {
+  #take(room: Room, size: number, kind: Waiting): boolean {
     this.#sizes ??= new Map()
     const more = size - this.#sizeOf(room)
     if (more <= 0) return true
@@ -288,7 +294,10 @@ export class Lease implements TakesTurns {
       // Nothing is larger than the largest reservation, so it must do for any body.
       const isCovered = this.held + more <= this.reserved || this.reserved >= this.#largest
       if (this.#arriving !== room || !isCovered) return false
-    } else if (!this.#fitsShare(more, size)) return false
+    } else {
+      const reach = kind === 'requests' ? Math.min(reachOf(size), REQUEST_REACH) : reachOf(size)
+      if (!this.#fitsShare(more, reach)) return false
+    }
     this.#resize(room, size)
     return true
   }
@@ -301,23 +310,25 @@ export class Lease implements TakesTurns {
     if (!this.#pool) this.#share(more)
   }
 
-  #fitsShare(more: number, size: number): boolean {
+  #fitsShare(more: number, reach: number): boolean {
     const whole = this.capacity / 3
     const isLean = this.tenant.bytes + more > whole * MODEST && this.budget.isLean()
-    const free = (whole * (isLean ? LEAN_SHARED : 1) - this.budget.shared.bytes - more) * reachOf(size)
+    const free = (whole * (isLean ? LEAN_SHARED : 1) - this.budget.shared.bytes - more) * reach
     return isFair(free, this.tenant.bytes + more, this.caller.bytes + more)
   }
 
   /** Ends the reservation, if what is left can do without. */
   #unreserve(): void {
     const { held } = this
-    if (!this.#pool || (held > UNCOUNTED_BYTES && (this.#arriving || !this.#fitsShare(held, held)))) return
+    if (!this.#pool || (held > UNCOUNTED_BYTES && (this.#arriving || !this.#fitsShare(held, reachOf(held))))) return
     this.#reserveJust(0)
     this.#pool.holders.delete(this)
     if (this.#pool === this.budget.reserved) this.tenant.hasReservation = false
     this.tenant.hops.delete(this.hop)
     this.#pool = undefined
-    this.#watch = undefined
+    this.#clock?.stop()
+    this.#clock = undefined
+    this.#isSlow = false
     this.isShrunk = false
     this.#arriving = undefined
     this.#share(held)

@@ -9,6 +9,9 @@ export const NO_ROOM = busy(
   "no room for the call within its caller's share of maxBufferedBytes",
 )
 
+/** A late body is its caller's fault if it has waited for room for less than this part of its time. */
+const BRIEF_WAIT = 1 / 10
+
 const tooLarge = (limit: number) => new Refusal('too_large', { message: `The body is over ${limit} bytes.` })
 
 export function readBody(
@@ -30,7 +33,8 @@ export function readBody(
     const upload = wire.receive(limit)
     const { arriving: body, room } = upload
     let waiting: Promise<void> | undefined
-    let hasWaited = false
+    let isWaiting = false
+    let waitedMs = 0
     let stopListening: (() => void) | undefined
     const stop = () => {
       clock.stop()
@@ -44,12 +48,19 @@ export function readBody(
       request.resume()
       resolve(refusal)
     }
+    const measure = async (wait: Promise<void>) => {
+      const began = performance.now()
+      isWaiting = true
+      await wait
+      isWaiting = false
+      waitedMs += performance.now() - began
+    }
     const onData = (chunk: Buffer) => {
       if (body.size + chunk.length > limit) return refuse(tooLarge(limit))
       body.add(chunk)
       waiting = room.grow(body.size)
       if (waiting && wire.isCrowded) return refuse(NO_ROOM)
-      if (waiting) hasWaited = true
+      if (waiting) void measure(waiting)
       const turn = waiting ? undefined : body.pace(room.turns)
       const pause = turn ? clock.except(turn) : waiting
       if (!pause) return
@@ -65,7 +76,8 @@ export function readBody(
       resolve(body.size > UNCOUNTED_BYTES ? upload.take() : body.take())
     }
     const slow = () => new Refusal('bad_request', { http: 408, message: `The body took over ${bodyTimeout} ms.` })
-    const clock = new Countdown(bodyTimeout, () => refuse(hasWaited ? NO_ROOM : slow()))
+    const lackedRoom = () => isWaiting || waitedMs > bodyTimeout * BRIEF_WAIT
+    const clock = new Countdown(bodyTimeout, () => refuse(lackedRoom() ? NO_ROOM : slow()))
     request.on('data', onData).on('end', onEnd)
     stopListening = wire.onGone(() => refuse(wire.cutFor ?? malformed('envelope', 'The body was cut short.')))
   })

@@ -193,8 +193,8 @@ export class Wire {
     for (const piece of piecesOf(body)) hasRoom = this.response.write(piece)
     if (hasRoom) return undefined
     this.#lease?.trim()
-    const timer = this.#dropIfUnread()
-    return this.#drained().then(() => clearTimeout(timer))
+    const clock = this.#cutIfUnread()
+    return this.#drained().then(() => clock.stop())
   }
 
   /** Like `write`, for what is large: a slice in each turn, and only as fast as the caller reads. */
@@ -231,13 +231,13 @@ export class Wire {
     this.response.end(pieces.at(-1))
     if (this.response.writableLength === 0) return
     this.#lease?.trim()
-    const timer = this.#dropIfUnread()
-    this.onGone(() => clearTimeout(timer))
+    const clock = this.#cutIfUnread()
+    this.onGone(() => clock.stop())
   }
 
   async #pourAfter(earlier: Promise<void> | undefined, slices: Iterable<Buffer>): Promise<void> {
     await earlier
-    const clock = new Countdown(this.limits.readerTimeout, () => this.#cut(unread(this.limits.readerTimeout)))
+    const clock = this.#cutIfUnread()
     for (const slice of slices) {
       if (this.#gone) break
       for (const part of slicesOf(slice, this.#sliceBytes)) {
@@ -278,9 +278,9 @@ export class Wire {
     }
   }
 
-  #dropIfUnread(): NodeJS.Timeout {
+  #cutIfUnread(): Countdown {
     const { readerTimeout } = this.limits
-    return setTimeout(() => this.#cut(unread(readerTimeout)), readerTimeout).unref()
+    return new Countdown(readerTimeout, () => this.#cut(unread(readerTimeout)))
   }
 
   #cut(why: Refusal): void {
