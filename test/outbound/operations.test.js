@@ -249,9 +249,12 @@ describe('a gateway with several entries', () => {
         return call
       }
       const answer = (call) => new Promise((resolve) => call.on('response', resolve))
+      const shed = () => world.gateway.metric('hopward_connections_shed_total', { cause: 'unfinished' })
+      const shedBefore = await shed()
       const unfinished = Array.from({ length: 720 }, () => answer(upload(forAcme)))
       expect((await Promise.race(unfinished)).headers['hopward-reason']).toBe('unavailable')
       expect((await answer(upload(forRetail).end('{}'))).statusCode).toBe(200)
+      expect(await shed()).toBe(shedBefore)
     })
 
     test("under the cap, an agent's calls for one tenant leave room for its other tenants and for other agents", async () => {

@@ -14,7 +14,7 @@ import { checkHead } from '../../protocols/http/hygiene.js'
 import { NO_ROOM, readBody } from '../../protocols/http/read-body.js'
 import { Wire } from '../../protocols/http/wire.js'
 import { AuditTrail } from '../audit-trail.js'
-import { admitCall } from '../connection-table.js'
+import { admitCall, noteCharged } from '../connection-table.js'
 import { relayNotification } from '../push/relay.js'
 import { route } from '../route.js'
 import type { Services } from '../services.js'
@@ -148,6 +148,7 @@ export class Outbound {
   async #read(agent: string, wire: Wire): Promise<Buffer | Refusal> {
     const tenant = this.#tenantServed(agent, await findTicket(this.services, agent, wire))
     wire.chargeTo(this.#buffers.lease({ tenant, caller: agent }, wire.limits.maxBufferedBytes))
+    noteCharged(wire)
     return wire.isCrowded ? NO_ROOM : readBody(wire)
   }
 
