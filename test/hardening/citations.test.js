@@ -8,7 +8,7 @@ const citations = [...page.matchAll(/\[([^\]]+)\]\((\.\.\/test\/[^)]+\.test\.js)
 // The title in `test(…)` or `describe(…)`, or after the table of an `.each(…)`.
 const TITLE = /(?:\btest|\bdescribe|\.concurrent|\))\(\s*(['"])(.+?)\1,/g
 const titlesIn = (file) =>
-  [...readFileSync(new URL(file, docs), 'utf8').matchAll(TITLE)].map((match) => match[2].replace(/%[so]/g, '…'))
+  [...readFileSync(new URL(file, docs), 'utf8').matchAll(TITLE)].map((match) => match[2].replace(/%[sio]/g, '…'))
 
 test('every test that the threat model cites exists', () => {
   expect(citations.length).toBeGreaterThan(0)
