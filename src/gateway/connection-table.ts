@@ -44,8 +44,6 @@ export interface Connection {
   usedAt: number
   /** `bytesRead` when its latest request was over. */
   settledBytes: number
-  /** The size of its request's head, if the body counts against a budget before the call is admitted. */
-  unchargedBytes: number | undefined
 }
 
 export interface TableOptions {
@@ -66,17 +64,14 @@ const bySocket = new WeakMap<Socket, Connection>()
 const keyOf = (socket: Socket) =>
   `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress} ${socket.localPort}`
 
-/** Counts a known caller's call against the share of `payer`, the tenant that it is for, on its listener. */
-export const admitCall = (wire: Wire, tenant: string, payer: string) => {
+/**
+ * Counts a known caller's call against the share of `payer`, the tenant that it is for, on its listener. It counts until
+ * `over`, or else until its response has ended.
+ */
+export const admitCall = (wire: Wire, tenant: string, payer: string, over?: Promise<unknown>) => {
   const connection = bySocket.get(wire.socket)
   connection?.table.assign(connection, tenant)
-  return connection?.table.admit(connection, wire, payer)
-}
-
-/** For a body that is read before its call is admitted. It has a budget, and so is no reason to shed the connection. */
-export function noteCharged(wire: Wire): void {
-  const connection = bySocket.get(wire.socket)
-  if (connection) connection.unchargedBytes = headBytes(wire)
+  return connection?.table.admit(connection, wire, payer, over)
 }
 
 /** One listener's connections and calls. When it is full, a new connection takes the place of the least deserving. */
@@ -123,7 +118,6 @@ export class ConnectionTable {
   end(connection: Connection): void {
     connection.requests--
     connection.settledBytes = connection.socket.bytesRead
-    connection.unchargedBytes = undefined
     this.#requests--
   }
 
@@ -156,7 +150,7 @@ export class ConnectionTable {
     entry(this.#tenants, tenant, () => new Set()).add(connection)
   }
 
-  admit(connection: Connection, wire: Wire, tenant: string): Refusal | undefined {
+  admit(connection: Connection, wire: Wire, tenant: string, over?: Promise<unknown>): Refusal | undefined {
     const room = Math.floor(this.options.capacity() * CALLS)
     const { lateReplies } = this.options
     const attended = this.#held.get(tenant) ?? 0
@@ -164,15 +158,19 @@ export class ConnectionTable {
     const displaced = held > room * MODEST ? (this.options.displaced?.() ?? 0) : 0
     const free = room - displaced - this.#calls - (lateReplies?.all.size ?? 0)
     if (held >= free * SHARE) return this.#refusal(tenant, held, displaced, Math.max(free, 0))
-    const weight = 1 + Math.floor(headBytes(wire) / HEAD_UNIT)
+    let headBytes = wire.path.length + wire.query.length
+    for (const text of wire.request.rawHeaders) headBytes += text.length
+    const weight = 1 + Math.floor(headBytes / HEAD_UNIT)
     this.#held.set(tenant, attended + weight)
     this.#calls += weight
     connection.calls++
-    wire.onGone(() => {
+    const release = () => {
       this.#held.set(tenant, (this.#held.get(tenant) ?? 0) - weight)
       this.#calls -= weight
       connection.calls--
-    })
+    }
+    if (over) void over.then(release)
+    else wire.onGone(release)
     return undefined
   }
 
@@ -209,7 +207,6 @@ export class ConnectionTable {
       queued: 0,
       usedAt: 0,
       settledBytes: 0,
-      unchargedBytes: undefined,
     }
     // Its peer has already reset it, or an earlier one from the same port.
     const earlier = this.#all.get(connection.key)
@@ -291,15 +288,8 @@ export class ConnectionTable {
   }
 }
 
-function headBytes({ path, query, request }: Wire): number {
-  let bytes = path.length + query.length
-  for (const text of request.rawHeaders) bytes += text.length
-  return bytes
-}
-
-function unprovenBytes({ socket, requests, calls, queued, settledBytes, unchargedBytes }: Connection): number {
+function unprovenBytes({ socket, requests, calls, queued, settledBytes }: Connection): number {
   if (calls > 0) return queued * REQUEST_BYTES
-  if (unchargedBytes !== undefined && queued === 0) return REQUEST_BYTES + unchargedBytes
   return (
     Math.max(requests, queued) * REQUEST_BYTES +
     Math.min(socket.bytesRead - settledBytes, (requests + 1) * MAX_HEADER_BYTES)

@@ -14,7 +14,7 @@ import { checkHead } from '../../protocols/http/hygiene.js'
 import { NO_ROOM, readBody } from '../../protocols/http/read-body.js'
 import { Wire } from '../../protocols/http/wire.js'
 import { AuditTrail } from '../audit-trail.js'
-import { admitCall, noteCharged } from '../connection-table.js'
+import { admitCall } from '../connection-table.js'
 import { relayNotification } from '../push/relay.js'
 import { route } from '../route.js'
 import type { Services } from '../services.js'
@@ -148,8 +148,15 @@ export class Outbound {
   async #read(agent: string, wire: Wire): Promise<Buffer | Refusal> {
     const tenant = this.#tenantServed(agent, await findTicket(this.services, agent, wire))
     wire.chargeTo(this.#buffers.lease({ tenant, caller: agent }, wire.limits.maxBufferedBytes))
-    noteCharged(wire)
-    return wire.isCrowded ? NO_ROOM : readBody(wire)
+    if (wire.isCrowded) return NO_ROOM
+    // Meanwhile it counts as a call, or its connection would be shed like a stranger's.
+    let done = () => {}
+    const reading = new Promise<void>((resolve) => {
+      done = resolve
+    })
+    const body = admitCall(wire, agent, `${agent} for ${tenant}`, reading) ?? (await readBody(wire))
+    done()
+    return body
   }
 
   /** The entry's credentials replace the agent's. But only the agent can have the token of a person whom it acts for. */
