@@ -4,6 +4,7 @@ import { median, quantile } from './programs.js'
 
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5)
 const SECONDS = 3
+const WARM_UP_SECONDS = 2
 const DRAIN_MS = 1000
 
 /** One timed run, which fails unless every call was allowed. */
@@ -16,6 +17,14 @@ export async function measure({ name, server, load }, seconds) {
   return { rate: requests / elapsed, cpu }
 }
 
+/** In runs like the timed ones, since V8 compiles much of the code again when connections first close, or metrics are read. */
+async function warmUp({ server, load, warmUp: seconds = SECONDS }) {
+  for (let done = 0; done < seconds; done += WARM_UP_SECONDS) {
+    await load(server.port, WARM_UP_SECONDS)
+    await server.refusals?.()
+  }
+}
+
 /**
  * Runs the contenders in turn, in alternating order, with the waiting ones stopped. Rates drift on a shared machine,
  * so each is compared with its `against` in the same round.
@@ -26,8 +35,7 @@ export async function compare(title, contenders) {
   for (let round = 0; round <= ROUNDS; round++) {
     for (const contender of round % 2 ? contenders.toReversed() : contenders) {
       contender.server.resume()
-      // Round 0 warms the compiler and the caches up.
-      if (round === 0) await contender.load(contender.server.port, contender.warmUp ?? SECONDS)
+      if (round === 0) await warmUp(contender)
       else results.get(contender.name).push(await measure(contender, SECONDS))
       // A store's command that is under way when its gateway is stopped would time out.
       await sleep(DRAIN_MS)

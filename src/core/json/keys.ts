@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto'
 
 const FEW = 4096
-const CLEARED_PER_SLICE = 128 * 1024
+const CLEARED_PER_SLICE = 64 * 1024
 /** Secret, so that nobody can make many keys share a hash. */
 export const SEED = randomInt(2 ** 31) | 0
 const BACKSLASH = 0x5c

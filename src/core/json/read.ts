@@ -8,7 +8,7 @@ import { Builder } from './builder.js'
 import { JsonRefused, Scanner } from './scanner.js'
 import type { View } from './view.js'
 
-const SLICE_BYTES = 64 * 1024
+const SLICE_BYTES = 32 * 1024
 /** A young collection copies the values that have been read. Left to V8, it would copy 16 MB in one pause. */
 const SURVIVOR_COST = 4
 
