@@ -4,6 +4,7 @@ import { type Config, listensWithTls } from '../../config/schema.js'
 import { latest } from '../../core/collections.js'
 import { connectionLimit, fileLimit, socketsPerSide } from '../../core/file-limit.js'
 import { ConnectionTable, SHED_CAUSES, type ShedCause, type TableOptions } from '../connection-table.js'
+import { idleConnections } from '../upstream/pool.js'
 import type { Assembly } from './assemble.js'
 
 /** For each of the admin and console listeners. */
@@ -91,7 +92,13 @@ export class ConnectionCaps {
     }
     const table = this.#cap('main', server, { capacity: () => capacity, wanted: () => wanted, displaced, lateReplies })
     buffers.openCalls = () => table.calls
-    buffers.isLean = () => table.calls > wanted * LEAN_FROM
+    let isLean = false
+    // A connection keeps its buffers when its call is over.
+    const lingering = () => Math.max(table.counts.known, table.calls + idleConnections())
+    buffers.isLean = () => {
+      isLean = table.calls > wanted * LEAN_FROM || (isLean && lingering() > wanted * LEAN_FROM)
+      return isLean
+    }
     return table
   }
 

@@ -26,6 +26,8 @@ interface Connection {
 const everyPool = new Set<Pool>()
 let idleCount = 0
 
+export const idleConnections = () => idleCount
+
 /**
  * Connections to one origin. A request that crosses the server's close of an idle connection fails, and nothing tells
  * whether it was read. So no connection is used at an age near that at which this server closes them.
