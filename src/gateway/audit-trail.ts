@@ -36,21 +36,25 @@ export class AuditTrail {
     if (!(await this.services.audit.write(record))) return AUDIT_FAILED
     this.#count(record, request)
     this.#show = this.services.recent?.add(record)
-    request.wire.onCut = (why) => {
+    const { wire } = request
+    const outcome = hasOutcome(record.operation)
+      ? new CallOutcome((ending) => this.#recordOutcome(record, ending))
+      : undefined
+    this.outcome = outcome
+    wire.onCut = (why) => {
       this.#cut = this.refusal(request, why)
     }
-    if (hasOutcome(record.operation)) {
-      const outcome = new CallOutcome((ending) => this.#recordOutcome(record, ending))
-      this.outcome = outcome
-      // The first to hear of it, so that the failure which the leaving causes is not taken for the outcome.
-      request.wire.onGone(() => outcome.callerLeft())
-    }
+    if (wire.cutFor) wire.onCut(wire.cutFor)
+    // The first to hear of it, so that the failure which the leaving causes is not taken for the outcome.
+    if (outcome) wire.onGone(() => outcome.callerLeft())
     return this.#traceOf(request)
   }
 
   /** Records a refusal, or a failure after an allow, and returns the record's id. */
-  async refusal(request: Progress, refusal: Refusal): Promise<string> {
+  async refusal(request: Progress, given: Refusal): Promise<string> {
     if (this.#cut) return this.#cut
+    // To a stage that was waiting, a cut looks as if the caller had left.
+    const refusal = request.wire.cutFor ?? given
     const record = Object.assign(this.#record(request, refusal), refusal.fields.about)
     this.#count(record, request)
     const { limit } = refusal.fields

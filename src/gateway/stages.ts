@@ -157,6 +157,7 @@ function reserve({ store, audit, throttle }: Services, request: Gathered): Refus
   const mayCharge =
     request.ticket || request.call.writes || request.fetched || request.snapshot.policy.totals.length > 0
   if (audit.error && mayCharge) return AUDIT_FAILED
+  if (request.wire.cutFor) return request.wire.cutFor
   // It would never be forwarded, and what it spends is not refunded.
   const maySpend = request.snapshot.policy.totals.length > 0 && request.call.requests[0].intent === 'work'
   if (maySpend && request.wire.gone) return CALLER_LEFT

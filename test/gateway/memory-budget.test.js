@@ -4,7 +4,8 @@ import { text as readText } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { brotliCompressSync } from 'node:zlib'
 import { createParser } from 'eventsource-parser'
-import { expect, onTestFinished, test } from 'vitest'
+import { afterAll, expect, onTestFinished, test } from 'vitest'
+import { startAuthzen } from '../support/authzen.js'
 import { envelope } from '../support/caller.js'
 import { service } from '../support/company.js'
 import { listen } from '../support/loopback.js'
@@ -19,6 +20,9 @@ const MIB = 1024 * KIB
 const [FRONT, HASTY, MOVED] = ['retail/front', 'retail/hasty', 'retail/moved']
 const THIRD = 'finance/auditor'
 const TIMEOUT_MS = 1000
+const ASKED = 'retail/asked'
+const engine = await startAuthzen()
+afterAll(() => engine.stop())
 
 /** Redirects to its path with a slash, where it answers with the length of the text that it got. */
 async function startMovedAgent(options) {
@@ -39,17 +43,23 @@ const world = useWorld({
   policy(policy) {
     const kept = ['retail/kiosk', 'retail/batch', 'acme/buyer', AGENT]
     policy.agents = Object.fromEntries(kept.map((name) => [name, policy.agents[name]]))
-    for (const name of [FRONT, HASTY, MOVED]) policy.agents[name] = service(name, { run: { mayCall: [AGENT] } })
+    for (const name of [FRONT, HASTY, MOVED, ASKED]) policy.agents[name] = service(name, { run: { mayCall: [AGENT] } })
     policy.agents[THIRD] = { identity: service(THIRD, {}).identity, startsChains: true }
     const tenants = ['retail', 'acme', 'finance']
     policy.allow = {
       all: { from: ['retail/*', 'acme/buyer', THIRD], to: ['retail/*'], for: tenants, crossTenant: true },
     }
-    policy.require = {}
+    policy.require = { risk: { to: ASKED, ask: 'pdp' } }
   },
-  agents: { [FRONT]: { start: startRawAgent }, [HASTY]: { start: startRawAgent }, [MOVED]: { start: startMovedAgent } },
+  agents: {
+    [FRONT]: { start: startRawAgent },
+    [HASTY]: { start: startRawAgent },
+    [MOVED]: { start: startMovedAgent },
+    [ASKED]: { start: startRawAgent },
+  },
   config(config) {
     config.limits = { maxBodyBytes: MIB, maxReplyBytes: MIB, maxBufferedBytes: 3 * MIB }
+    config.engines = { pdp: { kind: 'authzen', url: engine.url, timeout: '1m' } }
     config.upstreams[HASTY].timeout = `${TIMEOUT_MS}ms`
   },
 })
@@ -235,6 +245,26 @@ test('a reply that keeps another tenant waiting is cut and audited, and is not h
   })
 })
 
+test('a request that is cut while it waits for an engine is audited as cut, and reaches no agent', async () => {
+  await limitCalls(64)
+  answering(AGENT, ({ result }) => result(largeTask()))
+  const batch = await callerOver('HTTP/2', world, 'retail/batch')
+  await times(33, () => openStream(batch))
+  const asked = new Promise((resolve) => {
+    engine.answer = () => new Promise(resolve)
+  })
+  const cut = expect((await callerOf('retail/kiosk')).post(sendOf(filler()), at(ASKED))).rejects.toThrow()
+  const answer = await asked
+  const waiting = (await callerOf('acme/buyer')).post(sendOf('go'))
+  await cut
+  answer(true)
+  await expect
+    .poll(() => world.audit.records().filter(({ target }) => target === ASKED))
+    .toMatchObject([{ decision: 'deny', reason: 'unavailable', detail: expect.stringContaining('maxBufferedBytes') }])
+  expect(world.agents[ASKED].requests).toEqual([])
+  expect(taskIn(await waiting).metadata.filler).toBe(filler())
+})
+
 async function limitCalls(maxConnections) {
   await world.changeConfig(({ limits }) => Object.assign(limits, { maxConnections }))
   onTestFinished(() => world.changeConfig())
@@ -252,6 +282,27 @@ test('with many calls open, large replies of different tenants take turns, and n
   const [batch, buyer] = [await callerOver('HTTP/2', world, 'retail/batch'), await callerOf('acme/buyer')]
   await times(33, () => openStream(batch))
   const finish = await occupy(await callerOf('retail/kiosk'))
+  let answered = false
+  const reached = new Promise((resolve) => world.agents[AGENT].answerNext(({ result }) => resolve(result(largeTask()))))
+  const waiting = buyer.post(sendOf('go')).finally(() => (answered = true))
+  await reached
+  for (const _ of Array(20)) expect((await batch.post(sendOf('small'))).status).toBe(200)
+  expect(answered).toBe(false)
+  for (const reply of [await finish(), await waiting]) expect(taskIn(reply).metadata.filler).toBe(filler())
+})
+
+test('large replies go on taking turns while the connections of many finished calls stay open', async () => {
+  await limitCalls(64)
+  const open = []
+  answering(
+    FRONT,
+    ({ event, response }) => open.push(response.setHeader('connection', 'close')) && event({ task: task() }),
+  )
+  const [batch, buyer] = [await callerOf('retail/batch'), await callerOf('acme/buyer')]
+  const streams = await times(33, () => openStream(batch))
+  const finish = await occupy(await callerOf('retail/kiosk'))
+  for (const response of open) response.end()
+  await Promise.all(streams.map(readReply))
   let answered = false
   const reached = new Promise((resolve) => world.agents[AGENT].answerNext(({ result }) => resolve(result(largeTask()))))
   const waiting = buyer.post(sendOf('go')).finally(() => (answered = true))

@@ -257,6 +257,24 @@ describe('a gateway with several entries', () => {
       expect(await shed()).toBe(shedBefore)
     })
 
+    test('a reply that the agent does not read is cut, and audited', async () => {
+      const peer = await listen(createServer((_, response) => response.end(Buffer.alloc(2 ** 25))))
+      onTestFinished(peer.stop)
+      await changeConfig((config) => {
+        Object.assign(config, { limits: { readerTimeout: '200ms' }, peers: { 'retail/far': { url: peer.origin } } })
+      })
+      const { port, secret } = world.config.outbound[ORDERS]
+      const earlier = world.audit.records().length
+      const call = request({ host: '127.0.0.1', port, path: `/${secret}/agents/retail/far/tasks/1`, agent: false })
+      onTestFinished(() => void call.destroy())
+      const [reply] = await once(call.on('error', () => {}).end(), 'response')
+      reply.on('error', () => {})
+      const detail = expect.stringMatching(/outbound listener of retail\/orders.*readerTimeout/)
+      await expect
+        .poll(() => world.audit.records().slice(earlier))
+        .toMatchObject([{ decision: 'deny', reason: 'bad_request', target: 'retail/far', detail }])
+    })
+
     test("under the cap, an agent's calls for one tenant leave room for its other tenants and for other agents", async () => {
       const [forAcme, forRetail] = [await ticketFor(BUYER), await ticketFor(KIOSK)]
       await changeConfig((config) => Object.assign(config, { limits: { maxConnections: 32 } }))

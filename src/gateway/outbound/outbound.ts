@@ -76,13 +76,14 @@ export class Outbound {
     const wire = new Wire(request, response, isPush ? { ...limits, maxBodyBytes: limits.maxReplyBytes } : limits)
     this.#open.add(wire)
     wire.onGone(() => this.#open.delete(wire))
+    wire.onCut = (why) => void this.#refuse(client, wire, why)
     const refusal =
       fromBrowser(wire) ??
       (address === undefined ? WRONG_SECRET : undefined) ??
       checkHead(wire) ??
       (await this.#answer(client, wire).catch(unavailable))
-    this.#requests.inc({ agent: client.agent, outcome: refusal?.reason ?? 'passed' })
-    if (refusal) await this.#refuse(client, wire, refusal)
+    this.#requests.inc({ agent: client.agent, outcome: (wire.cutFor ?? refusal)?.reason ?? 'passed' })
+    if (refusal && !wire.cutFor) await this.#refuse(client, wire, refusal)
   }
 
   async #answer(client: AgentClient, wire: Wire): Promise<Refusal | undefined> {
