@@ -51,10 +51,8 @@ export class AuditTrail {
   }
 
   /** Records a refusal, or a failure after an allow, and returns the record's id. */
-  async refusal(request: Progress, given: Refusal): Promise<string> {
+  async refusal(request: Progress, refusal: Refusal): Promise<string> {
     if (this.#cut) return this.#cut
-    // To a stage that was waiting, a cut looks as if the caller had left.
-    const refusal = request.wire.cutFor ?? given
     const record = Object.assign(this.#record(request, refusal), refusal.fields.about)
     this.#count(record, request)
     const { limit } = refusal.fields

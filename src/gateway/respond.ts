@@ -27,7 +27,9 @@ export function responseHeaders(
 export async function refuse(services: Services, trail: AuditTrail, refused: Refused): Promise<void> {
   const { request } = refused
   const { wire, protocol } = request
-  const refusal = withHandleAdvice(wire, refused.refusal)
+  // To a stage that was waiting, a cut looks as if the caller had left. A verdict stands.
+  const cut = refused.refusal.reason === 'unavailable' ? wire.cutFor : undefined
+  const refusal = cut ?? withHandleAdvice(wire, refused.refusal)
   const id = await trail.refusal(request, refusal)
   if (wire.response.headersSent && !wire.carriesEvents) return void wire.response.destroy()
   const { reason, fields } = refusal

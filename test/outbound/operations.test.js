@@ -276,10 +276,14 @@ describe('a gateway with several entries', () => {
     })
 
     test("under the cap, an agent's calls for one tenant leave room for its other tenants and for other agents", async () => {
-      const [forAcme, forRetail] = [await ticketFor(BUYER), await ticketFor(KIOSK)]
+      const handle = () => ({ baggage: world.received(ORDERS).headers.baggage })
+      const [forAcme, ofAcme] = [await ticketFor(BUYER), handle()]
+      const [forRetail, ofRetail] = [await ticketFor(KIOSK), handle()]
       await changeConfig((config) => Object.assign(config, { limits: { maxConnections: 32 } }))
       const held = []
-      const peer = await listen(createServer((_, response) => held.push(response)))
+      const peer = await listen(
+        createServer(({ method }, response) => (method === 'POST' ? response.end('{}') : held.push(response))),
+      )
       onTestFinished(peer.stop)
       await world.changeConfig((config) => {
         Object.assign(config, { limits: { maxConnections: 32 }, peers: { 'retail/far': { url: peer.origin } } })
@@ -300,6 +304,14 @@ describe('a gateway with several entries', () => {
       expect(held.length).toBeLessThan(32)
       expect((await world.through(ORDERS, forRetail).card(INVENTORY)).status).toBe(200)
       expect((await checkStock(world.through(STOREFRONT))).status).toBe(200)
+
+      // A session that was opened for one tenant, with a call for another.
+      const callFor = (_meta) => {
+        const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'read', _meta } })
+        return world.through(ORDERS, ofAcme).request('/mcp/retail/far', { method: 'POST', body })
+      }
+      expect((await callFor(ofRetail)).status).toBe(200)
+      expect((await callFor(ofAcme)).reason).toBe('rate_limited')
     })
   })
 

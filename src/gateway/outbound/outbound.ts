@@ -76,7 +76,6 @@ export class Outbound {
     const wire = new Wire(request, response, isPush ? { ...limits, maxBodyBytes: limits.maxReplyBytes } : limits)
     this.#open.add(wire)
     wire.onGone(() => this.#open.delete(wire))
-    wire.onCut = (why) => void this.#refuse(client, wire, why)
     const refusal =
       fromBrowser(wire) ??
       (address === undefined ? WRONG_SECRET : undefined) ??
@@ -93,10 +92,11 @@ export class Outbound {
     if (local) return admitCall(wire, agent, agent) ?? local(services, agent, wire)
     const [known, kind, target, rest = ''] = ADDRESS.exec(wire.path) ?? []
     if (!known) return NO_ADDRESS
+    wire.onCut = (why) => void this.#refuse(client, wire, why)
 
-    const mcpBody = kind === 'mcp' && wire.method === 'POST' ? await this.#read(agent, wire) : undefined
-    if (mcpBody instanceof Refusal) return mcpBody
-    const ticketed = await findTicket(services, agent, { header: (name) => wire.header(name), mcpBody })
+    const isMessage = kind === 'mcp' && wire.method === 'POST'
+    const ticketed = await (isMessage ? this.#readMessage(agent, wire) : findTicket(services, agent, wire))
+    if (ticketed instanceof Refusal) return ticketed
     const crowded = admitCall(wire, agent, `${agent} for ${this.#tenantServed(agent, ticketed)}`)
     if (crowded) return crowded
     const authorization = await tokens?.authorization()
@@ -146,18 +146,22 @@ export class Outbound {
   }
 
   /** An MCP message is read whole, because the `_meta` that may name its ticket can come last. So its headers say who pays. */
-  async #read(agent: string, wire: Wire): Promise<Buffer | Refusal> {
+  async #readMessage(agent: string, wire: Wire): Promise<Ticketed | Refusal> {
     const tenant = this.#tenantServed(agent, await findTicket(this.services, agent, wire))
     wire.chargeTo(this.#buffers.lease({ tenant, caller: agent }, wire.limits.maxBufferedBytes))
     if (wire.isCrowded) return NO_ROOM
-    // Meanwhile it counts as a call, or its connection would be shed like a stranger's.
+    // Meanwhile it counts as a call, or its connection would be shed. That share is apart, since the tenant is a guess.
     let done = () => {}
     const reading = new Promise<void>((resolve) => {
       done = resolve
     })
-    const body = admitCall(wire, agent, `${agent} for ${tenant}`, reading) ?? (await readBody(wire))
-    done()
-    return body
+    try {
+      const mcpBody = admitCall(wire, agent, `${agent} uploading for ${tenant}`, reading) ?? (await readBody(wire))
+      if (mcpBody instanceof Refusal) return mcpBody
+      return await findTicket(this.services, agent, { header: (name) => wire.header(name), mcpBody })
+    } finally {
+      done()
+    }
   }
 
   /** The entry's credentials replace the agent's. But only the agent can have the token of a person whom it acts for. */
