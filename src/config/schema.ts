@@ -30,7 +30,7 @@ const limitsSchema = closed({
   maxConnections: whole(16, 1_000_000)
     .optional()
     .describe(
-      'By default 4000, or 2000 with TLS to callers, 1000 with TLS to upstreams, 750 with both. Less if open files are few.',
+      'By default 3400, or 2000 with TLS to callers, 1000 with TLS to upstreams, 750 with both. Less if open files are few.',
     ),
   maxHandles: whole(16, 100_000_000)
     .default(100_000)

@@ -15,9 +15,10 @@ const LOG_EVERY_MS = 10_000
  * By who has TLS. With every call stalled, each takes about 240 MiB, which is what 512 MiB leaves beside a lean budget
  * for bodies, garbage and the process itself. TLS to an upstream costs most, since it decrypts all that has arrived.
  */
-const USUAL_CONNECTIONS = { neither: 4000, callers: 2000, upstreams: 1000, both: 750 }
+const USUAL_CONNECTIONS = { neither: 3400, callers: 2000, upstreams: 1000, both: 750 }
 /** Calls and bodies draw on the same memory. Past this part of the calls, bodies get less. */
 const LEAN_FROM = 1 / 2
+const REVIEW_LEAN_MS = 100
 /** And bodies that already have more keep up to this part of the calls out. */
 const DISPLACED = 2 / 5
 
@@ -99,6 +100,14 @@ export class ConnectionCaps {
       isLean = table.calls > wanted * LEAN_FROM || (isLean && lingering() > wanted * LEAN_FROM)
       return isLean
     }
+    // Calls come and go while no body asks.
+    let wasLean = false
+    const review = setInterval(() => {
+      const hasEnded = !buffers.isLean() && wasLean
+      wasLean = isLean
+      if (hasEnded) buffers.admit()
+    }, REVIEW_LEAN_MS).unref()
+    server.once('close', () => clearInterval(review))
     return table
   }
 

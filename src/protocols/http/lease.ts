@@ -24,9 +24,9 @@ export const LEAN_SHARED = 1 / 4
 const MODEST = 1 / 64
 
 /** Smaller bodies may go further into what is free, so that a caller's large ones do not hold them up. */
-const reachOf = (size: number) => (size <= 64 * 1024 ? 2 : size <= 1024 * 1024 ? 1 : 0.5)
-/** Requests stop short of that, or those that wait for room for their values would hold all of it themselves. */
-const REQUEST_REACH = 1.25
+const reachOf = (size: number, kind: Waiting) => (size <= 64 * 1024 ? FURTHEST[kind] : size <= 1024 * 1024 ? 1 : 0.5)
+/** Requests stop short, or those that wait for room for their values would hold all of it themselves. */
+const FURTHEST = { requests: 1.25, replies: 2, values: 2 }
 
 /** Where reservations come from. */
 export interface Pool {
@@ -69,6 +69,8 @@ export class Lease implements TakesTurns {
   /** Runs while it has a reservation, but not while the gateway keeps it waiting. */
   #clock: Countdown | undefined
   #isSlow = false
+  /** That of its latest body. */
+  #kind: Waiting = 'requests'
   #turnAt = 0
   #pool: Pool | undefined
   /** Under a reservation, the bodies of one call arrive one at a time. */
@@ -171,7 +173,7 @@ export class Lease implements TakesTurns {
   charge(size: number): boolean {
     if (this.#ended) return true
     this.#sizes ??= new Map()
-    if (!this.#pool && this.caller.charged > 0 && !this.#fitsShare(size, reachOf(0))) return false
+    if (!this.#pool && this.caller.charged > 0 && !this.#fitsShare(size, FURTHEST.values)) return false
     if (!this.#isCharged) this.caller.charged++
     this.#isCharged = true
     this.#resize(this.room(size), size)
@@ -294,10 +296,8 @@ export class Lease implements TakesTurns {
       // Nothing is larger than the largest reservation, so it must do for any body.
       const isCovered = this.held + more <= this.reserved || this.reserved >= this.#largest
       if (this.#arriving !== room || !isCovered) return false
-    } else {
-      const reach = kind === 'requests' ? Math.min(reachOf(size), REQUEST_REACH) : reachOf(size)
-      if (!this.#fitsShare(more, reach)) return false
-    }
+    } else if (!this.#fitsShare(more, reachOf(size, kind))) return false
+    this.#kind = kind
     this.#resize(room, size)
     return true
   }
@@ -320,7 +320,8 @@ export class Lease implements TakesTurns {
   /** Ends the reservation, if what is left can do without. */
   #unreserve(): void {
     const { held } = this
-    if (!this.#pool || (held > UNCOUNTED_BYTES && (this.#arriving || !this.#fitsShare(held, reachOf(held))))) return
+    if (!this.#pool) return
+    if (held > UNCOUNTED_BYTES && (this.#arriving || !this.#fitsShare(held, reachOf(held, this.#kind)))) return
     this.#reserveJust(0)
     this.#pool.holders.delete(this)
     if (this.#pool === this.budget.reserved) this.tenant.hasReservation = false
