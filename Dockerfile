@@ -20,6 +20,5 @@ COPY policies /app/policies
 WORKDIR /app
 USER 65532:65532
 EXPOSE 8443 9090
-# On few cores, V8's four helper threads would crowd out the one that serves calls.
-ENTRYPOINT ["node", "--v8-pool-size=1", "/app/dist/main.js"]
+ENTRYPOINT ["node", "/app/dist/main.js"]
 CMD ["serve", "--config", "/etc/hopward/gateway.yaml"]

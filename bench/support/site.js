@@ -8,8 +8,8 @@ import { createAuthority, issue } from '../../dist/cli/pki/authority.js'
 import { freePort, PROXY_CORE, startPinned } from './programs.js'
 
 const MAIN = fileURLToPath(new URL('../../dist/main.js', import.meta.url))
-/** As in the Dockerfile. */
-const IMAGE_FLAGS = ['--v8-pool-size=1']
+/** On one core, V8's four helper threads would crowd out the one that serves calls. */
+const PINNED_FLAGS = ['--v8-pool-size=1']
 export const ISSUER = 'https://idp.test'
 export const AUDIENCE = 'hopward'
 export const AGENT = 'retail/inventory'
@@ -100,7 +100,7 @@ export async function startHopward(
     audit: { file: 'audit.jsonl' },
     ...extra,
   })
-  const flags = [...IMAGE_FLAGS, ...(process.env.BENCH_NODE_FLAGS?.match(/\S+/g) ?? [])]
+  const flags = [...PINNED_FLAGS, ...(process.env.BENCH_NODE_FLAGS?.match(/\S+/g) ?? [])]
   const [command, ...args] = [...under, process.execPath, ...flags, ...nodeFlags, MAIN, 'serve', '--config', config]
   const gateway = await startPinned(PROXY_CORE, adminPort, command, args)
 
