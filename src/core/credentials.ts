@@ -17,6 +17,8 @@ export interface Credentials {
 export interface Proof {
   /** False once the credential has expired or its trust has been withdrawn. */
   holds(now: number): boolean
+  /** Why it no longer holds, if that is only because its issuer cannot be reached. */
+  outage?(now: number): string | undefined
 }
 
 export interface Workload extends Proof {

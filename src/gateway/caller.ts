@@ -41,10 +41,17 @@ export async function authenticate({ keys, store, onForeignStore }: Services, re
 const withSender = ({ snapshot, wire }: Routed, { reason, fields }: Refusal) =>
   new Refusal(reason, { ...fields, ...snapshot.authenticator.describe(wire, Date.now()) })
 
-export const lapsedCredential = ({ caller }: Identified, now: number) =>
-  caller.proofs.every((proof) => proof.holds(now))
-    ? undefined
-    : new Refusal('unauthenticated', { challenge: 'invalid_token', detail: 'a credential expired or lost its trust' })
+export function lapsedCredential({ caller }: Identified, now: number): Refusal | undefined {
+  const lapsed = caller.proofs.find((proof) => !proof.holds(now))
+  if (!lapsed) return undefined
+  // The token may be good, so the caller should retry rather than fetch another.
+  const outage = lapsed.outage?.(now)
+  if (outage) return new Refusal('unavailable', { detail: outage })
+  return new Refusal('unauthenticated', {
+    challenge: 'invalid_token',
+    detail: 'a credential expired or lost its trust',
+  })
+}
 
 /** The same request under a later snapshot, if that still takes its credentials for the same agent. */
 export async function reauthenticate<Request extends Identified>(request: Request, snapshot: Snapshot) {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { startIssuer } from '../support/issuer.js'
-import { message } from '../support/messages.js'
+import { collect, message } from '../support/messages.js'
 import { useWorld } from '../support/world.js'
 
 const names = ['by-uri', 'by-file', 'rotating', 'down', 'fading', 'aging', 'withdrawing', 'silent', 'flooded']
@@ -77,10 +77,11 @@ test('the last good keys serve for maxKeyAge, then callers get 503 until the iss
   expect((await send(caller)).status).toBe(200)
   world.issuers.aging.failing = true
   await expect.poll(() => world.gateway.logs.some(({ issuer, error }) => issuer === 'aging' && error)).toBe(true)
-  expect((await send(caller)).status).toBe(200)
+  const events = world.client('retail/aging', 'retail/inventory').stream(message('check-stock', { text: 'hold' }))
+  await events.next()
 
   await world.advanceClock(6000, { keep: true })
-  await expect.poll(async () => (await send(caller)).status, { interval: 200 }).not.toBe(200)
+  await expect(collect(events)).rejects.toMatchObject({ reason: 'unavailable' })
   await world.expectRefusal('unavailable', () => send(caller))
   expect(await statusFor('batch')).toBe(200)
 

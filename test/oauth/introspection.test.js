@@ -108,11 +108,13 @@ describe('with answers kept for a second', () => {
 
   test('an endpoint that is down gives 503 to its own callers only, until it is back', async () => {
     const caller = bearer(await grant())
-    expect(await statusOf(caller)()).toBe(200)
+    const { events } = await hold(caller.token)
     world.issuers.opaque.failing = true
     await expect.poll(statusOf(caller), { interval: 200 }).not.toBe(200)
     await world.expectRefusal('unavailable', () => checkStock(caller))
     await expectCaller(world, 'retail/batch', checkStock(world.caller('retail/batch')))
+    await world.advanceClock(11_000, { keep: true })
+    await expect(collect(events)).rejects.toMatchObject({ reason: 'unavailable' })
 
     world.issuers.opaque.failing = false
     await expect.poll(statusOf(caller), { interval: 200 }).toBe(200)

@@ -75,12 +75,15 @@ export class Introspection {
     if (verdict instanceof Refusal) return verdict
     if (now >= verdict.expiresAt) return invalidToken('the token has expired')
 
+    const isUnopposed = (later: number) => later < verdict.expiresAt && !(entry.verdict instanceof Refusal)
     const holds = (later: number) => {
       const age = performance.now() - entry.answeredAt
       if (age >= Math.max(cacheFor, RETRY_MS) && !entry.pending) void this.#refresh(text, entry)
-      return later < verdict.expiresAt && age < cacheFor + GRACE_MS && !(entry.verdict instanceof Refusal)
+      return age < cacheFor + GRACE_MS && isUnopposed(later)
     }
-    return { ...verdict, holds }
+    const outage = (later: number) =>
+      isUnopposed(later) ? (entry.failure?.fields.detail ?? `issuer ${this.issuer.name} has not answered`) : undefined
+    return { ...verdict, holds, outage }
   }
 
   #refresh(text: string, entry: Entry, presenter?: Presenter): Promise<void> | undefined {

@@ -85,8 +85,10 @@ export async function openIssuerKeys(
   )
   const error = () => (needsKeys ? remote.error : undefined)
   void remote.refresh()
-  repeat(Math.min(COOLDOWN_MS, config.refreshKeys), watcher.signal, () => {
-    if (error() || remote.sinceAttemptMs >= config.refreshKeys) void remote.refresh()
+  const checkMs = Math.min(COOLDOWN_MS, config.refreshKeys)
+  repeat(checkMs, watcher.signal, () => {
+    // Early rather than late, or good keys could pass `maxKeyAge` before the next check.
+    if (error() || remote.sinceAttemptMs + checkMs >= config.refreshKeys) void remote.refresh()
   })
   return {
     current: () => (remote.ageMs < config.maxKeyAge ? remote.value?.keys : undefined),

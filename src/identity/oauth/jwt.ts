@@ -49,8 +49,7 @@ export async function verifyAccessJwt(
   if (!signed) {
     if (knowsKey()) return invalidToken(`the signature is not that of issuer ${name}`)
     // The token may be good and the keys out of date, so the caller should retry rather than fetch another.
-    const failure = keys.failure()
-    if (failure) return new Refusal('unavailable', { detail: `no keys of issuer ${name}: ${failure}` })
+    if (keys.failure()) return new Refusal('unavailable', { detail: noKeys(issuer) })
     return invalidToken(`issuer ${name} has no key ${quote(String(kid))}`)
   }
   if (!maySignFor(signed.key, issuer, iss)) return invalidToken("the signing key belongs to another tenant's issuer")
@@ -60,8 +59,14 @@ export async function verifyAccessJwt(
   if (facts.onlyFor && forClient.length > 1)
     return invalidToken('several issuers have this iss, and none has this audience: give each its own clients')
   const { fingerprint } = signed.key
-  return { ...facts, holds: (later) => later < facts.expiresAt && keys.current()?.has(fingerprint) === true }
+  return {
+    ...facts,
+    holds: (later) => later < facts.expiresAt && keys.current()?.has(fingerprint) === true,
+    outage: (later) => (later < facts.expiresAt && !keys.current() ? noKeys(issuer) : undefined),
+  }
 }
+
+const noKeys = ({ name, keys }: Issuer) => `no keys of issuer ${name}: ${keys.failure() ?? 'it has not answered'}`
 
 /** Entra ID's shared key set holds keys that sign for one tenant only. */
 function maySignFor({ jwk }: SigningKey, { names, config }: Issuer, iss: string): boolean {
