@@ -277,11 +277,8 @@ async function openStream(caller) {
   return head
 }
 
-test('with many calls open, large replies of different tenants take turns, and none is lost', async () => {
-  await limitCalls(64)
-  const [batch, buyer] = [await callerOver('HTTP/2', world, 'retail/batch'), await callerOf('acme/buyer')]
-  await times(33, () => openStream(batch))
-  const finish = await occupy(await callerOf('retail/kiosk'))
+/** The buyer's large reply waits until `finish` ends another, while small calls go on. */
+async function expectTurns(batch, buyer, finish) {
   let answered = false
   const reached = new Promise((resolve) => world.agents[AGENT].answerNext(({ result }) => resolve(result(largeTask()))))
   const waiting = buyer.post(sendOf('go')).finally(() => (answered = true))
@@ -289,6 +286,14 @@ test('with many calls open, large replies of different tenants take turns, and n
   for (const _ of Array(20)) expect((await batch.post(sendOf('small'))).status).toBe(200)
   expect(answered).toBe(false)
   for (const reply of [await finish(), await waiting]) expect(taskIn(reply).metadata.filler).toBe(filler())
+}
+
+test('with many calls open, large replies of different tenants take turns, and none is lost', async () => {
+  await limitCalls(64)
+  const [batch, buyer] = [await callerOver('HTTP/2', world, 'retail/batch'), await callerOf('acme/buyer')]
+  await times(33, () => openStream(batch))
+  const finish = await occupy(await callerOf('retail/kiosk'))
+  await expectTurns(batch, buyer, finish)
 })
 
 test('large replies go on taking turns while the connections of many finished calls stay open', async () => {
@@ -303,13 +308,7 @@ test('large replies go on taking turns while the connections of many finished ca
   const finish = await occupy(await callerOf('retail/kiosk'))
   for (const response of open) response.end()
   await Promise.all(streams.map(readReply))
-  let answered = false
-  const reached = new Promise((resolve) => world.agents[AGENT].answerNext(({ result }) => resolve(result(largeTask()))))
-  const waiting = buyer.post(sendOf('go')).finally(() => (answered = true))
-  await reached
-  for (const _ of Array(20)) expect((await batch.post(sendOf('small'))).status).toBe(200)
-  expect(answered).toBe(false)
-  for (const reply of [await finish(), await waiting]) expect(taskIn(reply).metadata.filler).toBe(filler())
+  await expectTurns(batch, buyer, finish)
 })
 
 test('large bodies leave room for fewer calls, except for a tenant that has none', async () => {
