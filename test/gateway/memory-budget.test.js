@@ -421,6 +421,26 @@ test('an agent that stops within an event loses the reservation at its timeout',
   expect(JSON.parse(text.slice(text.indexOf('{'))).error.code).toBe(40_502)
 })
 
+test("open streams that fill their caller's share with values keep no reply of the tenant waiting", async () => {
+  const open = []
+  onTestFinished(() => open.map((response) => response.end()))
+  answering(FRONT, ({ event, response }) => open.push(response) && event({ task: task() }))
+  answering(AGENT, ({ result }) => result(largeTask()))
+  await world.changeConfig(({ limits }) => Object.assign(limits, { bodyTimeout: '1s' }))
+  onTestFinished(() => world.changeConfig())
+  const [batch, kiosk] = [await callerOf('retail/batch'), await callerOf('retail/kiosk')]
+  const body = envelope('SendStreamingMessage', { message: message('run', { parts: Array(700).fill({ text: 'x' }) }) })
+  let stream
+  do {
+    const { sink, head } = batch.begin(at(FRONT))
+    sink.end(body)
+    stream = await head
+    expect(taskIn(await kiosk.post(sendOf('go'))).metadata.filler).toBe(filler())
+  } while (stream.status === 200)
+  expect(stream.headers['hopward-reason']).toBe('unavailable')
+  expect(open.length).toBeGreaterThan(1)
+})
+
 test('an open stream keeps no room for a request of many small parts', async () => {
   const parts = Array(40).fill({ text: filler(25 * KIB) })
   const kiosk = await callerOf('retail/kiosk')

@@ -120,6 +120,28 @@ test.each([
   ),
 )
 
+test('the values of streams that never end stay within the budget, and keep no reply waiting', () => {
+  const size = (most) => fc.integer({ min: 1, max: most * 4 }).map((quarters) => (quarters * MIB) / 4)
+  const stream = fc.record({ tenant: fc.nat(2), caller: fc.nat(1), body: size(16), values: size(6) })
+  return fc.assert(
+    fc.asyncProperty(fc.array(stream, { minLength: 5, maxLength: 40, size: 'max' }), async (streams) => {
+      const budget = new BufferBudget()
+      let kept = 0
+      for (const { tenant, caller, body, values } of streams) {
+        const lease = budget.lease({ tenant: `t${tenant}`, caller: `c${caller}` }, CAPACITY)
+        const room = lease.room(body, 'requests')
+        await room.hold(body)
+        if (lease.charge(values)) kept += values
+        else lease.end()
+        room.release()
+      }
+      expect(kept).toBeLessThanOrEqual(CAPACITY / 2)
+      await finish(times(3, (at) => open(budget, `t${at}`, reply(64))))
+    }),
+    { seed: 14, numRuns: 100 },
+  )
+})
+
 test('replies that shrank before the budget turned lean finish, although a newcomer is first in line', async () => {
   const budget = new BufferBudget()
   const slow = ['north', 'south'].map((tenant) => open(budget, tenant, reply(18, 19)))

@@ -7,7 +7,7 @@
 // Open calls need memory too. While there are many, the budget is lean: bodies get about half of it.
 import { entry } from '../../core/collections.js'
 import { type Budget, LEAN_SHARED, Lease, type Pool, TURN_MS } from './lease.js'
-import { Caller, Tenant, Usage } from './shares.js'
+import { Tenant, Usage } from './shares.js'
 
 /** What a lean budget leaves of the second reservation. */
 const LEAN_SECOND = 1 / 3
@@ -38,7 +38,7 @@ export class BufferBudget implements Budget {
     return new Lease(
       this,
       tenant,
-      entry(tenant.callers, caller, () => new Caller()),
+      entry(tenant.callers, caller, () => new Usage()),
       hop,
       capacity,
     )

@@ -1,16 +1,7 @@
 import { Countdown } from '../../core/countdown.js'
 import type { TakesTurns } from '../../core/turns.js'
 import { type Room, UNCOUNTED_BYTES } from './room.js'
-import {
-  type Caller,
-  countWaiting,
-  isBackedUp,
-  isFair,
-  isQueuedUp,
-  type Tenant,
-  type Usage,
-  type Waiting,
-} from './shares.js'
+import { countWaiting, isBackedUp, isFair, isQueuedUp, type Tenant, type Usage, type Waiting } from './shares.js'
 
 /** What is not counted for a caller that has many replies waiting, since thousands more may be about to. */
 const UNCOUNTED_IN_A_CROWD = 2 * 1024
@@ -47,7 +38,7 @@ export interface Budget {
 }
 
 interface Want {
-  /** A request's values have none, and take no reservation, since they last as long as the call. */
+  /** A request's values have none, and take no reservation. */
   readonly room: Room | undefined
   readonly size: number
   /** The most that the body can become. */
@@ -62,6 +53,7 @@ export class Lease implements TakesTurns {
   onOverdue: (() => void) | undefined
   /** Its reservation covers only what has arrived. */
   isShrunk = false
+  /** Its bodies. */
   held = 0
   reserved = 0
   #sizes: Map<Room, number> | undefined
@@ -75,7 +67,8 @@ export class Lease implements TakesTurns {
   #pool: Pool | undefined
   /** Under a reservation, the bodies of one call arrive one at a time. */
   #arriving: Room | undefined
-  #isCharged = false
+  /** Always in the shared part. They last as long as the call, and would keep a reservation from others for all of it. */
+  #values = 0
   #ended = false
   /** Bodies that are being read. */
   #readings = 0
@@ -83,7 +76,7 @@ export class Lease implements TakesTurns {
   constructor(
     private readonly budget: Budget,
     readonly tenant: Tenant,
-    readonly caller: Caller,
+    readonly caller: Usage,
     readonly hop: number,
     private readonly capacity: number,
   ) {}
@@ -154,8 +147,7 @@ export class Lease implements TakesTurns {
     this.#resume(() => true)
     if (this.#readings > 0) return
     for (const room of this.#sizes.keys()) this.#resize(room, 0)
-    if (this.#isCharged) this.caller.charged--
-    this.#isCharged = false
+    this.#setValues(0)
     this.#unreserve()
     this.budget.admit()
   }
@@ -173,10 +165,10 @@ export class Lease implements TakesTurns {
   charge(size: number): boolean {
     if (this.#ended) return true
     this.#sizes ??= new Map()
-    if (!this.#pool && this.caller.charged > 0 && !this.#fitsShare(size, FURTHEST.values)) return false
-    if (!this.#isCharged) this.caller.charged++
-    this.#isCharged = true
-    this.#resize(this.room(size), size)
+    // The first need not fit, or it might never. A body that has outgrown the share must be the first of anyone's.
+    const { charged } = this.#pool ? this.budget.shared : this.caller
+    if (charged > 0 && !this.#fitsShare(size, FURTHEST.values)) return false
+    this.#setValues(this.#values + size)
     return true
   }
 
@@ -333,6 +325,14 @@ export class Lease implements TakesTurns {
     this.isShrunk = false
     this.#arriving = undefined
     this.#share(held)
+  }
+
+  #setValues(size: number): void {
+    const calls = Math.sign(size) - Math.sign(this.#values)
+    this.budget.shared.charged += calls
+    this.caller.charged += calls
+    this.#share(size - this.#values)
+    this.#values = size
   }
 
   #share(bytes: number): void {

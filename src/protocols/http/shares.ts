@@ -21,15 +21,12 @@ export class Usage {
   replies = 0
   /** When it last had a reservation. */
   servedAt = 0
-}
-
-export class Caller extends Usage {
-  /** How many of its calls have been charged for their values. */
+  /** How many calls have been charged for their values. */
   charged = 0
 }
 
 export class Tenant extends Usage {
-  readonly callers = new Map<string, Caller>()
+  readonly callers = new Map<string, Usage>()
   hasReservation = false
   /** Where it has a reservation, its own or a borrowed one. */
   readonly hops = new Set<number>()
@@ -43,7 +40,7 @@ export const isFair = (free: number, tenants: number, callers: number) => caller
 
 const claimOf = ({ replies }: Tenant) => Math.min(replies, MAX_CLAIM)
 
-export function countWaiting(all: Usage, tenant: Tenant, caller: Caller, kind: Waiting, by: 1 | -1): void {
+export function countWaiting(all: Usage, tenant: Tenant, caller: Usage, kind: Waiting, by: 1 | -1): void {
   all.replies -= claimOf(tenant)
   tenant[kind] += by
   caller[kind] += by
@@ -52,11 +49,11 @@ export function countWaiting(all: Usage, tenant: Tenant, caller: Caller, kind: W
 }
 
 /** So many of the caller's replies are waiting that it may have no more. */
-export const isBackedUp = (all: Usage, tenant: Tenant, { replies }: Caller) =>
+export const isBackedUp = (all: Usage, tenant: Tenant, { replies }: Usage) =>
   replies > 0 && tenant.replies > OWN_PLACES && !isFair((MAX_WAITING - all.replies) / 2, tenant.replies, replies)
 
 /** The same for requests. They come in bursts and soon pass, so a caller may have two thirds of the free places. */
-export function isQueuedUp(all: Usage, tenant: Tenant, { requests }: Caller, openCalls: () => number): boolean {
+export function isQueuedUp(all: Usage, tenant: Tenant, { requests }: Usage, openCalls: () => number): boolean {
   if (requests === 0 || tenant.requests <= OWN_PLACES) return false
   const places = openCalls() > MANY_CALLS ? MAX_WAITING * (3 / 8) : MAX_WAITING
   return requests > 2 * (places - all.replies - all.requests)
