@@ -13,6 +13,8 @@ const NEWCOMERS = 1 / 8
 const CALLS = 15 / 16
 /** A tenant may hold this many times the calls that are still free. */
 const SHARE = 15
+/** The same for calls whose tenant is still a guess. They count apart from its others, so a full share would be a second. */
+const PROVISIONAL_SHARE = 1
 /** A tenant with less than this part of the calls does not make way for bodies. */
 const MODEST = 1 / 64
 /** A call counts once more for each of these in its head, which it keeps until it ends. */
@@ -66,7 +68,7 @@ const keyOf = (socket: Socket) =>
 
 /**
  * Counts a known caller's call against the share of `payer`, the tenant that it is for, on its listener. It counts until
- * `over`, or else until its response has ended.
+ * its response has ended or, if `payer` is provisional, until that is `over`.
  */
 export const admitCall = (wire: Wire, tenant: string, payer: string, over?: Promise<unknown>) => {
   const connection = bySocket.get(wire.socket)
@@ -157,7 +159,8 @@ export class ConnectionTable {
     const held = attended + (lateReplies?.sentFor(tenant) ?? 0)
     const displaced = held > room * MODEST ? (this.options.displaced?.() ?? 0) : 0
     const free = room - displaced - this.#calls - (lateReplies?.all.size ?? 0)
-    if (held >= free * SHARE) return this.#refusal(tenant, held, displaced, Math.max(free, 0))
+    if (held >= free * (over ? PROVISIONAL_SHARE : SHARE))
+      return this.#refusal(tenant, held, displaced, Math.max(free, 0))
     let headBytes = wire.path.length + wire.query.length
     for (const text of wire.request.rawHeaders) headBytes += text.length
     const weight = 1 + Math.floor(headBytes / HEAD_UNIT)

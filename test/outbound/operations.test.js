@@ -313,6 +313,35 @@ describe('a gateway with several entries', () => {
       expect((await callFor(ofRetail)).status).toBe(200)
       expect((await callFor(ofAcme)).reason).toBe('rate_limited')
     })
+
+    test("one tenant's calls and unfinished messages together leave room for others", async () => {
+      const [forAcme, forRetail] = [await ticketFor(BUYER), await ticketFor(KIOSK)]
+      const peer = await listen(createServer(() => {}))
+      onTestFinished(peer.stop)
+      await changeConfig((config) => {
+        Object.assign(config, { limits: { maxConnections: 128 }, peers: { 'retail/far': { url: peer.origin } } })
+      })
+      const { port, secret } = world.config.outbound[ORDERS]
+      /** Starts more than there is room for, and waits until each is under way or refused. */
+      async function flood(count, path, options) {
+        const open = () => world.gateway.metric('hopward_outbound_open_calls')
+        let [expected, refused] = [await open(), 0]
+        for (const _ of Array(count)) {
+          const address = { host: '127.0.0.1', port, path: `/${secret}${path}`, agent: false }
+          const call = request({ ...address, ...options, headers: { ...forAcme, ...options?.headers } })
+          onTestFinished(() => void call.destroy())
+          call.on('error', () => {}).on('response', () => refused++)
+          call.flushHeaders()
+          expected++
+          await expect.poll(async () => (await open()) + refused, { interval: 2 }).toBe(expected)
+        }
+        await expect.poll(() => refused).toBeGreaterThan(0)
+      }
+      await flood(118, '/agents/retail/far/tasks/1')
+      await flood(9, '/mcp/retail/far', { method: 'POST', headers: { 'content-length': 100 } })
+      expect((await world.through(ORDERS, forRetail).card(INVENTORY)).status).toBe(200)
+      expect((await checkStock(world.through(STOREFRONT))).status).toBe(200)
+    })
   })
 
   describe('serve --dry-run', () => {
