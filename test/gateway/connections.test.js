@@ -112,6 +112,25 @@ test('a body without a stated length is counted as it arrives', async () => {
   await world.expectRefusal('too_large', () => kiosk().send('retail/raw', large, { headers }))
 })
 
+test.each([50, 800])(
+  'over HTTP/2, a caller refused in mid-body can read why %i ms later, and is then reset',
+  async (ms) => {
+    const session = connectHttp2(world.url, { ...kiosk().tls, settings: { initialWindowSize: 0 } })
+    onTestFinished(() => session.destroy())
+    await once(session, 'localSettings')
+    const usual = { 'a2a-version': '1.0', 'content-type': 'application/json' }
+    const stream = session.request({ ':method': 'POST', ':path': '/agents/retail/raw/', ...usual })
+    const [chunks, reached] = [[], world.requestCount()]
+    stream.on('data', (chunk) => chunks.push(chunk)).write('x'.repeat(5000))
+    const [headers] = await once(stream, 'response')
+    await sleep(ms)
+    session.settings({ initialWindowSize: 65_535 })
+    await expect.poll(() => stream.closed).toBe(true)
+    expect([headers[':status'], chunks.join('')]).toEqual([413, expect.stringContaining('The body is over')])
+    expect(world.requestCount()).toBe(reached)
+  },
+)
+
 describe('a connection is ended, with nothing sent to an agent', () => {
   const body = envelope('SendMessage', { message: message('run') })
   const post =

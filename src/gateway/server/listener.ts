@@ -6,9 +6,9 @@ import {
   type RequestListener,
   type Server,
   type ServerOptions,
-  ServerResponse,
+  type ServerResponse,
 } from 'node:http'
-import type { ServerHttp2Session } from 'node:http2'
+import type { Http2ServerRequest, Http2ServerResponse, ServerHttp2Session } from 'node:http2'
 import { createServer as createHttpsServer } from 'node:https'
 import type { AddressInfo } from 'node:net'
 import type { SecureContextOptions } from 'node:tls'
@@ -29,9 +29,8 @@ import { handle } from '../pipeline.js'
 import type { Assembly } from './assemble.js'
 import type { ConnectionCaps } from './connection-caps.js'
 import { acceptHttp2 } from './http2.js'
+import { dropIfUnfinished, resetIfUnfinished } from './unfinished.js'
 import { BAD_ADDRESS, Unreadable } from './unreadable.js'
-
-const DRAIN_MS = 500
 
 export interface Listener {
   readonly server: Server
@@ -86,10 +85,12 @@ export function createListener({ services, snapshots, trust, reloads }: Assembly
   const routed: ReturnType<typeof getRequestListener> = (incoming, outgoing) => {
     const errorHandler = () =>
       new Response(null, { status: 400, headers: unreadable.record(incoming.socket.remoteAddress, BAD_ADDRESS) })
-    return getRequestListener(fetch, { overrideGlobalObjects: false, errorHandler })(incoming, outgoing)
+    // Hono would reset an HTTP/2 stream at once, and with it a refusal's body that has yet to leave.
+    const autoCleanupIncoming = incoming instanceof IncomingMessage
+    const options = { overrideGlobalObjects: false, autoCleanupIncoming, errorHandler }
+    return getRequestListener(fetch, options)(incoming, outgoing)
   }
-  const edge: typeof routed = (incoming, outgoing) => {
-    if (!(incoming instanceof IncomingMessage && outgoing instanceof ServerResponse)) return routed(incoming, outgoing)
+  const edge: RequestListener = (incoming, outgoing) => {
     if (outgoing.socket === null && !connections.queue(incoming.socket, outgoing)) return Promise.resolve()
     if (unreadable.refusesHostless(incoming, outgoing)) return Promise.resolve()
     // No route above takes a POST, and nearly every call is one.
@@ -99,6 +100,9 @@ export function createListener({ services, snapshots, trust, reloads }: Assembly
       () => void outgoing.destroy(),
     )
   }
+
+  const overHttp2 = (request: Http2ServerRequest, response: Http2ServerResponse) =>
+    routed(request, response).then(() => resetIfUnfinished(request, response))
 
   const options: ServerOptions = {
     maxHeaderSize: MAX_HEADER_BYTES,
@@ -111,18 +115,9 @@ export function createListener({ services, snapshots, trust, reloads }: Assembly
     : createHttpServer(options, edge)
   snapshots.onSwap(({ config }) => Object.assign(server, timeouts(config.limits)))
   unreadable.watch(server)
-  const sessions = acceptHttp2(server, edge, unreadable, MAX_HEADER_BYTES, limits)
+  const sessions = acceptHttp2(server, overHttp2, unreadable, MAX_HEADER_BYTES, limits)
   const connections = caps.main(server)
   return { server, sessions }
-}
-
-/** A caller that was refused in mid-body has a moment to read why, and may not hold the connection by sending on. */
-export function dropIfUnfinished(request: IncomingMessage, response: ServerResponse): void {
-  if (request.complete) return
-  const drop = () => setTimeout(() => request.complete || request.socket.destroySoon(), DRAIN_MS).unref()
-  // A pipelined refusal waits for the replies before it.
-  if (response.socket === null && !response.writableFinished) response.once('finish', drop)
-  else drop()
 }
 
 function createTlsServer(options: ServerOptions, edge: RequestListener, started: Config, trust: Trust): Server {

@@ -10,7 +10,8 @@ import { Outbound } from '../outbound/outbound.js'
 import { claimDescriptor, giveBack } from '../upstream/descriptors.js'
 import type { Assembly } from './assemble.js'
 import type { ConnectionCaps } from './connection-caps.js'
-import { dropIfUnfinished, listen, timeouts } from './listener.js'
+import { listen, timeouts } from './listener.js'
+import { dropIfUnfinished } from './unfinished.js'
 import { Unreadable } from './unreadable.js'
 
 const RETRY_MS = 1000
