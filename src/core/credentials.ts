@@ -1,5 +1,6 @@
 import { hash, randomBytes } from 'node:crypto'
 import { isObject } from './json.js'
+import type { Refusal } from './refusal.js'
 
 /** What a request has proved. Only the identity checks make these; the policy says whose they are. */
 export interface Credentials {
@@ -17,8 +18,8 @@ export interface Credentials {
 export interface Proof {
   /** False once the credential has expired or its trust has been withdrawn. */
   holds(now: number): boolean
-  /** Why it no longer holds, if that is only because its issuer cannot be reached. */
-  outage?(now: number): string | undefined
+  /** Why it no longer holds. */
+  lapse?(now: number): Refusal
 }
 
 export interface Workload extends Proof {
@@ -54,6 +55,8 @@ export interface AccessToken extends Proof {
   /** Thumbprints of the certificate and the DPoP key that must come with it. */
   readonly boundTo: { readonly certificate?: string | undefined; readonly key?: string | undefined }
   readonly claims: Readonly<Record<string, unknown>>
+  /** Asks its issuer again, if the last answer is too old for a new call. Resolves to why it is no good. */
+  recheck?(): Promise<Refusal | undefined> | undefined
 }
 
 /** An API key, or with a `user` a Basic password. */

@@ -44,12 +44,10 @@ const withSender = ({ snapshot, wire }: Routed, { reason, fields }: Refusal) =>
 export function lapsedCredential({ caller }: Identified, now: number): Refusal | undefined {
   const lapsed = caller.proofs.find((proof) => !proof.holds(now))
   if (!lapsed) return undefined
-  // The token may be good, so the caller should retry rather than fetch another.
-  const outage = lapsed.outage?.(now)
-  if (outage) return new Refusal('unavailable', { detail: outage })
+  if (lapsed.lapse) return lapsed.lapse(now)
   return new Refusal('unauthenticated', {
     challenge: 'invalid_token',
-    detail: 'a credential expired or lost its trust',
+    detail: 'an SVID expired or lost its trust',
   })
 }
 

@@ -53,7 +53,8 @@ export async function receive(services: Services, identified: Identified): Promi
   const { current } = services.snapshot
   const request = current === snapshot ? identified : await reauthenticate(identified, current)
   if (request instanceof Refusal) return request
-  const decoded = lapsedCredential(request, Date.now()) ?? (await protocol.decode(body))
+  const lapsed = (await request.caller.token?.recheck?.()) ?? lapsedCredential(request, Date.now())
+  const decoded = lapsed ?? (await protocol.decode(body))
   if (decoded instanceof Refusal) return new Refused(request, decoded)
   const target = decoded.addressee === undefined ? request.target : current.routes.addressed(decoded.addressee)
   return extend(request, { target, decoded, size: body.length, receivedAt: performance.now() })
@@ -70,6 +71,9 @@ export async function renew({ snapshot: { current } }: Services, request: Receiv
 export async function gather({ store, keys, push }: Services, request: Received): Promise<Gathered | Refusal> {
   const { snapshot, caller, ticket, decoded } = request
   if ('refusal' in decoded) return decoded.refusal
+  // The call may have waited for room, an engine or an approver.
+  const lapsed = await caller.token?.recheck?.()
+  if (lapsed) return lapsed
   const { policy, site } = snapshot
   const upstream = snapshot.upstreams.get(request.target ?? '')
   if (!upstream) return new Refusal('not_found', { detail: 'no upstream is served at this address' })

@@ -1,8 +1,10 @@
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { envelope } from '../support/caller.js'
 import { scopes } from '../support/company.js'
 import { collect, message, stateOf } from '../support/messages.js'
 import { startOAuthServer } from '../support/oauth-server.js'
 import { useWorld } from '../support/world.js'
+import { callerOver, readReply } from '../system/endurance/protocols.js'
 import { checkStock, expectCaller, reserve, starter } from './calls.js'
 
 /** `settings` gives the introspection keys of each issuer of opaque tokens. */
@@ -104,6 +106,31 @@ describe('with answers kept for a second', () => {
     await world.expectRefusal('unauthenticated', () => checkStock(bearer(token)))
     world.agents['retail/inventory'].release(kept.id)
     expect(stateOf((await collect(kept.events)).at(-1))).toBe('COMPLETED')
+  })
+
+  test.each([
+    ['is still good', 200, () => {}],
+    ['has been revoked', 401, (token) => world.issuers.opaque.revoke('app', token)],
+    ['cannot be checked', 503, () => Object.assign(world.issuers.opaque, { failing: true })],
+  ])('a slow upload whose token %s by its end gets %i', async (_, status, meanwhile) => {
+    onTestFinished(() => Object.assign(world.issuers.opaque, { failing: false }))
+    for (const waited of [2000, 12_000]) {
+      world.issuers.opaque.failing = false
+      const token = await grant()
+      const body = envelope('SendMessage', { message: message('check-stock') })
+      const caller = await callerOver('HTTP/1.1', world, undefined, { token })
+      const { sink, head } = caller.begin({ path: '/agents/retail/inventory/' })
+      const calls = () => world.gateway.metric('hopward_open_calls')
+      await expect.poll(calls).toBe(0)
+      sink.write(body.slice(0, 10))
+      await expect.poll(calls).toBe(1)
+      await meanwhile(token)
+      await world.advanceClock(waited, { keep: true })
+      const reached = world.requestCount()
+      sink.end(body.slice(10))
+      expect((await readReply(head)).status).toBe(status)
+      expect(world.requestCount() - reached).toBe(status === 200 ? 1 : 0)
+    }
   })
 
   test('an endpoint that is down gives 503 to its own callers only, until it is back', async () => {

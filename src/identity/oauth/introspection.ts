@@ -75,15 +75,30 @@ export class Introspection {
     if (verdict instanceof Refusal) return verdict
     if (now >= verdict.expiresAt) return invalidToken('the token has expired')
 
-    const isUnopposed = (later: number) => later < verdict.expiresAt && !(entry.verdict instanceof Refusal)
-    const holds = (later: number) => {
-      const age = performance.now() - entry.answeredAt
-      if (age >= Math.max(cacheFor, RETRY_MS) && !entry.pending) void this.#refresh(text, entry)
-      return age < cacheFor + GRACE_MS && isUnopposed(later)
+    const age = () => performance.now() - entry.answeredAt
+    const isDue = () => age() >= Math.max(cacheFor, RETRY_MS)
+    const objection = (later: number) => {
+      if (later >= verdict.expiresAt) return invalidToken('the token has expired')
+      return entry.verdict instanceof Refusal ? entry.verdict : undefined
     }
-    const outage = (later: number) =>
-      isUnopposed(later) ? (entry.failure?.fields.detail ?? `issuer ${this.issuer.name} has not answered`) : undefined
-    return { ...verdict, holds, outage }
+    const recheck = async () => {
+      await this.#refresh(text, entry, presenter)
+      return objection(Date.now()) ?? entry.failure
+    }
+    return {
+      ...verdict,
+      holds: (later) => {
+        if (isDue() && !entry.pending) void this.#refresh(text, entry)
+        return age() < cacheFor + GRACE_MS && !objection(later)
+      },
+      lapse: (later) => objection(later) ?? entry.failure ?? this.#unavailable('has not answered'),
+      recheck: () => (isDue() ? recheck() : undefined),
+    }
+  }
+
+  #unavailable(why: string): Refusal {
+    const detail = `introspection at issuer ${this.issuer.name} ${why}`
+    return new Refusal('unavailable', { detail, retryAfter: RETRY_MS / 1000 })
   }
 
   #refresh(text: string, entry: Entry, presenter?: Presenter): Promise<void> | undefined {
@@ -108,8 +123,7 @@ export class Introspection {
       if (presenter && !known) noteVerdict(presenter, !(verdict instanceof Refusal))
     } catch (error) {
       const isBusy = error instanceof QueueFull
-      const detail = `introspection at issuer ${this.issuer.name} ${isBusy ? 'is busy' : 'failed'}: ${errorMessage(error)}`
-      entry.failure = new Refusal('unavailable', { detail, retryAfter: RETRY_MS / 1000 })
+      entry.failure = this.#unavailable(`${isBusy ? 'is busy' : 'failed'}: ${errorMessage(error)}`)
       if (!isBusy) entry.failedAt = performance.now()
     }
     entry.pending = undefined

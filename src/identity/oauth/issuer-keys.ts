@@ -11,6 +11,8 @@ import { discover, discoveryBase, type Endpoints } from './discovery.js'
 const COOLDOWN_MS = 5000
 /** The same for unknown key ids, whose tokens wait for that fetch. */
 const UNKNOWN_KEY_COOLDOWN_MS = 1000
+/** How often it looks whether a fetch is due. */
+const CHECK_MS = 1000
 /** kube-apiserver serves only the first of these. */
 const KEY_SET_TYPES = 'application/jwk-set+json, application/json'
 
@@ -85,10 +87,10 @@ export async function openIssuerKeys(
   )
   const error = () => (needsKeys ? remote.error : undefined)
   void remote.refresh()
-  const checkMs = Math.min(COOLDOWN_MS, config.refreshKeys)
+  const checkMs = Math.min(CHECK_MS, config.refreshKeys / 10)
   repeat(checkMs, watcher.signal, () => {
     // Early rather than late, or good keys could pass `maxKeyAge` before the next check.
-    if (error() || remote.sinceAttemptMs + checkMs >= config.refreshKeys) void remote.refresh()
+    if (error() || remote.sinceAttemptMs + checkMs + remote.tookMs >= config.refreshKeys) void remote.refresh()
   })
   return {
     current: () => (remote.ageMs < config.maxKeyAge ? remote.value?.keys : undefined),

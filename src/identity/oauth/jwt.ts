@@ -48,8 +48,7 @@ export async function verifyAccessJwt(
   const signed = (await attempt()) ?? (await refresh().then(attempt))
   if (!signed) {
     if (knowsKey()) return invalidToken(`the signature is not that of issuer ${name}`)
-    // The token may be good and the keys out of date, so the caller should retry rather than fetch another.
-    if (keys.failure()) return new Refusal('unavailable', { detail: noKeys(issuer) })
+    if (keys.failure()) return noKeys(issuer)
     return invalidToken(`issuer ${name} has no key ${quote(String(kid))}`)
   }
   if (!maySignFor(signed.key, issuer, iss)) return invalidToken("the signing key belongs to another tenant's issuer")
@@ -62,11 +61,18 @@ export async function verifyAccessJwt(
   return {
     ...facts,
     holds: (later) => later < facts.expiresAt && keys.current()?.has(fingerprint) === true,
-    outage: (later) => (later < facts.expiresAt && !keys.current() ? noKeys(issuer) : undefined),
+    lapse(later) {
+      if (later >= facts.expiresAt) return invalidToken('the token has expired')
+      return keys.current() ? invalidToken(`issuer ${name} has withdrawn the token's key`) : noKeys(issuer)
+    },
   }
 }
 
-const noKeys = ({ name, keys }: Issuer) => `no keys of issuer ${name}: ${keys.failure() ?? 'it has not answered'}`
+/** The token may be good and the keys out of date, so the caller should retry rather than fetch another. */
+function noKeys({ name, keys }: Issuer): Refusal {
+  const detail = `no keys of issuer ${name}: ${keys.failure() ?? 'it has not answered'}`
+  return new Refusal('unavailable', { detail, retryAfter: 1 })
+}
 
 /** Entra ID's shared key set holds keys that sign for one tenant only. */
 function maySignFor({ jwk }: SigningKey, { names, config }: Issuer, iss: string): boolean {
