@@ -131,6 +131,16 @@ test.each([50, 800])(
   },
 )
 
+test('over HTTP/2, a refused upload whose caller never reads is reset', async () => {
+  const session = connectHttp2(world.url, { ...kiosk().tls, settings: { initialWindowSize: 0 } })
+  onTestFinished(() => session.destroy())
+  await once(session, 'localSettings')
+  const stream = session.request({ ':method': 'POST', ':path': '/agents/retail/raw/', authorization: 'Bearer bad' })
+  stream.on('error', () => {}).write('{')
+  expect((await once(stream, 'response'))[0][':status']).toBe(401)
+  await expect.poll(() => stream.closed).toBe(true)
+})
+
 describe('a connection is ended, with nothing sent to an agent', () => {
   const body = envelope('SendMessage', { message: message('run') })
   const post =

@@ -91,6 +91,23 @@ test('requests that are pipelined behind a stream cannot pile up without end', a
   await expect.poll(() => world.gateway.metric('hopward_open_calls')).toBe(0)
 })
 
+test("a stranger's unread refusals over HTTP/2 cannot pile up without end", async () => {
+  const shed = () => world.gateway.metric('hopward_connections_shed_total', { cause: 'unfinished' })
+  const [before, reached] = [await shed(), world.requestCount()]
+  for (const _ of Array(3)) {
+    const session = connectHttp2(world.url, { ca: world.authority.cert, settings: { initialWindowSize: 0 } })
+    onTestFinished(() => session.destroy())
+    session.on('error', () => {})
+    await once(session, 'localSettings')
+    const answer = (resolve) =>
+      session.request({ ':path': PATH }).on('response', resolve).on('error', resolve).on('close', resolve)
+    for (let sent = 0; sent < 950 && !session.destroyed; sent += 190)
+      await Promise.all(Array.from({ length: 190 }, () => new Promise(answer)))
+  }
+  await expect.poll(shed).toBeGreaterThan(before)
+  expect(world.requestCount()).toBe(reached)
+})
+
 test('a refusal with an unread body does not cut the reply before it on its connection', async () => {
   world.agents[RAW].answerNext(({ result }) => setTimeout(() => result({ task: task({ id: 'slow-one' }) }), 800))
   const { socket } = await connectKiosk()

@@ -74,7 +74,9 @@ export function createListener({ services, snapshots, trust, reloads }: Assembly
       if (isPagePath(wire.path) && snapshots.current.config.approvals) await servePage(services, wire)
       else await handle(services, wire)
     } finally {
-      if (connection) connections.end(connection)
+      // A stranger can leave a thousand refusals unread on one HTTP/2 connection.
+      if (connection && incoming.httpVersionMajor === 2) wire.onGone(() => connections.end(connection))
+      else if (connection) connections.end(connection)
     }
   }
   app.all('*', ({ env }) => serve(env.incoming, env.outgoing).then(() => RESPONSE_ALREADY_SENT))
