@@ -426,19 +426,41 @@ test("open streams that fill their caller's share with values keep no reply of t
   onTestFinished(() => open.map((response) => response.end()))
   answering(FRONT, ({ event, response }) => open.push(response) && event({ task: task() }))
   answering(AGENT, ({ result }) => result(largeTask()))
-  await world.changeConfig(({ limits }) => Object.assign(limits, { bodyTimeout: '1s' }))
+  await world.changeConfig(({ limits }) => Object.assign(limits, { bodyTimeout: '2s' }))
   onTestFinished(() => world.changeConfig())
   const [batch, kiosk] = [await callerOf('retail/batch'), await callerOf('retail/kiosk')]
   const body = envelope('SendStreamingMessage', { message: message('run', { parts: Array(700).fill({ text: 'x' }) }) })
-  let stream
-  do {
+  let refusal
+  while (!refusal) {
     const { sink, head } = batch.begin(at(FRONT))
     sink.end(body)
-    stream = await head
-    expect(taskIn(await kiosk.post(sendOf('go'))).metadata.filler).toBe(filler())
-  } while (stream.status === 200)
-  expect(stream.headers['hopward-reason']).toBe('unavailable')
+    let stream
+    void head.then((reply) => (stream = reply))
+    do expect(taskIn(await kiosk.post(sendOf('go'))).metadata.filler).toBe(filler())
+    while (!stream)
+    if (stream.status !== 200) refusal = stream
+    else expect(open.length).toBeLessThan(20)
+  }
+  expect(refusal.headers['hopward-reason']).toBe('unavailable')
   expect(open.length).toBeGreaterThan(1)
+  expect(taskIn(await kiosk.post(sendOf('go'))).metadata.filler).toBe(filler())
+})
+
+test('a burst of requests with many parts is served, although its replies need the reservation', async () => {
+  const early = []
+  let answer = (reply) => early.push(reply)
+  answering(AGENT, ({ result }) => answer(() => result(largeTask())))
+  const batch = await callerOf('retail/batch')
+  const body = envelope('SendMessage', { message: message('run', { parts: Array(700).fill({ text: 'x' }) }) })
+  const replies = []
+  for (const _ of Array(30)) {
+    replies.push(batch.post(body))
+    await sleep(15)
+  }
+  expect(early.length).toBeLessThan(replies.length)
+  answer = (reply) => reply()
+  for (const reply of early) reply()
+  for (const { status } of await Promise.all(replies)) expect(status).toBe(200)
 })
 
 test('an open stream keeps no room for a request of many small parts', async () => {

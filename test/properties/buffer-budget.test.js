@@ -130,8 +130,10 @@ test('the values of streams that never end stay within the budget, and keep no r
       for (const { tenant, caller, body, values } of streams) {
         const lease = budget.lease({ tenant: `t${tenant}`, caller: `c${caller}` }, CAPACITY)
         const room = lease.room(body, 'requests')
-        await room.hold(body)
-        if (lease.charge(values)) kept += values
+        let hasArrived = false
+        void Promise.resolve(room.hold(body)).then(() => (hasArrived = true))
+        await pass()
+        if (hasArrived && lease.charge(values)) kept += values
         else lease.end()
         room.release()
       }
@@ -139,6 +141,40 @@ test('the values of streams that never end stay within the budget, and keep no r
       await finish(times(3, (at) => open(budget, `t${at}`, reply(64))))
     }),
     { seed: 14, numRuns: 100 },
+  )
+})
+
+test('a burst of alike requests with many values is served, whatever their replies need', () => {
+  const kib = (min, max) => fc.integer({ min, max }).map((size) => size * 1024)
+  const burst = { count: fc.integer({ min: 10, max: 150 }), body: kib(20, 600), values: kib(300, 6000) }
+  return fc.assert(
+    fc.asyncProperty(fc.record({ ...burst, answer: kib(10, 20_000), apart: fc.nat(20) }), async (load) => {
+      const { count, body, values, answer, apart } = load
+      const budget = new BufferBudget()
+      const lease = () => budget.lease({ tenant: 'north', caller: 'app' }, CAPACITY)
+      const outcomes = []
+      // A stream that stays open.
+      lease().charge(64 * 1024)
+      async function send(call) {
+        const request = call.room(body, 'requests')
+        await request.hold(body)
+        const room = call.charge(values) || call.chargeLater(values)
+        await room
+        request.release()
+        await new Promise((resolve) => setTimeout(resolve, 100))
+        if (room) await call.room(LARGEST_REPLY).hold(answer)
+        outcomes.push(room ? 'served' : 'refused')
+        call.end()
+      }
+      for (const call of times(count, lease)) {
+        void send(call)
+        await pass(apart)
+      }
+      await pass(25_000)
+      expect(outcomes).toEqual(times(count, () => 'served'))
+      vi.clearAllTimers()
+    }),
+    { seed: 14, numRuns: 30 },
   )
 })
 

@@ -16,8 +16,11 @@ const MODEST = 1 / 64
 
 /** Smaller bodies may go further into what is free, so that a caller's large ones do not hold them up. */
 const reachOf = (size: number, kind: Waiting) => (size <= 64 * 1024 ? FURTHEST[kind] : size <= 1024 * 1024 ? 1 : 0.5)
-/** Requests stop short, or those that wait for room for their values would hold all of it themselves. */
-const FURTHEST = { requests: 1.25, replies: 2, values: 2 }
+/**
+ * Requests stop short, or those that wait for room for their values would hold all of it themselves. One that waits so
+ * may go further if that frees a reservation.
+ */
+const FURTHEST = { requests: 1.25, replies: 2, values: 2, unreserved: 3 }
 
 /** Where reservations come from. */
 export interface Pool {
@@ -172,9 +175,16 @@ export class Lease implements TakesTurns {
     return true
   }
 
-  /** Waits until `charge` has succeeded, or the call has ended. */
-  chargeLater(size: number): Promise<void> {
-    return this.#wait(undefined, size, size, 'requests')
+  /**
+   * Waits until `charge` has succeeded, or the call has ended. Undefined if it would wait with a reservation, since the
+   * calls that must end first may need that for their replies.
+   */
+  chargeLater(size: number): Promise<void> | undefined {
+    if (!this.#pool) return this.#wait(undefined, size, size, 'requests')
+    this.#unreserve(FURTHEST.unreserved)
+    const wait = this.#pool ? undefined : this.chargeLater(size)
+    this.budget.admit()
+    return wait
   }
 
   /** Counts the call among the waiting ones, or stops doing so. */
@@ -199,7 +209,7 @@ export class Lease implements TakesTurns {
   waitsFor(pool: Pool): boolean {
     const { hops, hasReservation } = this.tenant
     if (this.#pool) return this.#pool === pool && this.needsReservation
-    if (hops.has(this.hop)) return false
+    if (hops.has(this.hop) || this.#lacksRoomForValues) return false
     return (pool === this.budget.reserved ? !hasReservation : hops.size > 0) && this.needsReservation
   }
 
@@ -234,6 +244,13 @@ export class Lease implements TakesTurns {
   /** `bytes` is what its tenant holds of its pool. Under default limits one request is never that large. */
   isOverdue(bytes: number): boolean {
     return bytes > this.#largest / 3 && this.#isSlow
+  }
+
+  /** Its request could not go on if it were like the caller's others, so a reservation would be of no use yet. */
+  get #lacksRoomForValues(): boolean {
+    const { values, charged } = this.caller
+    if (values <= this.#largest * MODEST || this.#wants.some(({ kind }) => kind === 'replies')) return false
+    return !this.#fitsShare(values / charged, FURTHEST.values)
   }
 
   get #largest(): number {
@@ -310,10 +327,10 @@ export class Lease implements TakesTurns {
   }
 
   /** Ends the reservation, if what is left can do without. */
-  #unreserve(): void {
+  #unreserve(reach = reachOf(this.held, this.#kind)): void {
     const { held } = this
     if (!this.#pool) return
-    if (held > UNCOUNTED_BYTES && (this.#arriving || !this.#fitsShare(held, reachOf(held, this.#kind)))) return
+    if (held > UNCOUNTED_BYTES && (this.#arriving || !this.#fitsShare(held, reach))) return
     this.#reserveJust(0)
     this.#pool.holders.delete(this)
     if (this.#pool === this.budget.reserved) this.tenant.hasReservation = false
@@ -331,6 +348,7 @@ export class Lease implements TakesTurns {
     const calls = Math.sign(size) - Math.sign(this.#values)
     this.budget.shared.charged += calls
     this.caller.charged += calls
+    this.caller.values += size - this.#values
     this.#share(size - this.#values)
     this.#values = size
   }

@@ -23,6 +23,8 @@ export class Usage {
   servedAt = 0
   /** How many calls have been charged for their values. */
   charged = 0
+  /** The part of a caller's `bytes` that those take. */
+  values = 0
 }
 
 export class Tenant extends Usage {

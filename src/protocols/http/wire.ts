@@ -37,6 +37,7 @@ export class Wire {
   onCut: ((why: Refusal) => void) | undefined
   #gone = false
   #lease: Lease | undefined
+  #leasedAt = 0
   #upload: Upload | undefined
   #pouring: Promise<void> | undefined
   #ending = false
@@ -105,6 +106,7 @@ export class Wire {
   /** From here on, large bodies count against this lease. */
   chargeTo(lease: Lease): void {
     this.#lease = lease
+    this.#leasedAt = performance.now()
     lease.onOverdue = () => this.#cut(OVERDUE)
     if (this.#gone) lease.end()
   }
@@ -121,11 +123,14 @@ export class Wire {
     return this.#lease?.charge(size) ?? true
   }
 
-  /** False if there was no room within `bodyTimeout`. */
+  /** False if it cannot wait, or there was no room within what the body has left of `bodyTimeout`. */
   chargeLater(size: number): Promise<boolean> {
     return new Promise((resolve) => {
-      const timer = setTimeout(resolve, this.limits.bodyTimeout, false)
-      void this.#lease?.chargeLater(size).then(() => {
+      const charged = this.#lease?.chargeLater(size)
+      if (!charged) return resolve(false)
+      const left = this.#leasedAt + this.limits.bodyTimeout - performance.now()
+      const timer = setTimeout(resolve, Math.max(1, Math.ceil(left)), false)
+      void charged.then(() => {
         clearTimeout(timer)
         resolve(!this.#gone)
       })
