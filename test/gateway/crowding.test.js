@@ -101,8 +101,7 @@ test("a stranger's unread refusals over HTTP/2 cannot pile up without end", asyn
     await once(session, 'localSettings')
     const answer = (resolve) =>
       session.request({ ':path': PATH }).on('response', resolve).on('error', resolve).on('close', resolve)
-    for (let sent = 0; sent < 950 && !session.destroyed; sent += 190)
-      await Promise.all(Array.from({ length: 190 }, () => new Promise(answer)))
+    await Promise.all(Array.from({ length: 950 }, () => new Promise(answer)))
   }
   await expect.poll(shed).toBeGreaterThan(before)
   expect(world.requestCount()).toBe(reached)
