@@ -178,6 +178,17 @@ test('a burst of alike requests with many values is served, whatever their repli
   )
 })
 
+test("a plain request gets a reservation although its caller's open streams fill the share with values", async () => {
+  const budget = new BufferBudget()
+  const lease = () => budget.lease({ tenant: 'north', caller: 'app' }, CAPACITY)
+  while (lease().charge(3.5 * MIB));
+  let hasRoom = false
+  const waiting = lease().room(MIB, 'requests').hold(MIB)
+  void waiting.then(() => (hasRoom = true))
+  await pass(11_000)
+  expect(hasRoom).toBe(true)
+})
+
 test('replies that shrank before the budget turned lean finish, although a newcomer is first in line', async () => {
   const budget = new BufferBudget()
   const slow = ['north', 'south'].map((tenant) => open(budget, tenant, reply(18, 19)))

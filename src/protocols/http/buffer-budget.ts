@@ -56,8 +56,9 @@ export class BufferBudget implements Budget {
     if (this.queue.size === 0) return
     for (const { holders } of this.#pools) for (const holder of holders) holder.settle()
     for (const lease of this.queue) lease.retry()
-    if (this.#pools.filter((pool) => this.#admitTo(pool)).length === 0) return
-    this.#review ??= setTimeout(() => {
+    const isFull = this.#pools.filter((pool) => this.#admitTo(pool)).length > 0
+    if (this.#review || !(isFull || [...this.queue].some((lease) => lease.awaitsValuesRoom))) return
+    this.#review = setTimeout(() => {
       for (const pool of this.#pools) this.#makeWay(pool)
       this.#review = undefined
       this.admit()

@@ -209,7 +209,7 @@ export class Lease implements TakesTurns {
   waitsFor(pool: Pool): boolean {
     const { hops, hasReservation } = this.tenant
     if (this.#pool) return this.#pool === pool && this.needsReservation
-    if (hops.has(this.hop) || this.#lacksRoomForValues) return false
+    if (hops.has(this.hop) || this.awaitsValuesRoom) return false
     return (pool === this.budget.reserved ? !hasReservation : hops.size > 0) && this.needsReservation
   }
 
@@ -246,11 +246,14 @@ export class Lease implements TakesTurns {
     return bytes > this.#largest / 3 && this.#isSlow
   }
 
-  /** Its request could not go on if it were like the caller's others, so a reservation would be of no use yet. */
-  get #lacksRoomForValues(): boolean {
-    const { values, charged } = this.caller
+  /**
+   * Its request could not go on if it were like the caller's others, so a reservation would be of no use yet. It may be
+   * a plain one, so it waits only while those come and go.
+   */
+  get awaitsValuesRoom(): boolean {
+    const { values, charged, valuesChangedAt } = this.caller
     if (values <= this.#largest * MODEST || this.#wants.some(({ kind }) => kind === 'replies')) return false
-    return !this.#fitsShare(values / charged, FURTHEST.values)
+    return performance.now() - valuesChangedAt < OVERDUE_MS && !this.#fitsShare(values / charged, FURTHEST.values)
   }
 
   get #largest(): number {
@@ -345,6 +348,8 @@ export class Lease implements TakesTurns {
   }
 
   #setValues(size: number): void {
+    if (size === this.#values) return
+    this.caller.valuesChangedAt = performance.now()
     const calls = Math.sign(size) - Math.sign(this.#values)
     this.budget.shared.charged += calls
     this.caller.charged += calls

@@ -25,6 +25,7 @@ export class Usage {
   charged = 0
   /** The part of a caller's `bytes` that those take. */
   values = 0
+  valuesChangedAt = 0
 }
 
 export class Tenant extends Usage {
