@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http'
+import type { Http2ServerRequest } from 'node:http2'
 import type { Server, Socket } from 'node:net'
 import { entry } from '../core/collections.js'
 import { fileLimit } from '../core/file-limit.js'
@@ -37,8 +38,10 @@ export interface Connection {
   readonly peer: string
   /** That of its latest known caller. */
   tenant: string | undefined
-  /** In the pipeline, whoever sent them. */
+  /** In the pipeline, whoever sent them. Over HTTP/2, until their streams close. */
   requests: number
+  /** Of those over HTTP/2, where compression hides it from the socket's count. */
+  headBytes: number
   /** Of known callers, until their responses are over. A connection that has one never makes way for another. */
   calls: number
   /** Pipelined requests whose responses wait for earlier ones. */
@@ -121,6 +124,18 @@ export class ConnectionTable {
     connection.requests--
     connection.settledBytes = connection.socket.bytesRead
     this.#requests--
+  }
+
+  /** A stranger can leave a thousand answers unread on one HTTP/2 connection. */
+  countStream({ stream, rawHeaders }: Http2ServerRequest): void {
+    const connection = stream.session && this.begin(stream.session.socket)
+    if (!connection) return
+    const bytes = rawHeaders.reduce((sum, text) => sum + text.length, 0)
+    connection.headBytes += bytes
+    stream.once('close', () => {
+      connection.headBytes -= bytes
+      this.end(connection)
+    })
   }
 
   /** Notes a pipelined request, which stays in memory until its turn even if it is refused. False if it was shed. */
@@ -206,6 +221,7 @@ export class ConnectionTable {
       peer: socket.remoteAddress ?? '',
       tenant: undefined,
       requests: 0,
+      headBytes: 0,
       calls: 0,
       queued: 0,
       usedAt: 0,
@@ -291,10 +307,10 @@ export class ConnectionTable {
   }
 }
 
-function unprovenBytes({ socket, requests, calls, queued, settledBytes }: Connection): number {
+function unprovenBytes({ socket, requests, headBytes, calls, queued, settledBytes }: Connection): number {
   if (calls > 0) return queued * REQUEST_BYTES
   return (
     Math.max(requests, queued) * REQUEST_BYTES +
-    Math.min(socket.bytesRead - settledBytes, (requests + 1) * MAX_HEADER_BYTES)
+    Math.max(headBytes, Math.min(socket.bytesRead - settledBytes, (requests + 1) * MAX_HEADER_BYTES))
   )
 }

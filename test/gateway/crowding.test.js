@@ -91,7 +91,13 @@ test('requests that are pipelined behind a stream cannot pile up without end', a
   await expect.poll(() => world.gateway.metric('hopward_open_calls')).toBe(0)
 })
 
-test("a stranger's unread refusals over HTTP/2 cannot pile up without end", async () => {
+test.each([
+  ['refusals', PATH, 950, ''],
+  ['key sets', '/.well-known/jwks.json', 950, ''],
+  ['answers to large heads', '/.well-known/jwks.json', 150, 'x'.repeat(3000)],
+])("a stranger's unread %s over HTTP/2 cannot pile up without end", async (_, path, count, filler) => {
+  // Header compression sends a repeated field as one byte.
+  const headers = { ':path': path, ...(filler && { 'x-filler': Array(20).fill(filler) }) }
   const shed = () => world.gateway.metric('hopward_connections_shed_total', { cause: 'unfinished' })
   const [before, reached] = [await shed(), world.requestCount()]
   for (const _ of Array(3)) {
@@ -100,8 +106,8 @@ test("a stranger's unread refusals over HTTP/2 cannot pile up without end", asyn
     session.on('error', () => {})
     await once(session, 'localSettings')
     const answer = (resolve) =>
-      session.request({ ':path': PATH }).on('response', resolve).on('error', resolve).on('close', resolve)
-    await Promise.all(Array.from({ length: 950 }, () => new Promise(answer)))
+      session.request(headers).on('response', resolve).on('error', resolve).on('close', resolve)
+    await Promise.all(Array.from({ length: count }, () => new Promise(answer)))
   }
   await expect.poll(shed).toBeGreaterThan(before)
   expect(world.requestCount()).toBe(reached)

@@ -69,14 +69,12 @@ export function createListener({ services, snapshots, trust, reloads }: Assembly
     const wire = new Wire(incoming, outgoing, limits())
     // The caller may have left by the time that its call's turn comes.
     snapshots.current.authenticator.readCertificate(wire)
-    const connection = connections.begin(wire.socket)
+    const connection = incoming.httpVersionMajor === 1 ? connections.begin(wire.socket) : undefined
     try {
       if (isPagePath(wire.path) && snapshots.current.config.approvals) await servePage(services, wire)
       else await handle(services, wire)
     } finally {
-      // A stranger can leave a thousand refusals unread on one HTTP/2 connection.
-      if (connection && incoming.httpVersionMajor === 2) wire.onGone(() => connections.end(connection))
-      else if (connection) connections.end(connection)
+      if (connection) connections.end(connection)
     }
   }
   app.all('*', ({ env }) => serve(env.incoming, env.outgoing).then(() => RESPONSE_ALREADY_SENT))
@@ -103,8 +101,10 @@ export function createListener({ services, snapshots, trust, reloads }: Assembly
     )
   }
 
-  const overHttp2 = (request: Http2ServerRequest, response: Http2ServerResponse) =>
-    routed(request, response).then(() => resetIfUnfinished(request, response))
+  const overHttp2 = (request: Http2ServerRequest, response: Http2ServerResponse) => {
+    connections.countStream(request)
+    return routed(request, response).then(() => resetIfUnfinished(request, response))
+  }
 
   const options: ServerOptions = {
     maxHeaderSize: MAX_HEADER_BYTES,
