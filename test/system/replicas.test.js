@@ -158,9 +158,9 @@ test('failed authentication asks nothing of the store', async () => {
     await world.expectRefusal('unauthenticated', () => checkStock(world.caller(undefined, options)))
   await valkey.admin.echo('done')
   await expect.poll(() => commands).toContain('echo done')
-  expect(commands.filter((command) => !/^info$|hopward:(format|homes|probe|writer)/.test(command))).toEqual([
-    'echo done',
-  ])
+  // Timers send these: the health probe, and the review of webhooks that follows a reload.
+  const background = /^info$|hopward:(format|homes|probe|writer)|^scan \d+ MATCH hopward:holding direct-push /
+  expect(commands.filter((command) => !background.test(command))).toEqual(['echo done'])
 })
 
 describe('when the store', () => {
