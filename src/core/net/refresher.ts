@@ -44,8 +44,9 @@ export class Refresher<T> {
   /** Waits for a look-up that began after `moment` on the monotonic clock. Callers share one, `apartMs` after the last. */
   async refreshSince(moment: number, apartMs: number): Promise<void> {
     while (this.#startedAt < moment) {
+      const left = apartMs - this.sinceAttemptMs
       if (this.#running) await this.#running
-      else if (this.sinceAttemptMs < apartMs) await sleep(apartMs - this.sinceAttemptMs)
+      else if (left > 0) await sleep(left)
       else this.#running = this.#attempt()
     }
     await this.#running

@@ -56,7 +56,8 @@ export class HeldCalls {
         resolve(hasChanged)
       }
       const held = { ...waiting, release }
-      const timer = setTimeout(release, Math.min(waiting.until - performance.now(), 2 ** 31 - 1), false)
+      const left = Math.max(0, waiting.until - performance.now())
+      const timer = setTimeout(release, Math.min(left, 2 ** 31 - 1), false)
       this.#held.add(held)
       stopListening = waiting.wire.onGone(() => release(false))
     })
