@@ -71,6 +71,8 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
   #trailers: IncomingHttpHeaders | undefined
   /** Why there are no trailers. */
   #loss = 'the agent ended the stream without a status'
+  /** Until the stream has closed. After that its connection may end for other reasons. */
+  #connection: GrpcConnection | undefined
   #hasAnswered = false
   #wasReset = false
   #isOver = false
@@ -88,7 +90,7 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
     this.#streaming = streaming
     this.#onUnauthenticated = onUnauthenticated
     this.#startClock()
-    const left = deadline - performance.now()
+    const left = Math.max(0, deadline - performance.now())
     if (left < LONGEST_TIMER_MS) this.#deadline = setTimeout(() => this.abandon(pastDeadline), left)
     const room = waiter.room()
     const excused = (wait: Promise<void> | undefined) => wait && (this.#clock?.except(wait) ?? wait)
@@ -133,6 +135,7 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
   #follow(stream: ClientHttp2Stream, connection: GrpcConnection): void {
     const messages = new GrpcMessages(stream, this.limits.maxReplyBytes, this.#room)
     this.#messages = messages
+    this.#connection = connection
     const begin = (headers: IncomingHttpHeaders) =>
       this.#begin({ headers, items: this, cancel: () => this.abandon(cancelled) })
     // Node has handed over all the data by then, though it may not have been read.
@@ -157,8 +160,8 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
       this.#loss = errorMessage(error)
     })
     stream.on('close', () => {
-      if (connection.isLost) this.#loss = connection.failure ?? 'the connection to the agent was lost'
-      else if (stream.rstCode) this.#loss = `the agent reset the stream with HTTP/2 error ${stream.rstCode}`
+      this.#noteLoss()
+      this.#connection = undefined
       connection.leave(this.#wasReset)
       this.#stopClocks()
       messages.complete()
@@ -183,7 +186,10 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
       return { done: false, value: message }
     }
     // Node ends a stream that is reset or lost a moment before it says why.
-    if (!this.abandoned && !this.#trailers) await new Promise(setImmediate)
+    if (!this.abandoned && !this.#trailers) {
+      await new Promise(setImmediate)
+      this.#noteLoss()
+    }
     this.#isOver = true
     const value = this.abandoned ?? this.#status()
     this.#tell(value instanceof Refusal ? value : undefined)
@@ -199,6 +205,13 @@ class GrpcCall implements AsyncIterableIterator<Buffer | GrpcStatus | Refusal> {
       this.#close(true)
     }
     this.#room.release()
+  }
+
+  #noteLoss(): void {
+    if (!this.#connection) return
+    const code = this.#stream?.rstCode
+    if (this.#connection.isLost) this.#loss = this.#connection.failure ?? 'the connection to the agent was lost'
+    else if (code) this.#loss = `the agent reset the stream with HTTP/2 error ${code}`
   }
 
   #tell(failure?: Refusal): void {
