@@ -22,11 +22,16 @@ async function busyGateway() {
   vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] })
   onTestFinished(() => vi.useRealTimers())
   const lease = new BufferBudget().lease({ tenant: 'a', caller: 'a/b' }, 192 * MIB)
+  let isOver = false
   const turns = vi.spyOn(lease.tenant.turns, 'next').mockImplementation(async () => {
     await new Promise(setImmediate)
-    vi.advanceTimersByTime(2 * LIMIT_MS)
+    // A last turn can outlive its test, and must not move the next one's clock.
+    if (!isOver) vi.advanceTimersByTime(2 * LIMIT_MS)
   })
-  onTestFinished(() => expect(turns).toHaveBeenCalled())
+  onTestFinished(() => {
+    isOver = true
+    expect(turns).toHaveBeenCalled()
+  })
   return { server, origin, lease }
 }
 
@@ -49,6 +54,6 @@ test("waits for turns do not count against the upstream's timeout", async () => 
   onTestFinished(() => agent.destroy())
   const waiter = { onGone: () => () => {}, room: () => lease.room(MIB) }
   const request = { origin, method: 'POST', path: '/', headers: {}, body: [BODY] }
-  const { status, body } = await httpCall(agent, request, { timeout: LIMIT_MS, maxReplyBytes: MIB }, waiter)
-  expect([status, body?.length]).toEqual([200, MIB])
+  const { status, body, fields } = await httpCall(agent, request, { timeout: LIMIT_MS, maxReplyBytes: MIB }, waiter)
+  expect([status, body?.length], fields?.detail).toEqual([200, MIB])
 })
