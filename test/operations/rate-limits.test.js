@@ -63,10 +63,11 @@ describe('counting', () => {
 
   test('a caller that waits for Retry-After is served again', async () => {
     await limit({ from: ['retail/kiosk'], requests: 1, every: '2s' })
-    const refused = await vi.waitUntil(
-      async () => (await burst(3, () => send('retail/kiosk'))).find(({ status }) => status === 429),
-      20_000,
-    )
+    // One at a time, or a call beside the refused one could use up the next window.
+    const refused = await vi.waitUntil(async () => {
+      const reply = await send('retail/kiosk')
+      return reply.status === 429 && reply
+    }, 20_000)
     expect(refused.headers['retry-after']).toMatch(/^[12]$/)
     await world.advanceClock(refused.headers['retry-after'] * 1000 + 10)
     expect((await send('retail/kiosk')).status).toBe(200)
