@@ -76,18 +76,28 @@ function growthPercent(): number {
   return isSmall ? 150 : 50
 }
 
-/** V8 would let the heap grow to four times what is in use before it collects. Open calls make a large heap. */
-export function limitHeapGrowth(): void {
+/**
+ * V8 would let the heap grow to four times what is in use before it collects. Open calls make a large heap. No timer
+ * runs while the program loads, so the young generation keeps its size until that is `over`.
+ */
+export function limitHeapGrowth(): { over(): void } {
   let flags = ''
+  let isLoading = true
   const review = () => {
     const percent = growthPercent()
     const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')?.space_size ?? 0
-    const wanted = `--heap-growing-percent=${percent} --semi-space-growth-factor=${young < LARGEST_YOUNG ? 2 : 1}`
+    const factor = isLoading || young >= LARGEST_YOUNG ? 1 : 2
+    const wanted = `--heap-growing-percent=${percent} --semi-space-growth-factor=${factor}`
     if (wanted !== flags) setFlagsFromString(wanted)
     flags = wanted
   }
   review()
   setInterval(review, 250).unref()
+  return {
+    over() {
+      isLoading = false
+    },
+  }
 }
 
 const nowhere = new MessageChannel().port1

@@ -25,7 +25,7 @@ export function registerServe(program: Command): void {
         )
         return console.log(`${config} is valid, with policy ${policy.hash}.`)
       }
-      limitHeapGrowth()
+      const loading = limitHeapGrowth()
       // A burst of calls that wait for the disk teaches V8 to make every later call's objects in the old generation.
       setFlagsFromString('--no-allocation-site-pretenuring')
       // Since Node 22 each socket would queue four times as much, in each direction.
@@ -33,6 +33,7 @@ export function registerServe(program: Command): void {
       // Loaded late, so that the policy commands start without the server's libraries.
       const { startGateway } = await import('../../gateway/server/start.js')
       const gateway = await startGateway(config)
+      loading.over()
       // Exits outright, since a collector or an audit sink that is stuck must not keep the process.
       for (const signal of ['SIGINT', 'SIGTERM'])
         process.once(signal, () => gateway.close().then(() => process.exit(0)))
