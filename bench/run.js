@@ -1,6 +1,7 @@
 // npm run bench [-- NAME...]. Needs Linux, two cores, and the programs below on PATH.
 import { execFileSync, spawnSync } from 'node:child_process'
 import { cpus, loadavg } from 'node:os'
+import { bursts } from './bursts.js'
 import { instructions, kinds, remembers, startup } from './calls.js'
 import { combined } from './combined.js'
 import { floods, idleCloses, streamCosts } from './connections.js'
@@ -52,6 +53,7 @@ const BENCHMARKS = {
   grpcOpenStreams,
   grpcDataFrame,
   floods,
+  bursts,
   streamCosts: () => streamCosts(),
   idleCloses,
   soak,

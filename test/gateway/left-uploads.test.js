@@ -50,7 +50,7 @@ test('a body that is being read keeps its room after its caller has left', async
 
 test("a new connection's request is read no further while it waits", async () => {
   const own = createServer()
-  acceptHttp2(own, undefined, undefined, 65_536, () => ({ headersTimeout: 60_000 }))
+  acceptHttp2(own, undefined, undefined, () => ({ headersTimeout: 60_000 }))
   const { origin, stop } = await listen(own)
   onTestFinished(stop)
   const socket = connect(new URL(origin).port, '127.0.0.1')

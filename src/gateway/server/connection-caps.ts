@@ -1,9 +1,11 @@
+import type { Server as HttpServer } from 'node:http'
 import type { Server } from 'node:net'
 import { Counter } from 'prom-client'
 import { type Config, listensWithTls } from '../../config/schema.js'
 import { latest } from '../../core/collections.js'
 import { connectionLimit, fileLimit, socketsPerSide } from '../../core/file-limit.js'
-import { ConnectionTable, SHED_CAUSES, type ShedCause, type TableOptions } from '../connection-table.js'
+import { watchHttp1 } from '../connections/arrivals.js'
+import { ConnectionTable, SHED_CAUSES, type ShedCause, type TableOptions } from '../connections/table.js'
 import { idleConnections } from '../upstream/pool.js'
 import type { Assembly } from './assemble.js'
 
@@ -12,10 +14,10 @@ const SIDE_CONNECTIONS = 32
 const LOG_EVERY_MS = 10_000
 
 /**
- * By who has TLS. With every call stalled, each takes about 240 MiB, which is what 512 MiB leaves beside a lean budget
- * for bodies, garbage and the process itself. TLS to an upstream costs most, since it decrypts all that has arrived.
+ * By who has TLS. At their worst, each takes about 240 MiB, which is what 512 MiB leaves beside a lean budget for
+ * bodies, garbage and the process itself. TLS to an upstream costs most, since it decrypts all that has arrived.
  */
-const USUAL_CONNECTIONS = { neither: 3400, callers: 2000, upstreams: 1000, both: 750 }
+const USUAL_CONNECTIONS = { neither: 3400, callers: 1200, upstreams: 1000, both: 700 }
 /** Calls and bodies draw on the same memory. Past this part of the calls, bodies get less. */
 const LEAN_FROM = 1 / 2
 const REVIEW_LEAN_MS = 100
@@ -111,8 +113,10 @@ export class ConnectionCaps {
     return table
   }
 
-  side(listener: 'admin' | 'console', server: Server): ConnectionTable {
-    return this.#cap(listener, server, { capacity: () => SIDE_CONNECTIONS })
+  side(listener: 'admin' | 'console', server: HttpServer): ConnectionTable {
+    const table = this.#cap(listener, server, { capacity: () => SIDE_CONNECTIONS })
+    watchHttp1(server, table)
+    return table
   }
 
   /** A call holds two of the descriptors that are kept for upstreams, so these leave half of those to the others. */

@@ -3,11 +3,13 @@ import { createServer, type Http2ServerRequest, type Http2ServerResponse, type S
 import type { Socket } from 'node:net'
 import { type TLSSocket, Server as TlsServer } from 'node:tls'
 import type { Limits } from '../../config/schema.js'
+import { mergePieces } from '../../core/net/pieces.js'
+import { MAX_HEADER_BYTES, sizeOfHead } from '../connections/connection.js'
+import { MAX_CONCURRENT_STREAMS } from '../connections/stream-gate.js'
 import { recordDropped } from './http2-drops.js'
 import { BAD_EXPECTATION, HEADERS_TOO_LARGE, NO_TUNNELS, type Unreadable } from './unreadable.js'
 
 const PREFACE = 'PRI'
-const MAX_CONCURRENT_STREAMS = 1000
 const MAX_HEADERS = 128
 const MAX_SESSION_MEGABYTES = 256
 
@@ -19,15 +21,16 @@ export function acceptHttp2(
   server: Server,
   listener: (request: Http2ServerRequest, response: Http2ServerResponse) => unknown,
   unreadable: Unreadable,
-  maxHeaderBytes: number,
   limits: () => Limits,
+  onSession: (session: ServerHttp2Session) => void,
 ): ReadonlySet<ServerHttp2Session> {
   // Past its own limits Node resets a stream and tells nobody, so they leave room for a refusal that has a record.
-  const settings = { maxConcurrentStreams: MAX_CONCURRENT_STREAMS, maxHeaderListSize: 4 * maxHeaderBytes }
+  const settings = { maxConcurrentStreams: MAX_CONCURRENT_STREAMS, maxHeaderListSize: 4 * MAX_HEADER_BYTES }
   const options = { settings, maxHeaderListPairs: 8 * MAX_HEADERS, maxSessionMemory: MAX_SESSION_MEGABYTES }
   const http2 = createServer(options, (request, response) => {
-    const size = request.rawHeaders.reduce((sum, text) => sum + text.length, 0)
-    const isOver = size > maxHeaderBytes || request.rawHeaders.length > 2 * MAX_HEADERS
+    // It takes from its stream, and so holds pieces of its own.
+    if (!request.stream.endAfterHeaders) mergePieces(request)
+    const isOver = sizeOfHead(request.rawHeaders) > MAX_HEADER_BYTES || request.rawHeaders.length > 2 * MAX_HEADERS
     return isOver ? unreadable.refuse(request, response, HEADERS_TOO_LARGE) : listener(request, response)
   })
   http2.on('checkExpectation', (request, response) => unreadable.refuse(request, response, BAD_EXPECTATION))
@@ -46,6 +49,7 @@ export function acceptHttp2(
       else if (performance.now() - usedAt > limits().idleTimeout) session.close()
     }, limits().keepAliveInterval).unref()
     sessions.add(session)
+    onSession(session)
     recordDropped(session, unreadable)
     session.on('close', () => {
       clearInterval(timer)

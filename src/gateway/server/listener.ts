@@ -22,7 +22,8 @@ import { Wire } from '../../protocols/http/wire.js'
 import { METADATA_PATH, resourceAddress, resourceMetadata } from '../../protocols/mcp/resource-metadata.js'
 import { servePage } from '../approvals/page/page.js'
 import { isPagePath } from '../approvals/page/paths.js'
-import { MAX_HEADER_BYTES } from '../connection-table.js'
+import { watchHttp1, watchHttp2 } from '../connections/arrivals.js'
+import { MAX_HEADER_BYTES } from '../connections/connection.js'
 import { corsHeaders, preflightHeaders } from '../cors.js'
 import { adviceAt } from '../discovery.js'
 import { handle } from '../pipeline.js'
@@ -91,7 +92,7 @@ export function createListener({ services, snapshots, trust, reloads }: Assembly
     return getRequestListener(fetch, options)(incoming, outgoing)
   }
   const edge: RequestListener = (incoming, outgoing) => {
-    if (outgoing.socket === null && !connections.queue(incoming.socket, outgoing)) return Promise.resolve()
+    if (outgoing.socket === null && incoming.socket.destroyed) return Promise.resolve()
     if (unreadable.refusesHostless(incoming, outgoing)) return Promise.resolve()
     // No route above takes a POST, and nearly every call is one.
     if (incoming.method !== 'POST') return routed(incoming, outgoing)
@@ -101,10 +102,8 @@ export function createListener({ services, snapshots, trust, reloads }: Assembly
     )
   }
 
-  const overHttp2 = (request: Http2ServerRequest, response: Http2ServerResponse) => {
-    connections.countStream(request)
-    return routed(request, response).then(() => resetIfUnfinished(request, response))
-  }
+  const overHttp2 = (request: Http2ServerRequest, response: Http2ServerResponse) =>
+    routed(request, response).then(() => resetIfUnfinished(request, response))
 
   const options: ServerOptions = {
     maxHeaderSize: MAX_HEADER_BYTES,
@@ -117,8 +116,9 @@ export function createListener({ services, snapshots, trust, reloads }: Assembly
     : createHttpServer(options, edge)
   snapshots.onSwap(({ config }) => Object.assign(server, timeouts(config.limits)))
   unreadable.watch(server)
-  const sessions = acceptHttp2(server, overHttp2, unreadable, MAX_HEADER_BYTES, limits)
+  const sessions = acceptHttp2(server, overHttp2, unreadable, limits, (session) => watchHttp2(session, connections))
   const connections = caps.main(server)
+  watchHttp1(server, connections)
   return { server, sessions }
 }
 

@@ -4,7 +4,9 @@ import { authorityOf, type OutboundConfig } from '../../config/outbound-schema.j
 import type { Current } from '../../core/files/reloading.js'
 import { repeat } from '../../core/net/refresher.js'
 import { errorMessage } from '../../core/text.js'
-import { type ConnectionTable, MAX_HEADER_BYTES } from '../connection-table.js'
+import { watchHttp1 } from '../connections/arrivals.js'
+import { MAX_HEADER_BYTES } from '../connections/connection.js'
+import type { ConnectionTable } from '../connections/table.js'
 import type { AgentClient } from '../outbound/agent-client.js'
 import { Outbound } from '../outbound/outbound.js'
 import { claimDescriptor, giveBack } from '../upstream/descriptors.js'
@@ -100,8 +102,7 @@ export class OutboundListeners {
     const server = createServer(options, async (request, response) => {
       const client = this.#clients.get(address)
       if (!client) return void request.socket.destroy()
-      if (response.socket === null && !table.queue(request.socket, response)) return
-      if (unreadable.refusesHostless(request, response)) return
+      if (request.socket.destroyed || unreadable.refusesHostless(request, response)) return
       const connection = table.begin(request.socket)
       await this.#outbound.serve(client, request, response).then(
         () => dropIfUnfinished(request, response),
@@ -110,6 +111,7 @@ export class OutboundListeners {
       if (connection) table.end(connection)
     })
     unreadable.watch(server)
+    watchHttp1(server, table)
     server.prependListener('connection', (socket) => {
       this.#all.emit('connection', socket)
       claimDescriptor(socket)

@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream'
 import { createUnzip } from 'node:zlib'
+import { mergePieces } from '../../core/net/pieces.js'
 import { type Refusal, replyTooLarge, upstreamFailed } from '../../core/refusal.js'
 import { errorMessage } from '../../core/text.js'
 import { Arriving } from '../../protocols/http/arriving.js'
@@ -25,6 +26,7 @@ export class GrpcMessages {
     private readonly limit: number,
     private readonly room: Room,
   ) {
+    mergePieces(stream)
     stream.on('readable', () => this.#wake?.())
   }
 

@@ -4,6 +4,8 @@ import { nextTurn, type TakesTurns } from '../../core/turns.js'
 const NOTHING = Buffer.alloc(0)
 const SLICE_BYTES = 512 * 1024
 const READ_PER_TURN = 256 * 1024
+/** A smaller chunk takes about as long to read. */
+const LEAST_CHUNK_BYTES = 64
 const STAGED_FROM = 256 * 1024
 /** V8 counts a buffer's untouched pages too, so a body must have this part of its limit to be given all of it. */
 const WHOLE_FROM = 1 / 4
@@ -38,7 +40,7 @@ export class Arriving {
   #stage: Stage | undefined
   /** How much of the body is on the stage, if the rest is not. */
   #staged: number | undefined
-  #pacedAt = 0
+  #sincePause = 0
 
   /** Whoever adds must keep to `limit`. */
   constructor(private readonly limit: number) {}
@@ -46,6 +48,7 @@ export class Arriving {
   add(chunk: Buffer): void {
     const at = this.size
     this.size += chunk.length
+    this.#sincePause += Math.max(chunk.length, LEAST_CHUNK_BYTES)
     if (at === 0) this.#bytes = chunk
     else {
       if (this.size > this.#bytes.length) this.#enlarge(at)
@@ -56,8 +59,8 @@ export class Arriving {
 
   /** Gives a promise if the source should pause for a turn. Node would read 2 MiB from a socket before serving others. */
   pace(turns: TakesTurns | undefined): Promise<void> | undefined {
-    if (this.size - this.#pacedAt < READ_PER_TURN) return undefined
-    this.#pacedAt = this.size
+    if (this.#sincePause < READ_PER_TURN) return undefined
+    this.#sincePause = 0
     return nextTurn(turns)
   }
 
@@ -76,7 +79,7 @@ export class Arriving {
     this.#staged = undefined
     this.#bytes = NOTHING
     this.size = 0
-    this.#pacedAt = 0
+    this.#sincePause = 0
   }
 
   #enlarge(used: number): void {

@@ -1,12 +1,14 @@
-import type { ServerResponse } from 'node:http'
-import type { Http2ServerRequest } from 'node:http2'
+import { IncomingMessage } from 'node:http'
+import { constants, Http2ServerRequest, type ServerHttp2Stream } from 'node:http2'
 import type { Server, Socket } from 'node:net'
-import { entry } from '../core/collections.js'
-import { fileLimit } from '../core/file-limit.js'
-import { busy, type Refusal } from '../core/refusal.js'
-import { noteConnection } from '../core/turns.js'
-import type { Wire } from '../protocols/http/wire.js'
-import type { LateReplies } from './late-replies.js'
+import { entry } from '../../core/collections.js'
+import { fileLimit } from '../../core/file-limit.js'
+import { busy, type Refusal } from '../../core/refusal.js'
+import { noteConnection } from '../../core/turns.js'
+import type { Wire } from '../../protocols/http/wire.js'
+import type { LateReplies } from '../late-replies.js'
+import { Connection, keyOf, MAX_HEADER_BYTES, MAX_REQUEST_BYTES, sizeOfHead } from './connection.js'
+import { type Burst, HEAD_UNIT, Intake } from './intake.js'
 
 /** This part of the connections is not taken from strangers, since every new caller starts as one. */
 const NEWCOMERS = 1 / 8
@@ -18,38 +20,15 @@ const SHARE = 15
 const PROVISIONAL_SHARE = 1
 /** A tenant with less than this part of the calls does not make way for bodies. */
 const MODEST = 1 / 64
-/** A call counts once more for each of these in its head, which it keeps until it ends. */
-const HEAD_UNIT = 8 * 1024
-export const MAX_HEADER_BYTES = 64 * 1024
-/** What a request is taken to cost besides its head. */
-const REQUEST_BYTES = 8 * 1024
-/** The memory for unfinished heads, requests whose callers are not yet known, and pipelined ones. */
+/**
+ * The memory for unfinished heads, requests whose callers are not yet known, and pipelined ones. Connections with calls
+ * have as much again, so that strangers cannot get those shed.
+ */
 const MAX_UNPROVEN_BYTES = 20 * 1024 * 1024
 const SWEEP_MS = 100
 
-export const SHED_CAUSES = ['stranger', 'idle', 'unfinished', 'full'] as const
+export const SHED_CAUSES = ['stranger', 'idle', 'unfinished', 'flood', 'full'] as const
 export type ShedCause = (typeof SHED_CAUSES)[number]
-
-export interface Connection {
-  readonly table: ConnectionTable
-  /** The TCP socket, under any TLS. */
-  readonly socket: Socket
-  readonly key: string
-  readonly peer: string
-  /** That of its latest known caller. */
-  tenant: string | undefined
-  /** In the pipeline, whoever sent them. Over HTTP/2, until their streams close. */
-  requests: number
-  /** Of those over HTTP/2, where compression hides it from the socket's count. */
-  headBytes: number
-  /** Of known callers, until their responses are over. A connection that has one never makes way for another. */
-  calls: number
-  /** Pipelined requests whose responses wait for earlier ones. */
-  queued: number
-  usedAt: number
-  /** `bytesRead` when its latest request was over. */
-  settledBytes: number
-}
 
 export interface TableOptions {
   capacity(): number
@@ -64,19 +43,22 @@ export interface TableOptions {
 
 type Groups = Map<string, Set<Connection>>
 
-const bySocket = new WeakMap<Socket, Connection>()
-/** A table may stand for several ports, and the kernel reuses a source port for each. */
-const keyOf = (socket: Socket) =>
-  `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress} ${socket.localPort}`
+const bySocket = new WeakMap<Socket, { table: ConnectionTable; connection: Connection }>()
 
 /**
  * Counts a known caller's call against the share of `payer`, the tenant that it is for, on its listener. It counts until
  * its response has ended or, if `payer` is provisional, until that is `over`.
  */
 export const admitCall = (wire: Wire, tenant: string, payer: string, over?: Promise<unknown>) => {
-  const connection = bySocket.get(wire.socket)
-  connection?.table.assign(connection, tenant)
-  return connection?.table.admit(connection, wire, payer, over)
+  const found = bySocket.get(wire.socket)
+  found?.table.assign(found.connection, tenant)
+  return found?.table.admit(found.connection, wire, payer, over)
+}
+
+/** Frees it now, since the reset may never leave. gRPC reads this code as RESOURCE_EXHAUSTED. */
+function resetStream(stream: ServerHttp2Stream): void {
+  stream.close(constants.NGHTTP2_ENHANCE_YOUR_CALM)
+  stream.destroy()
 }
 
 /** One listener's connections and calls. When it is full, a new connection takes the place of the least deserving. */
@@ -89,7 +71,9 @@ export class ConnectionTable {
   #strangerCount = 0
   #calls = 0
   #requests = 0
-  #queued = 0
+  #extras = 0
+  /** Apart, so that strangers cannot fill known callers' turns. */
+  readonly #intake = { strangers: new Intake(() => 0), known: new Intake(() => this.options.capacity()) }
   #clock = 0
 
   constructor(
@@ -110,9 +94,18 @@ export class ConnectionTable {
     return { strangers, known: this.#all.size - strangers, calls: this.#calls, capacity: this.options.capacity() }
   }
 
-  /** Notes a request on this socket, which may be a TLS socket or an HTTP/2 session's stand-in for one. */
+  /** `socket` may be a TLS socket, or an HTTP/2 session's stand-in for one. */
+  find(socket: Socket): Connection | undefined {
+    const known = bySocket.get(socket)
+    if (known) return known.connection
+    const connection = this.#all.get(keyOf(socket))
+    if (connection) bySocket.set(socket, { table: this, connection })
+    return connection
+  }
+
+  /** Notes an HTTP/1 request on this socket. */
   begin(socket: Socket): Connection | undefined {
-    const connection = this.#find(socket)
+    const connection = this.find(socket)
     if (!connection) return undefined
     connection.requests++
     connection.usedAt = ++this.#clock
@@ -126,31 +119,32 @@ export class ConnectionTable {
     this.#requests--
   }
 
-  /** A stranger can leave a thousand answers unread on one HTTP/2 connection. */
-  countStream({ stream, rawHeaders }: Http2ServerRequest): void {
-    const connection = stream.session && this.begin(stream.session.socket)
-    if (!connection) return
-    const bytes = rawHeaders.reduce((sum, text) => sum + text.length, 0)
-    connection.headBytes += bytes
-    stream.once('close', () => {
-      connection.headBytes -= bytes
-      this.end(connection)
-    })
+  /** Notes a request that shares its connection with others. It stays in memory until it is read, even if it is refused. */
+  addExtra(connection: Connection, request: IncomingMessage | ServerHttp2Stream, headBytes: number): void {
+    if (!this.#has(connection)) return
+    connection.extras.set(request, headBytes)
+    connection.usedAt = ++this.#clock
+    this.#extras++
   }
 
-  /** Notes a pipelined request, which stays in memory until its turn even if it is refused. False if it was shed. */
-  queue(socket: Socket, response: ServerResponse): boolean {
-    const connection = this.#find(socket)
-    if (!connection || !this.#has(connection)) return false
-    const count = (by: number) => {
-      connection.queued += by
-      this.#queued += by
-    }
-    count(1)
-    response.once('socket', () => this.#has(connection) && count(-1))
-    // One turn of the event loop can bring tens of thousands.
-    if (this.#queued * REQUEST_BYTES > MAX_UNPROVEN_BYTES) this.#sweep()
-    return this.#has(connection)
+  removeExtra(connection: Connection, request: IncomingMessage | ServerHttp2Stream): void {
+    if (connection.extras.delete(request)) this.#extras--
+    connection.settledBytes = connection.socket.bytesRead
+  }
+
+  /** Counts what has just arrived. True if its sender has to stop. */
+  overflows({ tenant }: Connection, burst: Burst, cost: number): boolean {
+    return this.#intake[tenant === undefined ? 'strangers' : 'known'].overflows(burst, cost)
+  }
+
+  shed(connection: Connection, cause: ShedCause): void {
+    if (!this.#has(connection)) return
+    this.#drop(connection)
+    this.report(connection, cause)
+  }
+
+  report(connection: Connection, cause: ShedCause): void {
+    this.options.onShed(cause, connection)
   }
 
   /** Notes a request that was answered at once. */
@@ -176,9 +170,9 @@ export class ConnectionTable {
     const free = room - displaced - this.#calls - (lateReplies?.all.size ?? 0)
     if (held >= free * (over ? PROVISIONAL_SHARE : SHARE))
       return this.#refusal(tenant, held, displaced, Math.max(free, 0))
-    let headBytes = wire.path.length + wire.query.length
-    for (const text of wire.request.rawHeaders) headBytes += text.length
-    const weight = 1 + Math.floor(headBytes / HEAD_UNIT)
+    const { request, path, query } = wire
+    if (request instanceof Http2ServerRequest) this.removeExtra(connection, request.stream)
+    const weight = 1 + Math.floor((path.length + query.length + sizeOfHead(request.rawHeaders)) / HEAD_UNIT)
     this.#held.set(tenant, attended + weight)
     this.#calls += weight
     connection.calls++
@@ -200,33 +194,13 @@ export class ConnectionTable {
     return busy(held > 0 ? 'rate_limited' : 'unavailable', lacksFiles ? 'openFiles' : 'maxConnections', detail)
   }
 
-  #find(socket: Socket): Connection | undefined {
-    const known = bySocket.get(socket)
-    if (known) return known
-    const connection = this.#all.get(keyOf(socket))
-    if (connection) bySocket.set(socket, connection)
-    return connection
-  }
-
   #has(connection: Connection): boolean {
     return this.#all.get(connection.key) === connection
   }
 
   #accept(socket: Socket): void {
     noteConnection()
-    const connection: Connection = {
-      table: this,
-      socket,
-      key: keyOf(socket),
-      peer: socket.remoteAddress ?? '',
-      tenant: undefined,
-      requests: 0,
-      headBytes: 0,
-      calls: 0,
-      queued: 0,
-      usedAt: 0,
-      settledBytes: 0,
-    }
+    const connection = new Connection(socket)
     // Its peer has already reset it, or an earlier one from the same port.
     const earlier = this.#all.get(connection.key)
     if (earlier) this.#drop(earlier)
@@ -236,7 +210,7 @@ export class ConnectionTable {
     this.#strangerCount++
     socket.once('close', () => this.#forget(connection))
     // Once the server's own listeners have had the socket.
-    if (!hasRoom) process.nextTick(() => this.#shed(connection, 'full'))
+    if (!hasRoom) process.nextTick(() => this.shed(connection, 'full'))
   }
 
   #makeRoom(): boolean {
@@ -245,7 +219,7 @@ export class ConnectionTable {
       const idle = this.#strangerCount > capacity * NEWCOMERS ? undefined : this.#idleOfLargestTenant()
       const victim = idle ?? this.#oldestOfLargestAddress()
       if (!victim) return false
-      this.#shed(victim, idle ? 'idle' : 'stranger')
+      this.shed(victim, idle ? 'idle' : 'stranger')
     }
     return true
   }
@@ -265,24 +239,30 @@ export class ConnectionTable {
     return undefined
   }
 
-  /** Node's parsers say nothing until a head is whole, so the bytes are counted from outside. */
   #sweep(): void {
-    const most = this.#all.size * MAX_HEADER_BYTES + this.#requests * (MAX_HEADER_BYTES + REQUEST_BYTES)
-    if (most + this.#queued * REQUEST_BYTES <= MAX_UNPROVEN_BYTES) return
-    let total = 0
-    for (const connection of this.#all.values()) total += unprovenBytes(connection)
-    if (total <= MAX_UNPROVEN_BYTES) return
-    const weighed = [...this.#all.values()].map((connection) => ({ connection, bytes: unprovenBytes(connection) }))
-    for (const { connection, bytes } of weighed.sort((a, b) => b.bytes - a.bytes)) {
-      if (total <= MAX_UNPROVEN_BYTES) return
-      total -= bytes
-      this.#shed(connection, 'unfinished')
+    const most = this.#all.size * MAX_HEADER_BYTES + (this.#requests + this.#extras) * MAX_REQUEST_BYTES
+    if (most <= MAX_UNPROVEN_BYTES) return
+    for (const hasCalls of [false, true]) {
+      const group = [...this.#all.values()].filter(({ calls }) => calls > 0 === hasCalls)
+      let total = group.reduce((sum, { unprovenBytes }) => sum + unprovenBytes, 0)
+      if (total <= MAX_UNPROVEN_BYTES) continue
+      const weighed = group.map((connection) => ({ connection, bytes: connection.unprovenBytes }))
+      for (const { connection, bytes } of weighed.sort((a, b) => b.bytes - a.bytes)) {
+        if (total <= MAX_UNPROVEN_BYTES) break
+        total -= bytes
+        this.#free(connection)
+      }
     }
   }
 
-  #shed(connection: Connection, cause: ShedCause): void {
-    this.#drop(connection)
-    this.options.onShed(cause, connection)
+  /** Over HTTP/2, the calls on a connection outlast its other streams. */
+  #free(connection: Connection): void {
+    const streams = [...connection.extras.keys()].flatMap((extra) => (extra instanceof IncomingMessage ? [] : extra))
+    if (connection.calls === 0 || streams.length === 0) this.shed(connection, 'unfinished')
+    else {
+      for (const stream of streams) resetStream(stream)
+      this.report(connection, 'unfinished')
+    }
   }
 
   #drop(connection: Connection): void {
@@ -293,7 +273,8 @@ export class ConnectionTable {
   #forget(connection: Connection): void {
     if (!this.#has(connection)) return
     this.#all.delete(connection.key)
-    this.#queued -= connection.queued
+    this.#extras -= connection.extras.size
+    connection.extras.clear()
     this.#leaveGroup(connection)
   }
 
@@ -305,12 +286,4 @@ export class ConnectionTable {
     if (group?.size === 0) groups.delete(tenant ?? peer)
     if (tenant === undefined) this.#strangerCount--
   }
-}
-
-function unprovenBytes({ socket, requests, headBytes, calls, queued, settledBytes }: Connection): number {
-  if (calls > 0) return queued * REQUEST_BYTES
-  return (
-    Math.max(requests, queued) * REQUEST_BYTES +
-    Math.max(headBytes, Math.min(socket.bytesRead - settledBytes, (requests + 1) * MAX_HEADER_BYTES))
-  )
 }
