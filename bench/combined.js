@@ -9,6 +9,7 @@ import {
   LARGEST,
   LARGEST_REQUEST,
   SERVER,
+  sendOf,
   startGateway,
   startLargeAgent,
   TENANTS,
@@ -22,9 +23,12 @@ const BUSY = TENANTS.slice(0, -1)
 /** Nearly all that four tenants may have under way, with room for the large calls. */
 const FILLED = 0.88
 const BATCH = 100
-const LONGEST_WATCH_MS = 100_000
-const PENDING = { shape: 'base64', size: 400_000, held: true }
-const KINDS = { streams: { ...PENDING, event: true, stayOpen: true }, replies: PENDING }
+const REPLY = { shape: 'base64', size: 400_000 }
+const EVENT = { ...REPLY, event: true, stayOpen: true }
+const LONG_REQUEST = sendOf(JSON.stringify('x'.repeat(100_000)), 'SendStreamingMessage')
+const stalledOn = (answer) => ({ asked: { ...answer, held: true }, readAfter: Number.POSITIVE_INFINITY })
+/** A stream that has been read keeps the buffers that its request and its event needed. */
+const KINDS = { streams: stalledOn(EVENT), replies: stalledOn(REPLY), read: { asked: EVENT, body: LONG_REQUEST } }
 const SIDES = { neither: [], caller: ['caller'], agent: ['agent'], both: ['caller', 'agent'] }
 
 async function startBoth(sides, limits) {
@@ -46,7 +50,7 @@ async function startBoth(sides, limits) {
 }
 
 /** The agent holds its answers back until all calls are open, so none is turned away because others wait. */
-async function crowd(agent, gateway, asked) {
+async function crowd(agent, gateway, kind) {
   let started = 0
   const start = (count, options) =>
     Promise.allSettled(Array.from({ length: count }, () => call(gateway, BUSY[started++ % BUSY.length], options)))
@@ -59,8 +63,8 @@ async function crowd(agent, gateway, asked) {
   // On a busy machine some time out as they connect, and are made up for.
   while (open < most) {
     const count = Math.min(BATCH, most - open)
-    const opening = start(count, { asked, readAfter: Number.POSITIVE_INFINITY })
-    if (asked.event) await opening
+    const opening = start(count, kind)
+    if (kind.asked.event) await opening
     const wanted = open + count
     for (let tries = 0; open < wanted && tries < 30; tries++)
       open = await sleep(100).then(() => gateway.metric(/^hopward_open_calls/))
@@ -69,19 +73,21 @@ async function crowd(agent, gateway, asked) {
     const all = Promise.all([first, largest(), start(16, upload(LARGEST_REQUEST, { pause: 5000 }))])
     await sleep(500)
     await call(agent, 'north', { asked: { release: true } })
-    await Promise.race([all, sleep(LONGEST_WATCH_MS, undefined, { ref: false })])
+    return (await all).flat().map(({ value, reason }) => value ?? reason.message)
   }
   // The agent may be too busy for a handshake, so the small calls go to it without TLS.
   return { ...(await watch(gateway, work, () => call(gateway, 'quiet', { asked: { mcp: true } }))), open }
 }
 
+const tally = (all) => [...new Set(all)].map((one) => `${all.filter((it) => it === one).length} ${one}`).join(', ')
+
 export async function combined(sideNames = Object.keys(SIDES), kinds = Object.keys(KINDS), limits = {}) {
-  console.log('\nPeak memory with every call stalled on 400 KB, sixteen 16 MiB uploads and sixteen 64 MiB replies')
+  console.log('\nPeak memory with 400 KB on every open call, sixteen 16 MiB uploads and sixteen 64 MiB replies')
   for (const side of sideNames) {
     for (const kind of kinds) {
       const { agent, gateway } = await startBoth(SIDES[side], limits)
-      const { open, before, peak, delay } = await crowd(agent, gateway, KINDS[kind])
-      const memory = `${Math.round(before)} to ${Math.round(peak)} MiB`
+      const { open, before, peak, delay, result } = await crowd(agent, gateway, KINDS[kind])
+      const memory = `${Math.round(before)} to ${Math.round(peak)} MiB, large calls: ${tally(result)}`
       console.log(`  TLS to ${side.padEnd(7)} ${open} ${kind}: ${memory}, slowest small call ${Math.round(delay)} ms`)
       for (const pool of Object.values(gateway.pools)) pool.destroy()
       await agent.stop()

@@ -7,8 +7,11 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { historyOf, SHAPES } from './shapes.js'
 
 const made = new Map()
-/** Answers that go on when a call says `release`. */
-const held = []
+/** Answers that are `held` go on once a call has said `release`. */
+let release
+const released = new Promise((resolve) => {
+  release = resolve
+})
 
 function contentOf({ shape, size, event }) {
   const key = `${shape} ${size} ${event}`
@@ -23,7 +26,7 @@ function answer(request, response) {
   request.resume().on('end', async () => {
     const asked = JSON.parse(request.headers['x-bench-task'] ?? '{}')
     if (asked.pause) await sleep(asked.pause)
-    if (asked.release) for (const resume of held.splice(0)) resume()
+    if (asked.release) release()
     const task = `"task":{"id":"${randomUUID()}","contextId":"${randomUUID()}","status":{"state":"TASK_STATE_WORKING"}`
     const inTask = asked.shape === 'history' ? [',"history":', '}'] : [',"artifacts":[{"parts":[{"data":', '}]}]}']
     const [open, close] = asked.mcp ? ['"content":[],"structuredContent":', ''] : [task + inTask[0], inTask[1]]
@@ -34,7 +37,7 @@ function answer(request, response) {
       response.write(`${close}}}${asked.event ? '\n\n' : ''}`)
     }
     if (asked.held && asked.event) write('{}')
-    if (asked.held) await new Promise((resume) => held.push(resume))
+    if (asked.held) await released
     write(asked.shape ? contentOf(asked) : '{}')
     if (!asked.stayOpen) response.end()
   })

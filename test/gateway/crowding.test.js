@@ -73,9 +73,9 @@ test('the default limit on connections follows how many sides have TLS, unless o
   const limit = () => world.gateway.metric('hopward_connections_limit', { listener: 'main' })
   const overTls = ({ upstreams }) =>
     Object.assign(upstreams[RAW], { restUrl: world.agents[RAW].origin.replace('http', 'https') })
-  expect(await limit()).toBe(connectionLimit(2000))
+  expect(await limit()).toBe(connectionLimit(1200))
   await world.changeConfig(overTls)
-  expect(await limit()).toBe(connectionLimit(750))
+  expect(await limit()).toBe(connectionLimit(700))
   await world.changeConfig((config) => overTls(Object.assign(config, { limits: { maxConnections: 7000 } })))
   expect(await limit()).toBe(connectionLimit(7000))
 })

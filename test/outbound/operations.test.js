@@ -237,7 +237,8 @@ describe('a gateway with several entries', () => {
       )
       onTestFinished(peer.stop)
       await changeConfig((config) => {
-        Object.assign(config, { limits: { maxBufferedBytes: 2 ** 20 }, peers: { 'retail/far': { url: peer.origin } } })
+        const limits = { maxBufferedBytes: 2 ** 20, maxConnections: 2000 }
+        Object.assign(config, { limits, peers: { 'retail/far': { url: peer.origin } } })
       })
       const { port, secret } = world.config.outbound[ORDERS]
       const upload = (ticket) => {
