@@ -7,26 +7,45 @@ export const MAX_CONCURRENT_STREAMS = 1000
 export class StreamGate {
   #isShut = false
 
+  /** Node resets a stream that begins just after `close`, unless no other is open and the session ends at once. */
   constructor(private readonly session: ServerHttp2Session) {
-    // Node resets a stream that begins just after `close`, which it calls too, on a GOAWAY from the client.
     const close = session.close.bind(session)
+    let open = 0
+    let isClientLeaving = false
+    let isAnsweringClient = false
+    session.on('stream', (stream) => {
+      open++
+      stream.once('close', () => --open === 0 && isClientLeaving && close())
+    })
+    // Node calls `close` right after this event. The client opens no more streams, and so needs no GOAWAY yet.
+    session.on('goaway', () => {
+      isClientLeaving = isAnsweringClient = true
+    })
     session.close = (callback) => {
-      this.shut()
+      const canWait = isAnsweringClient && open > 0
+      isAnsweringClient = false
+      if (canWait) return
+      // Under a limit of none, a client would hold back its next call for ever.
+      if (open > 0 && !this.#isOver) session.settings({ maxConcurrentStreams: 1 })
       close(callback)
     }
   }
 
   /** Refuses new streams until the client has heard of it. False if it does so already. */
   shut(): boolean {
-    const { session } = this
-    const isOver = () => session.closed || session.destroyed
-    if (this.#isShut || isOver()) return false
+    if (this.#isShut || this.#isOver) return false
     this.#isShut = true
-    session.settings({ maxConcurrentStreams: 0 }, () => {
-      if (isOver()) return
+    const open = () => {
+      if (this.#isOver) return
       this.#isShut = false
-      session.settings({ maxConcurrentStreams: MAX_CONCURRENT_STREAMS })
-    })
+      this.session.settings({ maxConcurrentStreams: MAX_CONCURRENT_STREAMS })
+    }
+    // Not in this turn, since a client can acknowledge what it has yet to see.
+    this.session.settings({ maxConcurrentStreams: 0 }, () => setImmediate(open))
     return true
+  }
+
+  get #isOver(): boolean {
+    return this.session.closed || this.session.destroyed
   }
 }

@@ -7,6 +7,7 @@ import { mergePieces } from '../../core/net/pieces.js'
 import { MAX_HEADER_BYTES, sizeOfHead } from '../connections/connection.js'
 import { MAX_CONCURRENT_STREAMS } from '../connections/stream-gate.js'
 import { recordDropped } from './http2-drops.js'
+import { keepTime } from './http2-timers.js'
 import { BAD_EXPECTATION, HEADERS_TOO_LARGE, NO_TUNNELS, type Unreadable } from './unreadable.js'
 
 const PREFACE = 'PRI'
@@ -37,33 +38,11 @@ export function acceptHttp2(
   http2.on('connect', (request, response) => unreadable.refuse(request, response, NO_TUNNELS))
   const sessions = new Set<ServerHttp2Session>()
   http2.on('session', (session) => {
-    let open = 0
-    let usedAt = performance.now()
-    const firstRequest = setTimeout(() => session.destroy(), limits().headersTimeout).unref()
-    // A ping keeps quiet streams alive through load balancers, as a comment does for server-sent events.
-    const timer = setInterval(() => {
-      if (session.destroyed) return
-      if (open > 0) session.ping(() => {})
-      // Closing waits for a stream whose headers are half sent, and Node reports no such stream.
-      else if (session.closed) session.destroy()
-      else if (performance.now() - usedAt > limits().idleTimeout) session.close()
-    }, limits().keepAliveInterval).unref()
     sessions.add(session)
+    session.on('close', () => sessions.delete(session))
     onSession(session)
     recordDropped(session, unreadable)
-    session.on('close', () => {
-      clearInterval(timer)
-      clearTimeout(firstRequest)
-      sessions.delete(session)
-    })
-    session.on('stream', (stream) => {
-      open++
-      clearTimeout(firstRequest)
-      stream.once('close', () => {
-        open--
-        usedAt = performance.now()
-      })
-    })
+    keepTime(session, limits)
   })
 
   const secure = server instanceof TlsServer
@@ -83,6 +62,8 @@ export function acceptHttp2(
       clearTimeout(timer)
       socket.off('end', drop)
       if (first.toString('latin1', 0, PREFACE.length) === PREFACE) {
+        // HTTP/1's parser hears of a client's end by itself. A session hears only of the socket's close.
+        socket.allowHalfOpen = false
         socket.pause().unshift(first)
         return route(socket, true)
       }
