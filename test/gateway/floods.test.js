@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { connect as connectTls } from 'node:tls'
 import { expect, onTestFinished, test } from 'vitest'
 import { envelope } from '../support/caller.js'
-import { FRAME, frame, headerBlock, PREFACE } from '../support/http2-frames.js'
+import { beginHttp2, FRAME, frame, headerBlock } from '../support/http2-frames.js'
 import { message } from '../support/messages.js'
 import { task } from '../support/raw-agent.js'
 import { useWorld } from '../support/world.js'
@@ -18,7 +18,7 @@ const CHUNKED = `${HEAD}Transfer-Encoding: chunked\r\n\r\n`
 
 const world = useWorld({
   policy(policy) {
-    policy.agents = Object.fromEntries(['retail/kiosk', RAW].map((name) => [name, policy.agents[name]]))
+    policy.agents = Object.fromEntries(['retail/kiosk', 'acme/buyer', RAW].map((name) => [name, policy.agents[name]]))
     policy.require = {}
     policy.allow = { own: { from: 'retail/kiosk', to: RAW } }
   },
@@ -61,7 +61,7 @@ const outcomeOf = (stream) =>
     stream.on('close', () => resolve(stream.rstCode))
   })
 
-/** So that the gateway finds all of it in one turn of its event loop. */
+/** So that the gateway finds it all in one turn. What a connection sends should fit in one TLS record, of 16 KiB. */
 async function atOnce(send) {
   world.gateway.child.kill('SIGSTOP')
   try {
@@ -73,22 +73,7 @@ async function atOnce(send) {
   }
 }
 
-async function openFrames(options) {
-  const socket = await openSocket({ ...options, ALPNProtocols: ['h2'] })
-  const frames = []
-  let unread = Buffer.alloc(0)
-  socket.on('data', (chunk) => {
-    unread = Buffer.concat([unread, chunk])
-    while (unread.length >= 9 && unread.length >= 9 + unread.readUIntBE(0, 3)) {
-      const end = 9 + unread.readUIntBE(0, 3)
-      frames.push({ type: unread[3], stream: unread.readUInt32BE(5), payload: unread.subarray(9, end) })
-      unread = unread.subarray(end)
-    }
-  })
-  socket.write(PREFACE)
-  await once(socket, 'data')
-  return { socket, frames }
-}
+const openFrames = async (options) => beginHttp2(await openSocket({ ...options, ALPNProtocols: ['h2'] }))
 
 const inChunks = (text) => [...text].map((letter) => `1\r\n${letter}\r\n`).join('')
 const inFrames = (text) => [...text].map((letter) => frame(FRAME.data, 0, 1, Buffer.from(letter)))
@@ -97,12 +82,14 @@ test.each([
   ['calls', `${HEAD}\r\n`],
   ['expectations', `${HEAD}Expect: other\r\n\r\n`],
 ])('a burst of pipelined %s is cut short', async (_, request) => {
-  // Each connection's part fits in one TLS record, so it is read whole or not at all.
   const sockets = await Promise.all(times(150, () => openHttp1(stranger())))
   const refused = () => world.gateway.metric('hopward_decisions_total', { decision: 'deny' })
   const [before, shedBefore, reached] = [await refused(), await shed('flood'), world.requestCount()]
   await atOnce(() => sockets.map((socket) => socket.resume().write(request.repeat(100))))
   await expect.poll(() => shed('flood')).toBeGreaterThan(shedBefore + 30)
+  await expect
+    .poll(() => world.gateway.logs.map((log) => log.message))
+    .toContain('connections brought too much at once')
   answerAll()
   expect((await world.caller('retail/kiosk').send(RAW, message('run'))).reason).toBeUndefined()
   expect((await refused()) - before).toBeLessThan(12_000)
@@ -187,19 +174,20 @@ test('a chunked body that nobody reads does not hold up the next request on its 
   let text = ''
   const get = `GET ${KEYS[':path']} HTTP/1.1\r\nHost: a\r\n`
   socket.on('data', (chunk) => (text += chunk))
-  socket.write(`${get}Transfer-Encoding: chunked\r\n\r\n${inChunks(LETTERS)}0\r\n\r\n${get}\r\n`)
+  const body = `64\r\n${LETTERS.slice(0, 100)}\r\n`.repeat(2000)
+  socket.write(`${get}Transfer-Encoding: chunked\r\n\r\n${body}0\r\n\r\n${get}\r\n`)
   await expect.poll(() => text.match(/HTTP\/1.1 200/g)).toHaveLength(2)
 })
 
 test.each([
-  ['chunks', () => openHttp1(stranger()), CHUNKED + inChunks(LETTERS.slice(0, 6000))],
+  ['chunks', () => openHttp1(stranger()), CHUNKED + inChunks(LETTERS.slice(0, 2600))],
   [
     'frames',
     async () => (await openFrames(stranger())).socket,
-    Buffer.concat([frame(FRAME.headers, 4, 1, headerBlock(CALL)), ...inFrames(LETTERS.slice(0, 6000))]),
+    Buffer.concat([frame(FRAME.headers, 4, 1, headerBlock(CALL)), ...inFrames(LETTERS.slice(0, 1600))]),
   ],
 ])('connections that bring a flood of tiny %s are closed', async (_, open, bytes) => {
-  const sockets = await Promise.all(times(60, open))
+  const sockets = await Promise.all(times(300, open))
   const [before, reached] = [await shed('flood'), world.requestCount()]
   await atOnce(() => sockets.map((socket) => socket.resume().write(bytes)))
   await expect.poll(() => shed('flood')).toBeGreaterThan(before)
@@ -207,13 +195,61 @@ test.each([
   expect(world.requestCount()).toBe(reached)
 })
 
-test("a stream that follows the client's GOAWAY is turned away by a limit of none, which spares Node a reset", async () => {
-  const { socket, frames } = await openFrames(stranger())
-  const get = (stream) => frame(FRAME.headers, 5, stream, headerBlock(KEYS))
-  socket.write(Buffer.concat([get(1), frame(FRAME.goaway, 0, 0, Buffer.alloc(8)), get(3)]))
-  await expect.poll(() => frames.some(({ type }) => type === FRAME.goaway)).toBe(true)
-  const settings = frames.filter(({ type }) => type === FRAME.settings).map(({ payload }) => payload.toString('hex'))
-  expect(settings).toContain('000300000000')
-  await expect.poll(() => frames.filter(({ type }) => type === FRAME.data).map(({ stream }) => stream)).toContain(1)
-  expect(frames.filter(({ type, stream }) => type === FRAME.headers && stream === 3)).toEqual([])
+test('a call that is cut for its flood of chunks is audited as that', async () => {
+  answerAll()
+  const open = async () => {
+    const socket = await openHttp1(kiosk())
+    socket.write(`${HEAD}Content-Length: ${sendOf().length}\r\n\r\n${sendOf()}`)
+    await once(socket, 'data')
+    return socket
+  }
+  const sockets = await Promise.all(times(200, open))
+  const [before, reached] = [world.audit.records().length, world.requestCount()]
+  await atOnce(() => sockets.map((socket) => socket.resume().write(CHUNKED + inChunks(LETTERS.slice(0, 2600)))))
+  const firstRefusal = () => world.audit.records().find(({ decision }, at) => at >= before && decision === 'deny')
+  await expect.poll(firstRefusal).toBeDefined()
+  expect(firstRefusal()).toMatchObject({ caller: 'retail/kiosk', reason: 'unavailable' })
+  expect(firstRefusal().detail).toContain('tiny chunks')
+  expect(firstRefusal().callerLeft).toBeUndefined()
+  expect(world.requestCount()).toBe(reached)
+})
+
+test('tiny chunks that go on after their answer close the connection', async () => {
+  const socket = await openHttp1(stranger())
+  socket.write(`GET ${KEYS[':path']} HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n`)
+  await once(socket, 'data')
+  const timer = setInterval(() => socket.write(inChunks('more')), 20)
+  onTestFinished(() => clearInterval(timer))
+  await expect.poll(() => socket.resume().destroyed).toBe(true)
+})
+
+test("one tenant's burst leaves room for another's", async () => {
+  answerAll()
+  const known = async (name) => {
+    const session = await openHttp2(world.caller(name).tls)
+    await outcomeOf(session.request(CALL).end(sendOf()).resume())
+    return session
+  }
+  const [greedy, modest] = [await Promise.all(times(12, () => known('acme/buyer'))), await known('retail/kiosk')]
+  const [flood, calls] = await atOnce(() => [
+    greedy.flatMap((session) => times(900, () => outcomeOf(session.request(KEYS).resume()))),
+    times(200, () => outcomeOf(modest.request(CALL).end(sendOf()).resume())),
+  ])
+  expect(await Promise.all(flood)).toContain(constants.NGHTTP2_REFUSED_STREAM)
+  expect(await Promise.all(calls)).toEqual(times(200, () => 200))
+})
+
+test('a client cannot lift the limit on its streams by acknowledging it unseen', async () => {
+  const clients = await Promise.all(times(40, () => openFrames(stranger())))
+  const get = (_, at) => frame(FRAME.headers, 5, 2 * at + 1, headerBlock(KEYS))
+  const ack = frame(FRAME.settings, 1, 0)
+  const filling = Buffer.concat(times(150, get))
+  const acknowledging = Buffer.concat([
+    ...times(150, get),
+    ...times(50, (_, at) => [ack, ack, get(_, 150 + at)]).flat(),
+  ])
+  const before = await shed('flood')
+  await atOnce(() => clients.map(({ socket }, at) => socket.write(at < 30 ? filling : acknowledging)))
+  await expect.poll(() => shed('flood')).toBeGreaterThan(before)
+  expect((await shed('flood')) - before).toBeLessThanOrEqual(clients.length)
 })

@@ -34,6 +34,14 @@ test('a reader gets every byte in order, and the end', async () => {
   )
 })
 
+test('what came before a failure can still be read', () => {
+  const stream = new Readable({ read() {} }).on('error', () => {})
+  mergePieces(stream)
+  for (const text of ['one', 'two', 'three']) stream.push(Buffer.from(text))
+  stream.destroy(new Error('reset'))
+  expect(stream.readableLength).toBe('onetwothree'.length)
+})
+
 test('unread bytes take a few pieces, keep no large buffer alive, and still stop their source', async () => {
   const stream = new Readable({ read() {}, highWaterMark: 16 * 1024 })
   mergePieces(stream)

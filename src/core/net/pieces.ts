@@ -9,7 +9,7 @@ const withoutSlack = (piece: Buffer) =>
 
 /** Joins the small pieces that come while earlier ones are still unread. `onPiece` is given the size of each. */
 export function mergePieces(stream: Readable, onPiece?: (size: number) => void): void {
-  const { push, read } = stream
+  const { push, read, destroy } = stream
   let merged: Buffer | undefined
   let size = 0
   const flush = () => {
@@ -32,5 +32,10 @@ export function mergePieces(stream: Readable, onPiece?: (size: number) => void):
     // Node reads nothing after each piece, to ask for more.
     if (most !== 0) flush()
     return read.call(stream, most)
+  }
+  // What came before a failure can still be read.
+  stream.destroy = (error) => {
+    flush()
+    return destroy.call(stream, error)
   }
 }

@@ -2,11 +2,11 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http'
 import type { ServerHttp2Session, ServerHttp2Stream } from 'node:http2'
 import type { Socket } from 'node:net'
-import type { Readable } from 'node:stream'
+import type { Readable, Writable } from 'node:stream'
 import { mergePieces } from '../../core/net/pieces.js'
 import { UNCOUNTED_BYTES } from '../../protocols/http/room.js'
 import { type Connection, sizeOfHead } from './connection.js'
-import { Burst, costOfRequest, SMALL_PIECE_BYTES } from './intake.js'
+import { Burst, COST_OF_PIECE, costOfRequest, SMALL_PIECE_BYTES } from './intake.js'
 import { StreamGate } from './stream-gate.js'
 import type { ConnectionTable } from './table.js'
 
@@ -27,7 +27,7 @@ export function watchHttp1(server: Server, table: ConnectionTable): void {
       hangUp(socket)
       table.shed(connection, 'flood')
     }
-    if (isLong) watchPieces(request, table, connection, cut)
+    if (isLong) watchPieces(request, response, table, connection, cut)
     if (isChunked) {
       // Otherwise Node would discard an unread body by itself, and show none of its pieces.
       request.read(0)
@@ -61,17 +61,23 @@ export function watchHttp2(session: ServerHttp2Session, table: ConnectionTable):
     const head = sizeOfHead(rawHeaders)
     table.addExtra(connection, stream, head)
     stream.once('close', () => table.removeExtra(connection, stream))
-    if (!stream.endAfterHeaders) watchPieces(stream, table, connection, () => table.shed(connection, 'flood'))
+    if (!stream.endAfterHeaders) watchPieces(stream, stream, table, connection, () => table.shed(connection, 'flood'))
     if (table.overflows(connection, connection.burst, costOfRequest(head)) && gate.shut())
       table.report(connection, 'flood')
   }
   session.prependListener('stream', arrive)
 }
 
-function watchPieces(body: Readable, table: ConnectionTable, connection: Connection, cut: () => void): void {
+function watchPieces(
+  body: Readable,
+  answer: Writable,
+  table: ConnectionTable,
+  connection: Connection,
+  cut: () => void,
+): void {
   const burst = new Burst()
   mergePieces(body, (size) => {
-    const counts = size < SMALL_PIECE_BYTES && !connection.socket.destroyed
-    if (counts && table.overflows(connection, burst, 1)) cut()
+    if (size >= SMALL_PIECE_BYTES || connection.socket.destroyed) return
+    if (table.overflows(connection, burst, COST_OF_PIECE[answer.writableEnded ? 'late' : 'awaited'])) cut()
   })
 }

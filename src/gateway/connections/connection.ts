@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http'
 import type { ServerHttp2Stream } from 'node:http2'
 import type { Socket } from 'node:net'
+import type { Wire } from '../../protocols/http/wire.js'
 import { Burst } from './intake.js'
 
 export const MAX_HEADER_BYTES = 64 * 1024
@@ -24,7 +25,9 @@ export class Connection {
   /** In the pipeline over HTTP/1, whoever sent them. */
   requests = 0
   /** Of known callers, until their responses are over. A connection that has one never makes way for another. */
-  calls = 0
+  readonly calls = new Set<{ readonly wire: Wire }>()
+  /** The gateway has closed it for what it brought. */
+  isCut = false
   /**
    * Pipelined requests whose responses wait for earlier ones, and HTTP/2 streams that are no known caller's call. Each
    * has the size of its head, which compression may hide from the socket's count.
@@ -45,7 +48,7 @@ export class Connection {
   get unprovenBytes(): number {
     let bytes = 0
     for (const [body, head] of this.extras) bytes += REQUEST_BYTES + head + body.readableLength
-    if (this.calls > 0) return bytes
+    if (this.calls.size > 0) return bytes
     // Node's parsers say nothing until a head is whole, so the bytes are counted from outside.
     const arrived = Math.min(this.socket.bytesRead - this.settledBytes, (this.requests + 1) * MAX_HEADER_BYTES)
     return Math.max(bytes, this.requests * REQUEST_BYTES + arrived)

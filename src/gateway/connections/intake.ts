@@ -6,9 +6,11 @@ const REQUEST = 64
 /** A request counts once more for each of these in its head, which it keeps until it ends. */
 export const HEAD_UNIT = 8 * 1024
 export const SMALL_PIECE_BYTES = 1024
+/** One that comes after its answer is only thrown away, so far fewer of those are put up with. */
+export const COST_OF_PIECE = { awaited: 1, late: 16 }
 /** More requests than the default limits let in. */
 const LEAST_ALLOWED = 4096
-/** What anyone may bring, however full the turn is. */
+/** What any connection may bring, however full the turn is. */
 const OWN = 2 * REQUEST
 
 export const costOfRequest = (headBytes: number) => REQUEST * (1 + Math.floor(headBytes / HEAD_UNIT))
@@ -19,23 +21,31 @@ export class Burst {
   spent = 0
 }
 
-/** What a group of connections brings in each turn, beyond one plain request each. */
+/**
+ * What connections bring in each turn, beyond one plain request each. A sender, which is a tenant or an address, may bring
+ * as much as is still free, so that something is always left for the others.
+ */
 export class Intake {
-  #turn: { spent: number } | undefined
+  #turn: { spent: number; bySender: Map<string, number> } | undefined
 
   constructor(private readonly capacity: () => number) {}
 
-  /** True if the turn is full, and this burst is part of the reason. */
-  overflows(burst: Burst, cost: number): boolean {
+  /** True if the sender has had its share, and this burst is part of the reason. */
+  overflows(sender: string, burst: Burst, cost: number): boolean {
     if (!this.#turn) {
-      this.#turn = { spent: 0 }
+      this.#turn = { spent: 0, bySender: new Map() }
       setImmediate(() => {
         this.#turn = undefined
       })
     }
-    this.#turn.spent += cost
-    burst.spent = cost + (burst.turn === this.#turn ? burst.spent : 0)
-    burst.turn = this.#turn
-    return burst.spent > OWN && this.#turn.spent > REQUEST * Math.max(LEAST_ALLOWED, this.capacity())
+    const turn = this.#turn
+    burst.spent = cost + (burst.turn === turn ? burst.spent : 0)
+    burst.turn = turn
+    const brought = turn.bySender.get(sender) ?? 0
+    const free = 2 * REQUEST * Math.max(LEAST_ALLOWED, this.capacity()) - turn.spent
+    if (brought >= free) return burst.spent > OWN
+    turn.bySender.set(sender, brought + cost)
+    turn.spent += cost
+    return false
   }
 }

@@ -5,6 +5,7 @@ import { entry } from '../../core/collections.js'
 import { fileLimit } from '../../core/file-limit.js'
 import { busy, type Refusal } from '../../core/refusal.js'
 import { noteConnection } from '../../core/turns.js'
+import { SHED } from '../../protocols/http/cuts.js'
 import type { Wire } from '../../protocols/http/wire.js'
 import type { LateReplies } from '../late-replies.js'
 import { Connection, keyOf, MAX_HEADER_BYTES, MAX_REQUEST_BYTES, sizeOfHead } from './connection.js'
@@ -133,12 +134,14 @@ export class ConnectionTable {
   }
 
   /** Counts what has just arrived. True if its sender has to stop. */
-  overflows({ tenant }: Connection, burst: Burst, cost: number): boolean {
-    return this.#intake[tenant === undefined ? 'strangers' : 'known'].overflows(burst, cost)
+  overflows({ tenant, peer }: Connection, burst: Burst, cost: number): boolean {
+    return this.#intake[tenant === undefined ? 'strangers' : 'known'].overflows(tenant ?? peer, burst, cost)
   }
 
   shed(connection: Connection, cause: ShedCause): void {
     if (!this.#has(connection)) return
+    connection.isCut = cause === 'flood' || connection.calls.size > 0
+    for (const { wire } of connection.calls) wire.noteCut(SHED)
     this.#drop(connection)
     this.report(connection, cause)
   }
@@ -162,6 +165,7 @@ export class ConnectionTable {
   }
 
   admit(connection: Connection, wire: Wire, tenant: string, over?: Promise<unknown>): Refusal | undefined {
+    if (connection.isCut) return SHED
     const room = Math.floor(this.options.capacity() * CALLS)
     const { lateReplies } = this.options
     const attended = this.#held.get(tenant) ?? 0
@@ -175,11 +179,13 @@ export class ConnectionTable {
     const weight = 1 + Math.floor((path.length + query.length + sizeOfHead(request.rawHeaders)) / HEAD_UNIT)
     this.#held.set(tenant, attended + weight)
     this.#calls += weight
-    connection.calls++
+    // A request can count twice, while its tenant is a guess and afterwards.
+    const call = { wire }
+    connection.calls.add(call)
     const release = () => {
       this.#held.set(tenant, (this.#held.get(tenant) ?? 0) - weight)
       this.#calls -= weight
-      connection.calls--
+      connection.calls.delete(call)
     }
     if (over) void over.then(release)
     else wire.onGone(release)
@@ -233,7 +239,7 @@ export class ConnectionTable {
   #idleOfLargestTenant(): Connection | undefined {
     for (const group of [...this.#tenants.values()].sort((a, b) => b.size - a.size)) {
       let oldest: Connection | undefined
-      for (const one of group) if (one.calls === 0 && (!oldest || one.usedAt < oldest.usedAt)) oldest = one
+      for (const one of group) if (one.calls.size === 0 && (!oldest || one.usedAt < oldest.usedAt)) oldest = one
       if (oldest) return oldest
     }
     return undefined
@@ -243,7 +249,7 @@ export class ConnectionTable {
     const most = this.#all.size * MAX_HEADER_BYTES + (this.#requests + this.#extras) * MAX_REQUEST_BYTES
     if (most <= MAX_UNPROVEN_BYTES) return
     for (const hasCalls of [false, true]) {
-      const group = [...this.#all.values()].filter(({ calls }) => calls > 0 === hasCalls)
+      const group = [...this.#all.values()].filter(({ calls }) => calls.size > 0 === hasCalls)
       let total = group.reduce((sum, { unprovenBytes }) => sum + unprovenBytes, 0)
       if (total <= MAX_UNPROVEN_BYTES) continue
       const weighed = group.map((connection) => ({ connection, bytes: connection.unprovenBytes }))
@@ -258,9 +264,11 @@ export class ConnectionTable {
   /** Over HTTP/2, the calls on a connection outlast its other streams. */
   #free(connection: Connection): void {
     const streams = [...connection.extras.keys()].flatMap((extra) => (extra instanceof IncomingMessage ? [] : extra))
-    if (connection.calls === 0 || streams.length === 0) this.shed(connection, 'unfinished')
+    if (connection.calls.size === 0 || streams.length === 0) this.shed(connection, 'unfinished')
     else {
-      for (const stream of streams) resetStream(stream)
+      // A proxy's connection may also carry calls whose tokens are still being checked.
+      const answered = streams.filter(({ headersSent }) => headersSent)
+      for (const stream of 2 * answered.length >= streams.length ? answered : streams) resetStream(stream)
       this.report(connection, 'unfinished')
     }
   }

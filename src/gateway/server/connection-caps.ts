@@ -38,6 +38,30 @@ const wantedConnections = (config: Config) => config.limits.maxConnections ?? us
 /** The most callers' connections that are kept under this configuration. */
 export const maxConnections = (config: Config) => connectionLimit(wantedConnections(config))
 
+interface Unlogged {
+  readonly shed: Partial<Record<ShedCause, number>>
+  readonly lastPeer: string
+  readonly lastTenant?: string
+}
+
+/** Logs the first at once, and from then on what has come together. */
+function summingUp(write: (fields: Unlogged) => void): TableOptions['onShed'] {
+  let unlogged: Unlogged | undefined
+  let isQuiet = true
+  const report = () => {
+    isQuiet = !unlogged
+    if (!unlogged) return
+    write(unlogged)
+    unlogged = undefined
+    setTimeout(report, LOG_EVERY_MS).unref()
+  }
+  return (cause, { peer, tenant }) => {
+    const shed = { ...unlogged?.shed, [cause]: (unlogged?.shed[cause] ?? 0) + 1 }
+    unlogged = { ...unlogged, shed, lastPeer: peer, ...(tenant && { lastTenant: tenant }) }
+    if (isQuiet) report()
+  }
+}
+
 type ListenerName = 'main' | 'admin' | 'console' | 'outbound'
 
 /** Gives each listener its cap, and reports what they shed. */
@@ -131,23 +155,17 @@ export class ConnectionCaps {
 
   #cap(listener: ListenerName, server: Server, options: Omit<TableOptions, 'onShed'>): ConnectionTable {
     for (const cause of SHED_CAUSES) this.#shed.inc({ listener, cause }, 0)
-    let unlogged: { shed: Partial<Record<ShedCause, number>>; lastPeer: string; lastTenant?: string } | undefined
-    let isQuiet = true
-    const report = () => {
-      isQuiet = !unlogged
-      if (!unlogged) return
-      const fields = { listener, limit: options.capacity(), ...unlogged }
-      this.assembly.services.log('warn', 'connections were closed to make room', fields)
-      unlogged = undefined
-      setTimeout(report, LOG_EVERY_MS).unref()
-    }
+    const { log } = this.assembly.services
+    const logFlood = summingUp((fields) => log('warn', 'connections brought too much at once', { listener, ...fields }))
+    const logOthers = summingUp((fields) =>
+      log('warn', 'connections were closed to make room', { listener, limit: options.capacity(), ...fields }),
+    )
     const table = new ConnectionTable(server, {
       ...options,
-      onShed: (cause, { peer, tenant }) => {
+      onShed: (cause, connection) => {
         this.#shed.inc({ listener, cause })
-        const shed = { ...unlogged?.shed, [cause]: (unlogged?.shed[cause] ?? 0) + 1 }
-        unlogged = { ...unlogged, shed, lastPeer: peer, ...(tenant && { lastTenant: tenant }) }
-        if (isQuiet) report()
+        const log = cause === 'flood' ? logFlood : logOthers
+        log(cause, connection)
       },
     })
     this.#tables.set(listener, table)

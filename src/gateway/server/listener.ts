@@ -95,7 +95,10 @@ export function createListener({ services, snapshots, trust, reloads }: Assembly
     if (outgoing.socket === null && incoming.socket.destroyed) return Promise.resolve()
     if (unreadable.refusesHostless(incoming, outgoing)) return Promise.resolve()
     // No route above takes a POST, and nearly every call is one.
-    if (incoming.method !== 'POST') return routed(incoming, outgoing)
+    if (incoming.method !== 'POST') {
+      outgoing.once('finish', () => dropIfUnfinished(incoming, outgoing))
+      return routed(incoming, outgoing)
+    }
     return serve(incoming, outgoing).then(
       () => dropIfUnfinished(incoming, outgoing),
       () => void outgoing.destroy(),

@@ -11,6 +11,10 @@ export const TOO_MANY_UNREAD = new Refusal('unavailable', {
     'the stream was cut: its caller has more unread streams and waiting replies than its share of maxBufferedBytes allows',
 })
 
+export const SHED = new Refusal('unavailable', {
+  detail: 'the call was cut: its connection brought more pipelined requests or tiny chunks than the limits allow',
+})
+
 export const unread = (readerTimeout: number) =>
   new Refusal('bad_request', {
     http: 408,

@@ -89,6 +89,13 @@ export class Wire {
     return this.request.rawHeaders.filter((text, at) => at % 2 === 0 && text.toLowerCase() === name).length > 1
   }
 
+  /** For whoever is about to close the response, or its connection. */
+  noteCut(why: Refusal): void {
+    if (this.#gone || this.cutFor) return
+    this.cutFor = why
+    this.onCut?.(why)
+  }
+
   retireConnection(): void {
     if (this.request instanceof Http2ServerRequest) this.request.stream.session?.close()
     else this.response.shouldKeepAlive = false
@@ -290,8 +297,7 @@ export class Wire {
 
   #cut(why: Refusal): void {
     if (this.#gone || this.cutFor) return
-    this.cutFor = why
-    this.onCut?.(why)
+    this.noteCut(why)
     this.response.destroy()
   }
 }
