@@ -150,6 +150,20 @@ test('unread answers beside an open call are reset, and the call goes on', async
   }
 })
 
+test("a known caller's connection without calls outlasts its unread answers too", async () => {
+  const sessions = await Promise.all(times(3, () => openHttp2({ ...kiosk(), settings: { initialWindowSize: 0 } })))
+  const before = await shed('unfinished')
+  for (const session of sessions) {
+    await outcomeOf(session.request({ ':path': '/nothing' }))
+    session.settings({ initialWindowSize: 65_535 })
+    await expect.poll(() => world.gateway.metric('hopward_open_calls')).toBe(0)
+    await new Promise((resolve) => session.settings({ initialWindowSize: 0 }, resolve))
+    await Promise.all(times(950, () => outcomeOf(session.request(KEYS))))
+  }
+  await expect.poll(() => shed('unfinished')).toBeGreaterThan(before)
+  for (const session of sessions) expect(await outcomeOf(session.request(KEYS))).toBe(200)
+})
+
 const LETTERS = times(40_000, (_, at) => String.fromCharCode(97 + ((at * at) % 26))).join('')
 
 test('a body in chunks of one byte reaches the agent whole, over HTTP/1.1', async () => {

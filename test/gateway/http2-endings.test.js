@@ -22,6 +22,8 @@ const world = useWorld({
   },
 })
 
+const callHeaders = async () => headerBlock({ ...CALL, ...(await world.caller('retail/kiosk').headers()) })
+
 const withLimits = (limits) => {
   onTestFinished(() => world.changeConfig())
   return world.changeConfig((config) => Object.assign(config, { limits }))
@@ -44,7 +46,7 @@ async function open() {
 async function openWithStream() {
   world.agents[RAW].answerNext(({ event }) => event({ task: task() }))
   const client = await open()
-  const head = frame(FRAME.headers, 4, 1, headerBlock({ ...CALL, ...(await world.caller('retail/kiosk').headers()) }))
+  const head = frame(FRAME.headers, 4, 1, await callHeaders())
   client.socket.write(Buffer.concat([head, frame(FRAME.data, 1, 1, Buffer.from(STREAM))]))
   await expect.poll(client.answered).toContain(1)
   return { ...client, atAgent: world.agents[RAW].requests.at(-1) }
@@ -70,6 +72,14 @@ test('the calls of a connection that nghttp2 has given up come to an end', async
   await expectEnded(client)
 })
 
+test('a call is cut, and audited as that, when its client answers no ping', async () => {
+  await withLimits({ readerTimeout: '100ms', keepAliveInterval: '100ms' })
+  await expectEnded(await openWithStream())
+  const cut = () => world.audit.records().findLast(({ decision }) => decision === 'deny')
+  await expect.poll(() => cut()?.detail).toContain('answering pings')
+  expect(cut()).toMatchObject({ caller: 'retail/kiosk', reason: 'unavailable' })
+})
+
 test('an idle connection is closed after idleTimeout, with no limit that would hold back a late call', async () => {
   await withLimits({ idleTimeout: '1s', keepAliveInterval: '10m' })
   const { socket, ofType, limits } = await open()
@@ -86,9 +96,21 @@ test("streams that cross the client's own GOAWAY are served, and then the connec
   expect([...new Set(answered())].sort()).toEqual([1, 3])
 })
 
-test('a gateway that stops has new streams refused by a limit, so that Node does not reset them', async () => {
-  const { ofType, limits } = await openWithStream()
+test('a gateway that stops has new streams refused by a limit, and keeps the calls under way', async () => {
+  await world.changeConfig((config) =>
+    Object.assign(config, { limits: { readerTimeout: '1s', keepAliveInterval: '100ms' } }),
+  )
+  const { socket, ofType, limits } = await openWithStream()
+  // A stream would be ended at once.
+  socket.write(frame(FRAME.headers, 4, 3, await callHeaders()))
+  await expect.poll(() => world.gateway.metric('hopward_open_calls')).toBe(2)
   world.gateway.child.kill('SIGTERM')
   await expect.poll(() => ofType(FRAME.goaway).length).toBeGreaterThan(0)
   expect(limits()).toEqual([1])
+  // Or the client would hold back a late call until its others are over, and only then hear of the refusal.
+  socket.write(Buffer.concat([frame(FRAME.settings, 1, 0), frame(FRAME.settings, 1, 0)]))
+  await expect.poll(limits).toEqual([1, 1000])
+  // These stand in for pings, so the quiet call outlasts readerTimeout.
+  await expect.poll(() => ofType(FRAME.goaway).length).toBeGreaterThan(15)
+  expect(socket.destroyed).toBe(false)
 })

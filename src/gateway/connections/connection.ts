@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http'
 import type { ServerHttp2Stream } from 'node:http2'
 import type { Socket } from 'node:net'
+import type { Refusal } from '../../core/refusal.js'
 import type { Wire } from '../../protocols/http/wire.js'
 import { Burst } from './intake.js'
 
@@ -42,6 +43,11 @@ export class Connection {
   constructor(readonly socket: Socket) {
     this.key = keyOf(socket)
     this.peer = socket.remoteAddress ?? ''
+  }
+
+  /** For the audit records of its calls, just before the gateway closes it. */
+  noteCut(why: Refusal): void {
+    for (const { wire } of this.calls) wire.noteCut(why)
   }
 
   /** The memory that it holds and that no tenant is charged for. */

@@ -26,7 +26,7 @@ export class StreamGate {
       isAnsweringClient = false
       if (canWait) return
       // Under a limit of none, a client would hold back its next call for ever.
-      if (open > 0 && !this.#isOver) session.settings({ maxConcurrentStreams: 1 })
+      if (open > 0 && !this.#isOver) this.#lower(1, () => !session.destroyed)
       close(callback)
     }
   }
@@ -35,14 +35,17 @@ export class StreamGate {
   shut(): boolean {
     if (this.#isShut || this.#isOver) return false
     this.#isShut = true
-    const open = () => {
-      if (this.#isOver) return
-      this.#isShut = false
-      this.session.settings({ maxConcurrentStreams: MAX_CONCURRENT_STREAMS })
-    }
-    // Not in this turn, since a client can acknowledge what it has yet to see.
-    this.session.settings({ maxConcurrentStreams: 0 }, () => setImmediate(open))
+    this.#lower(0, () => !this.#isOver)
     return true
+  }
+
+  /** Until the client has heard of it, but not within one turn, since a client can acknowledge what it has yet to see. */
+  #lower(maxConcurrentStreams: number, mayRaise: () => boolean): void {
+    const raise = () => {
+      this.#isShut = false
+      if (mayRaise()) this.session.settings({ maxConcurrentStreams: MAX_CONCURRENT_STREAMS })
+    }
+    this.session.settings({ maxConcurrentStreams }, () => setImmediate(raise))
   }
 
   get #isOver(): boolean {

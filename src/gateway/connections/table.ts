@@ -22,8 +22,8 @@ const PROVISIONAL_SHARE = 1
 /** A tenant with less than this part of the calls does not make way for bodies. */
 const MODEST = 1 / 64
 /**
- * The memory for unfinished heads, requests whose callers are not yet known, and pipelined ones. Connections with calls
- * have as much again, so that strangers cannot get those shed.
+ * The memory for unfinished heads, requests whose callers are not yet known, and pipelined ones. Known callers'
+ * connections have as much again, so that strangers cannot get those shed.
  */
 const MAX_UNPROVEN_BYTES = 20 * 1024 * 1024
 const SWEEP_MS = 100
@@ -55,6 +55,8 @@ export const admitCall = (wire: Wire, tenant: string, payer: string, over?: Prom
   found?.table.assign(found.connection, tenant)
   return found?.table.admit(found.connection, wire, payer, over)
 }
+
+export const noteCutCalls = (socket: Socket, why: Refusal) => bySocket.get(socket)?.connection.noteCut(why)
 
 /** Frees it now, since the reset may never leave. gRPC reads this code as RESOURCE_EXHAUSTED. */
 function resetStream(stream: ServerHttp2Stream): void {
@@ -141,7 +143,7 @@ export class ConnectionTable {
   shed(connection: Connection, cause: ShedCause): void {
     if (!this.#has(connection)) return
     connection.isCut = cause === 'flood' || connection.calls.size > 0
-    for (const { wire } of connection.calls) wire.noteCut(SHED)
+    connection.noteCut(SHED)
     this.#drop(connection)
     this.report(connection, cause)
   }
@@ -248,8 +250,8 @@ export class ConnectionTable {
   #sweep(): void {
     const most = this.#all.size * MAX_HEADER_BYTES + (this.#requests + this.#extras) * MAX_REQUEST_BYTES
     if (most <= MAX_UNPROVEN_BYTES) return
-    for (const hasCalls of [false, true]) {
-      const group = [...this.#all.values()].filter(({ calls }) => calls.size > 0 === hasCalls)
+    for (const isKnown of [false, true]) {
+      const group = [...this.#all.values()].filter(({ tenant }) => (tenant !== undefined) === isKnown)
       let total = group.reduce((sum, { unprovenBytes }) => sum + unprovenBytes, 0)
       if (total <= MAX_UNPROVEN_BYTES) continue
       const weighed = group.map((connection) => ({ connection, bytes: connection.unprovenBytes }))
@@ -261,10 +263,10 @@ export class ConnectionTable {
     }
   }
 
-  /** Over HTTP/2, the calls on a connection outlast its other streams. */
+  /** Over HTTP/2, a known caller keeps its connection and its calls. */
   #free(connection: Connection): void {
     const streams = [...connection.extras.keys()].flatMap((extra) => (extra instanceof IncomingMessage ? [] : extra))
-    if (connection.calls.size === 0 || streams.length === 0) this.shed(connection, 'unfinished')
+    if (connection.tenant === undefined || streams.length === 0) this.shed(connection, 'unfinished')
     else {
       // A proxy's connection may also carry calls whose tokens are still being checked.
       const answered = streams.filter(({ headersSent }) => headersSent)

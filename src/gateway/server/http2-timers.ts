@@ -1,5 +1,7 @@
 import type { ServerHttp2Session } from 'node:http2'
 import type { Limits } from '../../config/schema.js'
+import { DEAD_CONNECTION } from '../../protocols/http/cuts.js'
+import { noteCutCalls } from '../connections/table.js'
 
 /** Ends a session that never brings a request, has been idle for too long, or takes nothing more. */
 export function keepTime(session: ServerHttp2Session, limits: () => Limits): void {
@@ -12,8 +14,13 @@ export function keepTime(session: ServerHttp2Session, limits: () => Limits): voi
     const [bytes, at] = [session.socket.bytesWritten, performance.now()]
     if (bytes !== written.bytes) written = { bytes, at }
     // When nghttp2 gives a connection up, Node may say nothing, and then neither reads nor writes it again.
-    if (at - written.at > limits().readerTimeout) session.destroy()
-    else session.ping(() => {})
+    if (at - written.at > limits().readerTimeout) {
+      noteCutCalls(session.socket, DEAD_CONNECTION)
+      session.destroy()
+    } else if (session.closed) {
+      // Node sends no more pings then, and a GOAWAY may be repeated.
+      session.goaway()
+    } else session.ping(() => {})
   }
   const review = () => {
     if (session.destroyed) return

@@ -15,6 +15,10 @@ export const SHED = new Refusal('unavailable', {
   detail: 'the call was cut: its connection brought more pipelined requests or tiny chunks than the limits allow',
 })
 
+export const DEAD_CONNECTION = new Refusal('unavailable', {
+  detail: 'the call was cut: its HTTP/2 connection has stopped reading or answering pings, or has broken the protocol',
+})
+
 export const unread = (readerTimeout: number) =>
   new Refusal('bad_request', {
     http: 408,
