@@ -5,6 +5,7 @@ import { connect as connectTcp } from 'node:net'
 import { connect } from 'node:tls'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { issue } from '../../dist/cli/pki/authority.js'
+import { FRAME, frame, PREFACE } from '../support/http2-frames.js'
 import { message } from '../support/messages.js'
 import { useWorld } from '../support/world.js'
 
@@ -138,14 +139,12 @@ test('a probe that sends nothing, a client that distrusts the gateway and an unu
 })
 
 test('a sound HTTP/2 request that crosses a GOAWAY leaves no record', async () => {
-  const frame = (type, flags, stream, body = Buffer.alloc(0)) =>
-    Buffer.concat([Buffer.from([0, 0, body.length, type, flags, 0, 0, 0, stream]), body])
   const path = '/.well-known/jwks.json'
   const fields = Buffer.from([0x82, 0x87, 4, path.length, ...Buffer.from(path), 1, 6, ...Buffer.from('a.test')])
-  const [request, goAway] = [frame(1, 5, 1, fields), frame(7, 0, 0, Buffer.alloc(8))]
+  const [request, goAway] = [frame(FRAME.headers, 5, 1, fields), frame(FRAME.goaway, 0, 0, Buffer.alloc(8))]
   const raw = (frames) => {
     const socket = connect({ ...address(), ca: world.authority.cert, ALPNProtocols: ['h2'] })
-    socket.end(Buffer.concat([Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n'), frame(4, 0, 0), ...frames]))
+    socket.end(Buffer.concat([PREFACE, ...frames]))
     return closed(socket.resume())
   }
   const hasty = async () => {

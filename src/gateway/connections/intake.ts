@@ -4,7 +4,7 @@
 /** Costs are counted in small pieces of a body. */
 const REQUEST = 64
 /** A request counts once more for each of these in its head, which it keeps until it ends. */
-export const HEAD_UNIT = 8 * 1024
+const HEAD_UNIT = 8 * 1024
 export const SMALL_PIECE_BYTES = 1024
 /** One that comes after its answer is only thrown away, so far fewer of those are put up with. */
 export const COST_OF_PIECE = { awaited: 1, late: 16 }
@@ -13,7 +13,8 @@ const LEAST_ALLOWED = 4096
 /** What any connection may bring, however full the turn is. */
 const OWN = 2 * REQUEST
 
-export const costOfRequest = (headBytes: number) => REQUEST * (1 + Math.floor(headBytes / HEAD_UNIT))
+export const weightOf = (headBytes: number) => 1 + Math.floor(headBytes / HEAD_UNIT)
+export const costOfRequest = (headBytes: number) => REQUEST * weightOf(headBytes)
 
 /** What one connection, or one body, has brought in its latest turn. */
 export class Burst {

@@ -9,7 +9,7 @@ import { SHED } from '../../protocols/http/cuts.js'
 import type { Wire } from '../../protocols/http/wire.js'
 import type { LateReplies } from '../late-replies.js'
 import { Connection, keyOf, MAX_HEADER_BYTES, MAX_REQUEST_BYTES, sizeOfHead } from './connection.js'
-import { type Burst, HEAD_UNIT, Intake } from './intake.js'
+import { type Burst, Intake, weightOf } from './intake.js'
 
 /** This part of the connections is not taken from strangers, since every new caller starts as one. */
 const NEWCOMERS = 1 / 8
@@ -178,7 +178,7 @@ export class ConnectionTable {
       return this.#refusal(tenant, held, displaced, Math.max(free, 0))
     const { request, path, query } = wire
     if (request instanceof Http2ServerRequest) this.removeExtra(connection, request.stream)
-    const weight = 1 + Math.floor((path.length + query.length + sizeOfHead(request.rawHeaders)) / HEAD_UNIT)
+    const weight = weightOf(path.length + query.length + sizeOfHead(request.rawHeaders))
     this.#held.set(tenant, attended + weight)
     this.#calls += weight
     // A request can count twice, while its tenant is a guess and afterwards.

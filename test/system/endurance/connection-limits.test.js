@@ -4,6 +4,7 @@ import { connect as connectHttp2 } from 'node:http2'
 import { connect } from 'node:tls'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { envelope } from '../../support/caller.js'
+import { FRAME, frame, PREFACE } from '../../support/http2-frames.js'
 import { message } from '../../support/messages.js'
 import { task } from '../../support/raw-agent.js'
 import { useWorld } from '../../support/world.js'
@@ -12,13 +13,10 @@ import { AGENT, PATH } from './protocols.js'
 
 const worldWith = (limits) => useWorld({ policy: onlyRawAgent, config: (config) => Object.assign(config, { limits }) })
 
-const frame = (type, flags, stream, payload = []) =>
-  Buffer.from([0, 0, payload.length, type, flags, 0, 0, 0, stream, ...payload])
-const [HEADERS, SETTINGS, END_STREAM_AND_HEADERS] = [1, 4, 5]
-const PREFACE = Buffer.concat([Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n'), frame(SETTINGS, 0, 0)])
+const END_STREAM_AND_HEADERS = 5
 /** GET https://a/, in HPACK. */
-const GET = [0x82, 0x87, 0x84, 0x01, 0x01, 0x61]
-const WHOLE_REQUEST = Buffer.concat([PREFACE, frame(HEADERS, END_STREAM_AND_HEADERS, 1, GET)])
+const GET = Buffer.from([0x82, 0x87, 0x84, 0x01, 0x01, 0x61])
+const WHOLE_REQUEST = Buffer.concat([PREFACE, frame(FRAME.headers, END_STREAM_AND_HEADERS, 1, GET)])
 
 async function expectClosedAfter(world, protocol, bytes, expect) {
   const socket = connect({
@@ -45,7 +43,7 @@ describe('headersTimeout closes a connection', () => {
   test.concurrent.for([
     ['http/1.1', 'that says nothing', ''],
     ['h2', 'that says nothing', ''],
-    ['h2', 'whose first headers never end', Buffer.concat([PREFACE, frame(HEADERS, 0, 1, GET)])],
+    ['h2', 'whose first headers never end', Buffer.concat([PREFACE, frame(FRAME.headers, 0, 1, GET)])],
   ])('in %s %s', ([protocol, , bytes], { expect }) => expectClosedAfter(world, protocol, bytes, expect))
 })
 
@@ -55,7 +53,7 @@ describe('idleTimeout', () => {
   test.concurrent.for([
     ['http/1.1', 'after a request', 'GET /.well-known/jwks.json HTTP/1.1\r\nHost: a\r\n\r\n'],
     ['h2', 'after a request', WHOLE_REQUEST],
-    ['h2', 'that is stuck in its headers', Buffer.concat([WHOLE_REQUEST, frame(HEADERS, 0, 3, GET)])],
+    ['h2', 'that is stuck in its headers', Buffer.concat([WHOLE_REQUEST, frame(FRAME.headers, 0, 3, GET)])],
   ])('closes a connection in %s %s', ([protocol, , bytes], { expect }) =>
     expectClosedAfter(world, protocol, bytes, expect),
   )
