@@ -42,6 +42,7 @@ export async function checkProof(request: ProofRequest, useOnce: UseOnce, now: n
   // A proof is acceptable for two windows, so any second use shares one of these two periods with the first.
   const name = `dpop ${sha256(`${request.keyThumbprint} ${jti}`)}`
   const period = Math.floor(now / (2 * WINDOW_MS))
-  const fresh = await Promise.all([1, 2].map((ahead) => useOnce(name, (period + ahead) * 2 * WINDOW_MS)))
-  return fresh.every(Boolean) ? undefined : invalidProof('has been used before')
+  const isFresh = (ahead: number) => useOnce(name, (period + ahead) * 2 * WINDOW_MS)
+  // One after the other, or two simultaneous uses could each take one period and both be refused.
+  return (await isFresh(1)) && (await isFresh(2)) ? undefined : invalidProof('has been used before')
 }
