@@ -101,7 +101,7 @@ test("streams past a burst's limit are refused as safe to repeat, and a stranger
   const known = await openHttp2(kiosk())
   const call = () => outcomeOf(known.request(CALL).end(sendOf()).resume())
   expect(await call()).toBe(200)
-  const sessions = await Promise.all(times(6, () => openHttp2(stranger())))
+  const sessions = await Promise.all(times(12, () => openHttp2(stranger())))
   const before = await shed('flood')
   const [flood, calls] = await atOnce(() => [
     sessions.flatMap((session) => times(900, () => outcomeOf(session.request(KEYS).resume()))),
@@ -114,7 +114,7 @@ test("streams past a burst's limit are refused as safe to repeat, and a stranger
 })
 
 test('a connection whose streams were refused takes new ones afterwards', async () => {
-  const sessions = await Promise.all(times(50, () => openHttp2(kiosk())))
+  const sessions = await Promise.all(times(100, () => openHttp2(kiosk())))
   const ask = (session, count) => Promise.all(times(count, () => outcomeOf(session.request(KEYS).resume())))
   const outcomes = await Promise.all(await atOnce(() => sessions.map((session) => ask(session, 100))))
   const refused = outcomes.map((all) => all.filter((one) => one === constants.NGHTTP2_REFUSED_STREAM).length)
