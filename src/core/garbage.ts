@@ -3,12 +3,13 @@
 import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import { MessageChannel } from 'node:worker_threads'
+import { ownMemory } from './own-memory.js'
 
 const MIB = 1024 * 1024
 const COLLECTED_AT = 4 * MIB
-/** The resident set, with the program's own files, from which memory matters more than time. */
-const TIGHT_FROM = 288 * MIB
-/** A mapped store can fill the resident set too, so the heap and the buffers must also have this much. */
+/** From here on, memory matters more than time. */
+const TIGHT_FROM = 240 * MIB
+/** With less in the heap and the buffers, a full collection would free too little. */
 const LEAST_USED = 192 * MIB
 /** A larger heap means raised limits, and a full collection would stop the process for too long. */
 const LARGEST_HEAP = 320 * MIB
@@ -52,7 +53,7 @@ export function countKept(bytes: number): void {
   collectIfTight(bytes)
 }
 
-export const isTight = () => process.memoryUsage.rss() > TIGHT_FROM
+export const isTight = () => ownMemory() > TIGHT_FROM
 
 function collectIfTight(coming: number): void {
   const { total_physical_size: heap, external_memory: buffers } = getHeapStatistics()
