@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto'
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { onTestFinished } from 'vitest'
 import { stringify } from 'yaml'
 import { createKeyFile } from '../../dist/chain/key-file.js'
 import { loadConfig } from '../../dist/config/load.js'
+import { EmbeddedStore } from '../../dist/store/embedded.js'
 import { openStore } from '../../dist/store/open.js'
 import { hopward } from './cli.js'
 
@@ -49,5 +50,35 @@ export async function newStore(settings, files = {}) {
       return store
     },
     run: (...args) => hopward([...args, '--config', path('gateway.yaml')]),
+  }
+}
+
+/** A folder for embedded stores, until the test ends. Its `copy` is what a crash at this moment would leave. */
+export function embeddedFolder(from) {
+  const dir = mkdtempSync(join(tmpdir(), 'hopward-store-'))
+  if (from) cpSync(from, dir, { recursive: true, filter: (path) => !path.endsWith('-lock') })
+  const opened = new Set()
+  const logs = []
+  const close = (store) => opened.delete(store) && store.close()
+  const remove = async () => {
+    for (const store of opened) await close(store)
+    rmSync(dir, { recursive: true, force: true })
+  }
+  onTestFinished(remove)
+  return {
+    logs,
+    close,
+    remove,
+    path: (name) => join(dir, name),
+    copy: () => embeddedFolder(dir),
+    open(options) {
+      const store = new EmbeddedStore(
+        dir,
+        (level, message, fields) => logs.push({ level, message, ...fields }),
+        options,
+      )
+      opened.add(store)
+      return store
+    },
   }
 }

@@ -1,0 +1,265 @@
+// Agents' ids are random, so LMDB would rewrite five scattered pages for each send. New records and flags are appended to a
+// journal instead, and merged in bulk. Every process that has the store open follows these rules:
+// - The journal is written only under LMDB's write lock, and LMDB says which of its segments are live.
+// - The journal only adds keys. What LMDB has for a key counts, and a key is removed only once no live segment has it.
+import { randomBytes } from 'node:crypto'
+import type { Database, RootDatabase } from 'lmdb'
+import { JournalFile, SALT_BYTES, Segment } from './journal-file.js'
+import { RecentWrites } from './recent-writes.js'
+
+/** Few enough for a commit not to hold up the calls that wait for the lock. */
+const MERGED_AT_ONCE = 1000
+
+/** Only the last one can be open to new writes. */
+interface SegmentName {
+  readonly file: number
+  readonly salt: string
+  readonly isOpen: boolean
+}
+
+export class LiveSegment {
+  readonly writes = new RecentWrites()
+  readonly segment: Segment
+
+  constructor(
+    public name: SegmentName,
+    file: JournalFile,
+  ) {
+    this.segment = new Segment(file, name.salt)
+  }
+
+  catchUp(): void {
+    for (let lines = this.segment.read(); lines; lines = this.segment.read())
+      for (const line of lines) this.writes.replay(line)
+  }
+
+  async sync(): Promise<void> {
+    const { unsyncedFlags } = this.writes
+    const count = unsyncedFlags.length
+    await this.segment.sync()
+    unsyncedFlags.splice(0, count)
+  }
+}
+
+/** Adds to the open segment's writes, and gives the lines for that. */
+type Addition = (writes: RecentWrites) => string
+
+export interface JournalParts {
+  readonly root: RootDatabase
+  /** Of the LMDB file. */
+  readonly path: string
+  /** Copies one of the writes into LMDB at each step, and leaves what is there. */
+  copy(writes: RecentWrites): Iterator<void>
+  /** Turns a failed write into an outage. */
+  committed<T>(write: Promise<T>): Promise<T>
+}
+
+export class Journal {
+  readonly files: readonly [JournalFile, JournalFile]
+  readonly #meta: Database<SegmentName[], string>
+  /** By salt. It outlasts a transaction that retires a segment, since that may fail. */
+  readonly #loaded = new Map<string, LiveSegment>()
+  #live: readonly LiveSegment[] = []
+  /** Whether `#live` is what this write transaction sees, or what has been committed. */
+  #view: 'locked' | 'committed' | undefined
+  #isLocked = false
+  #waiting: { additions: Addition[]; written: Promise<void> } | undefined
+  #writing: Promise<unknown> | undefined
+  #merging: Promise<unknown> | undefined
+  /** After a failed sync, nothing tells what the disk has, and a second one may succeed without writing. */
+  #isInDoubt = false
+
+  constructor(private readonly parts: JournalParts) {
+    this.files = [new JournalFile(`${parts.path}-journal-0`), new JournalFile(`${parts.path}-journal-1`)]
+    this.#meta = parts.root.openDB({ name: 'meta' })
+  }
+
+  /** The path of a file that has live writes, and is gone or cut short. */
+  lostFile(): string | undefined {
+    const names = this.#names()
+    return this.files.find((file, at) => names.some((name) => name.file === at) && !file.isWhole)?.path
+  }
+
+  /** Ask for these before reading LMDB, which may otherwise be read as it was before their merge. */
+  get live(): readonly LiveSegment[] {
+    const view = this.#isLocked ? 'locked' : 'committed'
+    if (this.#view === view) return this.#live
+    if (this.#isLocked) this.#follow(this.#names())
+    else this.#followCommitted()
+    this.#view = view
+    // Other processes may write as soon as this transaction, or this turn, is over.
+    ;(this.#isLocked ? queueMicrotask : setImmediate)(this.#lapse)
+    return this.#live
+  }
+
+  /** Runs a step in a write transaction, and resolves when that is on the disk. */
+  locked<T>(step: () => T): Promise<T> {
+    const writing = this.parts.root.transaction(() => {
+      this.#isLocked = true
+      try {
+        return step()
+      } finally {
+        this.#isLocked = false
+      }
+    })
+    return this.parts.committed(writing)
+  }
+
+  /** Runs `addition` under the lock, and resolves when all that it added or saw is on the disk. */
+  add(addition: Addition): Promise<void> {
+    if (!this.#waiting) {
+      const additions: Addition[] = []
+      const written = Promise.resolve(this.#writing).then(() => this.#write(additions))
+      this.#waiting = { additions, written }
+      this.#writing = written.catch(() => {})
+    }
+    this.#waiting.additions.push(addition)
+    return this.#waiting.written
+  }
+
+  /** Runs a removal under the lock, at a moment when no live segment `has` its key, since a merge would bring that back. */
+  async remove(has: (writes: RecentWrites) => boolean, removal: () => void): Promise<void> {
+    const tryNow = () => {
+      const isMerged = !this.live.some(({ writes }) => has(writes))
+      if (isMerged) removal()
+      return isMerged
+    }
+    while (!(await this.locked(tryNow))) await this.merge()
+  }
+
+  /** Resolves when LMDB has everything that was added before. */
+  async merge(): Promise<void> {
+    if (this.live.length === 0) return
+    await this.locked(() => this.#rename(this.#sealedNames()))
+    await this.#mergeSealed()
+  }
+
+  /** A process that has written leaves everything in LMDB. If it cannot, the journal still has it. */
+  async close(): Promise<void> {
+    await this.#writing?.then(() => this.merge()).catch(() => {})
+    await this.#merging
+    this.#live = []
+    for (const file of this.files) file.close()
+  }
+
+  readonly #lapse = () => {
+    this.#view = undefined
+  }
+
+  #names(): SegmentName[] {
+    return this.#meta.get('journal') ?? []
+  }
+
+  #sealedNames(): SegmentName[] {
+    return this.live.map(({ name }) => ({ ...name, isOpen: false }))
+  }
+
+  #rename(names: SegmentName[]): void {
+    this.#meta.put('journal', names)
+    this.#follow(names)
+  }
+
+  #follow(names: readonly SegmentName[]): void {
+    this.#live = names.map((name) => {
+      const live = this.#loaded.get(name.salt) ?? new LiveSegment(name, this.files[name.file ? 1 : 0])
+      this.#loaded.set(name.salt, live)
+      live.name = name
+      live.catchUp()
+      return live
+    })
+  }
+
+  /** Without the lock, a segment can be merged and written over while it is read. So the names are read again. */
+  #followCommitted(): void {
+    let names = this.#live.map(({ name }) => name)
+    let salts: string
+    do {
+      salts = names.map(({ salt }) => salt).join()
+      this.#follow(names)
+      this.parts.root.resetReadTxn()
+      names = this.#names()
+    } while (salts !== names.map(({ salt }) => salt).join())
+    for (const salt of this.#loaded.keys()) if (!salts.includes(salt)) this.#loaded.delete(salt)
+  }
+
+  async #write(additions: Addition[]): Promise<void> {
+    const takeNoMore = () => {
+      if (this.#waiting?.additions === additions) this.#waiting = undefined
+    }
+    const append = () => {
+      const open = this.#openSegment()
+      if (!open) return undefined
+      takeNoMore()
+      this.#append(open, additions)
+      return this.live.filter(({ segment }) => !segment.isSynced)
+    }
+    try {
+      if (this.#isInDoubt) await this.merge()
+      this.#isInDoubt = false
+      let unsynced = await this.locked(append)
+      for (; !unsynced; unsynced = await this.locked(append)) await this.#openNext()
+      this.#isInDoubt = true
+      await this.parts.committed(Promise.all(unsynced.map((live) => live.sync())))
+      this.#isInDoubt = false
+    } finally {
+      takeNoMore()
+    }
+  }
+
+  #openSegment(): LiveSegment | undefined {
+    const last = this.live.at(-1)
+    return last?.name.isOpen && !last.segment.isFull ? last : undefined
+  }
+
+  #append({ name, writes, segment }: LiveSegment, additions: readonly Addition[]): void {
+    try {
+      let lines = ''
+      for (const addition of additions) lines += addition(writes)
+      if (lines) segment.append(lines)
+    } catch (error) {
+      // Its writes now hold more than its file, so they are read again.
+      this.#loaded.delete(name.salt)
+      this.#lapse()
+      throw error
+    }
+  }
+
+  /** A commit of its own, since the file may be written over only when the end of its last segment is on the disk. */
+  async #openNext(): Promise<void> {
+    const hasRoom = await this.locked(() => {
+      if (this.#openSegment()) return true
+      const names = this.#sealedNames()
+      const file = this.files.findIndex((_, at) => names.every((name) => name.file !== at))
+      if (file >= 0) names.push({ file, salt: randomBytes(SALT_BYTES).toString('hex'), isOpen: true })
+      this.#rename(names)
+      return file >= 0
+    })
+    const merged = this.#mergeSealed()
+    if (!hasRoom) await merged
+  }
+
+  #mergeSealed(): Promise<void> {
+    const merged = Promise.resolve(this.#merging).then(async () => {
+      for (const name of this.#names()) if (!name.isOpen) await this.#mergeSegment(name.salt)
+    })
+    this.#merging = merged.catch(() => {})
+    return merged
+  }
+
+  async #mergeSegment(salt: string): Promise<void> {
+    let steps: Iterator<void> | undefined
+    const copySome = () => {
+      // Another process may have finished it, and removed some of its keys since.
+      const live = this.live.find(({ name }) => name.salt === salt)
+      if (!live) return true
+      steps ??= this.parts.copy(live.writes)
+      for (let done = 0; done < MERGED_AT_ONCE; done++) {
+        if (!steps.next().done) continue
+        this.#rename(this.#names().filter((name) => name.salt !== salt))
+        return true
+      }
+      return false
+    }
+    while (!(await this.locked(copySome)));
+  }
+}
