@@ -4,6 +4,8 @@ import type { Log } from '../core/log.js'
 import { errorMessage } from '../core/text.js'
 import type { Recover } from '../protocols/protocol.js'
 
+const STOPPED = 'the gateway stopped'
+
 interface Send {
   /** Whose share it takes: the caller, the tenant that it works for and the target, with spaces between. */
   readonly account: string
@@ -18,10 +20,10 @@ export class LateReplies {
 
   constructor(
     private readonly log: Log,
-    signal: AbortSignal,
+    private readonly signal: AbortSignal,
   ) {
     signal.addEventListener('abort', () => {
-      for (const patience of this.all) patience.abort('the gateway stopped')
+      for (const patience of this.all) patience.abort(STOPPED)
     })
   }
 
@@ -45,6 +47,7 @@ export class LateReplies {
     const patience = new AbortController()
     const timer = setTimeout(() => patience.abort('lateReplyTimeout has passed'), lateReplyTimeout).unref()
     if (++account.open > maxLateReplies) patience.abort('its caller has reached maxLateReplies')
+    if (this.signal.aborted) patience.abort(STOPPED)
     this.all.add(patience)
 
     const inTurn = <T>(lookUp: () => Promise<T>) => {

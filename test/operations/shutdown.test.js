@@ -97,14 +97,22 @@ describe('timing', () => {
     await expect(events.next()).rejects.toThrow(/Subscribe again/)
     expect(await exit).toBe(0)
   })
+})
 
-  test('a call that outlasts the timeout is cut off', async () => {
-    const replica = await withShutdown({ timeout: '200ms' })
-    const arrived = nextCall()
-    const call = replica.caller('retail/kiosk').send('retail/raw', message('run'))
+describe.each(bindings)('at the timeout, over $name', (binding) => {
+  const world = useWorld({ binding, config: (config) => Object.assign(config, { shutdown: { timeout: '200ms' } }) })
+
+  test('a call is cut off, and the logs say that the gateway did it', async () => {
+    const call = world.client('retail/storefront', 'retail/inventory').send(message('check-stock', { text: 'hold' }))
     const cut = expect(call).rejects.toThrow()
-    await arrived
-    expect(await replica.gateway.stop('SIGTERM')).toBe(0)
+    await expect.poll(() => world.agents['retail/inventory'].received).toHaveLength(1)
+    expect(await world.gateway.stop('SIGTERM')).toBe(0)
     await cut
+    const [allowed, ...rest] = world.audit.records()
+    expect(rest).toMatchObject([{ after: allowed.id, detail: expect.stringContaining('shutdown.timeout') }])
+    expect(world.audit.outcomes(allowed.id)).toMatchObject([{ result: 'failed', reason: 'unavailable' }])
+    expect(world.gateway.logs).toContainEqual(
+      expect.objectContaining({ decision: allowed.id, why: 'the gateway stopped' }),
+    )
   })
 })

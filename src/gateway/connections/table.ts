@@ -148,6 +148,13 @@ export class ConnectionTable {
     this.report(connection, cause)
   }
 
+  cutAll(why: Refusal): void {
+    for (const connection of this.#all.values()) {
+      connection.noteCut(why)
+      this.#drop(connection)
+    }
+  }
+
   report(connection: Connection, cause: ShedCause): void {
     this.options.onShed(cause, connection)
   }

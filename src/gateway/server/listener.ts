@@ -24,6 +24,7 @@ import { servePage } from '../approvals/page/page.js'
 import { isPagePath } from '../approvals/page/paths.js'
 import { watchHttp1, watchHttp2 } from '../connections/arrivals.js'
 import { MAX_HEADER_BYTES } from '../connections/connection.js'
+import type { ConnectionTable } from '../connections/table.js'
 import { corsHeaders, preflightHeaders } from '../cors.js'
 import { adviceAt } from '../discovery.js'
 import { handle } from '../pipeline.js'
@@ -36,6 +37,7 @@ import { BAD_ADDRESS, Unreadable } from './unreadable.js'
 export interface Listener {
   readonly server: Server
   readonly sessions: ReadonlySet<ServerHttp2Session>
+  readonly connections: ConnectionTable
 }
 
 /** The listener that callers reach. */
@@ -122,7 +124,7 @@ export function createListener({ services, snapshots, trust, reloads }: Assembly
   const sessions = acceptHttp2(server, overHttp2, unreadable, limits, (session) => watchHttp2(session, connections))
   const connections = caps.main(server)
   watchHttp1(server, connections)
-  return { server, sessions }
+  return { server, sessions, connections }
 }
 
 function createTlsServer(options: ServerOptions, edge: RequestListener, started: Config, trust: Trust): Server {
@@ -170,5 +172,4 @@ export async function drain({ server, sessions }: Listener, timeout: number): Pr
   for (const session of sessions) session.close()
   await once(server.close(), 'close', { signal: AbortSignal.timeout(timeout) }).catch(() => {})
   clearInterval(idleCloser)
-  for (const session of sessions) session.destroy()
 }

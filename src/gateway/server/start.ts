@@ -5,6 +5,7 @@ import { parseConfig } from '../../config/load.js'
 import type { Config } from '../../config/schema.js'
 import type { SourceFile } from '../../core/files/yaml-file.js'
 import { type Log, logToStderr } from '../../core/log.js'
+import { STOPPED } from '../../protocols/http/cuts.js'
 import { openStore } from '../../store/open.js'
 import type { Store } from '../../store/store.js'
 import { createAdmin } from './admin.js'
@@ -112,6 +113,7 @@ async function start(
     // A send whose caller has left still needs its task's owner stored, and an agent's own calls their answers.
     const isBusy = () => services.lateReplies.all.size > 0 || outbound.isBusy
     while (isBusy() && performance.now() < deadline) await sleep(LAST_RECORDS_MS)
+    listener.connections.cutAll(STOPPED)
     lifetime.abort()
     await sleep(LAST_RECORDS_MS)
     await Promise.all([services.audit.close(), services.tracing?.close()])

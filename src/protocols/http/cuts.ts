@@ -19,6 +19,10 @@ export const DEAD_CONNECTION = new Refusal('unavailable', {
   detail: 'the call was cut: its HTTP/2 connection has stopped reading or answering pings, or has broken the protocol',
 })
 
+export const STOPPED = new Refusal('unavailable', {
+  detail: 'the call was cut: the gateway was stopping, and it did not finish within shutdown.timeout',
+})
+
 export const unread = (readerTimeout: number) =>
   new Refusal('bad_request', {
     http: 408,
