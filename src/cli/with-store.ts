@@ -15,7 +15,7 @@ export async function withStore<T>(
   if (mustExist && !url && !existsSync(embeddedPath(config.dataDir))) {
     throw new Error(`there is no store in ${config.dataDir}`)
   }
-  const store = await openStore(config, () => {}, options)
+  const store = await openStore(config, () => {}, { ...options, refuseLoss: true })
   try {
     return await use(store, url ? `the store at ${new URL(url).host}` : embeddedPath(config.dataDir))
   } finally {

@@ -29,7 +29,10 @@ export class EmbeddedFlags {
   }
 
   async raise(flags: readonly string[], at: number, expiresAt?: number): Promise<boolean> {
-    if (flags.every((flag) => this.#isDurable(flag))) return false
+    if (flags.every((flag) => this.#get(flag) !== undefined)) {
+      for (const flag of flags) await this.journal.confirm(flag)
+      return false
+    }
     let isNews = false
     await this.journal.add((writes) => {
       let lines = ''
@@ -103,10 +106,5 @@ export class EmbeddedFlags {
   #get(flag: string): Raised | undefined {
     const { live } = this.journal
     return this.#flags.get(flag) ?? live.find(({ writes }) => writes.flags.has(flag))?.writes.flags.get(flag)
-  }
-
-  #isDurable(flag: string): boolean {
-    const recent = this.journal.live.find(({ writes }) => writes.flags.has(flag))
-    return recent ? !recent.writes.unsyncedFlags.includes(flag) : this.#flags.doesExist(flag)
   }
 }

@@ -1,5 +1,6 @@
 import { setImmediate as breathe } from 'node:timers/promises'
 import type { Database, RootDatabase } from 'lmdb'
+import { walk } from './embedded-tables.js'
 import { type Bearer, type Bearers, type Marking, type Marks, markIn, type StoredBearer } from './marks.js'
 
 const WALK_BATCH = 1000
@@ -40,13 +41,12 @@ export class EmbeddedMarks implements Bearers {
   }
 
   async *entries(): AsyncGenerator<StoredBearer> {
-    for (const { key, value } of this.#bearers.getRange({ snapshot: false }))
-      yield { name: key, ...value, followers: this.#followersOf(key) }
+    for (const [key, value] of walk(this.#bearers)) yield { name: key, ...value, followers: this.#followersOf(key) }
   }
 
   async *due(time: number): AsyncGenerator<Bearer> {
     let seen = 0
-    for (const { key, value } of this.#bearers.getRange({ snapshot: false })) {
+    for (const [key, value] of walk(this.#bearers)) {
       if (value.until < time) yield { name: key, until: value.until }
       if (++seen % WALK_BATCH === 0) await breathe()
     }

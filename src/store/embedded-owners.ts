@@ -5,6 +5,9 @@ import { lastUseOf } from './last-use.js'
 import type { RecentWrites } from './recent-writes.js'
 import { idKey, type ListedTask, newestFirst, type OwnedId, type OwnerRecord, parseIdKey } from './store.js'
 
+/** The others are few, and may be removed soon, which would have to wait for a merge. */
+const isForJournal = ({ kind }: OwnedId) => kind === 'task' || kind === 'context'
+
 /** The records, and each owner's list of tasks, from LMDB and its journal together. */
 export class EmbeddedOwners {
   readonly #records: Database<OwnerRecord, string>
@@ -18,7 +21,16 @@ export class EmbeddedOwners {
     this.#tasksByOwner = root.openDB({ name: 'tasksByOwner' })
   }
 
-  get(key: string): OwnerRecord | undefined {
+  async get(owned: OwnedId): Promise<OwnerRecord | undefined> {
+    const key = idKey(owned)
+    const record = this.read(key)
+    const confirming = record && this.journal.confirm(key)
+    if (confirming) await confirming
+    return record
+  }
+
+  /** What it gives may not be on the disk yet. */
+  read(key: string): OwnerRecord | undefined {
     const { live } = this.journal
     const stored = this.#records.get(key)
     if (stored) return stored
@@ -30,23 +42,28 @@ export class EmbeddedOwners {
   }
 
   claim(owned: OwnedId, record: OwnerRecord): Promise<OwnerRecord> {
+    if (!isForJournal(owned)) return this.journal.locked(() => this.claimNow(owned, record))
     let standing: OwnerRecord | undefined
     const adding = this.journal.add((writes) => {
       const key = idKey(owned)
-      standing = this.get(key)
+      standing = this.read(key)
       return standing ? '' : writes.addRecord(owned, record, key)
     })
     return adding.then(() => standing ?? record)
   }
 
-  /** A part of the store's transaction. What the journal has is copied, since that may not be on the disk yet. */
-  claimNow(owned: OwnedId, record: OwnerRecord): void {
-    addMissing(this.#records, idKey(owned), this.get(idKey(owned)) ?? record)
+  /** A part of a transaction, for an id that is not a task's. What the journal has is copied, since it may be unsynced. */
+  claimNow(owned: OwnedId, record: OwnerRecord): OwnerRecord {
+    const standing = this.read(idKey(owned)) ?? record
+    addMissing(this.#records, idKey(owned), standing)
+    return standing
   }
 
-  update(owned: OwnedId, change: (record: OwnerRecord) => OwnerRecord): Promise<void> {
-    return this.journal.locked(() => {
-      const record = this.get(idKey(owned))
+  async update(owned: OwnedId, change: (record: OwnerRecord) => OwnerRecord): Promise<void> {
+    // It waits for the disk. Otherwise a crash could leave a task with its record, but without its place in the list.
+    await this.get(owned)
+    await this.journal.locked(() => {
+      const record = this.read(idKey(owned))
       const changed = record && change(record)
       if (changed && changed !== record) this.#records.put(idKey(owned), changed)
     })
@@ -70,7 +87,7 @@ export class EmbeddedOwners {
     const recent = kind ? keys.filter((key) => key.startsWith(`${kind} `)) : keys
     // `!` is the character after the space.
     const range = kind && { start: `${kind} `, end: `${kind}!` }
-    for (const [key, record] of everyKey(this.#records, recent, (key) => this.get(key), range))
+    for (const [key, record] of everyKey(this.#records, recent, (key) => this.read(key), range))
       yield [parseIdKey(key), record]
   }
 

@@ -1,5 +1,6 @@
 import type { Database, RootDatabase } from 'lmdb'
 import { exceeds, plus } from '../core/decimal.js'
+import { walk } from './embedded-tables.js'
 import type { Addition, StoredSum, Sum, Sums } from './sums.js'
 
 const SWEEP_BATCH = 5000
@@ -28,7 +29,7 @@ export class EmbeddedSums implements Sums {
   }
 
   async *entries(): AsyncGenerator<StoredSum> {
-    for (const { key, value } of this.#sums.getRange({ snapshot: false })) yield { name: key, ...value }
+    for (const [key, value] of walk(this.#sums)) yield { name: key, ...value }
   }
 
   merge(sum: StoredSum): Promise<boolean> {

@@ -11,8 +11,8 @@ export class EmbeddedValues implements Values {
   readonly #sizes: Database<number, string>
 
   constructor(
-    private readonly root: RootDatabase,
-    private readonly committed: <T>(write: Promise<T>) => Promise<T>,
+    root: RootDatabase,
+    private readonly atomically: <T>(step: () => T) => Promise<T>,
   ) {
     this.#values = root.openDB({ name: 'values' })
     this.#byExpiry = root.openDB({ name: 'valuesByExpiry' })
@@ -26,7 +26,7 @@ export class EmbeddedValues implements Values {
   }
 
   put(name: string, value: Expiring, quota?: Quota): Promise<void> {
-    return this.#atomically(() => this.#set(name, value, quota))
+    return this.atomically(() => this.#set(name, value, quota))
   }
 
   compareAndSet(
@@ -35,7 +35,7 @@ export class EmbeddedValues implements Values {
     next: Expiring | undefined,
     quota?: Quota,
   ): Promise<boolean> {
-    return this.#atomically(() => {
+    return this.atomically(() => {
       const matches = unlessExpired(this.#values.get(name))?.text === expected
       if (matches) this.#set(name, next, quota)
       return matches
@@ -43,7 +43,7 @@ export class EmbeddedValues implements Values {
   }
 
   remove(name: string): Promise<void> {
-    return this.#atomically(() => this.#set(name, undefined))
+    return this.atomically(() => this.#set(name, undefined))
   }
 
   /** This and `use` are parts of the store's transaction. */
@@ -60,7 +60,7 @@ export class EmbeddedValues implements Values {
   async sweep(): Promise<void> {
     const expired = (limit: number) => [...this.#byExpiry.getKeys({ end: [Date.now()], limit })]
     while (expired(1).length > 0) {
-      await this.#atomically(() => {
+      await this.atomically(() => {
         for (const [, name] of expired(SWEEP_BATCH)) this.#delete(name)
       })
     }
@@ -96,9 +96,5 @@ export class EmbeddedValues implements Values {
     if (size > 0) this.#sizes.put(group, size)
     else this.#sizes.remove(group)
     return size
-  }
-
-  async #atomically<T>(step: () => T): Promise<T> {
-    return this.committed(this.root.transaction(step))
   }
 }

@@ -90,7 +90,7 @@ export class EmbeddedStore implements Store {
   constructor(
     dataDir: string,
     private readonly log: Log,
-    { keepFormat, publicUrl }: OpenOptions = {},
+    { keepFormat, refuseLoss, publicUrl }: OpenOptions = {},
   ) {
     mkdirSync(dataDir, { recursive: true, mode: 0o700 })
     const path = embeddedPath(dataDir)
@@ -110,7 +110,7 @@ export class EmbeddedStore implements Store {
       committed: (write) => this.#committed(write),
     })
     const lostFile = this.#journal.lostFile()
-    if (lostFile && keepFormat) {
+    if (lostFile && refuseLoss) {
       void this.#root.close()
       throw new Error(
         `${lostFile} is missing or cut short. Put it back, or start the gateway to go on without its records.`,
@@ -125,16 +125,16 @@ export class EmbeddedStore implements Store {
     this.id = String(this.#meta.get('id'))
     this.#owners = new EmbeddedOwners(this.#root, this.#journal)
     this.#flags = new EmbeddedFlags(this.#root, this.#journal)
-    this.values = new EmbeddedValues(this.#root, (write) => this.#committed(write))
-    const atomically = <T>(step: () => T) => this.#committed(this.#root.transaction(step))
+    const atomically = <T>(step: () => T) => this.#journal.locked(step)
+    this.values = new EmbeddedValues(this.#root, atomically)
     this.bearers = new EmbeddedMarks(this.#root, atomically)
     this.sums = new EmbeddedSums(this.#root, atomically)
     // A failed sweep is harmless, and the next one covers it.
     this.#sweeper = setInterval(() => this.#sweep().catch(() => {}), SWEEP_MS).unref()
   }
 
-  async get(owned: OwnedId): Promise<OwnerRecord | undefined> {
-    return this.#owners.get(idKey(owned))
+  get(owned: OwnedId): Promise<OwnerRecord | undefined> {
+    return this.#owners.get(owned)
   }
 
   claim(owned: OwnedId, record: OwnerRecord): Promise<OwnerRecord> {
@@ -185,7 +185,7 @@ export class EmbeddedStore implements Store {
   #read({ flags, counter, bearers = [], sums = [], writes, chain }: Transaction): Found {
     const lost = chain !== undefined && this.identity.hasLost(chain)
     if (lost) this.identity.noteLostChain()
-    const owner = writes?.claim && this.#owners.get(idKey(writes.claim.id))?.owner
+    const owner = writes?.claim && this.#owners.read(idKey(writes.claim.id))?.owner
     return {
       raised: new Set(flags.filter((flag) => this.#flags.isRaised(flag))),
       count: counter ? this.#flags.count(counter) : 0,
@@ -275,14 +275,15 @@ export class EmbeddedStore implements Store {
   }
 
   #probeLater(): void {
+    if (this.#journal.isClosed) return
     const recovered = () => {
       this.error = undefined
       this.log('info', 'the store is up')
-      return this.#committed(this.#meta.remove('probe')).catch(() => {})
+      return this.#journal.locked(() => void this.#meta.remove('probe')).catch(() => {})
     }
     const write = async () => {
       await this.#journal.merge()
-      await this.#committed(this.#meta.put('probe', PROBE))
+      await this.#journal.locked(() => void this.#meta.put('probe', PROBE))
     }
     const probe = () => write().then(recovered, () => this.#probeLater())
     this.#prober = setTimeout(probe, PROBE_MS).unref()
@@ -290,10 +291,11 @@ export class EmbeddedStore implements Store {
 
   async #sweep(): Promise<void> {
     this.#rates.dropExpired()
-    await this.#journal.merge()
     await this.values.sweep()
     // A call judged just before its chain ended may still be on its way to spend.
     await this.sums.sweep(Date.now() - SWEEP_MS)
     await this.#flags.sweep(Date.now() - SWEEP_MS)
+    // Last, since on a full disk it needs the pages that the others free.
+    await this.#journal.merge()
   }
 }

@@ -6,9 +6,12 @@ import { randomBytes } from 'node:crypto'
 import type { Database, RootDatabase } from 'lmdb'
 import { JournalFile, SALT_BYTES, Segment } from './journal-file.js'
 import { RecentWrites } from './recent-writes.js'
+import { StoreError } from './store.js'
 
 /** Few enough for a commit not to hold up the calls that wait for the lock. */
 const MERGED_AT_ONCE = 1000
+
+const closed = () => new StoreError('it has been closed')
 
 /** Only the last one can be open to new writes. */
 interface SegmentName {
@@ -17,7 +20,7 @@ interface SegmentName {
   readonly isOpen: boolean
 }
 
-export class LiveSegment {
+class LiveSegment {
   readonly writes = new RecentWrites()
   readonly segment: Segment
 
@@ -34,10 +37,10 @@ export class LiveSegment {
   }
 
   async sync(): Promise<void> {
-    const { unsyncedFlags } = this.writes
-    const count = unsyncedFlags.length
+    const { unsynced } = this.writes
+    const count = unsynced.length
     await this.segment.sync()
-    unsyncedFlags.splice(0, count)
+    unsynced.splice(0, count)
   }
 }
 
@@ -55,6 +58,7 @@ export interface JournalParts {
 }
 
 export class Journal {
+  isClosed = false
   readonly files: readonly [JournalFile, JournalFile]
   readonly #meta: Database<SegmentName[], string>
   /** By salt. It outlasts a transaction that retires a segment, since that may fail. */
@@ -66,8 +70,11 @@ export class Journal {
   #waiting: { additions: Addition[]; written: Promise<void> } | undefined
   #writing: Promise<unknown> | undefined
   #merging: Promise<unknown> | undefined
-  /** After a failed sync, nothing tells what the disk has, and a second one may succeed without writing. */
-  #isInDoubt = false
+  /**
+   * After a failed sync, nothing tells what the disk has, and a second one may succeed without writing. So nothing is
+   * appended behind one, or behind what an earlier process has left.
+   */
+  #isInDoubt = true
 
   constructor(private readonly parts: JournalParts) {
     this.files = [new JournalFile(`${parts.path}-journal-0`), new JournalFile(`${parts.path}-journal-1`)]
@@ -82,6 +89,7 @@ export class Journal {
 
   /** Ask for these before reading LMDB, which may otherwise be read as it was before their merge. */
   get live(): readonly LiveSegment[] {
+    if (this.isClosed && !this.#isLocked) throw closed()
     const view = this.#isLocked ? 'locked' : 'committed'
     if (this.#view === view) return this.#live
     if (this.#isLocked) this.#follow(this.#names())
@@ -94,6 +102,7 @@ export class Journal {
 
   /** Runs a step in a write transaction, and resolves when that is on the disk. */
   locked<T>(step: () => T): Promise<T> {
+    if (this.isClosed) return Promise.reject(closed())
     const writing = this.parts.root.transaction(() => {
       this.#isLocked = true
       try {
@@ -117,6 +126,11 @@ export class Journal {
     return this.#waiting.written
   }
 
+  /** Gives a promise if a key that has been read may not be on the disk yet. */
+  confirm(key: string): Promise<void> | undefined {
+    return this.live.some(({ writes }) => writes.unsynced.includes(key)) ? this.add(() => '') : undefined
+  }
+
   /** Runs a removal under the lock, at a moment when no live segment `has` its key, since a merge would bring that back. */
   async remove(has: (writes: RecentWrites) => boolean, removal: () => void): Promise<void> {
     const tryNow = () => {
@@ -137,8 +151,10 @@ export class Journal {
   /** A process that has written leaves everything in LMDB. If it cannot, the journal still has it. */
   async close(): Promise<void> {
     await this.#writing?.then(() => this.merge()).catch(() => {})
-    await this.#merging
-    this.#live = []
+    // The library cannot be closed while it is writing, if anything reads meanwhile.
+    const last = this.locked(() => {})
+    this.isClosed = true
+    await Promise.allSettled([last, this.#writing, this.#merging])
     for (const file of this.files) file.close()
   }
 
@@ -179,6 +195,7 @@ export class Journal {
       this.parts.root.resetReadTxn()
       names = this.#names()
     } while (salts !== names.map(({ salt }) => salt).join())
+    this.#follow(names)
     for (const salt of this.#loaded.keys()) if (!salts.includes(salt)) this.#loaded.delete(salt)
   }
 
@@ -240,7 +257,7 @@ export class Journal {
 
   #mergeSealed(): Promise<void> {
     const merged = Promise.resolve(this.#merging).then(async () => {
-      for (const name of this.#names()) if (!name.isOpen) await this.#mergeSegment(name.salt)
+      for (const { name } of this.live) if (!name.isOpen) await this.#mergeSegment(name.salt)
     })
     this.#merging = merged.catch(() => {})
     return merged

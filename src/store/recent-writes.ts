@@ -10,13 +10,14 @@ export class RecentWrites {
   /** By agent and owner, in the order of the journal. */
   readonly tasks = new Map<string, Map<string, ListedTask[]>>()
   readonly flags = new Map<string, Raised>()
-  /** Those that may not be on the disk yet. */
-  readonly unsyncedFlags: string[] = []
+  /** The keys and flags that may not be on the disk yet. */
+  readonly unsynced: string[] = []
 
   /** Gives the line for the journal, as `addFlag` does. */
   addRecord(owned: OwnedId, record: OwnerRecord, key = idKey(owned)): string {
     const json = JSON.stringify(record)
     this.records.set(key, json)
+    this.unsynced.push(key)
     if (owned.kind === 'task') {
       const owners = entry(this.tasks, owned.agent, () => new Map())
       // Cut from the key, since the id itself may keep a whole reply in memory.
@@ -27,7 +28,7 @@ export class RecentWrites {
 
   addFlag(flag: string, raised: Raised): string {
     this.flags.set(flag, raised)
-    this.unsyncedFlags.push(flag)
+    this.unsynced.push(flag)
     return `[${JSON.stringify(flag)},${JSON.stringify(raised)}]\n`
   }
 

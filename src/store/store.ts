@@ -236,6 +236,8 @@ export async function spend(store: Store, counter: Counter, limit: number): Prom
 export interface OpenOptions {
   /** Leaves a store of an older format as it is, for the release that may still be using it. */
   readonly keepFormat?: boolean
+  /** A command's log is not read, so it refuses an embedded store that has lost its journal. */
+  readonly refuseLoss?: boolean
   /** The gateway's. It tells apart the stores of sidecars that each reach their own by the same address. */
   readonly publicUrl?: string
 }

@@ -1,9 +1,11 @@
 import { closeSync, openSync, readFileSync, rmSync, truncateSync, writeFileSync, writeSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, onTestFinished, test, vi } from 'vitest'
+import { newChainId } from '../../dist/chain/ids.js'
 import { JOURNAL_BYTES, Segment } from '../../dist/store/journal-file.js'
+import { StoreError } from '../../dist/store/store.js'
 import { collect } from '../support/messages.js'
-import { embeddedFolder, heldBy, ownedTask } from '../support/stores.js'
+import { embeddedFolder, heldBy, newStore, ownedTask } from '../support/stores.js'
 
 const JOURNAL = 'owners.mdb-journal-0'
 const idsIn = async (store) => (await collect(store.entries())).map(([{ id }]) => id).sort()
@@ -25,7 +27,7 @@ function spyOnSync() {
   return spy
 }
 
-test('nothing is confirmed before it is on the disk, not even to a second writer of the same', async () => {
+test('nothing is confirmed before it is on the disk, not even to a reader or a second writer', async () => {
   const store = embeddedFolder().open()
   let finishSync
   const sync = spyOnSync().mockImplementationOnce(() => new Promise((resolve) => (finishSync = resolve)))
@@ -36,7 +38,7 @@ test('nothing is confirmed before it is on the disk, not even to a second writer
     )
   const first = write()
   await expect.poll(() => sync.mock.calls).toHaveLength(1)
-  const second = write()
+  const second = [...write(), store.get(ownedTask('one')).then((record) => confirmed.push(record))]
   await sleep(50)
   expect(confirmed).toEqual([])
   finishSync()
@@ -71,16 +73,57 @@ test('a write that a crash tore is left out with all behind it, also once its pl
 test.each([
   ['deleted', (path) => rmSync(path)],
   ['cut short', (path) => truncateSync(path, JOURNAL_BYTES - 1)],
-])('a journal that is %s ends the chains from before, and stops an export until then', async (_, damage) => {
+])('a journal that is %s ends the chains from before, and stops the commands until then', async (_, damage) => {
   const { folder, storeId } = await crashedAfter('recent')
   damage(folder.path(JOURNAL))
-  expect(() => folder.open({ keepFormat: true })).toThrow(/journal-0 is missing or cut short\. Put it back, or start/)
+  expect(() => folder.open({ refuseLoss: true })).toThrow(/journal-0 is missing or cut short\. Put it back, or start/)
 
   const store = folder.open()
   expect(folder.logs).toMatchObject([{ level: 'error', cause: expect.stringContaining(JOURNAL) }])
   expect(await store.transact({ flags: [], chain: { storeId, beganAt: 0 } })).toMatchObject({ lost: true })
   await folder.close(store)
-  expect(folder.open({ keepFormat: true }).id).toBe(store.id)
+  expect(folder.open({ refuseLoss: true }).id).toBe(store.id)
+})
+
+test('every command refuses a store that has lost its journal', async () => {
+  const place = await newStore()
+  await claimEach(await place.open(), 'recent')
+  const backup = place.path('backup.jsonl')
+  expect((await place.run('store', 'export', '--out', backup)).code).toBe(0)
+  rmSync(place.path(`data/${JOURNAL}`))
+  for (const command of [
+    ['store', 'import', backup],
+    ['store', 'export', '--out', place.path('second.jsonl')],
+    ['revoke', '--chain', newChainId(Date.now())],
+  ])
+    expect((await place.run(...command)).stderr).toContain(`${JOURNAL} is missing or cut short`)
+})
+
+test('a new process does not append behind what the last one may have failed to sync', async () => {
+  const { folder } = await crashedAfter('doubtful')
+  await claimEach(folder.open(), 'later')
+  const afterPowerLoss = folder.copy()
+  const bytes = readFileSync(afterPowerLoss.path(JOURNAL), 'latin1').replace('doubtful', '\0'.repeat(8))
+  writeFileSync(afterPowerLoss.path(JOURNAL), bytes, 'latin1')
+  expect(await idsIn(afterPowerLoss.open())).toEqual(['doubtful', 'later'])
+})
+
+test('calls that go on while the store closes fail as in an outage', async () => {
+  for (let round = 0; round < 30; round++) {
+    const folder = embeddedFolder()
+    const store = folder.open()
+    const untilFailure = async (call) => {
+      for (;;) await call(ownedTask())
+    }
+    const failures = [
+      (task) => store.claim(task, heldBy('ann')),
+      async (task) => store.remove(task, await store.claim(task, heldBy('ann'))),
+      ({ id }) => store.values.put(id, { text: id, expiresAt: Date.now() + 60_000 }),
+    ].map((call) => untilFailure(call).catch((error) => error))
+    await sleep(round % 7)
+    await folder.close(store)
+    for (const failure of await Promise.all(failures)) expect(failure).toBeInstanceOf(StoreError)
+  }
 })
 
 test('after a clean stop the LMDB file holds everything by itself', async () => {

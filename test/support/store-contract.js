@@ -276,6 +276,22 @@ export function storeContract(settings) {
       expect(await store.get(task)).toEqual(newer)
     })
 
+    test('a walk misses no record or flag while those that it has given are removed', async () => {
+      const store = await open()
+      const ids = await inParallel(450, async (index) => {
+        const id = `id-${index}`
+        await Promise.all([store.claim(ownedTask(id), heldBy('ann')), store.raise([id], 1)])
+        return id
+      })
+      // The embedded store merges its journal for this.
+      await store.removeFlag(ids[0]).then(() => store.raise([ids[0]], 1))
+      const [records, flags] = [new Set(), new Set()]
+      for await (const [owned, record] of store.entries())
+        if (records.add(owned.id).size % 50 === 0) await store.remove(owned, record)
+      for await (const [flag] of store.flags()) if (flags.add(flag).size % 50 === 0) await store.removeFlag(flag)
+      expect([records, flags]).toEqual([new Set(ids), new Set(ids)])
+    })
+
     test('entries gives every record and no counter', async () => {
       const [store, record] = [await open(), heldBy('ann', details)]
       const ids = [...AWKWARD_IDS, ...Array.from({ length: 1500 }, (_, index) => `task-${index}`)].sort()
