@@ -37,6 +37,9 @@ const PROBE_MS = 1000
 /** More than a few pages, so that it fails on a disk that is still full. */
 const PROBE = ' '.repeat(256 * 1024)
 
+const REMEDY =
+  'Put it back, or restart the gateway. One that is still running saves its records when it stops. Otherwise they are lost.'
+
 const OPTIONS = {
   encoding: 'json',
   maxDbs: 16,
@@ -111,10 +114,9 @@ export class EmbeddedStore implements Store {
     })
     const lostFile = this.#journal.lostFile()
     if (lostFile && refuseLoss) {
+      for (const file of this.#journal.files) file.close()
       void this.#root.close()
-      throw new Error(
-        `${lostFile} is missing or cut short. Put it back, or start the gateway to go on without its records.`,
-      )
+      throw new Error(`${lostFile} is missing or damaged. ${REMEDY}`)
     }
     if (!keepFormat) {
       this.#settleId(path, lostFile)
@@ -129,6 +131,8 @@ export class EmbeddedStore implements Store {
     this.values = new EmbeddedValues(this.#root, atomically)
     this.bearers = new EmbeddedMarks(this.#root, atomically)
     this.sums = new EmbeddedSums(this.#root, atomically)
+    // A first write merges what is left, so that the loss is not found again.
+    if (lostFile) this.#journal.add(() => '').catch(() => {})
     // A failed sweep is harmless, and the next one covers it.
     this.#sweeper = setInterval(() => this.#sweep().catch(() => {}), SWEEP_MS).unref()
   }
@@ -250,7 +254,7 @@ export class EmbeddedStore implements Store {
     const homes = this.#meta.get('homes')
     const known = Array.isArray(homes) ? homes : []
     for (const home of known) identity.homes.add(home)
-    identity.adopt(id, lostFile ? `${lostFile} was deleted or cut short` : `${path} was deleted or replaced`)
+    identity.adopt(id, lostFile ? `${lostFile} is missing or damaged` : `${path} was deleted or replaced`)
     if (id === before && known.length === identity.homes.size && this.#meta.get('format') === STORE_FORMAT) return
     this.#root.transactionSync(() => {
       // Another process may be opening the same new store.

@@ -8,6 +8,7 @@ import {
   fsyncSync,
   ftruncateSync,
   openSync,
+  readFileSync,
   readSync,
   statSync,
   writeSync,
@@ -26,6 +27,7 @@ const syncData = promisify(fdatasync)
 /** It has its full length from the start, so that a cut shows, and is written over again and again. */
 export class JournalFile {
   #fd: number | undefined
+  #inode = 0
 
   constructor(readonly path: string) {}
 
@@ -33,10 +35,17 @@ export class JournalFile {
     return (statSync(this.path, { throwIfNoEntry: false })?.size ?? 0) >= JOURNAL_BYTES
   }
 
+  /** Whether the file that is open has been deleted, replaced or cut short. */
+  get isLost(): boolean {
+    const named = statSync(this.path, { throwIfNoEntry: false })
+    return this.#fd !== undefined && (named?.ino !== this.#inode || named.size < JOURNAL_BYTES)
+  }
+
   open(): number {
     if (this.#fd !== undefined) return this.#fd
     if (!this.isWhole) this.#create()
     this.#fd = openSync(this.path, 'r+')
+    this.#inode = fstatSync(this.#fd).ino
     return this.#fd
   }
 
@@ -70,9 +79,10 @@ export class Segment {
   #synced = 0
 
   constructor(
-    private readonly file: JournalFile,
+    readonly file: JournalFile,
     salt: string,
   ) {
+    if (file.isLost) file.close()
     this.#salt = Buffer.from(salt, 'hex')
   }
 
@@ -96,6 +106,13 @@ export class Segment {
     if (crc32(lines, this.#checksum) !== head.readUInt32LE(FRAME.checksum)) return undefined
     this.#pass(head)
     return lines.toString().split('\n').slice(0, -1)
+  }
+
+  /** A crash tears only the last frame. `readAll` runs in between, since another process may be appending. */
+  isDamaged(readAll: () => void): boolean {
+    const lastFrame = readFileSync(this.file.path).lastIndexOf(this.#salt)
+    readAll()
+    return lastFrame > this.#end
   }
 
   /** Only after everything has been read. Each of the `lines` ends with a line feed. */

@@ -4,6 +4,7 @@
 // - The journal only adds keys. What LMDB has for a key counts, and a key is removed only once no live segment has it.
 import { randomBytes } from 'node:crypto'
 import type { Database, RootDatabase } from 'lmdb'
+import { entry } from '../core/collections.js'
 import { JournalFile, SALT_BYTES, Segment } from './journal-file.js'
 import { RecentWrites } from './recent-writes.js'
 import { StoreError } from './store.js'
@@ -81,10 +82,17 @@ export class Journal {
     this.#meta = parts.root.openDB({ name: 'meta' })
   }
 
-  /** The path of a file that has live writes, and is gone or cut short. */
+  /** The path of a file whose live writes are gone or damaged. */
   lostFile(): string | undefined {
-    const names = this.#names()
-    return this.files.find((file, at) => names.some((name) => name.file === at) && !file.isWhole)?.path
+    const isLost = (name: SegmentName) => {
+      if (!this.#fileOf(name).isWhole) return true
+      const live = this.#load(name)
+      return live.segment.isDamaged(() => live.catchUp())
+    }
+    const lost = this.#names().find(isLost)
+    this.parts.root.resetReadTxn()
+    // A running gateway may have merged that segment meanwhile, and begun to write over it.
+    return lost && this.#names().some(({ salt }) => salt === lost.salt) ? this.#fileOf(lost).path : undefined
   }
 
   /** Ask for these before reading LMDB, which may otherwise be read as it was before their merge. */
@@ -175,10 +183,17 @@ export class Journal {
     this.#follow(names)
   }
 
+  #fileOf({ file }: SegmentName): JournalFile {
+    return this.files[file ? 1 : 0]
+  }
+
+  #load(name: SegmentName): LiveSegment {
+    return entry(this.#loaded, name.salt, () => new LiveSegment(name, this.#fileOf(name)))
+  }
+
   #follow(names: readonly SegmentName[]): void {
     this.#live = names.map((name) => {
-      const live = this.#loaded.get(name.salt) ?? new LiveSegment(name, this.files[name.file ? 1 : 0])
-      this.#loaded.set(name.salt, live)
+      const live = this.#load(name)
       live.name = name
       live.catchUp()
       return live
@@ -217,6 +232,8 @@ export class Journal {
       for (; !unsynced; unsynced = await this.locked(append)) await this.#openNext()
       this.#isInDoubt = true
       await this.parts.committed(Promise.all(unsynced.map((live) => live.sync())))
+      // This process still has all that the file had.
+      if (unsynced.some(({ segment }) => segment.file.isLost)) await this.merge()
       this.#isInDoubt = false
     } finally {
       takeNoMore()

@@ -2,7 +2,7 @@ import { closeSync, openSync, readFileSync, rmSync, truncateSync, writeFileSync,
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { newChainId } from '../../dist/chain/ids.js'
-import { JOURNAL_BYTES, Segment } from '../../dist/store/journal-file.js'
+import { Segment } from '../../dist/store/journal-file.js'
 import { StoreError } from '../../dist/store/store.js'
 import { collect } from '../support/messages.js'
 import { embeddedFolder, heldBy, newStore, ownedTask } from '../support/stores.js'
@@ -59,31 +59,54 @@ test('after a failed sync, what is confirmed does not depend on the pages that i
   expect(await idsIn(folder.copy().open())).toEqual(['before', 'doubtful', 'later'])
 })
 
-test('a write that a crash tore is left out with all behind it, also once its place is taken', async () => {
-  const { folder } = await crashedAfter('first', 'torn', 'behind')
-  const bytes = readFileSync(folder.path(JOURNAL))
-  bytes[bytes.indexOf('torn')] = 0
-  writeFileSync(folder.path(JOURNAL), bytes)
+function spoil(path, id) {
+  const bytes = readFileSync(path)
+  bytes[bytes.indexOf(id)] = 0
+  writeFileSync(path, bytes)
+}
+
+test('a last write that a crash tore is left out, and is no loss', async () => {
+  const { folder } = await crashedAfter('first', 'torn')
+  spoil(folder.path(JOURNAL), 'torn')
   const store = folder.open()
-  expect(await idsIn(store)).toEqual(['first'])
+  expect([await idsIn(store), folder.logs]).toEqual([['first'], []])
   await claimEach(store, 'next')
   expect(await idsIn(folder.copy().open())).toEqual(['first', 'next'])
 })
 
-test.each([
+const CUTS = [
   ['deleted', (path) => rmSync(path)],
-  ['cut short', (path) => truncateSync(path, JOURNAL_BYTES - 1)],
-])('a journal that is %s ends the chains from before, and stops the commands until then', async (_, damage) => {
-  const { folder, storeId } = await crashedAfter('recent')
-  damage(folder.path(JOURNAL))
-  expect(() => folder.open({ refuseLoss: true })).toThrow(/journal-0 is missing or cut short\. Put it back, or start/)
+  ['cut short', (path) => truncateSync(path, 20)],
+]
 
+test.each(CUTS)('a journal that is %s under a running store loses nothing', async (_, damage) => {
+  const folder = embeddedFolder()
   const store = folder.open()
-  expect(folder.logs).toMatchObject([{ level: 'error', cause: expect.stringContaining(JOURNAL) }])
-  expect(await store.transact({ flags: [], chain: { storeId, beganAt: 0 } })).toMatchObject({ lost: true })
-  await folder.close(store)
-  expect(folder.open({ refuseLoss: true }).id).toBe(store.id)
+  await claimEach(store, 'before')
+  damage(folder.path(JOURNAL))
+  for (const ids of [
+    ['after', 'before'],
+    ['after', 'before', 'later'],
+  ]) {
+    await claimEach(store, ...ids)
+    expect(await idsIn(folder.copy().open({ refuseLoss: true }))).toEqual(ids)
+  }
 })
+
+test.each([...CUTS, ['damaged before its last write', (path) => spoil(path, 'recent')]])(
+  'a journal that is %s ends the chains from before, and stops the commands until then',
+  async (_, damage) => {
+    const { folder, storeId } = await crashedAfter('recent', 'last')
+    damage(folder.path(JOURNAL))
+    expect(() => folder.open({ refuseLoss: true })).toThrow(/journal-0 is missing or damaged\. Put it back, or restart/)
+
+    const store = folder.open()
+    expect(folder.logs).toMatchObject([{ level: 'error', cause: expect.stringContaining(JOURNAL) }])
+    expect(await store.transact({ flags: [], chain: { storeId, beganAt: 0 } })).toMatchObject({ lost: true })
+    await folder.close(store)
+    expect(folder.open({ refuseLoss: true }).id).toBe(store.id)
+  },
+)
 
 test('every command refuses a store that has lost its journal', async () => {
   const place = await newStore()
@@ -96,7 +119,7 @@ test('every command refuses a store that has lost its journal', async () => {
     ['store', 'export', '--out', place.path('second.jsonl')],
     ['revoke', '--chain', newChainId(Date.now())],
   ])
-    expect((await place.run(...command)).stderr).toContain(`${JOURNAL} is missing or cut short`)
+    expect((await place.run(...command)).stderr).toContain(`${JOURNAL} is missing or damaged`)
 })
 
 test('a new process does not append behind what the last one may have failed to sync', async () => {
