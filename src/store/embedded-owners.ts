@@ -59,10 +59,10 @@ export class EmbeddedOwners {
     return standing
   }
 
-  async update(owned: OwnedId, change: (record: OwnerRecord) => OwnerRecord): Promise<void> {
-    // It waits for the disk. Otherwise a crash could leave a task with its record, but without its place in the list.
-    await this.get(owned)
-    await this.journal.locked(() => {
+  update(owned: OwnedId, change: (record: OwnerRecord) => OwnerRecord): Promise<void> {
+    return this.journal.locked(() => {
+      // Nobody has been told of it yet, and a crash could leave a task with its record but off its list.
+      if (this.journal.isUnsynced(idKey(owned))) return
       const record = this.read(idKey(owned))
       const changed = record && change(record)
       if (changed && changed !== record) this.#records.put(idKey(owned), changed)

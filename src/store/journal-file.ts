@@ -82,8 +82,9 @@ export class Segment {
     readonly file: JournalFile,
     salt: string,
   ) {
-    if (file.isLost) file.close()
     this.#salt = Buffer.from(salt, 'hex')
+    // A deleted file is still the right one for a segment that began in it.
+    if (file.isLost && !this.#hasFrame()) file.close()
   }
 
   get isFull(): boolean {
@@ -96,9 +97,8 @@ export class Segment {
 
   /** The lines of the next frame, if another process has written one. */
   read(): string[] | undefined {
+    if (!this.#hasFrame()) return undefined
     const [fd, head] = [this.file.open(), this.#head]
-    const hasHead = readSync(fd, head, 0, FRAME.lines, this.#end) === FRAME.lines
-    if (!hasHead || this.#salt.compare(head, 0, SALT_BYTES) !== 0) return undefined
     const length = head.readUInt32LE(FRAME.length)
     if (length === 0 || length > fstatSync(fd).size) return undefined
     const lines = Buffer.alloc(length)
@@ -130,6 +130,12 @@ export class Segment {
     const end = this.#end
     await syncData(this.file.open())
     this.#synced = end
+  }
+
+  /** Reads the next frame's head. */
+  #hasFrame(): boolean {
+    const count = readSync(this.file.open(), this.#head, 0, FRAME.lines, this.#end)
+    return count === FRAME.lines && this.#salt.compare(this.#head, 0, SALT_BYTES) === 0
   }
 
   #pass(head: Buffer): void {

@@ -134,9 +134,13 @@ export class Journal {
     return this.#waiting.written
   }
 
+  isUnsynced(key: string): boolean {
+    return this.live.some(({ writes }) => writes.unsynced.includes(key))
+  }
+
   /** Gives a promise if a key that has been read may not be on the disk yet. */
   confirm(key: string): Promise<void> | undefined {
-    return this.live.some(({ writes }) => writes.unsynced.includes(key)) ? this.add(() => '') : undefined
+    return this.isUnsynced(key) ? this.add(() => '') : undefined
   }
 
   /** Runs a removal under the lock, at a moment when no live segment `has` its key, since a merge would bring that back. */
@@ -156,9 +160,11 @@ export class Journal {
     await this.#mergeSealed()
   }
 
-  /** A process that has written leaves everything in LMDB. If it cannot, the journal still has it. */
+  /** One that has written, or holds a file that is lost, leaves everything in LMDB. If it cannot, the journal has it. */
   async close(): Promise<void> {
-    await this.#writing?.then(() => this.merge()).catch(() => {})
+    const mustMerge = this.#writing !== undefined || this.files.some((file) => file.isLost)
+    await this.#writing
+    if (mustMerge) await this.merge().catch(() => {})
     // The library cannot be closed while it is writing, if anything reads meanwhile.
     const last = this.locked(() => {})
     this.isClosed = true
@@ -245,15 +251,14 @@ export class Journal {
     return last?.name.isOpen && !last.segment.isFull ? last : undefined
   }
 
-  #append({ name, writes, segment }: LiveSegment, additions: readonly Addition[]): void {
+  #append({ writes, segment }: LiveSegment, additions: readonly Addition[]): void {
+    const before = writes.unsynced.length
     try {
       let lines = ''
       for (const addition of additions) lines += addition(writes)
       if (lines) segment.append(lines)
     } catch (error) {
-      // Its writes now hold more than its file, so they are read again.
-      this.#loaded.delete(name.salt)
-      this.#lapse()
+      writes.undo(before)
       throw error
     }
   }

@@ -10,7 +10,7 @@ export class RecentWrites {
   /** By agent and owner, in the order of the journal. */
   readonly tasks = new Map<string, Map<string, ListedTask[]>>()
   readonly flags = new Map<string, Raised>()
-  /** The keys and flags that may not be on the disk yet. */
+  /** The keys and flags that this process has added, and has yet to sync. */
   readonly unsynced: string[] = []
 
   /** Gives the line for the journal, as `addFlag` does. */
@@ -36,5 +36,16 @@ export class RecentWrites {
     const [key, value] = JSON.parse(line) as [string, OwnerRecord | Raised]
     if (typeof value === 'number' || Array.isArray(value)) this.addFlag(key, value)
     else this.addRecord(parseIdKey(key), value, key)
+    this.unsynced.pop()
+  }
+
+  /** Takes back all but the first `count` unsynced ones. */
+  undo(count: number): void {
+    for (const key of this.unsynced.splice(count)) {
+      const json = this.records.get(key)
+      const { kind, agent } = parseIdKey(key)
+      if (json && kind === 'task') this.tasks.get(agent)?.get(JSON.parse(json).owner)?.pop()
+      if (!this.records.delete(key)) this.flags.delete(key)
+    }
   }
 }

@@ -2,6 +2,7 @@ import { closeSync, openSync, readFileSync, rmSync, truncateSync, writeFileSync,
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { newChainId } from '../../dist/chain/ids.js'
+import { Journal } from '../../dist/store/journal.js'
 import { Segment } from '../../dist/store/journal-file.js'
 import { StoreError } from '../../dist/store/store.js'
 import { collect } from '../support/messages.js'
@@ -21,8 +22,8 @@ async function crashedAfter(...ids) {
   return { folder: folder.copy(), storeId: store.id }
 }
 
-function spyOnSync() {
-  const spy = vi.spyOn(Segment.prototype, 'sync')
+function spyOn(method, { prototype } = Segment) {
+  const spy = vi.spyOn(prototype, method)
   onTestFinished(() => spy.mockRestore())
   return spy
 }
@@ -30,7 +31,7 @@ function spyOnSync() {
 test('nothing is confirmed before it is on the disk, not even to a reader or a second writer', async () => {
   const store = embeddedFolder().open()
   let finishSync
-  const sync = spyOnSync().mockImplementationOnce(() => new Promise((resolve) => (finishSync = resolve)))
+  const sync = spyOn('sync').mockImplementationOnce(() => new Promise((resolve) => (finishSync = resolve)))
   const confirmed = []
   const write = () =>
     [store.claim(ownedTask('one'), heldBy('ann')), store.raise(['finished one'], 1)].map(async (writing) =>
@@ -50,7 +51,7 @@ test('after a failed sync, what is confirmed does not depend on the pages that i
   const folder = embeddedFolder()
   const store = folder.open()
   await claimEach(store, 'before')
-  spyOnSync().mockRejectedValueOnce(new Error('EIO'))
+  spyOn('sync').mockRejectedValueOnce(new Error('EIO'))
   await expect(claimEach(store, 'doubtful')).rejects.toThrow('the store is down: EIO')
   const file = openSync(folder.path(JOURNAL), 'r+')
   writeSync(file, '\0'.repeat(8), readFileSync(folder.path(JOURNAL)).indexOf('doubtful'))
@@ -91,6 +92,41 @@ test.each(CUTS)('a journal that is %s under a running store loses nothing', asyn
     await claimEach(store, ...ids)
     expect(await idsIn(folder.copy().open({ refuseLoss: true }))).toEqual(ids)
   }
+})
+
+test.each(CUTS)(
+  'a write that fails is taken back, and costs nothing else of a journal that is %s',
+  async (_, damage) => {
+    const folder = embeddedFolder()
+    const store = folder.open()
+    await claimEach(store, 'before')
+    damage(folder.path(JOURNAL))
+    spyOn('append').mockImplementationOnce(() => {
+      throw new Error('ENOSPC')
+    })
+    const failed = await Promise.allSettled([claimEach(store, 'failed'), store.raise(['failed'], 1)])
+    expect(failed).toMatchObject([{ status: 'rejected' }, { status: 'rejected' }])
+    await folder.close(store)
+    const reopened = folder.open()
+    expect([await idsIn(reopened), await collect(reopened.flags())]).toEqual([['before'], []])
+    expect(await reopened.tasksOf(ownedTask().agent, 'ann', 9)).toEqual([{ id: 'before', createdAt: 1 }])
+  },
+)
+
+test('a process that has a deleted journal open saves it, whoever wrote it', async () => {
+  const folder = embeddedFolder()
+  const [gateway, command] = [folder.open(), folder.open()]
+  await claimEach(gateway, 'before')
+  rmSync(folder.path(JOURNAL))
+  await folder.close(command)
+  expect(await idsIn(folder.copy().open({ refuseLoss: true }))).toEqual(['before'])
+})
+
+test('after a crash, a read needs no write', async () => {
+  const store = (await crashedAfter('recent')).folder.open()
+  const write = spyOn('locked', Journal)
+  expect(await store.get(ownedTask('recent'))).toMatchObject({ owner: 'ann' })
+  expect(write).not.toHaveBeenCalled()
 })
 
 test.each([...CUTS, ['damaged before its last write', (path) => spoil(path, 'recent')]])(
