@@ -38,7 +38,8 @@ const PROBE_MS = 1000
 const PROBE = ' '.repeat(256 * 1024)
 
 const REMEDY =
-  'Put it back, or restart the gateway. One that is still running saves its records when it stops. Otherwise they are lost.'
+  'If the gateway is running, stop it normally, and it saves the records. If not, put the file back: ' +
+  'a start without it loses them, and ends the chains under way.'
 
 const OPTIONS = {
   encoding: 'json',

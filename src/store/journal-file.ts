@@ -91,6 +91,14 @@ export class Segment {
     return this.#end >= JOURNAL_BYTES
   }
 
+  get hasSyncedFrame(): boolean {
+    return this.#synced > 0
+  }
+
+  get isEmpty(): boolean {
+    return this.#end === 0
+  }
+
   get isSynced(): boolean {
     return this.#synced === this.#end
   }

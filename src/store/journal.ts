@@ -19,6 +19,8 @@ interface SegmentName {
   readonly file: number
   readonly salt: string
   readonly isOpen: boolean
+  /** Its first frame has been on the disk, so a file without that is blank or someone else's. */
+  readonly hasBegun?: true
 }
 
 class LiveSegment {
@@ -87,7 +89,7 @@ export class Journal {
     const isLost = (name: SegmentName) => {
       if (!this.#fileOf(name).isWhole) return true
       const live = this.#load(name)
-      return live.segment.isDamaged(() => live.catchUp())
+      return live.segment.isDamaged(() => live.catchUp()) || (name.hasBegun && live.segment.isEmpty)
     }
     const lost = this.#names().find(isLost)
     this.parts.root.resetReadTxn()
@@ -228,6 +230,8 @@ export class Journal {
       const open = this.#openSegment()
       if (!open) return undefined
       takeNoMore()
+      if (open.segment.hasSyncedFrame && !open.name.hasBegun)
+        this.#rename(this.#names().with(-1, { ...open.name, hasBegun: true }))
       this.#append(open, additions)
       return this.live.filter(({ segment }) => !segment.isSynced)
     }

@@ -1,4 +1,4 @@
-import { closeSync, openSync, readFileSync, rmSync, truncateSync, writeFileSync, writeSync } from 'node:fs'
+import { closeSync, openSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync, writeSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { newChainId } from '../../dist/chain/ids.js'
@@ -129,20 +129,21 @@ test('after a crash, a read needs no write', async () => {
   expect(write).not.toHaveBeenCalled()
 })
 
-test.each([...CUTS, ['damaged before its last write', (path) => spoil(path, 'recent')]])(
-  'a journal that is %s ends the chains from before, and stops the commands until then',
-  async (_, damage) => {
-    const { folder, storeId } = await crashedAfter('recent', 'last')
-    damage(folder.path(JOURNAL))
-    expect(() => folder.open({ refuseLoss: true })).toThrow(/journal-0 is missing or damaged\. Put it back, or restart/)
+test.each([
+  ...CUTS,
+  ['blank', (path) => writeFileSync(path, Buffer.alloc(statSync(path).size))],
+  ['damaged before its last write', (path) => spoil(path, 'recent')],
+])('a journal that is %s ends the chains from before, and stops the commands until then', async (_, damage) => {
+  const { folder, storeId } = await crashedAfter('recent', 'last')
+  damage(folder.path(JOURNAL))
+  expect(() => folder.open({ refuseLoss: true })).toThrow(/journal-0 is missing or damaged\. If the gateway is running/)
 
-    const store = folder.open()
-    expect(folder.logs).toMatchObject([{ level: 'error', cause: expect.stringContaining(JOURNAL) }])
-    expect(await store.transact({ flags: [], chain: { storeId, beganAt: 0 } })).toMatchObject({ lost: true })
-    await folder.close(store)
-    expect(folder.open({ refuseLoss: true }).id).toBe(store.id)
-  },
-)
+  const store = folder.open()
+  expect(folder.logs).toMatchObject([{ level: 'error', cause: expect.stringContaining(JOURNAL) }])
+  expect(await store.transact({ flags: [], chain: { storeId, beganAt: 0 } })).toMatchObject({ lost: true })
+  await folder.close(store)
+  expect(folder.open({ refuseLoss: true }).id).toBe(store.id)
+})
 
 test('every command refuses a store that has lost its journal', async () => {
   const place = await newStore()
