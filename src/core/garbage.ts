@@ -8,7 +8,7 @@ import { ownMemory } from './own-memory.js'
 const MIB = 1024 * 1024
 const COLLECTED_AT = 4 * MIB
 /** From here on, memory matters more than time. */
-const TIGHT_FROM = 240 * MIB
+const TIGHT_FROM = 224 * MIB
 /** With less in the heap and the buffers, a full collection would free too little. */
 const LEAST_USED = 192 * MIB
 /** A larger heap means raised limits, and a full collection would stop the process for too long. */

@@ -11,6 +11,7 @@ import { EmbeddedSums } from './embedded-sums.js'
 import { EmbeddedValues } from './embedded-values.js'
 import { StoreIdentity } from './identity.js'
 import { Journal } from './journal.js'
+import { LiveSegments } from './live-segments.js'
 import { isMarked } from './marks.js'
 import { RateWindows } from './rate-windows.js'
 import type { RecentWrites } from './recent-writes.js'
@@ -107,22 +108,23 @@ export class EmbeddedStore implements Store {
       throw new Error(`${path} has ${unreadable}`)
     }
     this.identity = new StoreIdentity([publicUrl, resolve(path)], log)
+    const segments = new LiveSegments(this.#root, path)
     this.#journal = new Journal({
       root: this.#root,
-      path,
+      segments,
       copy: (writes) => this.#copy(writes),
       committed: (write) => this.#committed(write),
     })
-    const lostFile = this.#journal.lostFile()
+    const lostFile = segments.lostFile()
     if (lostFile && refuseLoss) {
-      for (const file of this.#journal.files) file.close()
+      for (const file of segments.files) file.close()
       void this.#root.close()
       throw new Error(`${lostFile} is missing or damaged. ${REMEDY}`)
     }
     if (!keepFormat) {
       this.#settleId(path, lostFile)
       // Only now, since that makes a lost one whole.
-      for (const file of this.#journal.files) file.open()
+      for (const file of segments.files) file.open()
     }
     this.format = Number(this.#meta.get('format'))
     this.id = String(this.#meta.get('id'))

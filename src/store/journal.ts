@@ -3,10 +3,10 @@
 // - The journal is written only under LMDB's write lock, and LMDB says which of its segments are live.
 // - The journal only adds keys. What LMDB has for a key counts, and a key is removed only once no live segment has it.
 import { randomBytes } from 'node:crypto'
-import type { Database, RootDatabase } from 'lmdb'
-import { entry } from '../core/collections.js'
-import { JournalFile, SALT_BYTES, Segment } from './journal-file.js'
-import { RecentWrites } from './recent-writes.js'
+import type { RootDatabase } from 'lmdb'
+import { SALT_BYTES } from './journal-file.js'
+import type { LiveSegment, LiveSegments, SegmentName } from './live-segments.js'
+import type { RecentWrites } from './recent-writes.js'
 import { StoreError } from './store.js'
 
 /** Few enough for a commit not to hold up the calls that wait for the lock. */
@@ -14,46 +14,14 @@ const MERGED_AT_ONCE = 1000
 
 const closed = () => new StoreError('it has been closed')
 
-/** Only the last one can be open to new writes. */
-interface SegmentName {
-  readonly file: number
-  readonly salt: string
-  readonly isOpen: boolean
-  /** Its first frame has been on the disk, so a file without that is blank or someone else's. */
-  readonly hasBegun?: true
-}
-
-class LiveSegment {
-  readonly writes = new RecentWrites()
-  readonly segment: Segment
-
-  constructor(
-    public name: SegmentName,
-    file: JournalFile,
-  ) {
-    this.segment = new Segment(file, name.salt)
-  }
-
-  catchUp(): void {
-    for (let lines = this.segment.read(); lines; lines = this.segment.read())
-      for (const line of lines) this.writes.replay(line)
-  }
-
-  async sync(): Promise<void> {
-    const { unsynced } = this.writes
-    const count = unsynced.length
-    await this.segment.sync()
-    unsynced.splice(0, count)
-  }
-}
+const sealed = (names: readonly SegmentName[]): SegmentName[] => names.map((name) => ({ ...name, isOpen: false }))
 
 /** Adds to the open segment's writes, and gives the lines for that. */
 type Addition = (writes: RecentWrites) => string
 
 export interface JournalParts {
   readonly root: RootDatabase
-  /** Of the LMDB file. */
-  readonly path: string
+  readonly segments: LiveSegments
   /** Copies one of the writes into LMDB at each step, and leaves what is there. */
   copy(writes: RecentWrites): Iterator<void>
   /** Turns a failed write into an outage. */
@@ -62,13 +30,6 @@ export interface JournalParts {
 
 export class Journal {
   isClosed = false
-  readonly files: readonly [JournalFile, JournalFile]
-  readonly #meta: Database<SegmentName[], string>
-  /** By salt. It outlasts a transaction that retires a segment, since that may fail. */
-  readonly #loaded = new Map<string, LiveSegment>()
-  #live: readonly LiveSegment[] = []
-  /** Whether `#live` is what this write transaction sees, or what has been committed. */
-  #view: 'locked' | 'committed' | undefined
   #isLocked = false
   #waiting: { additions: Addition[]; written: Promise<void> } | undefined
   #writing: Promise<unknown> | undefined
@@ -79,35 +40,12 @@ export class Journal {
    */
   #isInDoubt = true
 
-  constructor(private readonly parts: JournalParts) {
-    this.files = [new JournalFile(`${parts.path}-journal-0`), new JournalFile(`${parts.path}-journal-1`)]
-    this.#meta = parts.root.openDB({ name: 'meta' })
-  }
-
-  /** The path of a file whose live writes are gone or damaged. */
-  lostFile(): string | undefined {
-    const isLost = (name: SegmentName) => {
-      if (!this.#fileOf(name).isWhole) return true
-      const live = this.#load(name)
-      return live.segment.isDamaged(() => live.catchUp()) || (name.hasBegun && live.segment.isEmpty)
-    }
-    const lost = this.#names().find(isLost)
-    this.parts.root.resetReadTxn()
-    // A running gateway may have merged that segment meanwhile, and begun to write over it.
-    return lost && this.#names().some(({ salt }) => salt === lost.salt) ? this.#fileOf(lost).path : undefined
-  }
+  constructor(private readonly parts: JournalParts) {}
 
   /** Ask for these before reading LMDB, which may otherwise be read as it was before their merge. */
   get live(): readonly LiveSegment[] {
     if (this.isClosed && !this.#isLocked) throw closed()
-    const view = this.#isLocked ? 'locked' : 'committed'
-    if (this.#view === view) return this.#live
-    if (this.#isLocked) this.#follow(this.#names())
-    else this.#followCommitted()
-    this.#view = view
-    // Other processes may write as soon as this transaction, or this turn, is over.
-    ;(this.#isLocked ? queueMicrotask : setImmediate)(this.#lapse)
-    return this.#live
+    return this.parts.segments.current(this.#isLocked)
   }
 
   /** Runs a step in a write transaction, and resolves when that is on the disk. */
@@ -158,68 +96,20 @@ export class Journal {
   /** Resolves when LMDB has everything that was added before. */
   async merge(): Promise<void> {
     if (this.live.length === 0) return
-    await this.locked(() => this.#rename(this.#sealedNames()))
+    await this.locked(() => this.parts.segments.rename(sealed))
     await this.#mergeSealed()
   }
 
   /** One that has written, or holds a file that is lost, leaves everything in LMDB. If it cannot, the journal has it. */
   async close(): Promise<void> {
-    const mustMerge = this.#writing !== undefined || this.files.some((file) => file.isLost)
+    const mustMerge = this.#writing !== undefined || this.parts.segments.files.some((file) => file.isLost)
     await this.#writing
     if (mustMerge) await this.merge().catch(() => {})
     // The library cannot be closed while it is writing, if anything reads meanwhile.
     const last = this.locked(() => {})
     this.isClosed = true
     await Promise.allSettled([last, this.#writing, this.#merging])
-    for (const file of this.files) file.close()
-  }
-
-  readonly #lapse = () => {
-    this.#view = undefined
-  }
-
-  #names(): SegmentName[] {
-    return this.#meta.get('journal') ?? []
-  }
-
-  #sealedNames(): SegmentName[] {
-    return this.live.map(({ name }) => ({ ...name, isOpen: false }))
-  }
-
-  #rename(names: SegmentName[]): void {
-    this.#meta.put('journal', names)
-    this.#follow(names)
-  }
-
-  #fileOf({ file }: SegmentName): JournalFile {
-    return this.files[file ? 1 : 0]
-  }
-
-  #load(name: SegmentName): LiveSegment {
-    return entry(this.#loaded, name.salt, () => new LiveSegment(name, this.#fileOf(name)))
-  }
-
-  #follow(names: readonly SegmentName[]): void {
-    this.#live = names.map((name) => {
-      const live = this.#load(name)
-      live.name = name
-      live.catchUp()
-      return live
-    })
-  }
-
-  /** Without the lock, a segment can be merged and written over while it is read. So the names are read again. */
-  #followCommitted(): void {
-    let names = this.#live.map(({ name }) => name)
-    let salts: string
-    do {
-      salts = names.map(({ salt }) => salt).join()
-      this.#follow(names)
-      this.parts.root.resetReadTxn()
-      names = this.#names()
-    } while (salts !== names.map(({ salt }) => salt).join())
-    this.#follow(names)
-    for (const salt of this.#loaded.keys()) if (!salts.includes(salt)) this.#loaded.delete(salt)
+    for (const file of this.parts.segments.files) file.close()
   }
 
   async #write(additions: Addition[]): Promise<void> {
@@ -231,7 +121,7 @@ export class Journal {
       if (!open) return undefined
       takeNoMore()
       if (open.segment.hasSyncedFrame && !open.name.hasBegun)
-        this.#rename(this.#names().with(-1, { ...open.name, hasBegun: true }))
+        this.parts.segments.rename((names) => names.with(-1, { ...open.name, hasBegun: true }))
       this.#append(open, additions)
       return this.live.filter(({ segment }) => !segment.isSynced)
     }
@@ -271,10 +161,10 @@ export class Journal {
   async #openNext(): Promise<void> {
     const hasRoom = await this.locked(() => {
       if (this.#openSegment()) return true
-      const names = this.#sealedNames()
-      const file = this.files.findIndex((_, at) => names.every((name) => name.file !== at))
-      if (file >= 0) names.push({ file, salt: randomBytes(SALT_BYTES).toString('hex'), isOpen: true })
-      this.#rename(names)
+      const { segments } = this.parts
+      const file = segments.files.findIndex((_, at) => this.live.every(({ name }) => name.file !== at))
+      const next = file < 0 ? [] : [{ file, salt: randomBytes(SALT_BYTES).toString('hex'), isOpen: true }]
+      segments.rename((names) => [...sealed(names), ...next])
       return file >= 0
     })
     const merged = this.#mergeSealed()
@@ -298,7 +188,7 @@ export class Journal {
       steps ??= this.parts.copy(live.writes)
       for (let done = 0; done < MERGED_AT_ONCE; done++) {
         if (!steps.next().done) continue
-        this.#rename(this.#names().filter((name) => name.salt !== salt))
+        this.parts.segments.rename((names) => names.filter((name) => name.salt !== salt))
         return true
       }
       return false
