@@ -298,11 +298,11 @@ export class EmbeddedStore implements Store {
 
   async #sweep(): Promise<void> {
     this.#rates.dropExpired()
+    // On a full disk it fails, and needs the pages that the rest will free.
+    await this.#journal.merge().catch(() => {})
     await this.values.sweep()
     // A call judged just before its chain ended may still be on its way to spend.
     await this.sums.sweep(Date.now() - SWEEP_MS)
     await this.#flags.sweep(Date.now() - SWEEP_MS)
-    // Last, since on a full disk it needs the pages that the others free.
-    await this.#journal.merge()
   }
 }
